@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(idaten VERSION 0.1.0 LANGUAGES CXX)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(IDATEN_BUILD_TESTS "Build the tests" OFF)
+option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(IDATEN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= spells them")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+foreach(layer base platform quant kernels ir reference passes lowering runtime containers
+              text/tokenizer text/chat models llm)
+  add_subdirectory(src/${layer})
+endforeach()
+add_subdirectory(apps/cli)
+
+if(IDATEN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,33 @@
+# Compiler settings, and the functions that declare a layer or a test program.
+
+add_library(idaten_settings INTERFACE)
+target_include_directories(idaten_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
+# Contraction would let the compiler choose which sums are fused, and with that the result.
+target_compile_options(idaten_settings INTERFACE -ffp-contract=off -Wall -Wextra -Wshadow
+                                                 -Wno-missing-field-initializers)
+if(IDATEN_WARNINGS_AS_ERRORS)
+  target_compile_options(idaten_settings INTERFACE -Werror)
+endif()
+if(IDATEN_SANITIZE)
+  target_compile_options(idaten_settings INTERFACE -fsanitize=${IDATEN_SANITIZE}
+                         -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(idaten_settings INTERFACE -fsanitize=${IDATEN_SANITIZE})
+endif()
+
+# idaten_add_layer(NAME SOURCES file... [USES target...]) makes the library idaten_NAME.
+function(idaten_add_layer name)
+  cmake_parse_arguments(layer "" "" "SOURCES;USES" ${ARGN})
+  add_library(idaten_${name} STATIC ${layer_SOURCES})
+  target_link_libraries(idaten_${name} PUBLIC idaten_settings ${layer_USES})
+endfunction()
+
+# idaten_add_test(NAME SOURCES file... USES target...) makes the program NAME_test.
+function(idaten_add_test name)
+  cmake_parse_arguments(test "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name}_test ${test_SOURCES})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  # Tests spend their time compiling, not running.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
+endfunction()

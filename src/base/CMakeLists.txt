@@ -1,0 +1,1 @@
+idaten_add_layer(base SOURCES file.cpp shape.cpp USES fmt::fmt-header-only)

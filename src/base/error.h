@@ -1,0 +1,50 @@
+// The one exception type that loading, compiling and reshaping throw.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace idaten {
+
+enum class ErrorCode {
+  InvalidArgument,  // The caller asked for something that makes no sense.
+  InvalidFile,      // A file is damaged, truncated or of another kind.
+  Unsupported,      // Valid, but not implemented: a host framework can run it instead.
+  NotFound,
+  OutOfMemory,
+  Io,
+  Network,
+  ContextOverflow,
+  Cancelled,
+};
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+
+  ErrorCode code() const { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+// The message is one line that names the thing, the values and, if there is one, the way out.
+template <typename... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> message, Args&&... args) {
+  throw Error(code, fmt::format(message, std::forward<Args>(args)...));
+}
+
+// Runs `action`, and puts "subject: " before the message of any Error it throws.
+template <typename Action>
+decltype(auto) with_subject(std::string_view subject, Action&& action) {
+  try {
+    return std::forward<Action>(action)();
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", subject, error.what());
+  }
+}
+
+}  // namespace idaten
