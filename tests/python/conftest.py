@@ -1,0 +1,96 @@
+"""Fixtures that every end-to-end test shares: the binary, hub models and optional data."""
+
+import functools
+import os
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXT_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+]
+WEIGHT_FILES = ["model*.safetensors", "model.safetensors.index.json"]
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("IDATEN_BUILD_DIR", ROOT / "build/release")).resolve()
+
+
+@pytest.fixture(scope="session")
+def idaten_path(build_dir):
+    path = build_dir / "idaten"
+    if not path.is_file():
+        pytest.fail(f"{path} is missing; build it, or set IDATEN_BUILD_DIR", pytrace=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def idaten(idaten_path):
+    """Runs the binary. Output is bytes, and `env` adds to the environment."""
+
+    def run(*args, stdin=b"", env=None, check=True, timeout=600):
+        result = subprocess.run(
+            [idaten_path, *map(str, args)],
+            input=stdin,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            capture_output=True,
+            timeout=timeout,
+            check=False,
+        )
+        if check and result.returncode != 0:
+            errors = result.stderr.decode(errors="replace")
+            pytest.fail(f"idaten {' '.join(map(str, args))}: exit {result.returncode}\n{errors}")
+        return result
+
+    return run
+
+
+@functools.cache
+def hub_refusal(name):
+    """Why the hub cannot serve `name`, or None. The hub's client would retry for minutes."""
+    from huggingface_hub import constants, hf_hub_url
+
+    if constants.HF_HUB_OFFLINE:
+        return "HF_HUB_OFFLINE is set"
+    request = urllib.request.Request(hf_hub_url(name, "config.json"), method="HEAD")
+    try:
+        urllib.request.urlopen(request, timeout=10).close()
+    except OSError as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Gives the folder of a hub model, and skips the test if it is neither cached nor served."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    def fetch(name, weights=True):
+        needed = ["tokenizer.json", "config.json"] + (["model.safetensors"] if weights else [])
+        cached = [try_to_load_from_cache(name, file) for file in needed]
+        if all(isinstance(path, str) for path in cached):
+            return Path(cached[0]).parent
+        if reason := hub_refusal(name):
+            pytest.skip(f"{name} is not available: {reason}")
+        patterns = TEXT_FILES + (WEIGHT_FILES if weights else [])
+        return Path(snapshot_download(name, allow_patterns=patterns))
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Other projects' tokenizer cases and chat templates, which live beside the checkout."""
+    path = ROOT.parent / "shared/data"
+    if not path.is_dir():
+        pytest.skip(f"the optional test data is not at {path}")
+    return path
