@@ -1,0 +1,1 @@
+idaten_add_layer(containers SOURCES metadata.cpp USES idaten_quant)

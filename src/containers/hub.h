@@ -1,0 +1,22 @@
+// Turns the name of a model into a local path, downloading from the Hugging Face hub if need be.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace idaten::containers {
+
+struct HubOptions {
+  // False fetches only a folder's configuration and tokenizer. A GGUF file is always fetched.
+  bool weights = true;
+  // Called several times a second during a download, last with done == total. May throw, to cancel.
+  std::function<void(std::string_view file, uint64_t done, uint64_t total)> progress;
+};
+
+// `model` is a file, a folder, or hf:owner/name[/file.gguf]. The result is a file or a folder that
+// exists. docs/model-sources.md describes the cache and the environment variables.
+std::filesystem::path resolve_model(std::string_view model, const HubOptions& options);
+
+}  // namespace idaten::containers
