@@ -12,7 +12,7 @@ namespace idaten::text {
 // end the stop string that counts is the one that is complete first; among several, the longest.
 class TextStream {
  public:
-  // Empty stop strings are ignored.
+  // Ignores a stop string that is empty or not UTF-8.
   explicit TextStream(std::vector<std::string> stop_strings = {});
 
   // The text that is now certain. Holds back a partial character and whatever may still become a
@@ -29,6 +29,7 @@ class TextStream {
    public:
     explicit StopString(std::string text);
     void feed(char byte) { matched_ = advance(matched_, byte); }
+    void reset() { matched_ = 0; }
     size_t matched() const { return matched_; }
     bool complete() const { return matched_ == text_.size(); }
 
@@ -36,11 +37,12 @@ class TextStream {
     size_t advance(size_t matched, char byte) const;
 
     std::string text_;
+    // For each prefix, the size of the longest shorter prefix that it ends with.
     std::vector<size_t> borders_;
     size_t matched_ = 0;
   };
 
-  std::string release(std::string_view text);
+  std::string release(std::string_view bytes);
 
   std::vector<StopString> stop_strings_;
   std::string partial_character_;

@@ -1,6 +1,7 @@
 // The description of a byte-pair tokenizer, whichever kind of file it came from.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -43,7 +44,7 @@ struct Merge {
 // What happens, in this order, to each stretch of text between added tokens.
 struct Normalization {
   bool nfc = false;
-  bool prepend_space = false;  // Even if there is one already.
+  bool prepend_space = false;  // As U+2581, even if there is one already.
   bool mark_spaces = false;    // As U+2581, early enough for normalised added tokens to see it.
 };
 
@@ -78,6 +79,15 @@ struct Vocabulary {
   bool add_eos = false;
   // Every token that ends an answer, eos included.
   std::vector<TokenId> end_tokens;
+
+  size_t size() const { return spellings.size(); }
+  bool contains(int64_t id) const { return id >= 0 && id < std::ssize(spellings); }
+
+  // Does nothing if `id` is an end token already.
+  void add_end_token(TokenId id);
+
+  // Throws InvalidArgument if an id is out of range or the fields contradict each other.
+  void validate() const;
 
   // If so, one space at the start of an answer belongs to the encoding and is not to be printed.
   // A space at the start of a raw prompt's continuation is real.

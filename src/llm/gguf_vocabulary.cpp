@@ -1,0 +1,393 @@
+#include "llm/gguf_vocabulary.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "text/tokenizer/merges.h"
+#include "text/tokenizer/split_pattern.h"
+
+namespace idaten::llm {
+namespace {
+
+using containers::Metadata;
+using text::AddedToken;
+using text::Alphabet;
+using text::EnsureSpace;
+using text::TokenId;
+using text::TokenKind;
+using text::Vocabulary;
+
+std::string standard_key(std::string_view name) {
+  return fmt::format("tokenizer.ggml.{}", name);
+}
+
+// For what the standard keys cannot say. Other readers pass over these.
+std::string own_key(std::string_view name) {
+  return fmt::format("tokenizer.idaten.{}", name);
+}
+
+// The values of tokenizer.ggml.token_type.
+enum TokenType : int32_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
+
+constexpr std::array<std::pair<TokenType, TokenKind>, 6> token_types = {{
+    {Normal, TokenKind::Normal},
+    {Control, TokenKind::Control},
+    {Unknown, TokenKind::Control},
+    {UserDefined, TokenKind::UserDefined},
+    {Unused, TokenKind::Unused},
+    {Byte, TokenKind::Byte},
+}};
+
+constexpr std::array<std::pair<std::string_view, bool AddedToken::*>, 4> added_token_options = {{
+    {"strip_left_token_ids", &AddedToken::strip_left},
+    {"strip_right_token_ids", &AddedToken::strip_right},
+    {"single_word_token_ids", &AddedToken::single_word},
+    {"normalized_token_ids", &AddedToken::normalized},
+}};
+
+// Calls `visit(name, flag)` for the flags that have a key of our own.
+void visit_own_flags(auto& vocabulary, const auto& visit) {
+  visit("nfc", vocabulary.normalization.nfc);
+  visit("prepend_space", vocabulary.normalization.prepend_space);
+  visit("mark_spaces", vocabulary.normalization.mark_spaces);
+  visit("ignore_merges", vocabulary.ignore_merges);
+  visit("fuse_unknown", vocabulary.fuse_unknown);
+}
+
+// GGUF stores no patterns, only a name that stands for a publisher's choices.
+struct PreTokenizer {
+  std::vector<std::string_view> names;  // The first is the one that is written.
+  std::vector<std::string_view> patterns;
+  bool nfc = false;
+  bool ignore_merges = false;
+  bool add_bos = false;
+};
+
+const std::vector<PreTokenizer>& pre_tokenizers() {
+  using text::patterns::byte_level;
+  constexpr std::string_view qwen2 =
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  constexpr std::string_view llama3 =
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  constexpr std::string_view tekken =
+      R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+      R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+      R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  static const std::vector<PreTokenizer> table = {
+      {.names = {"gpt-2", "phi-2"}, .patterns = {byte_level}},
+      {.names = {"smollm", "starcoder", "refact"}, .patterns = {text::patterns::digit, byte_level}},
+      {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {qwen2}, .nfc = true},
+      {.names = {"llama-bpe", "llama3", "llama-v3"},
+       .patterns = {llama3},
+       .ignore_merges = true,
+       .add_bos = true},
+      {.names = {"smaug-bpe", "dbrx"}, .patterns = {llama3}},
+      {.names = {"tekken"}, .patterns = {tekken}, .ignore_merges = true, .add_bos = true},
+      // No publisher's: llama.cpp's guess for files from before the key existed.
+      {.names = {"default"},
+       .patterns = {R"([\p{P}$+<=>^~|]+)", byte_level, text::patterns::digits, "[0-9]{3}"}},
+  };
+  return table;
+}
+
+void apply_pre_tokenizer(std::string_view name, Vocabulary& vocabulary) {
+  for (const PreTokenizer& known : pre_tokenizers()) {
+    if (std::ranges::find(known.names, name) != known.names.end()) {
+      vocabulary.split_patterns.assign(known.patterns.begin(), known.patterns.end());
+      vocabulary.normalization.nfc = known.nfc;
+      vocabulary.ignore_merges = known.ignore_merges;
+      vocabulary.add_bos = known.add_bos;
+      return;
+    }
+  }
+  fail(ErrorCode::Unsupported, "the pre-tokenizer {:?} ({}) is not supported", name,
+       standard_key("pre"));
+}
+
+std::string_view pre_tokenizer_name(const Vocabulary& vocabulary) {
+  if (vocabulary.alphabet == Alphabet::SentencePiece) {
+    return "default";
+  }
+  const PreTokenizer* best = nullptr;
+  for (const PreTokenizer& known : pre_tokenizers()) {
+    if (std::ranges::equal(known.patterns, vocabulary.split_patterns) &&
+        (best == nullptr || known.ignore_merges == vocabulary.ignore_merges)) {
+      best = &known;
+    }
+  }
+  if (best == nullptr) {
+    fail(ErrorCode::Unsupported,
+         "GGUF stores a pre-tokenizer by name, and none is known for this model's patterns");
+  }
+  return best->names.front();
+}
+
+void read_model(const Metadata& metadata, Vocabulary& vocabulary) {
+  const std::string model = metadata.text(standard_key("model")).value_or("none");
+  if (model == "gpt2") {
+    apply_pre_tokenizer(metadata.text(standard_key("pre")).value_or("default"), vocabulary);
+  } else if (model == "llama") {
+    vocabulary.alphabet = Alphabet::SentencePiece;
+    vocabulary.normalization.prepend_space =
+        metadata.flag(standard_key("add_space_prefix")).value_or(true);
+    vocabulary.fuse_unknown = true;
+    vocabulary.add_bos = true;
+  } else if (model == "none" || model == "no_vocab") {
+    fail(ErrorCode::Unsupported, "the file has no tokenizer ({} is {:?})", standard_key("model"),
+         model);
+  } else {
+    fail(ErrorCode::Unsupported, "the tokenizer model {:?} is not supported; gpt2 and llama are",
+         model);
+  }
+}
+
+template <typename Element>
+const std::vector<Element>& required_list(const Metadata& metadata, std::string_view name) {
+  const auto* list = metadata.list<Element>(standard_key(name));
+  if (list == nullptr) {
+    fail(ErrorCode::InvalidFile, "the key {} is missing", standard_key(name));
+  }
+  return *list;
+}
+
+template <typename Element>
+std::vector<Element> per_token(const Metadata& metadata, std::string_view name, size_t tokens,
+                               Element fallback) {
+  const auto* list = metadata.list<Element>(standard_key(name));
+  if (list != nullptr && list->size() < tokens) {
+    fail(ErrorCode::InvalidFile, "{} has {} entries for {} tokens", standard_key(name),
+         list->size(), tokens);
+  }
+  return list != nullptr ? *list : std::vector<Element>(tokens, fallback);
+}
+
+void read_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
+  vocabulary.spellings = required_list<std::string>(metadata, "tokens");
+  const auto types = per_token<int32_t>(metadata, "token_type", vocabulary.size(), Normal);
+  for (TokenId id = 0; vocabulary.contains(id); ++id) {
+    const auto* type =
+        std::ranges::find(token_types, types[id], [](auto pair) -> int32_t { return pair.first; });
+    if (type == token_types.end()) {
+      fail(ErrorCode::InvalidFile, "token {} has the unknown type {}", id, types[id]);
+    }
+    vocabulary.kinds.push_back(type->second);
+    if (type->second == TokenKind::Control || type->second == TokenKind::UserDefined) {
+      vocabulary.added_tokens.push_back({id});
+    }
+  }
+}
+
+// Merges, where a SentencePiece file has them too, are the publisher's and say more than scores.
+void read_merges(const Metadata& metadata, Vocabulary& vocabulary) {
+  if (vocabulary.alphabet == Alphabet::SentencePiece &&
+      metadata.list<std::string>(standard_key("merges")) == nullptr) {
+    const auto scores = per_token(metadata, "scores", vocabulary.size(), 0.0F);
+    vocabulary.merges = text::merges_from_scores(vocabulary, scores);
+    return;
+  }
+  const auto& lines = required_list<std::string>(metadata, "merges");
+  const text::SpellingIndex tokens(vocabulary.spellings);
+  vocabulary.merges.reserve(lines.size());
+  for (size_t rank = 0; rank < lines.size(); ++rank) {
+    // Converters respell some tokens, which leaves merges that can never apply.
+    if (const auto merge = text::SpelledMerge::parse(lines[rank]).resolve(tokens, rank)) {
+      vocabulary.merges.push_back(*merge);
+    }
+  }
+}
+
+// An id out of range is how some converters write "none".
+std::optional<TokenId> read_id(const Metadata& metadata, std::string_view role,
+                               const Vocabulary& vocabulary,
+                               std::optional<TokenId> fallback = std::nullopt) {
+  auto id = metadata.number(standard_key(fmt::format("{}_token_id", role)));
+  id = id ? id : fallback;
+  const bool is_valid = id && *id >= 0 && *id < static_cast<double>(vocabulary.size());
+  return is_valid ? std::optional(static_cast<TokenId>(*id)) : std::nullopt;
+}
+
+void read_roles(const Metadata& metadata, Vocabulary& vocabulary) {
+  const bool is_ours = metadata.count(own_key("ensure_space")).has_value();
+  const bool has_defaults = !is_ours && vocabulary.alphabet == Alphabet::SentencePiece;
+  const auto by_default = [&](TokenId id) {
+    return has_defaults ? std::optional(id) : std::nullopt;
+  };
+  // Other converters name an unknown token even for a byte-level model that never emits one.
+  if (is_ours || has_defaults) {
+    vocabulary.unknown = read_id(metadata, "unknown", vocabulary, by_default(0));
+  }
+  vocabulary.bos = read_id(metadata, "bos", vocabulary, by_default(1));
+  vocabulary.eos = read_id(metadata, "eos", vocabulary, by_default(2));
+  vocabulary.add_bos = metadata.flag(standard_key("add_bos_token"))
+                           .value_or(vocabulary.add_bos && vocabulary.bos.has_value());
+  vocabulary.add_eos = metadata.flag(standard_key("add_eos_token")).value_or(false);
+}
+
+void read_end_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
+  if (const auto* ids = metadata.list<TokenId>(own_key("end_token_ids"))) {
+    vocabulary.end_tokens = *ids;
+    return;
+  }
+  for (const auto id : {vocabulary.eos, read_id(metadata, "eot", vocabulary),
+                        read_id(metadata, "eom", vocabulary)}) {
+    if (id) {
+      vocabulary.add_end_token(*id);
+    }
+  }
+  // Most files name only EOS, and count on their reader to know the others.
+  constexpr std::array<std::string_view, 7> well_known = {
+      "<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>",
+      "<|eom_id|>",    "<|end|>",    "<end_of_turn>"};
+  for (const AddedToken& token : vocabulary.added_tokens) {
+    if (std::ranges::find(well_known, vocabulary.spellings[token.id]) != well_known.end()) {
+      vocabulary.add_end_token(token.id);
+    }
+  }
+}
+
+void read_own_keys(const Metadata& metadata, Vocabulary& vocabulary) {
+  visit_own_flags(vocabulary, [&](std::string_view name, bool& flag) {
+    flag = metadata.flag(own_key(name)).value_or(flag);
+  });
+  const uint64_t ensure_space = metadata.count(own_key("ensure_space")).value_or(0);
+  if (ensure_space > static_cast<uint64_t>(EnsureSpace::Always)) {
+    fail(ErrorCode::InvalidFile, "{} has the unknown value {}", own_key("ensure_space"),
+         ensure_space);
+  }
+  vocabulary.ensure_space = static_cast<EnsureSpace>(ensure_space);
+  if (const auto* patterns = metadata.list<std::string>(own_key("split_patterns"))) {
+    vocabulary.split_patterns = *patterns;
+  }
+  for (const auto& [name, option] : added_token_options) {
+    if (const auto* sorted_ids = metadata.list<TokenId>(own_key(name))) {
+      for (AddedToken& token : vocabulary.added_tokens) {
+        token.*option = std::ranges::binary_search(*sorted_ids, token.id);
+      }
+    }
+  }
+}
+
+void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata) {
+  std::vector<std::string> spellings = vocabulary.spellings;
+  spellings.resize(rows);
+  std::vector<int32_t> types(rows, Unused);
+  for (size_t id = 0; id < rows; ++id) {
+    if (id < vocabulary.size()) {
+      types[id] = std::ranges::find(token_types, vocabulary.kinds[id], [](auto pair) {
+                    return pair.second;
+                  })->first;
+    }
+    // llama.cpp insists that all spellings differ.
+    if (spellings[id].empty()) {
+      spellings[id] = fmt::format("[PAD{}]", id);
+    }
+  }
+  for (const AddedToken& token : vocabulary.added_tokens) {
+    types[token.id] = types[token.id] == Normal ? UserDefined : types[token.id];
+  }
+  if (vocabulary.unknown && types[*vocabulary.unknown] == Control) {
+    types[*vocabulary.unknown] = Unknown;
+  }
+  metadata.set(standard_key("tokens"), std::move(spellings));
+  metadata.set(standard_key("token_type"), std::move(types));
+}
+
+void write_merges(const Vocabulary& vocabulary, size_t rows, Metadata& metadata) {
+  if (vocabulary.alphabet == Alphabet::SentencePiece) {
+    std::vector<float> scores = text::scores_from_merges(vocabulary);
+    scores.resize(rows);
+    metadata.set(standard_key("scores"), std::move(scores));
+    // Only scores give equal ranks, and only scores can restore them.
+    if (std::ranges::adjacent_find(vocabulary.merges, {}, &text::Merge::rank) !=
+        vocabulary.merges.end()) {
+      return;
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(vocabulary.merges.size());
+  for (const text::Merge& merge : vocabulary.merges) {
+    lines.push_back(vocabulary.spellings[merge.left] + " " + vocabulary.spellings[merge.right]);
+  }
+  metadata.set(standard_key("merges"), std::move(lines));
+}
+
+void write_roles(const Vocabulary& vocabulary, Metadata& metadata) {
+  const auto write_id = [&](std::string_view role, std::optional<TokenId> id) {
+    if (id) {
+      metadata.set(standard_key(fmt::format("{}_token_id", role)), static_cast<uint32_t>(*id));
+    }
+  };
+  write_id("unknown", vocabulary.unknown);
+  write_id("bos", vocabulary.bos);
+  write_id("eos", vocabulary.eos);
+  // llama.cpp stops at either of these two, and knows most end tokens by their spelling anyway.
+  std::vector<TokenId> others = vocabulary.end_tokens;
+  std::erase(others, vocabulary.eos);
+  write_id("eot", others.empty() ? std::nullopt : std::optional(others.back()));
+  write_id("eom", others.size() < 2 ? std::nullopt : std::optional(others[others.size() - 2]));
+  metadata.set(standard_key("add_bos_token"), vocabulary.add_bos);
+  metadata.set(standard_key("add_eos_token"), vocabulary.add_eos);
+}
+
+void write_own_keys(const Vocabulary& vocabulary, Metadata& metadata) {
+  // The `gguf` package cannot copy an empty list.
+  const auto write_list = [&](std::string_view name, const auto& list) {
+    if (!list.empty()) {
+      metadata.set(own_key(name), list);
+    }
+  };
+  visit_own_flags(vocabulary,
+                  [&](std::string_view name, bool flag) { metadata.set(own_key(name), flag); });
+  metadata.set(own_key("ensure_space"), static_cast<uint32_t>(vocabulary.ensure_space));
+  write_list("split_patterns", vocabulary.split_patterns);
+  write_list("end_token_ids", vocabulary.end_tokens);
+  for (const auto& [name, option] : added_token_options) {
+    std::vector<TokenId> ids;
+    for (const AddedToken& token : vocabulary.added_tokens) {
+      if (token.*option) {
+        ids.push_back(token.id);
+      }
+    }
+    std::ranges::sort(ids);
+    write_list(name, ids);
+  }
+}
+
+}  // namespace
+
+Vocabulary read_vocabulary(const Metadata& metadata) {
+  Vocabulary vocabulary;
+  read_model(metadata, vocabulary);
+  read_tokens(metadata, vocabulary);
+  read_merges(metadata, vocabulary);
+  read_roles(metadata, vocabulary);
+  read_end_tokens(metadata, vocabulary);
+  read_own_keys(metadata, vocabulary);
+  vocabulary.validate();
+  return vocabulary;
+}
+
+void write_vocabulary(const Vocabulary& vocabulary, size_t embedding_rows, Metadata& metadata) {
+  vocabulary.validate();
+  if (vocabulary.size() > embedding_rows) {
+    fail(ErrorCode::InvalidArgument, "the tokenizer has {} tokens, but the model embeds only {}",
+         vocabulary.size(), embedding_rows);
+  }
+  const bool is_byte_level = vocabulary.alphabet == Alphabet::ByteLevel;
+  metadata.set(standard_key("pre"), std::string(pre_tokenizer_name(vocabulary)));
+  metadata.set(standard_key("model"), std::string(is_byte_level ? "gpt2" : "llama"));
+  metadata.set(standard_key("add_space_prefix"), vocabulary.adds_leading_space());
+  write_tokens(vocabulary, embedding_rows, metadata);
+  write_merges(vocabulary, embedding_rows, metadata);
+  write_roles(vocabulary, metadata);
+  write_own_keys(vocabulary, metadata);
+}
+
+}  // namespace idaten::llm

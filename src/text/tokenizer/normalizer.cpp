@@ -1,0 +1,23 @@
+#include "text/tokenizer/normalizer.h"
+
+#include "text/tokenizer/alphabet.h"
+#include "text/tokenizer/unicode.h"
+
+namespace idaten::text {
+
+MarkedText normalize(const Normalization& normalization, MarkedText text) {
+  if (normalization.nfc) {
+    text.rewrite(append_nfc);
+  }
+  if (normalization.prepend_space) {
+    text.prepend(space_mark);
+  }
+  if (normalization.mark_spaces) {
+    text.rewrite([](std::string_view part, std::string& out) {
+      append_spelled(Alphabet::SentencePiece, part, out);
+    });
+  }
+  return text;
+}
+
+}  // namespace idaten::text
