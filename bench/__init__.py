@@ -1,0 +1,1 @@
+"""Times Idaten beside other engines. The entry point is run.sh."""
