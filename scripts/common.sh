@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# What the scripts share. Source it; it does not change the working directory.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/idaten
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+say() {
+  printf '==> %s\n' "$*" >&2
+}
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+install_packages() {
+  "$root/scripts/install-packages.sh" "$@" >&2
+}
+
+# use_python SET... sets $python to an interpreter with requirements/SET.txt of each SET installed.
+# IDATEN_PYTHON names one to use as it is.
+use_python() {
+  if [[ -n ${IDATEN_PYTHON:-} ]]; then
+    python=$IDATEN_PYTHON
+    return
+  fi
+  install_packages python
+  local pins=$root/requirements/constraints.txt files=() options=() name key venv
+  for name in "$@"; do
+    files+=("$root/requirements/$name.txt")
+    options+=(--requirement "${files[-1]}")
+  done
+  key=$({ python3 --version && cat "$pins" "${files[@]}"; } | sha256sum)
+  venv=$cache_dir/venv-${key:0:16}
+  python=$venv/bin/python
+  mkdir -p "$cache_dir"
+  (
+    flock 9 # Checkouts share the cache.
+    if [[ ! -e $venv/complete || ! -x $python ]]; then
+      say "Installing Python packages ($*) into $venv"
+      python3 -m venv --clear "$venv"
+      "$python" -m pip install --quiet --constraint "$pins" "${options[@]}" >&2
+      touch "$venv/complete"
+    fi
+  ) 9>"$venv.lock"
+}
+
+# configure PRESET FOLDER [CMAKE_OPTION...] configures build/FOLDER.
+configure() {
+  cmake -S "$root" -B "$root/build/$2" --preset "$1" --log-level=WARNING "${@:3}" >/dev/null
+}
+
+# build_program builds the optimised program without the tests, and sets $idaten to its path.
+build_program() {
+  install_packages build
+  say "Building Idaten"
+  configure release program -DIDATEN_BUILD_TESTS=OFF
+  cmake --build "$root/build/program" >&2
+  # shellcheck disable=SC2034
+  idaten=$root/build/program/idaten
+}
+
+# run_pytest PRESET [PYTEST_OPTION...] runs the Python tests against a preset's build.
+run_pytest() {
+  (cd "$root" && IDATEN_BUILD_DIR=$root/build/$1 "$python" -m pytest -q "${@:2}")
+}

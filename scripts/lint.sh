@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Checks the format, lint and types of all C++, Python and shell code. It changes no source file.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+cd "$root"
+
+install_packages build test lint
+use_python lint
+
+failed=()
+check() {
+  say "$1"
+  "${@:2}" || failed+=("$1")
+}
+
+mapfile -t sources < <(find src apps tests -name '*.cpp' -o -name '*.h')
+check clang-format clang-format-19 --dry-run --Werror "${sources[@]}"
+check "ruff check" "$python" -m ruff check --quiet
+check "ruff format" "$python" -m ruff format --check --quiet
+check mypy "$python" -m mypy
+check shellcheck shellcheck --external-sources --source-path=scripts scripts/*.sh bench/*.sh .ci/run
+
+configure release lint
+check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy"
+
+((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"

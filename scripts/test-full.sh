@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Runs every test: the quick set with and without sanitizers, the comparisons with transformers and
+# llama.cpp, and an installation. It needs Python 3.11, and downloads several gigabytes once.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+"$root/scripts/test.sh"
+"$root/scripts/test.sh" sanitize
+
+say "ThreadSanitizer"
+configure thread-sanitize thread-sanitize
+for layer in platform runtime; do
+  cmake --build "$root/build/thread-sanitize" --target "${layer}_test"
+  # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
+  setarch --addr-no-randomize "$root/build/thread-sanitize/tests/$layer/${layer}_test" \
+    --gtest_brief=1
+done
+
+say "Comparisons with transformers and llama.cpp"
+install_packages peers
+use_python test bench full
+run_pytest release -m full
+
+say "A plain build and installation"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cmake -S "$root" -B "$scratch/build" >/dev/null
+grep -q '^CMAKE_BUILD_TYPE:STRING=Release$' "$scratch/build/CMakeCache.txt" ||
+  die "a plain build is not optimised"
+cmake --build "$scratch/build"
+cmake --install "$scratch/build" --prefix "$scratch/prefix"
+rm -rf "$scratch/build" # The installed program must stand alone.
+"$scratch/prefix/bin/idaten" cpu
