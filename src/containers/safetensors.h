@@ -2,14 +2,23 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
+#include <string>
+#include <string_view>
 
 #include "containers/tensor_set.h"
 
 namespace idaten::containers {
 
-// Reads model.safetensors, or else the shards that model.safetensors.index.json names. The tensors
-// keep their files open and read their data on demand. Attention masks that old checkpoints store
-// as bool or uint8 are left out.
+inline constexpr std::string_view safetensors_file = "model.safetensors";
+inline constexpr std::string_view safetensors_index = "model.safetensors.index.json";
+
+// Reads the one file, or else the shards that the index names. The tensors keep their files open
+// and read their data on demand. Attention masks that old checkpoints store as bool or uint8 are
+// left out.
 TensorMap read_safetensors(const std::filesystem::path& folder);
+
+// The files that an index names, relative to its folder and certain to be inside it.
+std::set<std::string> read_shard_names(const std::filesystem::path& index);
 
 }  // namespace idaten::containers

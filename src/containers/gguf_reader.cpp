@@ -1,0 +1,237 @@
+#include "containers/gguf_reader.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/file.h"
+#include "containers/checks.h"
+#include "containers/gguf_format.h"
+
+namespace idaten::containers {
+namespace {
+
+// The largest vocabularies take about 15 MB. The limit keeps a damaged count in a large file from
+// claiming all memory.
+constexpr uint64_t max_header_bytes = uint64_t{256} << 20;
+
+// Reads the header front to back through a buffer.
+class Cursor {
+ public:
+  explicit Cursor(const File& file) : file_(file) {}
+
+  uint64_t position() const { return position_; }
+
+  // Call before allocating for `count` items that each take at least `bytes` of the file.
+  void require(uint64_t count, uint64_t bytes) const {
+    if (count > (file_.size() - position_) / bytes) {
+      fail(ErrorCode::InvalidFile,
+           "the header runs past the end of the file, at byte {}; the download is probably "
+           "incomplete",
+           file_.size());
+    }
+    if (count > (max_header_bytes - position_) / bytes) {
+      fail(ErrorCode::InvalidFile, "the header claims more than {} bytes; the file is damaged",
+           max_header_bytes);
+    }
+  }
+
+  void read_bytes(std::span<std::byte> out) {
+    require(out.size(), 1);
+    while (!out.empty()) {
+      if (unread_.empty()) {
+        unread_ = std::span(buffer_).first(
+            static_cast<size_t>(std::min<uint64_t>(buffer_.size(), file_.size() - position_)));
+        file_.read(position_, unread_);
+      }
+      const size_t count = std::min(out.size(), unread_.size());
+      std::copy_n(unread_.data(), count, out.data());
+      out = out.subspan(count);
+      unread_ = unread_.subspan(count);
+      position_ += count;
+    }
+  }
+
+  template <typename Value>
+  Value read() {
+    if constexpr (std::is_same_v<Value, std::string>) {
+      std::string text(read_count(1), '\0');
+      read_bytes(std::as_writable_bytes(std::span(text)));
+      return text;
+    } else if constexpr (std::is_same_v<Value, bool>) {
+      return read<uint8_t>() != 0;
+    } else {
+      Value value{};
+      read_bytes(std::as_writable_bytes(std::span(&value, 1)));
+      return value;
+    }
+  }
+
+  template <typename Element>
+  std::vector<Element> read_list() {
+    std::vector<Element> list(
+        read_count(std::is_same_v<Element, std::string> ? sizeof(uint64_t) : sizeof(Element)));
+    std::generate(list.begin(), list.end(), [this] { return read<Element>(); });
+    return list;
+  }
+
+  size_t read_count(uint64_t least_item_bytes) {
+    const auto count = read<uint64_t>();
+    require(count, least_item_bytes);
+    return static_cast<size_t>(count);
+  }
+
+ private:
+  const File& file_;
+  std::vector<std::byte> buffer_ = std::vector<std::byte>(size_t{128} << 10);
+  std::span<std::byte> unread_;
+  uint64_t position_ = 0;
+};
+
+template <size_t Alternative = 0>
+MetadataValue read_value(Cursor& cursor, std::string_view key, uint32_t type, bool is_list) {
+  if constexpr (Alternative == gguf::scalar_types) {
+    if (type == gguf::list_type) {
+      fail(ErrorCode::Unsupported, "the metadata value {} is a list of lists", printable(key));
+    }
+    fail(ErrorCode::InvalidFile, "the metadata value {} has the unknown type {}", printable(key),
+         type);
+  } else {
+    if (type != gguf::value_type(Alternative)) {
+      return read_value<Alternative + 1>(cursor, key, type, is_list);
+    }
+    using Scalar = std::variant_alternative_t<Alternative, MetadataValue>;
+    if (is_list) {
+      return cursor.read_list<Scalar>();
+    }
+    return cursor.read<Scalar>();
+  }
+}
+
+void check_signature(Cursor& cursor, uint64_t file_size) {
+  if (file_size == 0) {
+    fail(ErrorCode::InvalidFile, "the file is empty");
+  }
+  std::string start(static_cast<size_t>(std::min<uint64_t>(gguf::magic.size(), file_size)), '\0');
+  cursor.read_bytes(std::as_writable_bytes(std::span(start)));
+  if (!gguf::magic.starts_with(start)) {
+    fail(ErrorCode::InvalidFile,
+         "not a GGUF file; a model is a .gguf file or a whole Hugging Face folder");
+  }
+  const auto version = cursor.read<uint32_t>();
+  if (version != 0 && (version & 0xffffU) == 0) {
+    fail(ErrorCode::Unsupported, "the file is big-endian; use a little-endian one");
+  }
+  if (version != 2 && version != 3) {
+    fail(ErrorCode::Unsupported, "the file is GGUF version {}; versions 2 and 3 are supported",
+         version);
+  }
+}
+
+struct Preamble {
+  size_t tensor_count = 0;
+  Metadata metadata;
+};
+
+Preamble read_preamble(Cursor& cursor, uint64_t file_size) {
+  constexpr uint64_t least_tensor_bytes = 8 + 4 + 4 + 8;  // Name, rank, type and offset.
+  constexpr uint64_t least_entry_bytes = 8 + 4 + 1;       // Key, type and value.
+  check_signature(cursor, file_size);
+  Preamble preamble{cursor.read_count(least_tensor_bytes)};
+  for (size_t left = cursor.read_count(least_entry_bytes); left > 0; --left) {
+    auto key = cursor.read<std::string>();
+    if (preamble.metadata.entries().contains(key)) {
+      fail(ErrorCode::InvalidFile, "the metadata key {} appears twice", printable(key));
+    }
+    const auto type = cursor.read<uint32_t>();
+    const bool is_list = type == gguf::list_type;
+    MetadataValue value =
+        read_value(cursor, key, is_list ? cursor.read<uint32_t>() : type, is_list);
+    preamble.metadata.set(std::move(key), std::move(value));
+  }
+  return preamble;
+}
+
+Shape read_shape(Cursor& cursor, std::string_view name) {
+  const auto rank = cursor.read<uint32_t>();
+  if (rank > Shape::max_rank) {
+    fail(ErrorCode::InvalidFile, "tensor {} has {} dimensions", printable(name), rank);
+  }
+  Shape shape;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    shape.push_back(0);
+  }
+  for (size_t axis = rank; axis > 0; --axis) {
+    shape[axis - 1] = static_cast<size_t>(std::min<uint64_t>(cursor.read<uint64_t>(), dynamic));
+  }
+  return shape;
+}
+
+std::string type_name(uint32_t type) {
+  const bool known =
+      type < gguf::tensor_type_names.size() && !gguf::tensor_type_names[type].empty();
+  return known ? std::string(gguf::tensor_type_names[type]) : fmt::format("number {}", type);
+}
+
+std::vector<TensorEntry> read_entries(Cursor& cursor, size_t count, uint64_t alignment) {
+  std::vector<TensorEntry> entries;
+  UnsupportedTypes unsupported;
+  for (size_t index = 0; index < count; ++index) {
+    TensorEntry& entry = entries.emplace_back();
+    entry.name = cursor.read<std::string>();
+    entry.shape = read_shape(cursor, entry.name);
+    const std::string type = type_name(cursor.read<uint32_t>());
+    const auto* format = std::ranges::find(quant::formats, type, &quant::FormatInfo::name);
+    if (format == quant::formats.end()) {
+      unsupported.add(type, entry.name);
+    } else {
+      entry.format = format->format;
+    }
+    entry.offset = cursor.read<uint64_t>();
+    if (entry.offset % alignment != 0) {
+      fail(ErrorCode::InvalidFile, "tensor {} has the offset {}, which is not a multiple of {}",
+           printable(entry.name), entry.offset, alignment);
+    }
+  }
+  std::array<std::string_view, quant::formats.size()> supported;
+  std::ranges::transform(quant::formats, supported.begin(), &quant::FormatInfo::name);
+  unsupported.throw_if_any(fmt::format("use a file with only {}", fmt::join(supported, ", ")));
+  return entries;
+}
+
+}  // namespace
+
+TensorSet read_gguf(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const File>(path);
+  reject_lfs_pointer(*file);
+  return with_subject(path.string(), [&] {
+    Cursor cursor(*file);
+    auto [tensor_count, metadata] = read_preamble(cursor, file->size());
+    if (const uint64_t parts = metadata.count("split.count").value_or(1); parts > 1) {
+      fail(ErrorCode::Unsupported,
+           "this is one of {} parts of a split model; join them with `llama-gguf-split --merge`",
+           parts);
+    }
+    const uint64_t alignment = gguf::alignment(metadata);
+    const std::vector<TensorEntry> entries = read_entries(cursor, tensor_count, alignment);
+    const uint64_t data_start = round_up(cursor.position(), alignment);
+    return TensorSet{std::move(metadata), open_tensors(entries, file, data_start)};
+  });
+}
+
+Metadata read_gguf_metadata(const std::filesystem::path& path) {
+  const File file(path);
+  reject_lfs_pointer(file);
+  return with_subject(path.string(), [&] {
+    Cursor cursor(file);
+    return read_preamble(cursor, file.size()).metadata;
+  });
+}
+
+}  // namespace idaten::containers

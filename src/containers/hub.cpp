@@ -1,0 +1,274 @@
+#include "containers/hub.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "containers/checks.h"
+#include "containers/hub/cache.h"
+#include "containers/hub/download.h"
+#include "containers/hub/http.h"
+#include "containers/safetensors.h"
+
+namespace idaten::containers {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr std::string_view scheme = "hf:";
+constexpr std::string_view tokenizer_file = "tokenizer.json";
+constexpr std::array<std::string_view, 7> description_files = {
+    "config.json",           "generation_config.json",
+    "tokenizer_config.json", "special_tokens_map.json",
+    "chat_template.jinja",   "chat_template.json",
+    tokenizer_file};
+
+// owner/name[/file.gguf]
+struct HubName {
+  std::string repository;
+  std::string file;
+};
+
+// The hub forbids "--", which separates the two in the name of a cache folder.
+bool is_owner_or_name(std::string_view text) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  };
+  return !text.empty() && std::ranges::all_of(text, is_allowed) && !text.starts_with('.') &&
+         text.find("--") == std::string_view::npos;
+}
+
+bool is_gguf_name(std::string_view file) {
+  return file.ends_with(".gguf") && stays_inside(file);
+}
+
+std::optional<HubName> parse_hub_name(std::string_view text) {
+  const size_t first = text.find('/');
+  if (first == std::string_view::npos) {
+    return std::nullopt;
+  }
+  const size_t second = std::min(text.find('/', first + 1), text.size());
+  const std::string_view file = text.substr(std::min(second + 1, text.size()));
+  if (!is_owner_or_name(text.substr(0, first)) ||
+      !is_owner_or_name(text.substr(first + 1, second - first - 1)) ||
+      !(file.empty() || is_gguf_name(file))) {
+    return std::nullopt;
+  }
+  return HubName{std::string(text.substr(0, second)), std::string(file)};
+}
+
+// The files of a repository at one commit, on the hub or in the cache.
+struct Listing {
+  std::string commit;
+  std::set<std::string, std::less<>> files;
+};
+
+Listing parse_listing(const std::string& text) {
+  try {
+    const auto document = nlohmann::json::parse(text);
+    Listing listing{document.at("sha").get<std::string>()};
+    for (const auto& sibling : document.at("siblings")) {
+      listing.files.insert(sibling.at("rfilename").get<std::string>());
+    }
+    if (!hub::is_hash(listing.commit, 40)) {
+      fail(ErrorCode::Network, "the hub names the invalid commit {}", printable(listing.commit));
+    }
+    return listing;
+  } catch (const nlohmann::json::exception&) {
+    fail(ErrorCode::Network, "the answer is not the hub's; check HF_ENDPOINT and any proxy");
+  }
+}
+
+// The GGUF file that the name stands for, or nothing if it stands for the folder.
+std::optional<std::string> choose_gguf(const HubName& name, const Listing& listing, bool weights) {
+  const auto& files = listing.files;
+  if (!name.file.empty() && files.contains(name.file)) {
+    return name.file;
+  }
+  std::vector<std::string> choices;
+  std::ranges::copy_if(files, std::back_inserter(choices), is_gguf_name);
+  if (!name.file.empty()) {
+    fail(ErrorCode::NotFound, "the repository has no such file{}{}",
+         choices.empty() ? "" : "; its GGUF files are ", fmt::join(choices, ", "));
+  }
+  if (weights ? files.contains(safetensors_file) || files.contains(safetensors_index)
+              : files.contains(tokenizer_file)) {
+    return std::nullopt;
+  }
+  if (choices.size() == 1) {
+    return choices.front();
+  }
+  if (!choices.empty()) {
+    fail(ErrorCode::InvalidArgument, "choose a file, as {}{}/FILE, from {}", scheme,
+         name.repository, fmt::join(choices, ", "));
+  }
+  fail(ErrorCode::Unsupported, "the repository has neither {} nor a GGUF file",
+       weights ? safetensors_file : tokenizer_file);
+}
+
+class Resolver {
+ public:
+  Resolver(HubName name, const HubOptions& options) : name_(std::move(name)), options_(options) {}
+
+  fs::path resolve() {
+    const std::optional<fs::path> cached = find_cached();
+    if (environment_.offline) {
+      if (!cached) {
+        fail(ErrorCode::NotFound, "HF_HUB_OFFLINE is set and {} holds no complete copy",
+             environment_.cache.string());
+      }
+      return *cached;
+    }
+
+    Listing listing;
+    if (cached) {
+      // Only an update is at stake, so one short attempt is enough.
+      try {
+        listing = list(3s);
+      } catch (const Error&) {
+        return *cached;
+      }
+    } else {
+      hub::with_retries([&] { listing = list(0s); });
+    }
+    fs::path path = assemble(listing, [&](std::string_view file) {
+      with_subject(file, [&] { fetch(listing.commit, file); });
+    });
+    // Coming last, it leaves the previous copy in use after an interrupted update.
+    cache_.set_main_commit(listing.commit);
+    return path;
+  }
+
+ private:
+  // Calls `obtain` for each file that the model needs, and returns the model's path. What shows a
+  // copy to be complete comes last: the tokenizer after the optional files, and then the weights.
+  fs::path assemble(const Listing& listing,
+                    const std::function<void(std::string_view)>& obtain) const {
+    fs::path folder = cache_.snapshot(listing.commit);
+    if (const auto file = choose_gguf(name_, listing, options_.weights)) {
+      obtain(*file);
+      return folder / *file;
+    }
+    for (const std::string_view file : description_files) {
+      if (listing.files.contains(file)) {
+        obtain(file);
+      }
+    }
+    if (options_.weights && listing.files.contains(safetensors_file)) {
+      obtain(safetensors_file);
+    } else if (options_.weights) {
+      obtain(safetensors_index);
+      std::ranges::for_each(read_shard_names(folder / safetensors_index), obtain);
+    }
+    return folder;
+  }
+
+  std::optional<fs::path> find_cached() const {
+    const std::optional<std::string> commit = cache_.main_commit();
+    if (!commit) {
+      return std::nullopt;
+    }
+    const Listing listing{*commit, cache_.files(*commit)};
+    try {
+      bool is_complete = true;
+      const fs::path path = assemble(
+          listing, [&](std::string_view file) { is_complete &= listing.files.contains(file); });
+      return is_complete ? std::optional(path) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  Listing list(std::chrono::seconds deadline) {
+    std::string text;
+    const auto receive = [&](const hub::Response&, std::string_view piece) {
+      if (text.append(piece).size() > size_t{64} << 20) {
+        fail(ErrorCode::Network, "the hub's list of files does not end");
+      }
+    };
+    client_.send(
+        {.path = "api/models/" + name_.repository, .deadline = deadline, .receive = receive});
+    return parse_listing(text);
+  }
+
+  void fetch(std::string_view commit, std::string_view file) {
+    const fs::path entry = cache_.snapshot(commit) / file;
+    if (fs::exists(entry)) {
+      return;
+    }
+    const hub::RemoteFile remote =
+        hub::describe(client_, fmt::format("{}/resolve/{}/{}", name_.repository, commit, file));
+    const auto report = [&](uint64_t done) {
+      if (options_.progress) {
+        options_.progress(file, done, remote.size);
+      }
+    };
+    // The full size is reported once, when the file is verified and in place.
+    auto due = std::chrono::steady_clock::now();
+    const auto progress = [&](uint64_t done) {
+      if (const auto now = std::chrono::steady_clock::now(); now >= due && done < remote.size) {
+        due = now + 100ms;
+        report(done);
+      }
+    };
+
+    const hub::FileLock lock = cache_.lock(remote.hash, [&] { progress(0); });
+    if (!fs::exists(entry) && !fs::exists(cache_.blob(remote.hash))) {
+      hub::download(client_, remote, cache_.blob(remote.hash), progress);
+    }
+    cache_.link(remote.hash, commit, file);
+    report(remote.size);
+  }
+
+  HubName name_;
+  const HubOptions& options_;
+  hub::Environment environment_ = hub::read_environment();
+  hub::Cache cache_{environment_.cache, name_.repository};
+  hub::HttpClient client_{environment_};
+};
+
+fs::path resolve_local(std::string_view model) {
+  if (model.empty()) {
+    fail(ErrorCode::InvalidArgument, "the model's name is empty");
+  }
+  std::error_code error;
+  const fs::file_status status = fs::status(model, error);
+  if (!error) {
+    return model;
+  }
+  const std::optional<HubName> name = parse_hub_name(model);
+  const bool may_be_on_hub = name && !name->repository.ends_with(".gguf");
+  fail(status.type() == fs::file_type::not_found ? ErrorCode::NotFound : ErrorCode::Io, "{}: {}{}",
+       printable(model), error.message(),
+       may_be_on_hub ? fmt::format("; to download it, write {}{}", scheme, model) : "");
+}
+
+}  // namespace
+
+fs::path resolve_model(std::string_view model, const HubOptions& options) {
+  if (!model.starts_with(scheme)) {
+    return resolve_local(model);
+  }
+  return with_subject(printable(model), [&] {
+    const std::optional<HubName> name = parse_hub_name(model.substr(scheme.size()));
+    if (!name) {
+      fail(ErrorCode::InvalidArgument, "expected hf:owner/name or hf:owner/name/file.gguf");
+    }
+    try {
+      return Resolver(*name, options).resolve();
+    } catch (const fs::filesystem_error& error) {
+      fail(ErrorCode::Io, "{}: {}; set HF_HOME to a folder that can be written",
+           error.path1().string(), error.code().message());
+    }
+  });
+}
+
+}  // namespace idaten::containers
