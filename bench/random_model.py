@@ -123,7 +123,7 @@ def random_data(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
     deviation = tensor.shape[1] ** -0.5  # Keeps the scale of the activations through a matmul.
     if tensor.type == TensorType.F16:
         centred = random.random(tensor.shape, dtype=np.float32) - 0.5
-        return (centred * (deviation / UNIFORM_DEVIATION)).astype(np.float16)
+        return np.asarray(centred * (deviation / UNIFORM_DEVIATION), np.float16)
     return random_blocks(tensor, deviation, random)
 
 

@@ -1,0 +1,48 @@
+"""The commands that many tests run, each taking the `idaten` fixture first."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiny_models import TEXT
+
+
+@dataclass(frozen=True)
+class Scores:
+    report: dict  # What `perplexity --json` prints.
+    logits: np.ndarray  # [positions of all windows, vocabulary]
+
+    @property
+    def windows(self):
+        return self.report["windows"]
+
+
+def json_output(idaten, *args, **options):
+    return json.loads(idaten(*args, "--json", **options).stdout)
+
+
+def greedy(idaten, model, *args, count=16, **options):
+    return json_output(idaten, "run", model, "--temp", 0, "-n", count, *args, **options)
+
+
+def score(idaten, model, *args, text=TEXT, env=None):
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/logits.f32"
+        command = ["perplexity", model, "--save-logits", path, *args]
+        report = json_output(idaten, *command, stdin=text.encode(), env=env)
+        logits = np.fromfile(path, "<f4").reshape(sum(map(len, report["windows"])), -1)
+    assert np.isfinite(logits).all()
+    return Scores(report, logits)
+
+
+def quantize(idaten, model, output, type_name):
+    idaten("quantize", model, output, "--type", type_name)
+    return output
+
+
+def relative_error(actual, expected):
+    """The worst position's error. A softmax ignores each row's mean, so that is taken out."""
+    assert actual.shape == expected.shape
+    return float(((actual - expected).std(axis=-1) / expected.std(axis=-1)).max())

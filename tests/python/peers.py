@@ -1,0 +1,44 @@
+"""transformers and llama.cpp as oracles, imported on use so that the quick set needs neither."""
+
+import os
+
+import numpy as np
+
+REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
+THREADS = min(len(os.sched_getaffinity(0)), 8)
+
+
+def transformers_logits(folder, windows):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    model, loading = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    )
+    assert not loading["missing_keys"]
+    with torch.inference_mode():
+        return np.concatenate([model(torch.tensor([ids])).logits[0].numpy() for ids in windows])
+
+
+def open_in_llama_cpp(path):
+    from bench.llama_cpp_model import LlamaCppModel, Settings
+
+    # Its flash attention can sum in f16, so it is at its most accurate without.
+    return LlamaCppModel(path, Settings(512, THREADS, flash_attention=False))
+
+
+def llama_cpp_logits(path, windows):
+    with open_in_llama_cpp(path) as model:
+        return np.concatenate([model.logits(ids) for ids in windows])
+
+
+def llama_quantize(source, output, type_name):
+    """What the llama-quantize program does."""
+    import llama_cpp
+
+    params = llama_cpp.llama_model_quantize_default_params()
+    params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{type_name.upper()}")
+    params.nthread = THREADS
+    llama_cpp.llama_backend_init()
+    assert llama_cpp.llama_model_quantize(bytes(source), bytes(output), params) == 0
+    return output

@@ -1,0 +1,210 @@
+"""Bad input gives one line that names the cause, a non-zero exit, and no partial file."""
+
+import os
+import re
+import resource
+import signal
+import socket
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+
+from bench.random_model import TYPE_MIXES, Shape, list_tensors, write_header
+from bench.random_model import write_model as write_gguf
+from tiny_models import FAMILIES, random_weights, write_model
+
+SHAPE = Shape(1, 256, 64, heads=2, kv_heads=1, head_size=32, vocabulary=300)
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1234\n"
+INCOMPLETE = "incomplete|truncated"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return write_gguf(tmp_path / "model.gguf", SHAPE, TYPE_MIXES["q4_0"])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_model(tmp_path / "folder")
+
+
+def assert_error(result, *patterns):
+    message = result.stderr.decode()
+    assert result.returncode > 0, message  # A signal gives a negative code.
+    assert re.fullmatch(r"error: .+\n", message)
+    assert result.stdout == b""
+    # pytest names its folders after the test, which would satisfy many a pattern.
+    message = re.sub(r"/\S*/test_[^/]*", "", message)
+    for pattern in patterns:
+        assert re.search(pattern, message, re.IGNORECASE)
+
+
+@pytest.fixture
+def assert_refused(idaten, tmp_path):
+    """Both running and converting the model fail, and converting leaves nothing behind."""
+
+    def check(model, *patterns, env=None):
+        output = tmp_path / "output"
+        output.mkdir()
+        assert_error(idaten("run", model, "-p", "Hello", env=env, check=False), *patterns)
+        convert = ["quantize", model, output / "out.gguf", "--type", "q8_0"]
+        assert_error(idaten(*convert, env=env, check=False), *patterns)
+        assert list(output.iterdir()) == []
+
+    return check
+
+
+@pytest.mark.parametrize("command", ["run", "chat", "tokenize", "perplexity", "inspect", "bench"])
+def test_a_missing_model(idaten, tmp_path, command):
+    result = idaten(command, tmp_path / "absent.gguf", stdin=b"Hello", check=False)
+    assert_error(result, "absent.gguf", "no such|not found|not exist")
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+def test_a_folder_that_lacks_a_file(idaten, folder, name):
+    (folder / name).unlink()
+    assert_error(idaten("run", folder, "-p", "Hello", check=False), name.removeprefix("model."))
+
+
+def test_a_missing_shard(assert_refused, tmp_path):
+    folder = write_model(tmp_path / "folder", shards=3)
+    (folder / "model-00002-of-00003.safetensors").unlink()
+    assert_refused(folder, "model-00002-of-00003")
+
+
+def test_a_missing_prompt_file(idaten, file, tmp_path):
+    assert_error(idaten("run", file, "-f", tmp_path / "absent.txt", check=False), "absent.txt")
+
+
+@pytest.mark.parametrize("kept", [10, 2000, -50_000, -1], ids=["header", "metadata", "data", "end"])
+def test_a_truncated_gguf(assert_refused, file, kept):
+    file.write_bytes(file.read_bytes()[:kept])
+    assert_refused(file, "model.gguf", INCOMPLETE)
+
+
+@pytest.mark.parametrize("kept", [100, -1], ids=["header", "end"])
+def test_truncated_safetensors(assert_refused, folder, kept):
+    path = folder / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:kept])
+    assert_refused(folder, "model.safetensors", INCOMPLETE)
+
+
+def test_a_truncated_configuration(assert_refused, folder):
+    os.truncate(folder / "config.json", 50)
+    assert_refused(folder, "config.json")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"<!DOCTYPE html><title>Sign in</title>", b"PK\x03\x04" + bytes(range(256))],
+    ids=["empty", "web page", "archive"],
+)
+def test_a_foreign_file(assert_refused, file, content):
+    file.write_bytes(content)
+    assert_refused(file, "model.gguf", "not a GGUF|empty")
+
+
+def test_an_lfs_pointer_in_place_of_a_gguf(assert_refused, file):
+    file.write_text(LFS_POINTER)
+    assert_refused(file, "model.gguf", "LFS")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
+def test_an_lfs_pointer_in_a_folder(assert_refused, folder, name):
+    (folder / name).write_text(LFS_POINTER)
+    assert_refused(folder, name, "LFS")
+
+
+def test_an_unknown_architecture_in_a_gguf(idaten, file):
+    file.write_bytes(file.read_bytes().replace(b"qwen3", b"zebra"))
+    assert_error(idaten("run", file, "-p", "Hello", check=False), "zebra", "architecture")
+
+
+def test_an_unknown_architecture_in_a_folder(assert_refused, tmp_path):
+    spec = FAMILIES["qwen3"].changed(model_type="zebra", architectures=["ZebraForCausalLM"])
+    assert_refused(write_model(tmp_path / "folder", spec), "zebra")
+
+
+def test_an_unknown_tensor_type(assert_refused, file):
+    reader = gguf.GGUFReader(file, "r+")
+    tensor = next(tensor for tensor in reader.tensors if tensor.name == "blk.0.ffn_up.weight")
+    *_, type_field, _offset = tensor.field.parts
+    type_field[0] = 199
+    reader.data.flush()
+    assert_refused(file, "blk.0.ffn_up.weight", "type", "199")
+
+
+@pytest.mark.parametrize("wrong", [None, np.zeros((5, 76), np.float32)], ids=["absent", "shape"])
+def test_a_tensor_that_does_not_fit_the_configuration(idaten, tmp_path, wrong):
+    weights = random_weights(FAMILIES["qwen3"]) | {"model.layers.1.mlp.up_proj.weight": wrong}
+    present = {name: values for name, values in weights.items() if values is not None}
+    result = idaten("run", write_model(tmp_path, weights=present), "-p", "Hello", check=False)
+    assert_error(result, r"1\.(mlp\.up_proj|ffn_up)")
+
+
+@pytest.mark.parametrize(("options", "limit"), [([], 1024), (["--context", 77], 77)])
+def test_a_prompt_longer_than_the_context(idaten, folder, options, limit):
+    result = idaten("run", folder, "--raw", "-p", "?" * 1500, *options, check=False)
+    assert_error(result, "context", r"\b1500\b", rf"\b{limit}\b")
+
+
+def test_a_model_larger_than_memory(idaten, tmp_path):
+    kib = re.findall(r"(?:Mem|Swap)Total:\s+(\d+)", Path("/proc/meminfo").read_text())
+    shape, mix = replace(SHAPE, hidden=8192, feed_forward=65536), TYPE_MIXES["f16"]
+    layer_bytes = 3 * shape.hidden * shape.feed_forward * 2
+    shape = replace(shape, layers=2 * 1024 * sum(map(int, kib)) // layer_bytes + 1)
+
+    path = tmp_path / "huge.gguf"
+    write_header(path, shape, mix).close()
+    data_bytes = sum(tensor.size for tensor in list_tensors(shape, mix))
+    os.truncate(path, path.stat().st_size + gguf.GGUF_DEFAULT_ALIGNMENT + data_bytes)  # Sparse.
+    result = idaten("run", path, "-p", "Hello", check=False)
+    path.unlink()
+    assert_error(result, "memory", r"\d")
+
+
+def test_no_network(assert_refused, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # Ours, but not listening, so connections are refused.
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "HF_HOME": tmp_path / "home",
+            "HF_HUB_CACHE": tmp_path / "home/hub",
+            "HF_HUB_OFFLINE": "0",
+            "HF_TOKEN": "",
+            "no_proxy": "127.0.0.1",
+        }
+        assert_refused("hf:owner/name", "connect|network|reach", env=env)
+    assert [path for path in tmp_path.glob("home/**/*") if path.is_file()] == []
+
+
+def test_a_failed_write_keeps_the_old_output(idaten_path, folder, tmp_path):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)  # The write fails, as on a full disk.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    output = tmp_path / "out.gguf"
+    output.write_text("old")
+    command = [idaten_path, "quantize", folder, output, "--type", "f16"]
+    result = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size, timeout=600)
+    assert_error(result, "out.gguf")
+    assert output.read_text() == "old"
+    assert set(tmp_path.iterdir()) == {folder, output}
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "pattern"),
+    [
+        (["--bogus"], {}, "bogus"),
+        (["-n", "many"], {}, "many"),
+        (["--temp", "-1"], {}, "temp"),
+        (["--top-p", "2"], {}, "top.p"),
+        ([], {"IDATEN_ISA": "abacus"}, "abacus"),
+    ],
+)
+def test_a_bad_option(idaten, file, options, env, pattern):
+    assert_error(idaten("run", file, "-p", "Hello", *options, env=env, check=False), pattern)

@@ -1,0 +1,71 @@
+"""Code compiled for one ISA must never run on a CPU that lacks it.
+
+The linker keeps any one copy of an inline function, so a copy of std::clamp compiled with AVX2 can
+end up serving the whole program. A static initialiser runs before any dispatch.
+"""
+
+import re
+import subprocess
+
+import pytest
+
+from commands import json_output
+
+# A pointer to the exception runtime, which holds no code.
+HARMLESS = {"DW.ref.__gxx_personality_v0"}
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def hazards(path, isa):
+    # Mangled, a name starts with its namespace. Demangled, a template starts with its return type.
+    inside = re.compile(rf"_Z(Z|T[VIS]|GR)*N[KRO]*6idaten7kernels{len(isa)}{isa}")
+    table = output_of("nm", "--defined-only", "--extern-only", "--portability", path)
+    names = {line.split()[0] for line in table.splitlines()} - HARMLESS
+    found = [output_of("c++filt", name).strip() for name in sorted(names) if not inside.match(name)]
+    if re.search(r"\.init_array|\.ctors", output_of("readelf", "--sections", "--wide", path)):
+        found.append("a static initialiser")
+    return found
+
+
+def test_kernel_objects_keep_to_their_namespace(idaten, build_dir):
+    if re.search(r"^IDATEN_SANITIZE:STRING=.", (build_dir / "CMakeCache.txt").read_text(), re.M):
+        pytest.skip("sanitizers add initialisers of their own")
+    isas = json_output(idaten, "cpu")["compiled_isas"]
+    assert isas
+    for isa in isas:
+        folder = build_dir / f"src/kernels/CMakeFiles/idaten_kernels_{isa}.dir"
+        objects = list(folder.rglob("*.o"))
+        assert objects, f"{folder} has no objects"
+        assert [(path.name, hazard) for path in objects for hazard in hazards(path, isa)] == []
+
+
+def in_kernels(code, isa="avx2"):
+    return f"namespace idaten::kernels::{isa} {{ {code} }}"
+
+
+TWICE = "template <class T> T twice(T x) { return x + x; }"
+USE = "int use(int x) { return twice(x); }"
+USE_ON_OWN_TYPE = "struct V { V operator+(V) { return {}; } }; V use(V x) { return twice(x); }"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (in_kernels(TWICE + USE), []),
+        (TWICE + in_kernels(USE), ["int twice<int>(int)"]),
+        (
+            TWICE + in_kernels(USE_ON_OWN_TYPE),
+            ["idaten::kernels::avx2::V twice<idaten::kernels::avx2::V>(idaten::kernels::avx2::V)"],
+        ),
+        (in_kernels("int table = 1;", isa="scalar"), ["idaten::kernels::scalar::table"]),
+        (in_kernels("int probe(); int table = probe();"), ["a static initialiser"]),
+    ],
+    ids=["clean", "shared template", "shared template of own type", "other ISA", "initialiser"],
+)
+def test_the_check_finds_each_hazard(tmp_path, code, expected):
+    (tmp_path / "kernel.cpp").write_text(code)
+    output_of("c++", "-c", tmp_path / "kernel.cpp", "-o", tmp_path / "kernel.o")
+    assert hazards(tmp_path / "kernel.o", "avx2") == expected

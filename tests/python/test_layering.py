@@ -1,0 +1,82 @@
+"""Each folder includes only the layers under it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# A layer may include those it names, and those that they name in turn.
+LAYERS = {
+    "base": [],
+    "platform": ["base"],
+    "quant": ["base"],
+    "kernels": ["quant"],
+    "ir": ["quant"],
+    "reference": ["ir"],
+    "passes": ["ir", "reference"],
+    "lowering": ["ir", "kernels", "platform", "reference"],
+    "runtime": ["passes", "lowering"],
+    "containers": ["quant"],
+    "frontends": ["ir"],
+    "text": ["base"],
+    "models": ["ir", "containers"],
+    "llm": ["runtime", "models", "text"],
+    "api": ["llm", "frontends"],
+}
+# The runtime and everything under it must embed and cross-compile without these.
+HEAVY_LIBRARIES = re.compile(r"(nlohmann|curl|openssl|CLI|boost|editline)/|pcre2|utf8proc|histedit")
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<](.+?)[">]', re.MULTILINE)
+
+
+def reachable(layer):
+    return {layer}.union(*map(reachable, LAYERS[layer]))
+
+
+def may_include(source, name, tree):
+    layer = source.relative_to(tree).parts[0]
+    for folder in (source.parent, tree):
+        if (header := (folder / name).resolve()).is_file():
+            return any(header.is_relative_to(tree / lower) for lower in reachable(layer))
+    return not (layer in reachable("runtime") and HEAVY_LIBRARIES.match(name))
+
+
+def violations(tree):
+    sources = [path for path in tree.rglob("*") if path.suffix in (".h", ".cpp", ".inc")]
+    assert sources
+    return [
+        f"{source.relative_to(tree)} includes {name}"
+        for source in sources
+        for name in INCLUDE.findall(source.read_text(encoding="utf-8"))
+        if not may_include(source, name, tree)
+    ]
+
+
+def test_every_folder_is_a_known_layer():
+    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} <= set(LAYERS)
+
+
+def test_includes_point_down():
+    assert violations(ROOT / "src") == []
+
+
+@pytest.mark.parametrize(
+    ("source", "include", "allowed"),
+    [
+        ("runtime/a.cpp", '"platform/b.h"', True),
+        ("text/chat/a.cpp", '"text/tokenizer/b.h"', True),
+        ("containers/a.cpp", "<nlohmann/json.hpp>", True),
+        ("kernels/a.cpp", '"platform/b.h"', False),
+        ("kernels/a.cpp", "<platform/b.h>", False),
+        ("kernels/a.cpp", '"../platform/b.h"', False),
+        ("models/a.cpp", '"text/tokenizer/b.h"', False),
+        ("ir/a.cpp", "<nlohmann/json.hpp>", False),
+    ],
+)
+def test_the_check_tells_good_includes_from_bad(tmp_path, source, include, allowed):
+    files = {"platform/b.h": "", "text/tokenizer/b.h": "", source: f"#include {include}\n"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert len(violations(tmp_path)) == (0 if allowed else 1)

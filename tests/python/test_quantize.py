@@ -1,0 +1,107 @@
+"""What `idaten quantize` writes, read back by the `gguf` package."""
+
+import gguf
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as TensorType
+
+from commands import greedy, quantize, relative_error, score
+from tiny_models import (
+    CHAT_TEMPLATE,
+    END,
+    FAMILIES,
+    VOCABULARY,
+    quantisable,
+    random_weights,
+    write_model,
+)
+
+
+def read_tensors(path):
+    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+
+
+def decode(tensor):
+    return gguf.dequantize(tensor.data, tensor.tensor_type)
+
+
+@pytest.mark.parametrize(
+    ("type_name", "tied", "hidden", "matrices", "output"),
+    [
+        ("f16", False, 256, "F16", "F16"),
+        ("q8_0", False, 256, "Q8_0", "Q8_0"),
+        ("q4_0", False, 256, "Q4_0", "Q6_K"),
+        ("q4_0", True, 256, "Q4_0", "Q6_K"),
+        ("q4_0", True, 96, "Q4_0", "Q8_0"),  # Q6_K needs rows that are a multiple of 256.
+    ],
+)
+def test_tensors_have_the_usual_types_and_accuracy(
+    idaten, tmp_path, type_name, tied, hidden, matrices, output
+):
+    spec = quantisable("qwen3", hidden).changed(tie_word_embeddings=tied)
+    source = write_model(tmp_path / "source", spec)
+    tensors = read_tensors(quantize(idaten, source, tmp_path / "out.gguf", type_name))
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, spec.config["num_hidden_layers"])
+    weights = {names.get_name(name, [".weight"]): w for name, w in random_weights(spec).items()}
+    assert set(tensors) == set(weights)
+    for name, weight in weights.items():
+        is_output = name == ("token_embd.weight" if tied else "output.weight")
+        expected = TensorType["F32" if weight.ndim == 1 else output if is_output else matrices]
+        assert tensors[name].tensor_type == expected, name
+        if expected == TensorType.Q6_K:  # The package only decodes this type.
+            bound = 0.02 * np.linalg.norm(weight)
+        else:
+            theirs = gguf.dequantize(gguf.quantize(weight, expected), expected)
+            bound = 1.001 * np.linalg.norm(theirs - weight)
+        assert np.linalg.norm(decode(tensors[name]) - weight) <= bound, name
+
+
+def test_metadata_describes_the_model(idaten, tmp_path):
+    source = write_model(tmp_path / "source", quantisable("qwen3"))
+    fields = gguf.GGUFReader(quantize(idaten, source, tmp_path / "out.gguf", "q4_0")).fields
+    expected = {
+        "general.architecture": "qwen3",
+        "general.file_type": gguf.LlamaFileType.MOSTLY_Q4_0,
+        "qwen3.block_count": 3,
+        "qwen3.context_length": 1024,
+        "qwen3.embedding_length": 256,
+        "qwen3.feed_forward_length": 352,
+        "qwen3.attention.head_count": 4,
+        "qwen3.attention.head_count_kv": 2,
+        "qwen3.rope.freq_base": 500.0,
+        "tokenizer.chat_template": CHAT_TEMPLATE,
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.tokens": VOCABULARY.tokens,
+        "tokenizer.ggml.merges": [" ".join(pair) for pair in VOCABULARY.merges],
+        "tokenizer.ggml.eos_token_id": END,
+    }
+    assert {key: fields[key].contents() for key in expected} == expected
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_f16_file_behaves_like_its_folder(idaten, tmp_path, family):
+    folder = write_model(tmp_path / "source", FAMILIES[family])
+    file = quantize(idaten, folder, tmp_path / "out.gguf", "f16")
+    assert relative_error(score(idaten, file).logits, score(idaten, folder).logits) < 1e-2
+    prompts = [greedy(idaten, path, "-p", "Hello")["prompt_tokens"] for path in (file, folder)]
+    assert prompts[0] == prompts[1]
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])  # Their tensors are rearranged for GGUF.
+def test_a_gguf_quantises_like_its_folder(idaten, tmp_path, family):
+    spec = quantisable(family)
+    weights = {name: values.astype(np.float16) for name, values in random_weights(spec).items()}
+    folder = write_model(tmp_path / "source", spec, weights)
+    f16 = quantize(idaten, folder, tmp_path / "f16.gguf", "f16")
+    direct = read_tensors(quantize(idaten, folder, tmp_path / "direct.gguf", "q4_0"))
+    indirect = read_tensors(quantize(idaten, f16, tmp_path / "indirect.gguf", "q4_0"))
+    assert set(direct) == set(indirect)
+    for name in direct:
+        np.testing.assert_array_equal(decode(direct[name]), decode(indirect[name]), name)
+
+
+def test_rows_that_fit_no_block_still_give_a_working_file(idaten, tmp_path):
+    folder = write_model(tmp_path / "source")
+    file = quantize(idaten, folder, tmp_path / "out.gguf", "q8_0")
+    assert relative_error(score(idaten, file).logits, score(idaten, folder).logits) < 1e-2
