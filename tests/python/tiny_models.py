@@ -19,7 +19,7 @@ VOCABULARY_SIZE = 333
 VOCABULARY = make_vocabulary(VOCABULARY_SIZE)
 BOS, START_OF_TURN, END = (VOCABULARY.tokens.index(token) for token in SPECIAL_TOKENS)
 
-# About 270 of these models' tokens: several pages of the KV cache, and a part of one.
+# About 250 of these models' tokens: several pages of the KV cache, and a part of one.
 TEXT = (
     "The lighthouse keeper kept two clocks. One showed the hour, and the other showed the tide. "
     "When they disagreed about supper he trusted the second, for the fish did too. In 1907 a "
