@@ -26,6 +26,10 @@ std::string standard_key(std::string_view name) {
   return fmt::format("tokenizer.ggml.{}", name);
 }
 
+std::string id_key(std::string_view role) {
+  return standard_key(fmt::format("{}_token_id", role));
+}
+
 // For what the standard keys cannot say. Other readers pass over these.
 std::string own_key(std::string_view name) {
   return fmt::format("tokenizer.idaten.{}", name);
@@ -205,20 +209,16 @@ void read_merges(const Metadata& metadata, Vocabulary& vocabulary) {
 
 // An id out of range is how some converters write "none".
 std::optional<TokenId> read_id(const Metadata& metadata, std::string_view role,
-                               const Vocabulary& vocabulary,
-                               std::optional<TokenId> fallback = std::nullopt) {
-  auto id = metadata.number(standard_key(fmt::format("{}_token_id", role)));
-  id = id ? id : fallback;
-  const bool is_valid = id && *id >= 0 && *id < static_cast<double>(vocabulary.size());
-  return is_valid ? std::optional(static_cast<TokenId>(*id)) : std::nullopt;
+                               const Vocabulary& vocabulary, TokenId fallback = -1) {
+  const double id = metadata.number(id_key(role)).value_or(fallback);
+  const bool is_valid = id >= 0 && id < static_cast<double>(vocabulary.size());
+  return is_valid ? std::optional(static_cast<TokenId>(id)) : std::nullopt;
 }
 
 void read_roles(const Metadata& metadata, Vocabulary& vocabulary) {
   const bool is_ours = metadata.count(own_key("ensure_space")).has_value();
   const bool has_defaults = !is_ours && vocabulary.alphabet == Alphabet::SentencePiece;
-  const auto by_default = [&](TokenId id) {
-    return has_defaults ? std::optional(id) : std::nullopt;
-  };
+  const auto by_default = [&](TokenId id) { return has_defaults ? id : -1; };
   // Other converters name an unknown token even for a byte-level model that never emits one.
   if (is_ours || has_defaults) {
     vocabulary.unknown = read_id(metadata, "unknown", vocabulary, by_default(0));
@@ -321,7 +321,7 @@ void write_merges(const Vocabulary& vocabulary, size_t rows, Metadata& metadata)
 void write_roles(const Vocabulary& vocabulary, Metadata& metadata) {
   const auto write_id = [&](std::string_view role, std::optional<TokenId> id) {
     if (id) {
-      metadata.set(standard_key(fmt::format("{}_token_id", role)), static_cast<uint32_t>(*id));
+      metadata.set(id_key(role), static_cast<uint32_t>(*id));
     }
   };
   write_id("unknown", vocabulary.unknown);
