@@ -1,0 +1,302 @@
+"""`hf:` models, downloaded from a mock hub into a cache that huggingface_hub shares."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import gguf
+import pytest
+from huggingface_hub import scan_cache_dir
+from huggingface_hub.utils import WeakFileLock
+from tokenizers import Tokenizer
+
+from mock_hub import REPOSITORY, MockHub
+from tiny_models import TEXT, VOCABULARY, write_model
+
+FOLDER = f"hf:{REPOSITORY}"
+GGUF = "quantised/tiny q4+é.gguf"
+FILE = f"{FOLDER}/{GGUF}"
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    folder = write_model(tmp_path_factory.mktemp("published"), shards=2)
+    writer = gguf.GGUFWriter(tmp_path_factory.mktemp("gguf") / "vocabulary.gguf", "gpt2")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(VOCABULARY.tokens)
+    writer.add_token_types([gguf.TokenType.NORMAL] * len(VOCABULARY.tokens))
+    writer.add_token_merges([" ".join(pair) for pair in VOCABULARY.merges])
+    writer.add_description("Long enough to be cut many times. " * 500)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    unwanted = dict.fromkeys(["README.md", "consolidated.safetensors", "onnx/config.json"], b"no")
+    return files | unwanted | {GGUF: writer.path.read_bytes()}
+
+
+@pytest.fixture
+def hub(published):
+    mock = MockHub(dict(published))
+    yield mock
+    mock.close()
+
+
+@pytest.fixture
+def closed_port():
+    """An address that is ours, and refuses connections."""
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
+
+
+class User:
+    """Someone with an empty home folder, whose hub is the mock."""
+
+    def __init__(self, idaten, hub, home):
+        self.idaten, self.hub, self.home = idaten, hub, home
+        self.cache = home / ".cache/huggingface/hub"
+        self.repository = self.cache / "models--owner--name"
+        self.env = {"HOME": str(home), "HF_ENDPOINT": hub.url, "no_proxy": "*"}
+        self.ids = Tokenizer.from_str(hub.files["tokenizer.json"].decode()).encode(TEXT).ids
+
+    def run(self, command, model, check=True, **env):
+        return self.idaten(command, model, stdin=TEXT.encode(), env=self.env | env, check=check)
+
+    def tokenizes(self, model, **env):
+        return json.loads(self.run("tokenize", model, **env).stdout) == self.ids
+
+    def error(self, model, command="tokenize", **env):
+        result = self.run(command, model, check=False, **env)
+        assert result.returncode > 0
+        line = result.stderr.decode().splitlines()[-1]
+        assert line.startswith(f"error: {model}: ")
+        return line
+
+    def downloads_with_python(self, *names):
+        script = f"from huggingface_hub import hf_hub_download\nfor name in {names!r}:\n"
+        script += f"  hf_hub_download({REPOSITORY!r}, name)"
+        subprocess.run([sys.executable, "-c", script], env=os.environ | self.env, check=True)
+
+    def snapshot(self):
+        folder = self.repository / "snapshots" / self.hub.commit
+        files = (path for path in folder.rglob("*") if path.is_file())
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+    def blobs(self):
+        return {path.name: path.read_bytes() for path in self.repository.glob("blobs/*")}
+
+    def leaves_incomplete(self, contents):
+        (self.repository / "blobs").mkdir(parents=True)
+        (self.repository / f"blobs/{self.hub.tag(GGUF)}.incomplete").write_bytes(contents)
+
+
+@pytest.fixture
+def user(idaten, hub, tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_", "XDG_CACHE")):
+            monkeypatch.delenv(name)
+    return User(idaten, hub, tmp_path / "home")
+
+
+@pytest.mark.parametrize("redirects", [True, False])
+def test_only_the_needed_files_are_fetched(user, hub, redirects):
+    hub.redirects = redirects
+    text_files = {"config.json", "tokenizer.json", "tokenizer_config.json"}
+    assert user.tokenizes(FOLDER)
+    assert set(user.snapshot()) == text_files
+    user.run("inspect", FOLDER)
+    needed = text_files | {name for name in hub.files if name.startswith("model")}
+    assert user.snapshot() == {name: hub.files[name] for name in needed}
+
+
+def test_a_sole_gguf_is_taken_and_several_are_listed(user, hub):
+    hub.files = {"README.md": b"", GGUF: hub.files[GGUF]}
+    assert user.tokenizes(FOLDER)
+    hub.files["other.gguf"] = b""
+    assert f"other.gguf, {GGUF}" in user.error(FOLDER)
+    assert f"other.gguf, {GGUF}" in user.error(f"{FOLDER}/misspelt.gguf")
+    hub.files = {"pytorch_model.bin": b""}
+    assert "neither model.safetensors nor a GGUF" in user.error(FOLDER, "inspect")
+
+
+@pytest.mark.parametrize(
+    ("variable", "inside"),
+    [("XDG_CACHE_HOME", "huggingface/hub"), ("HF_HOME", "hub"), ("HF_HUB_CACHE", ".")],
+)
+def test_the_environment_places_the_cache(user, variable, inside):
+    assert user.tokenizes(FILE, **{variable: "~/else where"})
+    assert (user.home / "else where" / inside / "models--owner--name/refs/main").is_file()
+    assert not user.cache.exists()
+
+
+def test_huggingface_hub_uses_what_idaten_fetched(user, hub):
+    assert user.tokenizes(FILE) and user.tokenizes(FOLDER)
+    report = scan_cache_dir(user.cache)
+    assert not report.warnings
+    assert [repository.refs["main"].commit_hash for repository in report.repos] == [hub.commit]
+    user.cache.rename(user.home / "moved")
+    user.env |= OFFLINE | {"HF_HUB_CACHE": str(user.home / "moved")}
+    user.downloads_with_python(GGUF, "tokenizer.json")
+
+
+def test_idaten_uses_what_huggingface_hub_fetched(user, hub):
+    user.downloads_with_python(GGUF, "tokenizer.json", "config.json")
+    for env in (OFFLINE, {}):
+        assert user.tokenizes(FILE, **env) and user.tokenizes(FOLDER, **env)
+    assert hub.downloads(GGUF) == hub.downloads("tokenizer.json") == [0]
+
+
+def test_a_new_commit_fetches_only_what_changed(user, hub):
+    assert user.tokenizes(FOLDER)
+    hub.commit = "d" * 40
+    hub.files["config.json"] += b"\n"
+    assert user.tokenizes(FOLDER)
+    assert user.snapshot()["config.json"] == hub.files["config.json"]
+    assert hub.downloads("tokenizer.json") == [0]
+    assert (user.repository / "refs/main").read_text() == hub.commit
+
+
+@pytest.mark.parametrize(
+    ("faults", "first_bytes"),
+    [
+        (["cut"] * 6, range(0, 7000, 1000)),  # More than the limit on attempts, but each advances.
+        ([429, "cut", 503], [0, 0, 1000, 1000]),
+        (["stall"], [0, 1000]),
+    ],
+)
+def test_a_troubled_download_resumes(user, hub, faults, first_bytes):
+    hub.faults = list(faults)
+    assert user.tokenizes(FILE, HF_HUB_DOWNLOAD_TIMEOUT=1)
+    assert hub.downloads(GGUF) == list(first_bytes)
+    assert user.blobs() == {hub.tag(GGUF): hub.files[GGUF]}
+
+
+def test_a_server_that_ignores_ranges_starts_again(user, hub):
+    hub.faults, hub.honours_ranges = ["cut"], False
+    assert user.tokenizes(FILE)
+    assert hub.downloads(GGUF) == [0, 1000]
+
+
+def test_a_failed_download_is_continued_by_the_next_run(user, hub):
+    hub.faults = ["cut"] + [500] * 5
+    assert "HTTP 500" in user.error(FILE)
+    assert user.blobs() == {f"{hub.tag(GGUF)}.incomplete": hub.files[GGUF][:1000]}
+    assert not user.snapshot()
+    assert user.tokenizes(FILE)
+    assert hub.downloads(GGUF) == [0] + [1000] * 6
+
+
+@pytest.mark.parametrize(("size", "first_bytes"), [(500, [500, 0]), (10**6, [0])])
+def test_wrong_leftovers_are_replaced(user, hub, size, first_bytes):
+    user.leaves_incomplete(bytes(size))
+    assert user.tokenizes(FILE)
+    assert hub.downloads(GGUF) == first_bytes
+
+
+def test_complete_leftovers_are_only_verified(user, hub):
+    user.leaves_incomplete(hub.files[GGUF])
+    assert user.tokenizes(FILE)
+    assert hub.downloads(GGUF) == []
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("corrupt", "checksum"), ("excess", "more than")])
+def test_a_wrong_download_is_discarded(user, hub, fault, cause):
+    hub.faults = [fault]
+    assert cause in user.error(FILE)
+    assert not user.blobs() and not user.snapshot()
+
+
+def test_small_files_are_verified_too(user, hub):
+    hub.tags["tokenizer.json"] = "0" * 40
+    assert "tokenizer.json: the download has the checksum" in user.error(FOLDER)
+    assert "tokenizer.json" not in user.snapshot()
+
+
+@pytest.mark.parametrize("source", ["variable", "file"])
+def test_the_token_goes_to_the_hub_and_not_to_its_storage(user, hub, source):
+    if source == "variable":
+        user.env["HF_TOKEN"] = "hf_example"
+    else:
+        user.cache.mkdir(parents=True)
+        (user.cache.parent / "token").write_bytes(b"hf_example\r\n")
+    assert user.tokenizes(FILE) and user.tokenizes(FOLDER)
+    main, storage = (server.server_port for server in hub.servers)
+    sent = {(request.port, request.authorization) for request in hub.requests}
+    assert sent == {(main, "Bearer hf_example"), (storage, None)}
+
+
+def test_names_from_the_hub_stay_inside_the_cache(user, hub):
+    escape = "../../../../escaped"
+    hub.files["model.safetensors.index.json"] = json.dumps({"weight_map": {"a": escape}}).encode()
+    assert "outside the folder" in user.error(FOLDER, "inspect")
+    hub.tags[GGUF] = escape
+    assert "no valid checksum" in user.error(FILE)
+    hub.files = {f"{escape}.gguf": b"GGUF"}
+    assert "neither" in user.error(FOLDER)
+    hub.commit = escape
+    assert "invalid commit" in user.error(FOLDER)
+    assert not list(user.home.rglob("escaped*"))
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(401, "HF_TOKEN"), (403, "gated"), (404, "not found"), (200, "proxy")]
+)
+def test_a_refusal_is_explained_and_not_retried(user, hub, status, cause):
+    hub.refusal = status
+    assert cause in user.error(FOLDER)
+    assert len(hub.requests) == 1
+
+
+def test_offline_needs_a_complete_copy_and_sends_nothing(user, hub):
+    assert "HF_HUB_OFFLINE" in user.error(FOLDER, **OFFLINE)
+    user.run("inspect", FOLDER)
+    hub.requests.clear()
+    user.run("inspect", FOLDER, **OFFLINE)
+    (user.repository / "blobs" / hub.tag("model-00002-of-00002.safetensors")).unlink()
+    assert "no complete copy" in user.error(FOLDER, "inspect", **OFFLINE)
+    assert user.tokenizes(FOLDER, **OFFLINE)
+    assert not hub.requests
+    user.run("inspect", FOLDER)
+
+
+def test_without_a_network_the_cached_copy_is_used(user, hub, closed_port):
+    assert "cannot reach 127.0.0.1" in user.error(FILE, HF_ENDPOINT=closed_port)
+    assert user.tokenizes(FILE)
+    assert user.tokenizes(FILE, HF_ENDPOINT=closed_port)
+    hub.refusal = 503
+    assert user.tokenizes(FILE)
+
+
+def test_a_silent_hub_does_not_hold_up_a_cached_copy(user):
+    assert user.tokenizes(FILE)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        start = time.monotonic()
+        assert user.tokenizes(FILE, HF_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        assert time.monotonic() - start < 20
+
+
+def test_a_cache_that_cannot_be_made_is_named(user):
+    user.home.write_text("A file is in the way.")
+    assert str(user.cache) in user.error(FILE)
+
+
+def test_processes_share_huggingface_hubs_lock_and_one_download(user, hub):
+    locks = user.cache / ".locks/models--owner--name"
+    locks.mkdir(parents=True)
+    with ThreadPoolExecutor() as pool:
+        with WeakFileLock(locks / f"{hub.tag(GGUF)}.lock"):
+            runs = [pool.submit(user.tokenizes, FILE) for _ in range(3)]
+            while sum(request.method == "HEAD" for request in hub.requests) < len(runs):
+                assert not any(run.done() for run in runs)
+                time.sleep(0.01)
+            time.sleep(0.2)
+            assert hub.downloads(GGUF) == []
+        assert all(run.result() for run in runs)
+    assert hub.downloads(GGUF) == [0]
