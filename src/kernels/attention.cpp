@@ -1,0 +1,335 @@
+// Tiled attention over a paged f16 cache.
+//
+// In a page, a head's keys are [positions / lanes][head_size][lanes] and its values are
+// [positions][padded head_size]. Scores then vectorise across positions and outputs across the
+// head, so both products are one broadcast-and-multiply loop with no horizontal sums, and a row's
+// arithmetic is the same in a tile of any height.
+#include "kernels/simd/math.h"
+#include "kernels/table.h"
+
+namespace idaten::kernels::IDATEN_ISA {
+namespace {
+
+// Each chunk gets its own softmax, and chunks are merged in order. They start at fixed absolute
+// positions, so the result does not depend on how a prompt was cut up.
+constexpr size_t chunk_positions = 4 * page_positions;
+constexpr size_t tile_rows = 6;
+constexpr float largest_f16 = 65504;
+
+size_t padded(size_t head_size) {
+  return pieces(head_size, lanes) * lanes;
+}
+
+size_t key_bytes(size_t head_size) {
+  return page_positions * head_size * 2;
+}
+
+size_t head_bytes(size_t head_size) {
+  return key_bytes(head_size) + page_positions * padded(head_size) * 2;
+}
+
+void store_position(const float* key, const float* value, size_t head_size, size_t slot,
+                    std::byte* head) {
+  // An infinite value would turn even a masked weight of zero into NaN.
+  const auto bounded = [](F32 values) {
+    return larger(broadcast(-largest_f16), smaller(broadcast(largest_f16), values));
+  };
+  auto* keys = reinterpret_cast<uint16_t*>(head) + slot / lanes * head_size * lanes + slot % lanes;
+  std::byte* values = head + key_bytes(head_size) + slot * padded(head_size) * 2;
+  for_each_vector(head_size, [&](size_t index, size_t count) {
+    store_f16(values + 2 * index, bounded(load_floats(value + index, count)));
+    uint16_t halves[lanes];
+    store_f16(halves, bounded(load_floats(key + index, count)));
+    for (size_t lane = 0; lane < count; ++lane) {
+      keys[(index + lane) * lanes] = halves[lane];
+    }
+  });
+}
+
+// out[row][vector] (+)= sum over steps of left[row][step] * right[step][vector]
+struct Product {
+  const float* left;
+  size_t left_stride;
+  const std::byte* right;  // f16
+  size_t step_bytes;
+  size_t vector_stride_bytes;
+  size_t steps;
+  size_t vectors;
+  float* out;
+  size_t out_stride;
+  bool accumulate;
+  // Prefetched at the rate that `right` is read: pages lie far apart, which the CPU cannot foresee.
+  const std::byte* upcoming;
+};
+
+template <size_t Rows, size_t Vectors>
+IDATEN_INLINE void multiply_vectors(const Product& product, size_t first) {
+  constexpr size_t bytes_per_step = Vectors * lanes * 2;
+  float* out = product.out + first * lanes;
+  F32 sums[Rows][Vectors];
+  IDATEN_UNROLL
+  for (size_t row = 0; row < Rows; ++row) {
+    IDATEN_UNROLL
+    for (size_t vector = 0; vector < Vectors; ++vector) {
+      sums[row][vector] =
+          product.accumulate ? load<F32>(out + row * product.out_stride + vector * lanes) : F32{};
+    }
+  }
+  const std::byte* right = product.right + first * product.vector_stride_bytes;
+  const std::byte* upcoming = product.upcoming + first * lanes * 2 * product.steps;
+  for (size_t step = 0; step < product.steps; ++step, right += product.step_bytes) {
+    prefetch<bytes_per_step>(upcoming + step * bytes_per_step);
+    F32 columns[Vectors];
+    IDATEN_UNROLL
+    for (size_t vector = 0; vector < Vectors; ++vector) {
+      columns[vector] = load_f16(right + vector * product.vector_stride_bytes);
+    }
+    IDATEN_UNROLL
+    for (size_t row = 0; row < Rows; ++row) {
+      const F32 factor = broadcast(product.left[row * product.left_stride + step]);
+      IDATEN_UNROLL
+      for (size_t vector = 0; vector < Vectors; ++vector) {
+        sums[row][vector] = multiply_add(factor, columns[vector], sums[row][vector]);
+      }
+    }
+  }
+  const size_t out_stride = product.out_stride;
+  IDATEN_UNROLL
+  for (size_t row = 0; row < Rows; ++row) {
+    IDATEN_UNROLL
+    for (size_t vector = 0; vector < Vectors; ++vector) {
+      store(out + row * out_stride + vector * lanes, sums[row][vector]);
+    }
+  }
+}
+
+template <size_t Rows>
+[[gnu::noinline]] void multiply_rows(const Product& product) {
+  size_t vector = 0;
+  if constexpr (4 * (Rows + 1) < vector_registers) {
+    for (; vector + 4 <= product.vectors; vector += 4) {
+      multiply_vectors<Rows, 4>(product, vector);
+    }
+  }
+  for (; vector + 2 <= product.vectors; vector += 2) {
+    multiply_vectors<Rows, 2>(product, vector);
+  }
+  if (vector < product.vectors) {
+    multiply_vectors<Rows, 1>(product, vector);
+  }
+}
+
+void multiply(size_t rows, const Product& product) {
+  with_count<tile_rows>(rows, [&](auto count) { multiply_rows<count.value>(product); });
+}
+
+// The largest score of some positions, and their sum of exp(score - largest).
+struct Softmax {
+  float largest;
+  float sum;
+};
+
+struct PositionRange {
+  size_t begin;
+  size_t end;
+};
+
+// Replaces scores with exp(score - largest) inside `visible`, and with zero elsewhere.
+Softmax weigh_scores(float* scores, size_t count, PositionRange visible) {
+  const size_t end = pieces(count, lanes) * lanes;
+  F32 largest = broadcast(-infinity);
+  for (size_t index = 0; index < end; index += lanes) {
+    F32 values = load<F32>(scores + index);
+    if (index < visible.begin || index + lanes > visible.end) {
+      // A position before the range wraps around to a large number.
+      const U32 distance = bits_as<U32>(lane_indices()) + static_cast<uint32_t>(index - visible.begin);
+      values = distance < static_cast<uint32_t>(visible.end - visible.begin) ? values
+                                                                             : broadcast(-infinity);
+      store(scores + index, values);
+    }
+    largest = larger(values, largest);
+  }
+  largest = largest_of_lanes(largest);
+  F32 sum{};
+  for (size_t index = 0; index < end; index += lanes) {
+    const F32 weights = exponential(load<F32>(scores + index) - largest);
+    store(scores + index, weights);
+    sum += weights;
+  }
+  return {largest[0], sum_of_lanes(sum)[0]};
+}
+
+class Task {
+ public:
+  static size_t scratch_bytes(size_t rows, size_t head_size) {
+    return (tile_rows * chunk_positions + (2 * rows + tile_rows) * padded(head_size)) *
+               sizeof(float) +
+           rows * sizeof(Softmax);
+  }
+
+  Task(const Attention& attention, std::byte* scratch)
+      : attention_(attention),
+        rows_(attention.tokens * attention.heads),
+        width_(padded(attention.head_size)),
+        scores_(reinterpret_cast<float*>(scratch)),
+        chunk_outputs_(scores_ + tile_rows * chunk_positions),
+        queries_(chunk_outputs_ + tile_rows * width_),
+        outputs_(queries_ + rows_ * width_),
+        totals_(reinterpret_cast<Softmax*>(outputs_ + rows_ * width_)),
+        extent_(visible_to_any(0, rows_)) {}
+
+  void run() {
+    for (size_t row = 0; row < rows_; ++row) {
+      start_row(row);
+    }
+    // Chunks are the outer loop, so that every tile after the first finds one in the cache.
+    for (size_t chunk = extent_.begin / chunk_positions * chunk_positions; chunk < extent_.end;
+         chunk += chunk_positions) {
+      for (size_t row = 0; row < rows_; row += tile_rows) {
+        attend_chunk(row, smaller(tile_rows, rows_ - row), chunk);
+      }
+    }
+    for (size_t row = 0; row < rows_; ++row) {
+      finish_row(row);
+    }
+  }
+
+ private:
+  PositionRange visible_to(size_t row) const {
+    const size_t end = static_cast<size_t>(attention_.positions[row / attention_.heads]) + 1;
+    return {attention_.window == 0 ? 0 : end - smaller(end, attention_.window), end};
+  }
+
+  PositionRange visible_to_any(size_t first_row, size_t rows) const {
+    PositionRange all = visible_to(first_row);
+    for (size_t row = first_row + 1; row < first_row + rows; ++row) {
+      const PositionRange own = visible_to(row);
+      all = {smaller(all.begin, own.begin), larger(all.end, own.end)};
+    }
+    return all;
+  }
+
+  // Relative to the chunk, and perhaps empty.
+  static PositionRange within(PositionRange range, size_t chunk) {
+    const auto clip = [&](size_t position) {
+      return smaller(larger(position, chunk) - chunk, chunk_positions);
+    };
+    return {clip(range.begin), clip(range.end)};
+  }
+
+  const std::byte* keys_at(size_t position) const {
+    return attention_.pages[attention_.page_ids[position / page_positions]] +
+           attention_.head_offset;
+  }
+
+  size_t offset_of(size_t row, size_t token_stride) const {
+    return row / attention_.heads * token_stride + row % attention_.heads * attention_.head_size;
+  }
+
+  void start_row(size_t row) {
+    const float* query = attention_.queries + offset_of(row, attention_.query_stride);
+    for_each_vector(attention_.head_size, [&](size_t index, size_t count) {
+      store(queries_ + row * width_ + index, load_floats(query + index, count) * attention_.scale);
+      store(outputs_ + row * width_ + index, F32{});
+    });
+    totals_[row] = {-infinity, 0};
+  }
+
+  void finish_row(size_t row) const {
+    float* out = attention_.out + offset_of(row, attention_.out_stride);
+    const float factor = 1.0F / totals_[row].sum;
+    for_each_vector(attention_.head_size, [&](size_t index, size_t count) {
+      store_floats(out + index, load<F32>(outputs_ + row * width_ + index) * factor, count);
+    });
+  }
+
+  void attend_chunk(size_t first_row, size_t rows, size_t chunk) {
+    const PositionRange needed = within(visible_to_any(first_row, rows), chunk);
+    if (needed.begin == needed.end) {
+      return;
+    }
+    score_keys(first_row, rows, chunk, needed.end);
+    Softmax parts[tile_rows];
+    for (size_t row = 0; row < rows; ++row) {
+      parts[row] = weigh_scores(scores_ + row * chunk_positions, needed.end,
+                                within(visible_to(first_row + row), chunk));
+    }
+    sum_values(first_row, rows, chunk, needed.end);
+    for (size_t row = 0; row < rows; ++row) {
+      const PositionRange own = within(visible_to(first_row + row), chunk);
+      if (own.begin != own.end) {
+        merge(first_row + row, parts[row], chunk_outputs_ + row * width_);
+      }
+    }
+  }
+
+  void score_keys(size_t first_row, size_t rows, size_t chunk, size_t count) const {
+    const size_t head_size = attention_.head_size;
+    for (size_t start = 0; start < count; start += page_positions) {
+      const std::byte* keys = keys_at(chunk + start);
+      multiply(rows, {.left = queries_ + first_row * width_,
+                      .left_stride = width_,
+                      .right = keys,
+                      .step_bytes = lanes * 2,
+                      .vector_stride_bytes = head_size * lanes * 2,
+                      .steps = head_size,
+                      .vectors = pieces(smaller(page_positions, count - start), lanes),
+                      .out = scores_ + start,
+                      .out_stride = chunk_positions,
+                      .accumulate = false,
+                      .upcoming = first_row == 0 ? keys + key_bytes(head_size) : keys});
+    }
+  }
+
+  void sum_values(size_t first_row, size_t rows, size_t chunk, size_t count) const {
+    for (size_t start = 0; start < count; start += page_positions) {
+      const std::byte* values = keys_at(chunk + start) + key_bytes(attention_.head_size);
+      const size_t next = chunk + chunk_positions + start;
+      multiply(rows, {.left = scores_ + start,
+                      .left_stride = chunk_positions,
+                      .right = values,
+                      .step_bytes = width_ * 2,
+                      .vector_stride_bytes = lanes * 2,
+                      .steps = smaller(page_positions, count - start),
+                      .vectors = width_ / lanes,
+                      .out = chunk_outputs_,
+                      .out_stride = width_,
+                      .accumulate = start != 0,
+                      .upcoming = first_row == 0 && next < extent_.end ? keys_at(next) : values});
+    }
+  }
+
+  void merge(size_t row, Softmax part, const float* part_output) {
+    Softmax& total = totals_[row];
+    const float largest = larger(total.largest, part.largest);
+    const F32 old_weight = exponential(broadcast(total.largest - largest));
+    const F32 new_weight = exponential(broadcast(part.largest - largest));
+    float* output = outputs_ + row * width_;
+    for (size_t index = 0; index < width_; index += lanes) {
+      store(output + index, multiply_add(load<F32>(part_output + index), new_weight,
+                                         load<F32>(output + index) * old_weight));
+    }
+    total = {largest, total.sum * old_weight[0] + part.sum * new_weight[0]};
+  }
+
+  const Attention& attention_;
+  size_t rows_;
+  size_t width_;
+  float* scores_;
+  float* chunk_outputs_;
+  float* queries_;
+  float* outputs_;
+  Softmax* totals_;
+  PositionRange extent_;
+};
+
+void attend(const Attention& attention, std::byte* scratch) {
+  Task(attention, scratch).run();
+}
+
+}  // namespace
+
+constinit const AttentionKernel attention_kernel = {tile_rows, head_bytes, Task::scratch_bytes,
+                                                    store_position, attend};
+
+}  // namespace idaten::kernels::IDATEN_ISA

@@ -1,0 +1,133 @@
+// What every ISA provides: tables of stateless functions, and the arguments they take.
+// Kernel objects include this header, so it defines no functions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "quant/format.h"
+
+namespace idaten::kernels {
+
+// Matmuls walk their depth in blocks of this many elements, whatever the weight format.
+inline constexpr size_t block_depth = 32;
+
+enum class Activation { None, Silu, GeluTanh };
+
+// out = activation(x W + bias) + residual or, if gated, activation(x W0 + b0) * (x W1 + b1) +
+// residual.
+//
+// Packed weights are a run of panels, each holding `panel_width` columns at full depth. Panel p is
+// always worked on with its counterpart in the other half of the run, which is what lets a gate
+// meet its operand in registers. A bundle is two such pairs, a quarter of the run apart: a thread
+// that takes consecutive bundles reads four long streams, and DRAM needs several to reach its
+// limit.
+struct Matmul {
+  const std::byte* activations;  // Consecutive tiles, from pack_activations.
+  const std::byte* weights;
+  size_t bundles;
+  size_t depth;
+  // Each segment's blocks are summed in order; segments then add up as binary trees of eight, and
+  // the trees in order. Entries count blocks, and the last one covers the depth.
+  const uint32_t* segment_ends;
+  size_t segments;
+  const float* bias;  // Optional. One value for each lane of each panel, padding included.
+  Activation activation;
+  bool gated;
+  const float* residual;  // Optional.
+  size_t residual_stride;
+  float* out;
+  size_t out_stride;
+  size_t columns;  // Of `out`.
+};
+
+struct MatmulTask {
+  size_t first_row;  // A multiple of tile_rows.
+  size_t rows;       // Likewise, unless it reaches the last row.
+  size_t first_bundle;
+  size_t bundles;
+};
+
+struct MatmulKernel {
+  size_t panel_width;
+  size_t tile_rows;
+  size_t activation_block_bytes;
+  size_t (*panel_bytes)(size_t depth);
+  size_t (*scratch_bytes)(size_t depth);
+  // Puts one stored row of the weights into a lane of a zeroed panel, exactly, or reads it back.
+  void (*pack_column)(const std::byte* stored, size_t depth, size_t lane, std::byte* panel);
+  void (*unpack_column)(const std::byte* panel, size_t depth, size_t lane, float* out);
+  // Fills one tile from up to tile_rows rows. No row affects how another is quantised.
+  void (*pack_activations)(const float* in, size_t stride, size_t rows, size_t depth,
+                           std::byte* tile);
+  void (*multiply)(const Matmul& matmul, const MatmulTask& task, std::byte* scratch);
+};
+
+// A KV page holds this many positions. Within it, each head's keys and values are contiguous.
+inline constexpr size_t page_positions = 64;
+
+// Causal attention of some tokens of one sequence, for the query heads that share one KV head.
+struct Attention {
+  const float* queries;  // [tokens][heads][head_size]
+  size_t query_stride;
+  float* out;  // Likewise.
+  size_t out_stride;
+  size_t tokens;
+  size_t heads;
+  size_t head_size;
+  float scale;
+  size_t window;  // How many positions a token sees, its own included; 0 for all.
+  const int32_t* positions;
+  const int32_t* page_ids;  // The sequence's pages, in order, as indices into `pages`.
+  std::byte* const* pages;
+  size_t head_offset;  // Of the KV head's bytes in a page.
+};
+
+struct AttentionKernel {
+  size_t tile_rows;
+  size_t (*head_bytes)(size_t head_size);
+  size_t (*scratch_bytes)(size_t rows, size_t head_size);  // A row is one head of one token.
+  void (*store)(const float* key, const float* value, size_t head_size, size_t slot,
+                std::byte* head);
+  void (*attend)(const Attention& attention, std::byte* scratch);
+};
+
+struct Norm {
+  size_t width;
+  bool centred;  // Layer norm subtracts the mean; RMS norm does not.
+  float epsilon;
+  const float* scale;
+  const float* bias;  // Optional.
+};
+
+struct Rotation {
+  size_t width;
+  bool interleaved;  // Whether element 2i turns with 2i + 1, or element i with i + width / 2.
+  // out = in * cosines + partner * sines
+  const float* cosines;
+  const float* sines;
+};
+
+// Both take `count` consecutive runs of `width` floats, and an output apart from the input.
+struct RowKernels {
+  void (*normalize)(const Norm& norm, const float* in, size_t count, float* out);
+  void (*rotate)(const Rotation& rotation, const float* in, size_t count, float* out);
+  // The largest value; NaN is passed over.
+  float (*maximum)(const float* in, size_t count);
+  // The sum of exp((value - shift) * scale), for a shift no less than any value.
+  double (*sum_exponentials)(const float* in, size_t count, float shift, float scale);
+  // Reads `streams` equal parts of a buffer in step, to measure bandwidth. Returns their XOR.
+  uint32_t (*read_streams)(const std::byte* data, size_t bytes, size_t streams);
+};
+
+struct MatmulKernels {
+  MatmulKernel by_format[quant::formats.size()];  // Indexed by quant::Format.
+};
+
+struct KernelSet {
+  const MatmulKernels* matmul;
+  const AttentionKernel* attention;
+  const RowKernels* rows;
+};
+
+}  // namespace idaten::kernels

@@ -1,0 +1,66 @@
+// The arithmetic of float weights: a panel is one vector for each step of the depth, widened to f32
+// as it is loaded, and activations stay f32. Both are padded with zeros to whole blocks.
+#pragma once
+
+#include "kernels/kernel_set.h"
+#include "kernels/simd/simd.h"
+
+namespace idaten::kernels::IDATEN_ISA {
+
+template <typename Element, F32 (*Widen)(const void*)>
+struct FloatProduct {
+  struct Activations {
+    float values[block_depth];
+  };
+  static constexpr size_t tile_rows = float_tile_rows;
+  static constexpr size_t step_bytes = lanes * sizeof(Element);
+  static constexpr size_t block_bytes = block_depth * step_bytes;
+
+  static IDATEN_INLINE size_t block_offset(size_t block) { return block * block_bytes; }
+
+  static void pack_column(const std::byte* stored, size_t depth, size_t lane, std::byte* panel) {
+    for (size_t step = 0; step < depth; ++step) {
+      store(panel + step * step_bytes + lane * sizeof(Element),
+            load<Element>(stored + step * sizeof(Element)));
+    }
+  }
+
+  static void unpack_column(const std::byte* panel, size_t depth, size_t lane, float* out) {
+    for (size_t step = 0; step < depth; ++step) {
+      out[step] = Widen(panel + step * step_bytes)[lane];
+    }
+  }
+
+  static IDATEN_INLINE void pack_activations(const float* in, size_t count, Activations& out) {
+    if (count == block_depth) {
+      out = load<Activations>(in);
+    } else {
+      out = {};
+      __builtin_memcpy(out.values, in, count * sizeof(float));
+    }
+  }
+
+  template <size_t Rows, size_t Panels>
+  static IDATEN_INLINE void accumulate(const Activations* rows,
+                                       const std::byte* const (&panels)[Panels], size_t block,
+                                       F32 (&sums)[Rows][Panels]) {
+#pragma GCC unroll 2
+    for (size_t step = 0; step < block_depth; ++step) {
+      F32 weights[Panels];
+      IDATEN_UNROLL
+      for (size_t panel = 0; panel < Panels; ++panel) {
+        weights[panel] = Widen(panels[panel] + block_offset(block) + step * step_bytes);
+      }
+      IDATEN_UNROLL
+      for (size_t row = 0; row < Rows; ++row) {
+        const F32 activation = broadcast(rows[row].values[step]);
+        IDATEN_UNROLL
+        for (size_t panel = 0; panel < Panels; ++panel) {
+          sums[row][panel] = multiply_add(activation, weights[panel], sums[row][panel]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace idaten::kernels::IDATEN_ISA

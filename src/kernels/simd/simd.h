@@ -1,0 +1,147 @@
+// The SIMD layer that kernels are written on: the current ISA's header, and what follows from it.
+// Kernels call no standard library function: a copy built with this ISA could win at link time.
+#pragma once
+
+#include IDATEN_ISA_HEADER
+
+namespace idaten::kernels::IDATEN_ISA {
+
+inline constexpr size_t cache_line = 64;
+
+template <size_t N>
+struct Count {
+  static constexpr size_t value = N;
+};
+
+// Calls body(Count<count>()), for 1 <= count <= Most.
+template <size_t Most, typename Body>
+IDATEN_INLINE void with_count(size_t count, const Body& body) {
+  if (count == Most) {
+    body(Count<Most>());
+  } else if constexpr (Most > 1) {
+    with_count<Most - 1>(count, body);
+  }
+}
+
+template <typename T>
+IDATEN_INLINE constexpr T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+// Returns b where either is NaN.
+template <typename T>
+IDATEN_INLINE constexpr T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+IDATEN_INLINE constexpr size_t pieces(size_t count, size_t piece) {
+  return (count + piece - 1) / piece;
+}
+
+IDATEN_INLINE F32 broadcast(float value) {
+  // Subtracting zero folds away; adding it would not, because it changes -0.
+  return value - F32{};
+}
+
+IDATEN_INLINE I32 broadcast(int32_t value) {
+  return value + I32{};
+}
+
+IDATEN_INLINE F32 to_float(I32 values) {
+  return __builtin_convertvector(values, F32);
+}
+
+IDATEN_INLINE I32 lane_indices() {
+  static constexpr int32_t indices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  static_assert(sizeof(indices) >= vector_bytes);
+  return load<I32>(indices);
+}
+
+IDATEN_INLINE F32 load_bf16(const void* from) {
+  return bits_as<F32>(load_u16(from) << 16);
+}
+
+// The first `count` lanes; the others are zero.
+IDATEN_INLINE F32 load_floats(const float* from, size_t count) {
+  if (count == lanes) {
+    return load<F32>(from);
+  }
+  F32 values{};
+  __builtin_memcpy(&values, from, count * sizeof(float));
+  return values;
+}
+
+IDATEN_INLINE void store_floats(float* to, F32 values, size_t count) {
+  if (count == lanes) {
+    store(to, values);
+  } else {
+    const F32 copy = values;
+    __builtin_memcpy(to, &copy, count * sizeof(float));
+  }
+}
+
+// Lanes from `count` on are replaced with `filler`.
+IDATEN_INLINE F32 keep_first(F32 values, size_t count, float filler) {
+  if (count == lanes) {
+    return values;
+  }
+  return lane_indices() < static_cast<int32_t>(count) ? values : broadcast(filler);
+}
+
+// Calls body(index, count) for each vector of a run. The tail gets the same arithmetic.
+template <typename Body>
+IDATEN_INLINE void for_each_vector(size_t total, const Body& body) {
+  size_t index = 0;
+  for (; index + lanes <= total; index += lanes) {
+    body(index, lanes);
+  }
+  if (index < total) {
+    body(index, total - index);
+  }
+}
+
+// Lane i receives lane i ^ distance.
+template <typename Vector>
+IDATEN_INLINE Vector swap_lanes(Vector values, int32_t distance) {
+#ifdef __clang__
+  return __builtin_shufflevector(values, lane_indices() ^ distance);
+#else
+  return __builtin_shuffle(values, lane_indices() ^ distance);
+#endif
+}
+
+// Both leave their result in every lane.
+template <typename Vector>
+IDATEN_INLINE Vector sum_of_lanes(Vector values) {
+  IDATEN_UNROLL
+  for (int level = __builtin_ctz(lanes) - 1; level >= 0; --level) {
+    values += swap_lanes(values, 1 << level);
+  }
+  return values;
+}
+
+template <typename Vector>
+IDATEN_INLINE Vector largest_of_lanes(Vector values) {
+  IDATEN_UNROLL
+  for (int level = __builtin_ctz(lanes) - 1; level >= 0; --level) {
+    values = larger(values, swap_lanes(values, 1 << level));
+  }
+  return values;
+}
+
+// Adding this leaves a small float's nearest integer in the low bits of the sum.
+inline constexpr float rounding_shift = 0x1.8p23F;
+
+IDATEN_INLINE I32 round_to_integer(F32 values) {
+  return bits_as<I32>(bits_as<U32>(values + rounding_shift) - bits_as<uint32_t>(rounding_shift));
+}
+
+template <size_t Bytes>
+IDATEN_INLINE void prefetch(const std::byte* from) {
+  IDATEN_UNROLL
+  for (size_t offset = 0; offset < Bytes; offset += cache_line) {
+    __builtin_prefetch(from + offset);
+  }
+}
+
+}  // namespace idaten::kernels::IDATEN_ISA

@@ -1,0 +1,13 @@
+// The tables that one ISA's kernel families export: its objects' only symbols.
+#pragma once
+
+#include "kernels/kernel_set.h"
+
+namespace idaten::kernels::IDATEN_ISA {
+
+extern const MatmulKernels matmul_kernels;
+extern const AttentionKernel attention_kernel;
+extern const RowKernels row_kernels;
+extern const KernelSet kernel_set;
+
+}  // namespace idaten::kernels::IDATEN_ISA
