@@ -231,15 +231,18 @@ void read_roles(const Metadata& metadata, Vocabulary& vocabulary) {
 }
 
 void read_end_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
-  if (const auto* ids = metadata.list<TokenId>(own_key("end_token_ids"))) {
-    vocabulary.end_tokens = *ids;
-    return;
+  const auto* full_list = metadata.list<TokenId>(own_key("end_token_ids"));
+  if (full_list != nullptr) {
+    vocabulary.end_tokens = *full_list;
   }
   for (const auto id : {vocabulary.eos, read_id(metadata, "eot", vocabulary),
                         read_id(metadata, "eom", vocabulary)}) {
     if (id) {
       vocabulary.add_end_token(*id);
     }
+  }
+  if (full_list != nullptr) {
+    return;
   }
   // Most files name only EOS, and count on their reader to know the others.
   constexpr std::array<std::string_view, 7> well_known = {
@@ -322,6 +325,8 @@ void write_roles(const Vocabulary& vocabulary, Metadata& metadata) {
   const auto write_id = [&](std::string_view role, std::optional<TokenId> id) {
     if (id) {
       metadata.set(id_key(role), static_cast<uint32_t>(*id));
+    } else {
+      metadata.erase(id_key(role));
     }
   };
   write_id("unknown", vocabulary.unknown);

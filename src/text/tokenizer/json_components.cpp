@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "text/tokenizer/alphabet.h"
@@ -146,7 +147,7 @@ void read_template(const Step& step, Vocabulary& vocabulary) {
       continue;
     }
     const auto name = piece.at("SpecialToken").at("id").get<std::string>();
-    for (const Json& id : step.settings->at("special_tokens").at(name).at("ids")) {
+    for (const Json& id : member(member(*step.settings, "special_tokens"), name).at("ids")) {
       if (!id.is_number_integer() || !vocabulary.contains(id.get<int64_t>())) {
         fail(ErrorCode::InvalidFile, "the post-processor's {:?} is not in the vocabulary", name);
       }
