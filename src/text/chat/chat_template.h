@@ -21,7 +21,7 @@ struct Template;
 
 struct RenderedPrompt {
   std::string text;
-  // The bytes that came from messages and tools, sorted and disjoint. A tokenizer finds no special
+  // The bytes that came from the request, sorted and disjoint. A tokenizer finds no special
   // token in them, so that one spelled out by a user stays text.
   std::vector<ByteRange> literal;
 };

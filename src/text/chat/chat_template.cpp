@@ -1,0 +1,165 @@
+#include "text/chat/chat_template.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "text/chat/interpreter.h"
+
+namespace idaten::text {
+namespace {
+
+using jinja::Origin;
+using jinja::Text;
+using jinja::Value;
+using Json = nlohmann::ordered_json;
+
+Value to_value(const Json& json, size_t depth = 0) {
+  jinja::checked_depth(depth);
+  if (json.is_string()) {
+    return Text(json.get_ref<const std::string&>(), Origin::Conversation);
+  }
+  if (json.is_array()) {
+    jinja::Values items;
+    for (const Json& item : json) {
+      items.push_back(to_value(item, depth + 1));
+    }
+    return items;
+  }
+  if (json.is_object()) {
+    jinja::Dict dict;
+    for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
+      dict.set(Text(key, Origin::Conversation), to_value(item, depth + 1));
+    }
+    return dict;
+  }
+  if (json.is_number_unsigned() && json.get<uint64_t>() > std::numeric_limits<int64_t>::max()) {
+    return json.get<uint64_t>();
+  }
+  if (json.is_number()) {
+    return json.is_number_float() ? Value(json.get<double>()) : Value(json.get<int64_t>());
+  }
+  return json.is_boolean() ? Value(json.get<bool>()) : jinja::None{};
+}
+
+// Some templates build a special token as '<|' + role + '|>', which needs a role without a mark.
+// Any other role could spell a token of its own.
+bool is_known_role(const Value& role) {
+  static constexpr std::array roles = {"assistant",   "developer", "function", "ipython", "model",
+                                       "observation", "system",    "tool",     "user"};
+  return role.is<jinja::String>() && std::ranges::find(roles, role.view()) != roles.end();
+}
+
+Value to_messages(const Json* json) {
+  if (json == nullptr || !json->is_array()) {
+    fail(ErrorCode::InvalidArgument, "the messages are not an array");
+  }
+  const Value role_key = Text("role");
+  jinja::Values messages;
+  for (const Json& item : *json) {
+    if (!item.is_object()) {
+      fail(ErrorCode::InvalidArgument, "message {} is not an object", messages.size());
+    }
+    jinja::Dict message = to_value(item).dict();
+    if (const Value* role = message.find(role_key); role != nullptr && is_known_role(*role)) {
+      message.set(role_key, Text(role->view()));
+    }
+    messages.emplace_back(std::move(message));
+  }
+  return messages;
+}
+
+bool is_present(const Json* json) {
+  return json != nullptr && !json->is_null();
+}
+
+// The "chat_template" of a configuration file: a string, or a list of named ones.
+std::optional<std::string> template_in(const std::filesystem::path& path) {
+  constexpr size_t max_file_bytes = size_t{64} << 20;
+  const std::string text = read_text_file(path, max_file_bytes);
+  try {
+    // The ordered kind takes quadratic time over the thousands of keys in added_tokens_decoder.
+    const auto config = nlohmann::json::parse(text);
+    const auto entry = config.find("chat_template");
+    if (entry == config.end() || entry->is_null()) {
+      return std::nullopt;
+    }
+    if (!entry->is_array()) {
+      return entry->get<std::string>();
+    }
+    for (const auto& named : *entry) {
+      if (named.at("name") == "default") {
+        return named.at("template").get<std::string>();
+      }
+    }
+    return std::nullopt;
+  } catch (const nlohmann::json::parse_error& error) {
+    fail(ErrorCode::InvalidFile, "{}: invalid JSON at byte {}", path.string(), error.byte);
+  } catch (const nlohmann::json::exception& error) {
+    fail(ErrorCode::InvalidFile, "{}: cannot read chat_template: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token)
+    : template_(std::make_shared<jinja::Template>(jinja::parse_template(source))),
+      bos_token_(std::move(bos_token)),
+      eos_token_(std::move(eos_token)) {}
+
+RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
+  if (is_present(request.tools) && !request.tools->is_array()) {
+    fail(ErrorCode::InvalidArgument, "the tools are not an array");
+  }
+  if (is_present(request.variables) && !request.variables->is_object()) {
+    fail(ErrorCode::InvalidArgument, "the template variables are not an object");
+  }
+  const jinja::Budget budget;
+  jinja::Dict variables;
+  variables.set(Text("bos_token"), Text(bos_token_));
+  variables.set(Text("eos_token"), Text(eos_token_));
+  variables.set(Text("documents"), jinja::None{});
+  if (is_present(request.variables)) {
+    const Value extra = to_value(*request.variables);
+    for (const auto& [name, value] : extra.dict()) {
+      variables.set(name, value);
+    }
+  }
+  variables.set(Text("messages"), to_messages(request.messages));
+  variables.set(Text("tools"), request.tools != nullptr ? to_value(*request.tools) : jinja::None{});
+  variables.set(Text("add_generation_prompt"), request.add_generation_prompt);
+
+  const Text prompt = jinja::render_template(*template_, variables);
+  return {std::string(prompt.view()), {prompt.marks().begin(), prompt.marks().end()}};
+}
+
+RenderedPrompt ChatTemplate::render(std::span<const Message> messages) const {
+  Json array = Json::array();
+  for (const Message& message : messages) {
+    array.push_back({{"role", message.role}, {"content", message.content}});
+  }
+  return render(ChatRequest{.messages = &array});
+}
+
+std::optional<std::string> read_chat_template(const std::filesystem::path& folder) {
+  // A dangling link counts as present, so that an incomplete download is an error.
+  const auto is_listed = [](const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+  };
+  if (const auto path = folder / "chat_template.jinja"; is_listed(path)) {
+    return read_text_file(path, jinja::limits::source_bytes);
+  }
+  for (const char* name : {"chat_template.json", "tokenizer_config.json"}) {
+    if (auto source = is_listed(folder / name) ? template_in(folder / name) : std::nullopt) {
+      return source;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace idaten::text
