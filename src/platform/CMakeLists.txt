@@ -1,0 +1,7 @@
+idaten_add_layer(platform
+  SOURCES cpu_features.cpp memory.cpp plan_run.cpp resource_limits.cpp topology.cpp worker_pool.cpp
+  USES idaten_base Threads::Threads)
+if(hwloc_FOUND)
+  target_compile_definitions(idaten_platform PRIVATE IDATEN_HWLOC)
+  target_link_libraries(idaten_platform PRIVATE PkgConfig::hwloc)
+endif()

@@ -1,0 +1,1 @@
+idaten_add_layer(reference SOURCES evaluator.cpp operators.cpp USES idaten_ir)

@@ -1,0 +1,39 @@
+#include "lowering/isa_choice.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <string>
+
+#include "base/error.h"
+#include "platform/cpu_features.h"
+
+namespace idaten::lowering {
+
+bool is_supported(const kernels::Isa& isa) {
+  return std::ranges::all_of(isa.required_features, [](std::string_view feature) {
+    return std::ranges::count(platform::cpu_features(), feature) != 0;
+  });
+}
+
+const kernels::Isa& default_isa() {
+  const char* variable = std::getenv("IDATEN_ISA");
+  std::string cap = variable != nullptr ? variable : "";
+  std::ranges::transform(cap, cap.begin(), [](unsigned char c) { return std::tolower(c); });
+
+  const kernels::Isa* best = &kernels::compiled_isas().front();
+  std::string choices;
+  for (const kernels::Isa& isa : kernels::compiled_isas()) {
+    best = is_supported(isa) ? &isa : best;
+    if (isa.name == cap) {
+      return *best;
+    }
+    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", isa.name);
+  }
+  if (!cap.empty()) {
+    fail(ErrorCode::InvalidArgument, "IDATEN_ISA is \"{}\"; the choices are {}", cap, choices);
+  }
+  return *best;
+}
+
+}  // namespace idaten::lowering

@@ -1,0 +1,102 @@
+#include <array>
+#include <map>
+
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace idaten::passes {
+namespace {
+
+using namespace ir;
+
+// A fused node is added in its consumer's place, where all of its inputs exist. The Linear it came
+// from is left without readers.
+class Fuser {
+ public:
+  explicit Fuser(const Graph& source) : rewriter_(source), uses_(count_uses(source)) {}
+
+  void visit(const Node& node) {
+    std::optional<Node> fused = fuse(node);
+    Node added = fused ? *fused : Node{node.op, rewriter_.inputs_of(node)};
+    added.output = rewriter_.target().add_node(added.op, added.inputs);
+    rewriter_.replace(node.output, added.output);
+    if (std::holds_alternative<Linear>(added.op) && uses_[node.output] == 1 &&
+        added.inputs[Linear::Residual] == absent) {
+      open_linears_.emplace(node.output, rewriter_.target().nodes().back());
+    }
+  }
+
+  Graph finish() { return remove_dead_nodes(rewriter_.finish()); }
+
+ private:
+  std::optional<Node> open_linear(ValueId old) const {
+    const auto found = open_linears_.find(old);
+    return found == open_linears_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::optional<Node> fuse(const Node& node) {
+    if (const auto* unary = std::get_if<Unary>(&node.op)) {
+      return with_activation(node.inputs[Unary::X], unary->function);
+    }
+    if (const auto* binary = std::get_if<Binary>(&node.op)) {
+      const auto join = [&](ValueId first, ValueId second) {
+        return binary->function == BinaryFunction::Add ? with_residual(first, second)
+                                                       : with_gate(first, second);
+      };
+      std::optional<Node> fused = join(node.inputs[Binary::Left], node.inputs[Binary::Right]);
+      return fused ? fused : join(node.inputs[Binary::Right], node.inputs[Binary::Left]);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Node> with_activation(ValueId x, UnaryFunction function) const {
+    std::optional<Node> node = open_linear(x);
+    if (!node || std::get<Linear>(node->op).activation || std::get<Linear>(node->op).gated) {
+      return std::nullopt;
+    }
+    std::get<Linear>(node->op).activation = function;
+    return node;
+  }
+
+  std::optional<Node> with_residual(ValueId x, ValueId residual) {
+    std::optional<Node> node = open_linear(x);
+    if (node) {
+      node->inputs[Linear::Residual] = rewriter_[residual];
+    }
+    return node;
+  }
+
+  std::optional<Node> with_gate(ValueId gate_value, ValueId operand_value) {
+    std::optional<Node> gate = open_linear(gate_value);
+    const std::optional<Node> operand = open_linear(operand_value);
+    if (!gate || !operand || !can_stack(rewriter_.target(), *gate, *operand)) {
+      return std::nullopt;
+    }
+    auto& gate_op = std::get<Linear>(gate->op);
+    const auto& operand_op = std::get<Linear>(operand->op);
+    if (gate_op.gated || operand_op.gated || operand_op.activation) {
+      return std::nullopt;
+    }
+    gate_op.gated = true;
+    gate->inputs = stack_inputs(rewriter_.target(), std::array{gate->inputs, operand->inputs});
+    gate->inputs.push_back(absent);
+    return gate;
+  }
+
+  Rewriter rewriter_;
+  std::vector<size_t> uses_;
+  // The target's Linear nodes that have one reader and no residual yet, by their source value.
+  std::map<ValueId, Node> open_linears_;
+};
+
+}  // namespace
+
+Graph fuse_epilogues(const Graph& graph) {
+  Fuser fuser(graph);
+  for (const Node& node : graph.nodes()) {
+    fuser.visit(node);
+  }
+  return fuser.finish();
+}
+
+}  // namespace idaten::passes

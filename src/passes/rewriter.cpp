@@ -1,0 +1,81 @@
+#include "passes/rewriter.h"
+
+#include <algorithm>
+
+namespace idaten::passes {
+
+using ir::Linear;
+
+std::vector<size_t> count_uses(const ir::Graph& graph) {
+  std::vector<size_t> uses(graph.values().size());
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::ValueId input : node.inputs) {
+      if (input != ir::absent) {
+        ++uses[input];
+      }
+    }
+  }
+  for (const ir::ValueId output : graph.outputs()) {
+    ++uses[output];
+  }
+  return uses;
+}
+
+Rewriter::Rewriter(const ir::Graph& source)
+    : source_(source), mapping_(source.values().size(), ir::absent) {
+  for (const ir::ValueId input : source.inputs()) {
+    mapping_[input] = target_.add_input(source.value(input).name, source.value(input).type);
+  }
+}
+
+ir::ValueId Rewriter::operator[](ir::ValueId old) {
+  if (old == ir::absent) {
+    return ir::absent;
+  }
+  const ir::ValueInfo& value = source_.value(old);
+  if (mapping_[old] == ir::absent && value.constant) {
+    mapping_[old] = target_.add_constant(value.name, *value.constant);
+  }
+  return mapping_[old];
+}
+
+std::vector<ir::ValueId> Rewriter::inputs_of(const ir::Node& old) {
+  std::vector<ir::ValueId> inputs(old.inputs.size());
+  std::ranges::transform(old.inputs, inputs.begin(), [&](ir::ValueId id) { return (*this)[id]; });
+  return inputs;
+}
+
+ir::Graph Rewriter::finish() {
+  for (const ir::ValueId output : source_.outputs()) {
+    target_.add_output(mapping_[output]);
+  }
+  return std::move(target_);
+}
+
+bool can_stack(const ir::Graph& graph, const ir::Node& first, const ir::Node& second) {
+  const auto traits = [&](const ir::Node& node) {
+    return std::tuple(node.inputs[Linear::X], std::get<Linear>(node.op).segments,
+                      graph.value(node.inputs[Linear::Weight]).constant->format,
+                      node.inputs[Linear::Bias] == ir::absent);
+  };
+  return traits(first) == traits(second);
+}
+
+std::vector<ir::ValueId> stack_inputs(ir::Graph& graph,
+                                      std::span<const std::vector<ir::ValueId>> parts) {
+  const auto stack = [&](Linear::Input input) {
+    std::string name;
+    std::vector<quant::StoredTensor> tensors;
+    for (const std::vector<ir::ValueId>& part : parts) {
+      const ir::ValueInfo& value = graph.value(part[input]);
+      name += (name.empty() ? "" : " + ") + value.name;
+      tensors.push_back(input == Linear::Bias ? quant::convert(*value.constant, quant::Format::F32)
+                                              : *value.constant);
+    }
+    return graph.add_constant(name, quant::concatenate(tensors));
+  };
+  return {parts[0][Linear::X], stack(Linear::Weight),
+          parts[0][Linear::Bias] == ir::absent ? ir::absent : stack(Linear::Bias)};
+}
+
+}  // namespace idaten::passes

@@ -1,0 +1,51 @@
+// The instructions that workers need and C++ has no words for.
+#pragma once
+
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+#include <cstdint>
+
+namespace idaten::platform {
+
+// Tells the core that this is a spin loop, so that it favours its sibling thread.
+inline void relax() {
+#if defined(__SSE2__)
+  _mm_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Treats denormal floats as zero while it lives: on many CPUs they cost 100 cycles each.
+class FlushDenormals {
+ public:
+  FlushDenormals() : saved_(read_mode()) { write_mode(saved_ | flush_bits); }
+  ~FlushDenormals() { write_mode(saved_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+#if defined(__SSE2__)
+  static constexpr uint64_t flush_bits = 0x8040;
+  static uint64_t read_mode() { return _mm_getcsr(); }
+  static void write_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#elif defined(__aarch64__)
+  static constexpr uint64_t flush_bits = 1 << 24;
+  static uint64_t read_mode() {
+    uint64_t mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+  static constexpr uint64_t flush_bits = 0;
+  static uint64_t read_mode() { return 0; }
+  static void write_mode(uint64_t /*mode*/) {}
+#endif
+
+  uint64_t saved_;
+};
+
+}  // namespace idaten::platform

@@ -1,0 +1,94 @@
+#include "platform/cpu_features.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <array>
+#include <cstdint>
+
+namespace idaten::platform {
+namespace {
+
+#ifdef __x86_64__
+
+enum Register { Eax, Ebx, Ecx, Edx };
+
+// All zero for a leaf that the CPU lacks.
+std::array<uint32_t, 4> cpuid(uint32_t leaf) {
+  std::array<uint32_t, 4> out{};
+  __get_cpuid_count(leaf, 0, &out[Eax], &out[Ebx], &out[Ecx], &out[Edx]);
+  return out;
+}
+
+// XCR0: the register files that the operating system saves when it switches threads.
+uint32_t saved_state() {
+  constexpr int os_uses_xsave = 27;
+  uint32_t low = 0;
+  uint32_t high = 0;
+  if ((cpuid(1)[Ecx] >> os_uses_xsave & 1) != 0) {
+    asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  }
+  return low;
+}
+
+std::vector<std::string_view> detect_features() {
+  struct Feature {
+    std::string_view name;
+    uint32_t bits;
+    int bit;
+    uint32_t state;
+  };
+  constexpr uint32_t ymm = 0x06;
+  constexpr uint32_t zmm = 0xe6;
+  // Each cpuid traps in a virtual machine, so each leaf is read once.
+  const auto basic = cpuid(1);
+  const auto extended = cpuid(7);
+  const uint32_t state = saved_state();
+  const Feature features[] = {
+      {"fma", basic[Ecx], 12, ymm},         {"f16c", basic[Ecx], 29, ymm},
+      {"avx2", extended[Ebx], 5, ymm},      {"avx512f", extended[Ebx], 16, zmm},
+      {"avx512dq", extended[Ebx], 17, zmm}, {"avx512bw", extended[Ebx], 30, zmm},
+      {"avx512vl", extended[Ebx], 31, zmm}, {"avx512vnni", extended[Ecx], 11, zmm},
+  };
+  std::vector<std::string_view> found;
+  for (const Feature& feature : features) {
+    if ((feature.bits >> feature.bit & 1) != 0 && (state & feature.state) == feature.state) {
+      found.push_back(feature.name);
+    }
+  }
+  return found;
+}
+
+std::string detect_name() {
+  const std::array parts = {cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004)};
+  std::string name(reinterpret_cast<const char*>(parts.data()), sizeof(parts));
+  constexpr std::string_view padding(" \0", 2);
+  name.erase(name.find_last_not_of(padding) + 1);
+  return name.erase(0, name.find_first_not_of(padding));
+}
+
+#else
+
+std::vector<std::string_view> detect_features() {
+  return {};
+}
+
+std::string detect_name() {
+  return {};
+}
+
+#endif
+
+}  // namespace
+
+const std::vector<std::string_view>& cpu_features() {
+  static const std::vector<std::string_view> features = detect_features();
+  return features;
+}
+
+std::string cpu_name() {
+  return detect_name();
+}
+
+}  // namespace idaten::platform

@@ -1,0 +1,89 @@
+#include "platform/resource_limits.h"
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace idaten::platform {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The numbers at the start of a file. "max", which means no limit, ends them.
+std::vector<double> leading_numbers(const fs::path& path) {
+  std::ifstream file(path);
+  std::vector<double> numbers;
+  for (double number = 0; file >> number;) {
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
+// The number after `key` in a file with one key on each line.
+std::optional<uint64_t> keyed_number(const fs::path& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line);
+    std::string word;
+    uint64_t number = 0;
+    if (words >> word >> number && word == key) {
+      return number;
+    }
+  }
+  return std::nullopt;
+}
+
+template <typename T>
+void tighten(std::optional<T>& limit, T value) {
+  limit = std::min(limit.value_or(value), value);
+}
+
+void apply_cgroup(const fs::path& folder, ResourceLimits& limits) {
+  std::vector<double> quota = leading_numbers(folder / "cpu.max");
+  for (const char* name : {"cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
+    std::ranges::copy(leading_numbers(folder / name), std::back_inserter(quota));
+  }
+  if (quota.size() == 2 && quota[0] > 0 && quota[1] > 0) {
+    tighten(limits.cpus, quota[0] / quota[1]);
+  }
+
+  // The page cache counts as usage but gives way, so only anonymous memory is subtracted.
+  for (const auto& [name, used_key] :
+       {std::pair{"memory.max", "anon"}, std::pair{"memory.limit_in_bytes", "total_rss"}}) {
+    for (const double number : leading_numbers(folder / name)) {
+      const auto limit = static_cast<uint64_t>(number);
+      const uint64_t used = keyed_number(folder / "memory.stat", used_key).value_or(0);
+      tighten(limits.memory_bytes, limit - std::min(limit, used));
+    }
+  }
+}
+
+}  // namespace
+
+ResourceLimits read_resource_limits(const fs::path& root) {
+  ResourceLimits limits;
+  const fs::path meminfo = root / "proc/meminfo";
+  if (const auto available = keyed_number(meminfo, "MemAvailable:")) {
+    limits.memory_bytes = (*available + keyed_number(meminfo, "SwapFree:").value_or(0)) * 1024;
+  }
+
+  // Lines are "id:controllers:/path". Version 2 names no controllers and has one hierarchy.
+  std::ifstream membership(root / "proc/self/cgroup");
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(membership, id, ':') && std::getline(membership, controllers, ':') &&
+         std::getline(membership, path)) {
+    // A container may see its own cgroup as the root, so every level of the path is tried.
+    fs::path folder = root / "sys/fs/cgroup" / controllers;
+    apply_cgroup(folder, limits);
+    for (const fs::path& part : fs::path(path).relative_path()) {
+      apply_cgroup(folder /= part, limits);
+    }
+  }
+  return limits;
+}
+
+}  // namespace idaten::platform

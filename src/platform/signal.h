@@ -1,0 +1,66 @@
+// Waiting for a condition that other threads make true: spin briefly, then sleep.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include "platform/cpu_control.h"
+
+namespace idaten::platform {
+
+// Returns whether the condition came true before sleeping would have been the better choice.
+template <typename Condition>
+bool spin_until(const Condition& condition) {
+  // Longer than sampling a token, so that workers are still awake for the next one.
+  constexpr auto patience = std::chrono::microseconds(1000);
+  constexpr int spins_between_yields = 256;
+  std::chrono::steady_clock::time_point deadline;
+  for (bool first = true;; first = false) {
+    for (int spin = 0; spin < spins_between_yields; ++spin) {
+      if (condition()) {
+        return true;
+      }
+      relax();
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (first) {
+      deadline = now + patience;
+    } else if (now > deadline) {
+      return false;
+    }
+    // With more threads than cores, the one that is waited for may need this core.
+    std::this_thread::yield();
+  }
+}
+
+// The condition must read, and its makers write, sequentially consistent atomics: then either the
+// sleeper sees the change or notify() sees the sleeper.
+class alignas(64) Signal {
+ public:
+  template <typename Condition>
+  void wait_until(const Condition& condition) {
+    if (spin_until(condition)) {
+      return;
+    }
+    ++sleepers_;
+    for (uint32_t seen = changes_; !condition(); seen = changes_) {
+      changes_.wait(seen);
+    }
+    --sleepers_;
+  }
+
+  void notify() {
+    if (sleepers_ != 0) {
+      ++changes_;
+      changes_.notify_all();
+    }
+  }
+
+ private:
+  std::atomic<uint32_t> sleepers_ = 0;
+  std::atomic<uint32_t> changes_ = 0;
+};
+
+}  // namespace idaten::platform

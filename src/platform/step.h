@@ -1,0 +1,41 @@
+// The unit of parallel work. Operators describe steps; they never see a thread or a barrier.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace idaten::platform {
+
+// The most steps in a plan, and the most tasks in a step.
+inline constexpr size_t max_plan_count = (size_t{1} << 21) - 1;
+
+struct Step {
+  // Tasks run in any order, at once. `scratch` is the worker's own, and page-aligned.
+  void (*run)(const void* arguments, size_t task, std::byte* scratch) noexcept;
+  const void* arguments;
+  size_t tasks;  // At least one.
+  // A group runs its steps in order, without regard to other groups except for `waits`.
+  size_t group = 0;
+  std::vector<size_t> waits;  // Indices of earlier steps.
+};
+
+// The step refers to `body`, which is called as body(task, scratch) and must not throw.
+template <typename Body>
+Step make_step(const Body& body, size_t tasks) {
+  const auto run = [](const void* arguments, size_t task, std::byte* scratch) noexcept {
+    (*static_cast<const Body*>(arguments))(task, scratch);
+  };
+  return {run, &body, tasks};
+}
+
+struct Plan {
+  std::span<const Step> steps;
+  size_t scratch_bytes = 0;
+  // Once this is set, the tasks that have not started are skipped.
+  const std::atomic<bool>* halt = nullptr;
+};
+
+}  // namespace idaten::platform

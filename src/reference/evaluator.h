@@ -1,0 +1,26 @@
+// Runs a whole graph with the plain operators, one node at a time.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/tensor_view.h"
+
+namespace idaten::reference {
+
+class Evaluator {
+ public:
+  // Caches have `pages` pages, and keep their contents from one run to the next.
+  explicit Evaluator(ir::Graph graph, size_t pages = 0);
+
+  // The outputs are valid until the next run.
+  std::vector<ir::TensorView> run(std::span<const ir::TensorView> inputs);
+
+ private:
+  ir::Graph graph_;
+  size_t pages_;
+  std::vector<std::vector<float>> storage_;  // For each value, whatever its type.
+};
+
+}  // namespace idaten::reference
