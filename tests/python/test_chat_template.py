@@ -152,6 +152,7 @@ xs | min, words | max, [] | max, people | max(attribute='age'), xs | sum, people
 words | unique | list, words | unique(true) | list, [1, 1.0, true, 2] | unique | list
 words | map('upper') | list, words | map('replace', 'p', '_') | list, none | map('trim') | list
 people | map(attribute='pet.kind', default='?') | list, [[1], [2]] | map(attribute='0') | list
+[[], [1]] | map(attribute=0, default=2) | list, xs | sort(attribute='z'), s.find('l', none)
 [0, 1, ''] | select | list, xs | select('odd') | list, xs | reject('>', 1) | list
 people | selectattr('pet') | list, people | rejectattr('name', 'equalto', 'Ann') | list
 people | selectattr('pet', 'defined') | list, words | select('in', ['fig']) | list
@@ -224,6 +225,7 @@ def assert_same(render, source, inputs=VALUES):
     assert answer.get("text", answer) == expected, source
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("expressions", EXPRESSIONS.strip().split("\n"))
 def test_expressions_evaluate_as_in_jinja2(render, expressions):
     assert_same(render, "{{ [" + expressions + "] }}")

@@ -18,7 +18,7 @@ inline constexpr size_t value_depth = 100;
 inline constexpr size_t range_length = 100'000;  // As in jinja2's sandbox.
 inline constexpr size_t text_bytes = size_t{64} << 20;
 inline constexpr size_t memory_bytes = size_t{256} << 20;
-inline constexpr uint64_t steps = 50'000'000;
+inline constexpr uint64_t steps = 100'000'000;
 }  // namespace limits
 
 // What one render may still use. It belongs to the thread instead of being passed around so that

@@ -1,6 +1,6 @@
 #include "text/chat/interpreter.h"
 
-#include <deque>
+#include <forward_list>
 #include <span>
 #include <utility>
 
@@ -277,7 +277,7 @@ class Interpreter {
       return function->builtin(function->subject, arguments);
     }
     if (callee.is<NamespaceConstructor>()) {
-      return Namespace{&namespaces_.emplace_back(build_dict(arguments))};
+      return Namespace{&namespaces_.emplace_front(build_dict(arguments))};
     }
     if (!callee.is<Macro>()) {
       callee.fail_as_not("a function or a macro");
@@ -316,7 +316,7 @@ class Interpreter {
 
   const Template& template_;
   const Value loop_name_ = Text("loop");
-  std::deque<Dict, Metered<Dict>> namespaces_;
+  std::forward_list<Dict, Metered<Dict>> namespaces_;
   size_t line_ = 1;
 };
 

@@ -1,7 +1,6 @@
 // The methods of strings, dicts, lists and loops that leave their subject unchanged.
 
 #include <algorithm>
-#include <limits>
 
 #include "base/error.h"
 #include "text/chat/builtins.h"
@@ -79,7 +78,8 @@ Value find_substring(const Value& self, const Arguments& arguments) {
   const auto [needle, start, end] = arguments.bind({{"sub"}, {"start", 0}, {"end", None{}}});
   const Value window = get_slice(self, start, end, None{});
   const auto length = static_cast<int64_t>(self.length());
-  const int64_t first = std::max<int64_t>(start.integer() + (start.integer() < 0 ? length : 0), 0);
+  const int64_t from = start.is<None>() ? 0 : start.integer();
+  const int64_t first = std::max<int64_t>(from + (from < 0 ? length : 0), 0);
   const size_t offset = find(window.view(), needle.view(), side);
   if (offset == not_found || first > length) {
     return -1;

@@ -207,8 +207,9 @@ const Value& format_operand(std::span<const Value> operands, size_t index) {
 
 const Value& format_field(std::string_view field, const Arguments& arguments, size_t& next) {
   size_t index = 0;
-  const char* end = field.data() + field.size();
-  if (field.empty() || std::from_chars(field.data(), end, index).ptr == end) {
+  const char* begin = field.data();
+  const char* end = begin + field.size();
+  if (field.empty() || std::from_chars(begin, end, index).ptr == end) {
     return format_operand(arguments.positional, field.empty() ? next++ : index);
   }
   const Value* named = arguments.keywords.find(Text(field));

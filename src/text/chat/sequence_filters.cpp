@@ -14,8 +14,12 @@ namespace {
 
 // Follows a path such as "function.name" or "calls.0"; none is the item itself.
 Value follow(Value item, const Value& path, const Value& fallback = None{}) {
+  const auto descend = [&](const Value& key) {
+    const Value found = get_item(item, key);
+    return found.is<Undefined>() && !fallback.is<None>() ? fallback : found;
+  };
   if (!path.is<String>()) {
-    return path.is<None>() ? item : get_item(item, path);
+    return path.is<None>() ? item : descend(path);
   }
   Budget::spend_characters(path.text().size());
   for (const ByteRange& part : split(path.view(), ".", as_bound(None{}))) {
@@ -23,10 +27,7 @@ Value follow(Value item, const Value& path, const Value& fallback = None{}) {
     uint32_t index = 0;
     const auto [stop, error] = std::from_chars(path.view().data() + part.begin, end, index);
     const bool is_index = error == std::errc() && stop == end;
-    item = get_item(item, is_index ? Value::count(index) : path.text().slice(part));
-    if (item.is<Undefined>() && !fallback.is<None>()) {
-      item = fallback;
-    }
+    item = descend(is_index ? Value::count(index) : path.text().slice(part));
   }
   return item;
 }
@@ -44,8 +45,9 @@ struct Keyed {
   Value item;
 };
 
+// Equal keys need no order, so jinja2 sorts by an attribute that every item lacks.
 bool has_smaller_key(const Keyed& a, const Keyed& b) {
-  return std::is_lt(compare(a.key, b.key));
+  return !equal(a.key, b.key) && std::is_lt(compare(a.key, b.key));
 }
 
 bool has_larger_key(const Keyed& a, const Keyed& b) {

@@ -232,7 +232,8 @@ TEST(ChatLimits, BoundTheWorkInsideOneOperation) {
 }
 
 TEST(ChatLimits, BoundTheWorkOfLoops) {
-  expect_failure(endless("0", "{% set a = i % 2.0 %}"), ErrorCode::InvalidArgument, "steps");
+  // A date costs many steps, which keeps the test quick under the sanitizers.
+  expect_failure(endless("0", "{{ strftime_now('') }}"), ErrorCode::InvalidArgument, "steps");
 }
 
 TEST(ChatLimits, AllowNamespacesAndLoopsThatHoldThemselves) {
