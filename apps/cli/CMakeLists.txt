@@ -1,0 +1,6 @@
+add_executable(idaten bench.cpp chat.cpp common.cpp cpu.cpp inspect.cpp main.cpp perplexity.cpp
+                      quantize.cpp report.cpp run.cpp terminal.cpp tokenize.cpp)
+target_link_libraries(idaten PRIVATE idaten_hub idaten_llm CLI11::CLI11 PkgConfig::edit)
+target_compile_definitions(idaten PRIVATE IDATEN_VERSION="${PROJECT_VERSION}")
+set_target_properties(idaten PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS idaten)

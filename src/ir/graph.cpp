@@ -51,7 +51,8 @@ ValueId Graph::add_node(const Operator& op, std::vector<ValueId> inputs) {
     }
     types[index] = &info.type;
   }
-  const ValueId output = add_value({.type = infer_type(op, types), .is_state = std::holds_alternative<StoreKv>(op)});
+  const ValueId output =
+      add_value({.type = infer_type(op, types), .is_state = std::holds_alternative<StoreKv>(op)});
   nodes_.push_back({op, std::move(inputs), output});
   return output;
 }
@@ -59,7 +60,8 @@ ValueId Graph::add_node(const Operator& op, std::vector<ValueId> inputs) {
 void Graph::add_output(ValueId value) {
   if (std::ranges::count(nodes_, value, &Node::output) == 0 ||
       std::ranges::count(outputs_, value) != 0 || values_[value].is_state) {
-    fail(ErrorCode::InvalidArgument, "an output must be a tensor that a node computes, listed once");
+    fail(ErrorCode::InvalidArgument,
+         "an output must be a tensor that a node computes, listed once");
   }
   outputs_.push_back(value);
 }

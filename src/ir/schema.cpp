@@ -110,7 +110,8 @@ TensorType infer(const TakeRows& /*op*/, const Inputs& in) {
 }
 
 Schema describe(const Norm& /*op*/) {
-  return {"norm", {{"x", F32, Rows}, {"scale", F32, Parameter}, {"bias", F32, Parameter, optional}}};
+  return {"norm",
+          {{"x", F32, Rows}, {"scale", F32, Parameter}, {"bias", F32, Parameter, optional}}};
 }
 
 TensorType infer(const Norm& /*op*/, const Inputs& in) {

@@ -142,7 +142,8 @@ Softmax weigh_scores(float* scores, size_t count, PositionRange visible) {
     F32 values = load<F32>(scores + index);
     if (index < visible.begin || index + lanes > visible.end) {
       // A position before the range wraps around to a large number.
-      const U32 distance = bits_as<U32>(lane_indices()) + static_cast<uint32_t>(index - visible.begin);
+      const U32 distance =
+          bits_as<U32>(lane_indices()) + static_cast<uint32_t>(index - visible.begin);
       values = distance < static_cast<uint32_t>(visible.end - visible.begin) ? values
                                                                              : broadcast(-infinity);
       store(scores + index, values);

@@ -7,7 +7,8 @@ namespace {
 
 float mean_of(const float* in, size_t width) {
   F32 sum{};
-  for_each_vector(width, [&](size_t index, size_t count) { sum += load_floats(in + index, count); });
+  for_each_vector(width,
+                  [&](size_t index, size_t count) { sum += load_floats(in + index, count); });
   return sum_of_lanes(sum)[0] / static_cast<float>(width);
 }
 
@@ -38,7 +39,8 @@ void rotate(const Rotation& rotation, const float* in, size_t runs, float* out) 
     const auto turn = [&](size_t index, size_t count, F32 values, F32 partners) {
       const F32 along = values * load_floats(rotation.cosines + index, count);
       store_floats(out + index,
-                   multiply_add(partners, load_floats(rotation.sines + index, count), along), count);
+                   multiply_add(partners, load_floats(rotation.sines + index, count), along),
+                   count);
     };
     if (rotation.interleaved) {
       for_each_vector(rotation.width, [&](size_t index, size_t count) {

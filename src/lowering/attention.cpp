@@ -43,7 +43,9 @@ struct Placement {
 
   // Whether the token's sequence has pages for the positions from `first` to `last`.
   bool check(size_t token, size_t first, size_t last) const {
-    const auto exists = [&](int32_t page) { return static_cast<size_t>(page) < state->pages.size(); };
+    const auto exists = [&](int32_t page) {
+      return static_cast<size_t>(page) < state->pages.size();
+    };
     if (sequence(token) < table_rows && last / page_positions < table_columns &&
         std::all_of(page_ids(token) + first / page_positions,
                     page_ids(token) + last / page_positions + 1, exists)) {
@@ -96,17 +98,20 @@ void emit_store(const ir::Node& node, const Cache& cache, StepList& steps) {
       if (!placement.check(token, position, position)) {
         return;
       }
-      std::byte* page = placement.state->pages[placement.page_ids(token)[position / page_positions]];
+      std::byte* page =
+          placement.state->pages[placement.page_ids(token)[position / page_positions]];
       cache.kernel->store(keys.row(token) + head * cache.head_size,
                           values.row(token) + head * cache.head_size, cache.head_size,
                           position % page_positions, page + cache.head_offset(head));
     }
   };
-  steps.add(std::array{keys, values, placement.positions, placement.sequences, placement.page_table},
-            tasks.count(), 0, body);
+  steps.add(
+      std::array{keys, values, placement.positions, placement.sequences, placement.page_table},
+      tasks.count(), 0, body);
 }
 
-void emit_attention(const Attention& op, const ir::Node& node, const Cache& cache, StepList& steps) {
+void emit_attention(const Attention& op, const ir::Node& node, const Cache& cache,
+                    StepList& steps) {
   const Shape& shape = steps.shape(node.output);
   const Tensor queries = steps[node.inputs[Attention::Queries]];
   const Tensor out = steps[node.output];
@@ -141,9 +146,10 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
                            scratch);
     }
   };
-  steps.add(std::array{queries, out, placement.positions, placement.sequences, placement.page_table},
-            tasks.count(), cache.kernel->scratch_bytes(tasks.block_tokens * group, cache.head_size),
-            body);
+  steps.add(
+      std::array{queries, out, placement.positions, placement.sequences, placement.page_table},
+      tasks.count(), cache.kernel->scratch_bytes(tasks.block_tokens * group, cache.head_size),
+      body);
 }
 
 }  // namespace

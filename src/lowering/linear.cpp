@@ -74,7 +74,8 @@ class LoweredLinear {
         weights_(
             compilation.constants.matrix(compilation.graph, node.inputs[Linear::Weight], op.gated)),
         segment_ends_(segment_ends(divide_up(weights_.depth, kernels::block_depth), op.segments)) {
-    if (const float* bias = compilation.constants.floats(compilation.graph, node.inputs[Linear::Bias])) {
+    if (const float* bias =
+            compilation.constants.floats(compilation.graph, node.inputs[Linear::Bias])) {
       bias_.resize(weights_.lanes());
       for (size_t column = 0; column < weights_.columns; ++column) {
         bias_[weights_.lane_of(column)] = bias[column];

@@ -77,7 +77,8 @@ class StepList {
   // Calls body(first_row, rows) over all rows, in tasks big enough to be worth sharing out.
   // `granule` rows always stay together.
   template <typename Body>
-  void add_by_rows(std::span<const Tensor> used, const Shape& shape, Body body, size_t granule = 1) {
+  void add_by_rows(std::span<const Tensor> used, const Shape& shape, Body body,
+                   size_t granule = 1) {
     const size_t rows = shape[0];
     const size_t task_rows = rows_per_task(shape, granule);
     add(used, (rows + task_rows - 1) / task_rows, 0, [=](size_t task, std::byte* /*scratch*/) {

@@ -46,8 +46,9 @@ void Buffer::Unmap::operator()(void* start) const {
 void require_memory(size_t bytes, std::string_view purpose) {
   const auto available = read_resource_limits().memory_bytes;
   if (available && bytes > *available) {
-    fail(ErrorCode::OutOfMemory, "not enough memory for {}: {:.0f} MiB needed, {:.0f} MiB available",
-         purpose, mebibytes(bytes), mebibytes(*available));
+    fail(ErrorCode::OutOfMemory,
+         "not enough memory for {}: {:.0f} MiB needed, {:.0f} MiB available", purpose,
+         mebibytes(bytes), mebibytes(*available));
   }
 }
 

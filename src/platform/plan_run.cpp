@@ -108,7 +108,8 @@ void PlanRun::drain(const Visit& visit, size_t owner) {
     if (plan_.halt == nullptr || !plan_.halt->load(std::memory_order_relaxed)) {
       step.run(step.arguments, task, visit.scratch);
     }
-    progress += task != 0 ? 1 : (uint64_t{visit.step + 1 - visit.previous_end} << 32) - step.tasks + 1;
+    progress +=
+        task != 0 ? 1 : (uint64_t{visit.step + 1 - visit.previous_end} << 32) - step.tasks + 1;
   }
   if (progress != 0 && (group.progress.value += progress) >> 32 > visit.step) {
     group.advanced.notify();

@@ -165,7 +165,8 @@ void WorkerPool::parallel_for(size_t count, size_t scratch_bytes,
   std::exception_ptr failure;
   const auto task_body = [&](size_t task, std::byte* scratch) {
     try {
-      for (size_t index = task * per_task; index < std::min(count, (task + 1) * per_task); ++index) {
+      for (size_t index = task * per_task; index < std::min(count, (task + 1) * per_task);
+           ++index) {
         body(index, scratch);
       }
     } catch (...) {

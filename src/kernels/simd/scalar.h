@@ -65,7 +65,8 @@ class BlockDot {
 
   IDATEN_INLINE void add(size_t /*step*/, U32 codes, I32 activations) {
     const auto weights = bits_as<U16>(codes);
-    const I16 even = bits_as<I16>(weights & 0xff) * (bits_as<I16>(bits_as<U16>(activations) << 8) >> 8);
+    const I16 even =
+        bits_as<I16>(weights & 0xff) * (bits_as<I16>(bits_as<U16>(activations) << 8) >> 8);
     const I16 odd = bits_as<I16>(weights >> 8) * (bits_as<I16>(activations) >> 8);
     // One product of 255 x 127 fits in 16 bits; two fit only for narrower codes.
     sum_ += Bits < 8 ? add_halves(even + odd) : add_halves(even) + add_halves(odd);

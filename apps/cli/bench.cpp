@@ -1,0 +1,159 @@
+// `idaten bench`: prefill and decode speed, beside the memory bandwidth that bounds decoding.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "base/stopwatch.h"
+#include "common.h"
+#include "platform/resource_limits.h"
+#include "report.h"
+
+namespace idaten::cli {
+namespace {
+
+// Interpolated between the nearest samples; zero if there are none.
+double quantile(std::vector<double> samples, double share) {
+  if (samples.empty()) {
+    return 0;
+  }
+  std::ranges::sort(samples);
+  const double rank = share * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<size_t>(rank);
+  return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)], rank - below);
+}
+
+double median(const std::vector<double>& samples) {
+  return quantile(samples, 0.5);
+}
+
+// Bytes a second that these threads read from DRAM, with whichever number of streams is fastest.
+double measure_bandwidth(size_t threads) {
+  constexpr uint64_t past_any_cache = uint64_t{2} << 30;
+  constexpr size_t passes = 5;
+  const uint64_t available = platform::read_resource_limits().memory_bytes.value_or(UINT64_MAX);
+  const size_t part = std::min(past_any_cache, available / 2) / threads / 4096 * 4096;
+  const platform::Buffer buffer(part * threads);
+  platform::WorkerPool pool(threads);
+  pool.parallel_for(threads, 0, [&](size_t thread, std::byte* /*scratch*/) {
+    std::memset(buffer.data() + thread * part, 1, part);
+  });
+
+  const kernels::RowKernels& kernels = lowering::default_isa().rows();
+  double best = 0;
+  for (const size_t streams : {1, 2, 4, 8}) {
+    std::vector<double> rates;
+    while (rates.size() < passes) {
+      const Stopwatch clock;
+      pool.parallel_for(threads, 0, [&](size_t thread, std::byte* /*scratch*/) {
+        kernels.read_streams(buffer.data() + thread * part, part, streams);
+      });
+      rates.push_back(per_second(buffer.size(), clock.seconds()));
+    }
+    best = std::max(best, median(rates));
+  }
+  return best;
+}
+
+// The matrices as the file stores them, and the mean of the KV cache over the tokens decoded.
+double bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
+                       const Options& options) {
+  double bytes = 0;
+  for (const ir::Node& node : file.graph.nodes()) {
+    if (std::holds_alternative<ir::Linear>(node.op)) {
+      bytes += file.graph.value(node.inputs[ir::Linear::Weight]).constant->bytes();
+    }
+  }
+  double positions = options.depth + (options.decode_tokens + 1) / 2.0;
+  if (file.config.window != 0) {
+    positions = std::min<double>(positions, file.config.window);
+  }
+  return bytes + positions * model.program.page_bytes() / ir::page_positions;
+}
+
+struct Samples {
+  std::vector<double> prefill_seconds;
+  std::vector<double> decode_rates;
+  std::vector<double> token_seconds;
+  size_t kv_bytes = 0;
+};
+
+Samples take_samples(llm::Session& session, const Options& options, size_t longest) {
+  std::minstd_rand random;
+  std::vector<llm::TokenId> all(longest);
+  std::ranges::generate(all, [&] { return random() % session.model().config.vocabulary; });
+  if (options.depth != 0) {
+    session.append(std::span(all).first(options.depth));
+  }
+  const auto tokens = std::span(all).subspan(options.depth);
+
+  Samples samples;
+  const auto time = [&](std::span<const llm::TokenId> part) {
+    const Stopwatch clock;
+    session.append(part);
+    samples.kv_bytes = std::max(samples.kv_bytes, session.kv_bytes());
+    return clock.seconds();
+  };
+  // Round 0 is the warm-up.
+  for (size_t round = 0; round <= options.repeats && options.prefill_tokens != 0; ++round) {
+    session.truncate(options.depth);
+    const double seconds = time(tokens.first(options.prefill_tokens));
+    if (round != 0) {
+      samples.prefill_seconds.push_back(seconds);
+    }
+  }
+  for (size_t round = 0; round <= options.repeats && options.decode_tokens != 0; ++round) {
+    session.truncate(options.depth);
+    std::vector<double> seconds(options.decode_tokens);
+    for (size_t index = 0; index < seconds.size(); ++index) {
+      seconds[index] = time(tokens.subspan(index, 1));
+    }
+    if (round != 0) {
+      samples.token_seconds.insert(samples.token_seconds.end(), seconds.begin(), seconds.end());
+      samples.decode_rates.push_back(
+          per_second(seconds.size(), std::accumulate(seconds.begin(), seconds.end(), 0.0)));
+    }
+  }
+  return samples;
+}
+
+Report time_model(const Options& options) {
+  const std::filesystem::path path = locate_model(options);
+  const Stopwatch clock;
+  const llm::ModelFile file(path);
+  const size_t longest = options.depth + std::max(options.prefill_tokens, options.decode_tokens);
+  llm::check_fits(longest, file.config.context);
+  Engine engine(file, options);
+  const double load_seconds = clock.seconds();
+
+  const Samples samples = take_samples(engine.session, options, longest);
+  const double decode_tps = median(samples.decode_rates);
+  return {{"isa", engine.model.program.isa().name},
+          {"threads", engine.pool.workers()},
+          {"prefill_tokens", options.prefill_tokens},
+          {"decode_tokens", options.decode_tokens},
+          {"depth", options.depth},
+          {"load_seconds", load_seconds},
+          {"weight_bytes", file.weight_bytes()},
+          {"kv_bytes", samples.kv_bytes},
+          {"peak_memory_bytes", platform::peak_resident_bytes()},
+          {"prefill_tps", per_second(options.prefill_tokens, median(samples.prefill_seconds))},
+          {"prefill_median_ms", 1e3 * median(samples.prefill_seconds)},
+          {"prefill_p95_ms", 1e3 * quantile(samples.prefill_seconds, 0.95)},
+          {"decode_tps", decode_tps},
+          {"decode_median_ms", 1e3 * median(samples.token_seconds)},
+          {"decode_p95_ms", 1e3 * quantile(samples.token_seconds, 0.95)},
+          {"decode_gbps", decode_tps * bytes_per_token(file, engine.model, options) / 1e9}};
+}
+
+}  // namespace
+
+void bench(const Options& options) {
+  Report report = time_model(options);
+  // Last, so that its buffer neither counts in the peak nor needs room beside the model.
+  report["bandwidth_gbps"] = measure_bandwidth(thread_count(options)) / 1e9;
+  print_report(report, options.json);
+}
+
+}  // namespace idaten::cli

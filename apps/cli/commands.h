@@ -1,0 +1,44 @@
+// The commands, and the options that main.cpp fills in for them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "llm/generation.h"
+#include "llm/session.h"
+
+namespace idaten::cli {
+
+// Each command reads the ones that it declares.
+struct Options {
+  std::string model;
+  size_t threads = 0;  // 0 for the default.
+  bool json = false;
+  llm::SessionOptions session;
+
+  std::optional<std::string> prompt;
+  std::optional<std::string> file;
+  std::optional<std::string> system;
+  bool raw = false;
+  llm::GenerationOptions generation;
+
+  bool no_special = false;
+  std::string output;
+  std::string type;
+
+  size_t prefill_tokens = 512;
+  size_t decode_tokens = 128;
+  size_t depth = 0;
+  size_t repeats = 5;
+};
+
+void run(const Options& options);
+void chat(const Options& options);
+void tokenize(const Options& options);
+void perplexity(const Options& options);
+void quantize(const Options& options);
+void inspect(const Options& options);
+void cpu(const Options& options);
+void bench(const Options& options);
+
+}  // namespace idaten::cli

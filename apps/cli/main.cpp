@@ -1,0 +1,229 @@
+// The command line's grammar. It is the only file that includes the parser, which is slow to build.
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <new>
+
+#include "base/error.h"
+#include "commands.h"
+#include "llm/quantize.h"
+#include "terminal.h"
+
+namespace idaten::cli {
+namespace {
+
+constexpr int interrupted_status = 130;
+
+// The parser alone would read "-1" as a huge count, and "010" as octal.
+CLI::Validator whole_number(uint64_t least, uint64_t most) {
+  const auto check = [=](std::string& text) -> std::string {
+    uint64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
+      return fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most);
+    }
+    text = std::to_string(value);
+    return {};
+  };
+  return {check, ""};
+}
+
+class Grammar {
+ public:
+  Grammar() {
+    app_.require_subcommand(0, 1);
+    app_.set_version_flag("--version", IDATEN_VERSION);
+    app_.footer(
+        "Examples:\n"
+        "  idaten run hf:HuggingFaceTB/SmolLM2-360M-Instruct -p \"Why is the sky blue?\"\n"
+        "  idaten quantize hf:HuggingFaceTB/SmolLM2-360M-Instruct smol.gguf --type q8_0\n"
+        "  idaten chat smol.gguf");
+    add_run();
+    add_chat();
+    add_tokenize();
+    add_perplexity();
+    add_quantize();
+    add_json(add_model_command("inspect", "Describe a model and the graph it runs as", inspect));
+    add_json(add_command("cpu", "Show the CPU's features and the kernels chosen for it", cpu));
+    add_bench();
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      print_error(fmt::format("{}; see --help", error.what()));
+      return 2;
+    }
+    if (command_ == nullptr) {
+      print(app_.help());
+      return 2;
+    }
+    options_.generation.sampling.validate();
+    command_(options_);
+    return 0;
+  }
+
+ private:
+  using Command = void (*)(const Options&);
+
+  CLI::App& add_command(const std::string& name, const std::string& summary, Command command) {
+    return *app_.add_subcommand(name, summary)->callback([this, command] { command_ = command; });
+  }
+
+  CLI::App& add_model_command(const std::string& name, const std::string& summary,
+                              Command command) {
+    CLI::App& app = add_command(name, summary, command);
+    app.add_option("MODEL", options_.model,
+                   "A GGUF file, a Hugging Face folder, or hf:owner/name[/file.gguf]")
+        ->required();
+    return app;
+  }
+
+  static CLI::Option* add_count(CLI::App& app, const std::string& names, size_t& count,
+                                const std::string& summary, uint64_t least,
+                                uint64_t most = INT32_MAX) {
+    return app.add_option(names, count, summary)->transform(whole_number(least, most));
+  }
+
+  static CLI::Option* add_text(CLI::App& app, const std::string& names,
+                               std::optional<std::string>& text, const std::string& summary) {
+    return app.add_option_function<std::string>(
+        names, [&text](const std::string& value) { text = value; }, summary);
+  }
+
+  void add_json(CLI::App& app) { app.add_flag("--json", options_.json, "Print JSON"); }
+
+  void add_threads(CLI::App& app) {
+    add_count(app, "-t,--threads", options_.threads, "Default: the cores that may be used", 1,
+              platform::WorkerPool::max_workers);
+  }
+
+  void add_engine(CLI::App& app) {
+    add_threads(app);
+    add_count(app, "--prefill-chunk", options_.session.prefill_chunk,
+              "The most prompt tokens in one pass; it never changes a result", 1)
+        ->capture_default_str();
+  }
+
+  void add_generation(CLI::App& app) {
+    llm::GenerationOptions& generation = options_.generation;
+    llm::SamplingOptions& sampling = generation.sampling;
+    add_text(app, "--system", options_.system, "The system message");
+    add_count(app, "-n,--max-tokens", generation.max_tokens,
+              "The longest answer; default: no limit", 0);
+    add_count(app, "--context", options_.session.context, "A limit below the model's own", 1);
+    add_engine(app);
+
+    const auto add_number = [&](const std::string& name, double& value,
+                                const std::string& summary) {
+      app.add_option(name, value, summary)->capture_default_str()->group("Sampling");
+    };
+    add_number("--temp", sampling.temperature, "Temperature; 0 takes the likeliest token");
+    add_count(app, "--top-k", sampling.top_k, "Keep this many tokens; 0 for all", 0)
+        ->capture_default_str()
+        ->group("Sampling");
+    add_number("--top-p", sampling.top_p, "Keep the likeliest tokens that sum to this");
+    add_number("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
+    add_number("--repeat-penalty", sampling.repeat_penalty,
+               "Divide the logits of tokens in the prompt or the answer");
+    add_number("--presence-penalty", sampling.presence_penalty,
+               "Subtract from the logits of tokens in the answer");
+    add_number("--frequency-penalty", sampling.frequency_penalty,
+               "The same, for each time that a token is in the answer");
+    app.add_option_function<uint64_t>(
+           "--seed", [&sampling](uint64_t seed) { sampling.seed = seed; }, "Default: random")
+        ->transform(whole_number(0, UINT64_MAX))
+        ->group("Sampling");
+    // As a list option it would read "[a,b]" as two strings.
+    app.add_option_function<std::string>(
+           "--stop",
+           [&generation](const std::string& stop) { generation.stop_strings.push_back(stop); },
+           "End the answer before this text; may be repeated")
+        ->trigger_on_parse()
+        ->group("Sampling");
+  }
+
+  void add_run() {
+    CLI::App& app = add_model_command("run", "Answer one prompt", run);
+    CLI::Option* prompt =
+        add_text(app, "-p,--prompt", options_.prompt, "The prompt; default: standard input");
+    add_text(app, "-f,--file", options_.file, "A file that holds the prompt")->excludes(prompt);
+    CLI::Option* raw =
+        app.add_flag("--raw", options_.raw, "Continue the text, with no chat template");
+    add_json(app);
+    add_generation(app);
+    raw->excludes("--system");
+  }
+
+  void add_chat() { add_generation(add_model_command("chat", "Hold a conversation", chat)); }
+
+  void add_tokenize() {
+    add_model_command("tokenize", "Print standard input as a JSON list of token ids", tokenize)
+        .add_flag("--no-special", options_.no_special, "Read special tokens' spellings as text");
+  }
+
+  void add_perplexity() {
+    CLI::App& app =
+        add_model_command("perplexity", "Measure how well a model predicts a text", perplexity);
+    add_text(app, "-f,--file", options_.file, "The text; default: standard input");
+    add_count(app, "--context", options_.session.context, "Tokens in each window; default: 512", 2);
+    app.add_option("--save-logits", options_.output, "Write every position's logits, as raw f32");
+    add_engine(app);
+    add_json(app);
+  }
+
+  void add_quantize() {
+    CLI::App& app = add_model_command("quantize", "Write a model as a GGUF file", quantize);
+    std::vector<std::string> types;
+    types.reserve(llm::type_mixes.size());
+    for (const llm::TypeMix& mix : llm::type_mixes) {
+      types.emplace_back(mix.name);
+    }
+    app.add_option("OUT", options_.output, "The file to write")->required();
+    app.add_option("--type", options_.type, "The weights' format")
+        ->required()
+        ->transform(CLI::IsMember(types, CLI::ignore_case));
+    add_threads(app);
+  }
+
+  void add_bench() {
+    CLI::App& app = add_model_command("bench", "Time prefill and decode", bench);
+    add_count(app, "-p,--prefill", options_.prefill_tokens, "Tokens to prefill", 0)
+        ->capture_default_str();
+    add_count(app, "-n,--decode", options_.decode_tokens, "Tokens to decode", 0)
+        ->capture_default_str();
+    add_count(app, "-d,--depth", options_.depth, "Tokens already in the context", 0)
+        ->capture_default_str();
+    add_count(app, "-r,--repeats", options_.repeats, "Timed rounds, after one to warm up", 1)
+        ->capture_default_str();
+    add_engine(app);
+    add_json(app);
+  }
+
+  CLI::App app_{"Idaten runs neural networks on CPUs.", "idaten"};
+  Options options_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace idaten::cli
+
+int main(int argc, char** argv) {
+  using namespace idaten;
+  try {
+    return cli::Grammar().execute(argc, argv);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) {
+      return cli::interrupted_status;
+    }
+    cli::print_error(error.what());
+  } catch (const std::bad_alloc&) {
+    cli::print_error("out of memory");
+  } catch (const std::exception& error) {
+    cli::print_error(error.what());
+  }
+  return 1;
+}

@@ -1,0 +1,78 @@
+// `idaten run`: one prompt, one answer.
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "common.h"
+#include "terminal.h"
+
+namespace idaten::cli {
+namespace {
+
+std::string read_prompt(const Options& options) {
+  if (options.prompt) {
+    return *options.prompt;
+  }
+  if (!options.file && isatty(STDIN_FILENO) != 0) {
+    fmt::print(stderr, "Type the prompt, then Ctrl-D.\n");
+  }
+  std::string text = read_text(options.file);
+  // Editors and `echo` end the last line; the writer rarely means it.
+  if (text.ends_with('\n')) {
+    text.pop_back();
+  }
+  return text;
+}
+
+llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
+                        const Options& options) {
+  if (options.raw || (!prompter.has_chat_template() && !options.system)) {
+    return prompter.raw(text);
+  }
+  if (text.empty()) {
+    fail(ErrorCode::InvalidArgument, "the prompt is empty; give one with -p, -f or a pipe");
+  }
+  std::vector<text::Message> messages = start_conversation(options);
+  messages.push_back({"user", text});
+  return prompter.chat(messages);
+}
+
+}  // namespace
+
+void run(const Options& options) {
+  const std::filesystem::path path = locate_model(options);
+  const std::string text = read_prompt(options);
+  const Stopwatch clock;
+  const llm::ModelFile file(path);
+  const llm::Prompter prompter(file);
+  const llm::Prompt prompt = make_prompt(prompter, text, options);
+  llm::check_fits(prompt.tokens.size(), llm::context_of(file.config, options.session));
+  Engine engine(file, options);
+  const double load_seconds = clock.seconds();
+
+  const llm::Generation result = answer(engine, prompter, prompt, options);
+  const double prefill_tps = per_second(prompt.tokens.size(), result.prefill_seconds);
+  const double decode_tps = per_second(result.decode_steps, result.decode_seconds);
+  if (options.json) {
+    print_json({{"text", result.text},
+                {"prompt_tokens", prompt.tokens},
+                {"tokens", result.tokens},
+                {"logprobs", result.logprobs},
+                {"finish_reason", name_of(result.finish_reason)},
+                {"timings",
+                 {{"load_seconds", load_seconds},
+                  {"prefill_seconds", result.prefill_seconds},
+                  {"decode_seconds", result.decode_seconds},
+                  {"prefill_tps", prefill_tps},
+                  {"decode_tps", decode_tps}}}});
+  } else {
+    fmt::print(stderr,
+               "[load {:.2f} s | prompt {} tokens, {:.0f} tokens/s | answer {} tokens, {:.1f} "
+               "tokens/s]\n",
+               load_seconds, prompt.tokens.size(), prefill_tps, result.tokens.size(), decode_tps);
+  }
+  CatchSignal::check();
+}
+
+}  // namespace idaten::cli

@@ -1,0 +1,63 @@
+#include "llm/prompter.h"
+
+#include "base/error.h"
+#include "containers/gguf_reader.h"
+#include "llm/gguf_vocabulary.h"
+#include "text/tokenizer/tokenizer_json.h"
+
+namespace idaten::llm {
+namespace {
+
+text::Tokenizer make_tokenizer(const std::filesystem::path& path,
+                               const containers::Metadata& metadata) {
+  if (std::filesystem::is_directory(path)) {
+    return text::Tokenizer(text::read_tokenizer_folder(path));
+  }
+  return with_subject(path.string(), [&] { return text::Tokenizer(read_vocabulary(metadata)); });
+}
+
+}  // namespace
+
+text::Tokenizer load_tokenizer(const std::filesystem::path& path) {
+  return make_tokenizer(path, std::filesystem::is_directory(path)
+                                  ? containers::Metadata()
+                                  : containers::read_gguf_metadata(path));
+}
+
+std::optional<std::string> load_chat_template(const ModelFile& file) {
+  return std::filesystem::is_directory(file.path)
+             ? text::read_chat_template(file.path)
+             : file.checkpoint.metadata.text(chat_template_key);
+}
+
+Prompter::Prompter(const ModelFile& file)
+    : tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)),
+      template_source_(load_chat_template(file)) {}
+
+std::vector<TokenId> Prompter::start_of_text() const {
+  const text::Vocabulary& vocabulary = tokenizer_.vocabulary();
+  return vocabulary.add_bos && vocabulary.bos ? std::vector{*vocabulary.bos}
+                                              : std::vector<TokenId>();
+}
+
+Prompt Prompter::raw(std::string_view text) const {
+  Prompt prompt = {start_of_text()};
+  const std::vector<TokenId> tokens = tokenizer_.encode(text);
+  prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  return prompt;
+}
+
+Prompt Prompter::chat(std::span<const text::Message> messages) const {
+  if (!template_source_) {
+    fail(ErrorCode::Unsupported, "the model has no chat template; it can only continue a text");
+  }
+  const auto spelling = [&](std::optional<TokenId> token) {
+    return std::string(token ? tokenizer_.spelling(*token) : "");
+  };
+  const text::ChatTemplate chat_template(*template_source_, spelling(tokenizer_.vocabulary().bos),
+                                         spelling(tokenizer_.vocabulary().eos));
+  const text::RenderedPrompt rendered = chat_template.render(messages);
+  return {tokenizer_.encode(rendered.text, rendered.literal), true};
+}
+
+}  // namespace idaten::llm

@@ -1,0 +1,49 @@
+// A model's way with text: its tokenizer and its chat template.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "llm/model.h"
+#include "text/chat/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace idaten::llm {
+
+using text::TokenId;
+
+inline constexpr std::string_view chat_template_key = "tokenizer.chat_template";
+
+// From a GGUF file or a Hugging Face folder, with or without weights.
+text::Tokenizer load_tokenizer(const std::filesystem::path& path);
+std::optional<std::string> load_chat_template(const ModelFile& file);
+
+struct Prompt {
+  std::vector<TokenId> tokens;
+  bool is_chat = false;  // Whether what follows is an answer, or more of the same text.
+};
+
+class Prompter {
+ public:
+  explicit Prompter(const ModelFile& file);
+
+  const text::Tokenizer& tokenizer() const { return tokenizer_; }
+  bool has_chat_template() const { return template_source_.has_value(); }
+
+  // BOS, if the model wants one before a text.
+  std::vector<TokenId> start_of_text() const;
+  // The spellings of special tokens in `text` are those tokens.
+  Prompt raw(std::string_view text) const;
+  // The spellings of special tokens in messages stay text. Throws if there is no template.
+  Prompt chat(std::span<const text::Message> messages) const;
+
+ private:
+  text::Tokenizer tokenizer_;
+  // Parsed on use, so that a template which cannot be parsed does not rule out raw prompts.
+  std::optional<std::string> template_source_;
+};
+
+}  // namespace idaten::llm

@@ -1,0 +1,182 @@
+#include "llm/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+namespace idaten::llm {
+namespace {
+
+// One vector pass finds each block's maximum; only the few blocks that matter are then searched.
+constexpr size_t block_size = 256;
+constexpr float lowest = std::numeric_limits<float>::lowest();
+
+std::span<const float> block_of(std::span<const float> logits, size_t block) {
+  const auto rest = logits.subspan(block * block_size);
+  return rest.first(std::min(block_size, rest.size()));
+}
+
+void require_finite(double value) {
+  if (!std::isfinite(value)) {
+    fail(ErrorCode::InvalidFile, "the model's logits are not finite; its weights may be damaged");
+  }
+}
+
+void require_within(std::string_view name, double value, double least, double most) {
+  if (std::isnan(value) || value < least || value > most) {
+    fail(ErrorCode::InvalidArgument, "{} is {}; it must be from {} to {}", name, value, least,
+         most);
+  }
+}
+
+}  // namespace
+
+void SamplingOptions::validate() const {
+  require_within("the temperature", temperature, 0, 1000);
+  require_within("top-p", top_p, 0, 1);
+  require_within("min-p", min_p, 0, 1);
+  require_within("the repeat penalty", repeat_penalty, 0.001, 1000);
+  require_within("the presence penalty", presence_penalty, -1000, 1000);
+  require_within("the frequency penalty", frequency_penalty, -1000, 1000);
+}
+
+double log_probability(const kernels::RowKernels& kernels, std::span<const float> logits,
+                       TokenId token) {
+  const float largest = kernels.maximum(logits.data(), logits.size());
+  const double total = kernels.sum_exponentials(logits.data(), logits.size(), largest, 1);
+  require_finite(total);
+  return double{logits[token]} - largest - std::log(total);
+}
+
+Sampler::Sampler(const SamplingOptions& options, const kernels::RowKernels& kernels,
+                 std::span<const TokenId> prompt)
+    : options_(options),
+      kernels_(kernels),
+      random_(options.seed ? *options.seed : std::random_device()()) {
+  options.validate();
+  for (const TokenId token : prompt) {
+    answer_counts_.try_emplace(token, 0);
+  }
+}
+
+TokenId Sampler::sample(std::span<const float> logits) {
+  logits = penalise(logits);
+  const float largest = find_block_maxima(logits);
+  require_finite(largest);
+  // Below this, the reciprocal of the temperature overflows a float.
+  constexpr double least_temperature = 1e-30;
+  TokenId token = 0;
+  if (options_.temperature < least_temperature) {
+    collect(logits, largest);
+    token = candidates_.front().token;
+  } else {
+    token = draw(logits, largest);
+  }
+  ++answer_counts_[token];
+  return token;
+}
+
+std::span<const float> Sampler::penalise(std::span<const float> logits) {
+  if (options_.repeat_penalty == 1 && options_.presence_penalty == 0 &&
+      options_.frequency_penalty == 0) {
+    return logits;
+  }
+  penalised_.assign(logits.begin(), logits.end());
+  for (const auto& [token, count] : answer_counts_) {
+    double logit = penalised_.at(token);
+    logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
+    logit -= count * options_.frequency_penalty + (count > 0 ? options_.presence_penalty : 0);
+    penalised_[token] = static_cast<float>(logit);
+  }
+  return penalised_;
+}
+
+float Sampler::find_block_maxima(std::span<const float> logits) {
+  block_maxima_.resize(divide_up(logits.size(), block_size));
+  for (size_t block = 0; block < block_maxima_.size(); ++block) {
+    const auto values = block_of(logits, block);
+    block_maxima_[block] = kernels_.maximum(values.data(), values.size());
+  }
+  return std::ranges::max(block_maxima_);
+}
+
+void Sampler::collect(std::span<const float> logits, float least) {
+  candidates_.clear();
+  for (size_t block = 0; block < block_maxima_.size(); ++block) {
+    if (block_maxima_[block] < least) {
+      continue;
+    }
+    auto token = static_cast<TokenId>(block * block_size);
+    for (const float logit : block_of(logits, block)) {
+      if (logit >= least) {
+        candidates_.push_back({token, logit, 0});
+      }
+      ++token;
+    }
+  }
+}
+
+void Sampler::keep_likeliest(size_t count) {
+  count = std::min(count, candidates_.size());
+  std::ranges::partial_sort(candidates_, candidates_.begin() + count, {},
+                            [](const Candidate& c) { return std::pair(-c.logit, c.token); });
+  candidates_.resize(count);
+}
+
+// At least k logits reach this.
+float Sampler::kth_block_maximum(size_t k) const {
+  if (k > block_maxima_.size()) {
+    return lowest;
+  }
+  std::vector<float> maxima = block_maxima_;
+  std::ranges::nth_element(maxima, maxima.begin() + (k - 1), std::greater());
+  return maxima[k - 1];
+}
+
+TokenId Sampler::draw(std::span<const float> logits, float largest) {
+  // Weights are relative to the likeliest token's.
+  const bool limited = options_.top_k != 0 && options_.top_k < logits.size();
+  if (limited) {
+    collect(logits, kth_block_maximum(options_.top_k));
+    keep_likeliest(options_.top_k);
+  } else {
+    // All the tokens lighter than the second bound weigh less than top-p leaves out.
+    const double least_weight = std::max(options_.min_p, (1 - options_.top_p) / logits.size());
+    const double least = largest + options_.temperature * std::log(least_weight);
+    collect(logits, static_cast<float>(std::max<double>(least, lowest)));
+    if (options_.top_p < 1) {
+      keep_likeliest(candidates_.size());
+    }
+  }
+  double total = 0;
+  for (Candidate& candidate : candidates_) {
+    candidate.weight = std::exp((candidate.logit - largest) / options_.temperature);
+    total += candidate.weight;
+  }
+  if (!limited && options_.top_p < 1) {
+    total = kernels_.sum_exponentials(logits.data(), logits.size(), largest,
+                                      static_cast<float>(1 / options_.temperature));
+  }
+
+  double kept = 0;
+  for (Candidate& candidate : candidates_) {
+    const bool nucleus_is_full = options_.top_p < 1 && kept > 0 && kept >= options_.top_p * total;
+    candidate.weight = nucleus_is_full || candidate.weight < options_.min_p ? 0 : candidate.weight;
+    kept += candidate.weight;
+  }
+  // The standard fixes the engine's numbers but not its distributions', so none is used.
+  const double target = static_cast<double>(random_() >> 11) * 0x1p-53 * kept;
+  double passed = 0;
+  for (const Candidate& candidate : candidates_) {
+    passed += candidate.weight;
+    if (passed > target) {
+      return candidate.token;
+    }
+  }
+  return std::ranges::max(candidates_, {}, &Candidate::weight).token;
+}
+
+}  // namespace idaten::llm

@@ -1,0 +1,33 @@
+// The list of model families.
+#pragma once
+
+#include <string_view>
+
+#include "ir/builder.h"
+
+namespace idaten::models {
+
+class Decoder;
+class FolderConfig;
+class FolderImport;
+
+struct Family {
+  std::string_view architecture;  // As GGUF's general.architecture has it.
+  std::string_view model_type;    // As config.json has it.
+  // Restates a Hugging Face folder in GGUF's terms.
+  void (*import)(const FolderConfig& config, FolderImport& import);
+  // Returns the logits of every token.
+  ir::Value (*build)(Decoder& decoder);
+};
+
+extern const Family gpt2;
+extern const Family llama;
+extern const Family mistral;
+extern const Family qwen2;
+extern const Family qwen3;
+
+// Both throw Unsupported, listing the known names.
+const Family& family_for_architecture(std::string_view architecture);
+const Family& family_for_model_type(std::string_view model_type);
+
+}  // namespace idaten::models
