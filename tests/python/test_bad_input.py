@@ -38,7 +38,7 @@ def assert_error(result, *patterns):
     assert re.fullmatch(r"error: .+\n", message)
     assert result.stdout == b""
     # pytest names its folders after the test, which would satisfy many a pattern.
-    message = re.sub(r"/\S*/test_[^/]*", "", message)
+    message = re.sub(r"/\S*/test_[^/:]*", "", message)
     for pattern in patterns:
         assert re.search(pattern, message, re.IGNORECASE)
 
