@@ -1,7 +1,7 @@
 #include "platform/plan_run.h"
 
+#include <algorithm>
 #include <bit>
-#include <optional>
 
 #include "base/arithmetic.h"
 
@@ -12,24 +12,32 @@ constexpr int field_bits = std::bit_width(max_plan_count);
 constexpr uint64_t one_from_front = 1;
 constexpr uint64_t one_from_back = uint64_t{1} << field_bits;
 
-// Returns the task's index in a home range of `size`. The owner works from the front and thieves
-// from the back, so the owner's stream of memory stays unbroken.
-std::optional<size_t> claim(std::atomic<uint64_t>& claims, size_t step, size_t size, bool owner) {
+struct TaskRange {
+  size_t first = 0;
+  size_t count = 0;
+};
+
+// Takes tasks from a home range. The owner works from the front and thieves from the back, so the
+// owner's streams of memory stay unbroken. The owner takes half of what is left at once, because
+// an atomic operation waits for the stores before it, and the streams run dry meanwhile.
+TaskRange claim(std::atomic<uint64_t>& claims, size_t step, TaskRange home, bool owner) {
   const uint64_t untouched = uint64_t{step} << (2 * field_bits);
   uint64_t seen = claims.load(std::memory_order_relaxed);
   while (seen >> (2 * field_bits) <= step) {
     const uint64_t current = std::max(seen, untouched);
     const size_t front = current & max_plan_count;
-    const size_t back = current >> field_bits & max_plan_count;
-    if (front + back == size) {
+    const size_t left = home.count - front - (current >> field_bits & max_plan_count);
+    if (left == 0) {
       break;
     }
-    if (claims.compare_exchange_weak(seen, current + (owner ? one_from_front : one_from_back),
+    const size_t count = owner ? divide_up(left, 2) : 1;
+    if (claims.compare_exchange_weak(seen,
+                                     current + count * (owner ? one_from_front : one_from_back),
                                      std::memory_order_relaxed)) {
-      return owner ? front : size - 1 - back;
+      return {home.first + front + (owner ? 0 : left - count), count};
     }
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace
@@ -97,19 +105,23 @@ void PlanRun::drain(const Visit& visit, size_t owner) {
   const Step& step = plan_.steps[visit.step];
   Group& group = groups_[step.group];
   const size_t first = divide_up(owner * step.tasks, group.claims.size());
-  const size_t size = divide_up((owner + 1) * step.tasks, group.claims.size()) - first;
-  if (size == 0) {
-    return;
-  }
+  const TaskRange home = {first, divide_up((owner + 1) * step.tasks, group.claims.size()) - first};
   uint64_t progress = 0;
-  while (const auto index =
-             claim(group.claims[owner].value, visit.step, size, owner == visit.seat.rank)) {
-    const size_t task = first + *index;
-    if (plan_.halt == nullptr || !plan_.halt->load(std::memory_order_relaxed)) {
-      step.run(step.arguments, task, visit.scratch);
+  while (home.count != 0) {
+    const TaskRange taken =
+        claim(group.claims[owner].value, visit.step, home, owner == visit.seat.rank);
+    if (taken.count == 0) {
+      break;
     }
-    progress +=
-        task != 0 ? 1 : (uint64_t{visit.step + 1 - visit.previous_end} << 32) - step.tasks + 1;
+    for (size_t task = taken.first; task < taken.first + taken.count; ++task) {
+      if (plan_.halt == nullptr || !plan_.halt->load(std::memory_order_relaxed)) {
+        step.run(step.arguments, task, visit.scratch);
+      }
+    }
+    progress += taken.count;
+    if (taken.first == 0) {
+      progress += (uint64_t{visit.step + 1 - visit.previous_end} << 32) - step.tasks;
+    }
   }
   if (progress != 0 && (group.progress.value += progress) >> 32 > visit.step) {
     group.advanced.notify();

@@ -40,24 +40,43 @@ struct FloatProduct {
     }
   }
 
-  template <size_t Rows, size_t Panels>
+  template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
                                        F32 (&sums)[Rows][Panels]) {
-#pragma GCC unroll 2
-    for (size_t step = 0; step < block_depth; ++step) {
-      F32 weights[Panels];
-      IDATEN_UNROLL
-      for (size_t panel = 0; panel < Panels; ++panel) {
-        weights[panel] = Widen(panels[panel] + block_offset(block) + step * step_bytes);
+    constexpr size_t line_steps = cache_line / step_bytes;
+#pragma GCC unroll 1
+    for (size_t first = 0; first < block_depth; first += line_steps) {
+      const size_t offset = block_offset(block) + first * step_bytes;
+      if constexpr (Prefetch) {
+        IDATEN_UNROLL
+        for (const std::byte* panel : panels) {
+          prefetch<cache_line>(panel + offset + prefetch_distance);
+        }
       }
       IDATEN_UNROLL
-      for (size_t row = 0; row < Rows; ++row) {
-        const F32 activation = broadcast(rows[row].values[step]);
-        IDATEN_UNROLL
-        for (size_t panel = 0; panel < Panels; ++panel) {
-          sums[row][panel] = multiply_add(activation, weights[panel], sums[row][panel]);
-        }
+      for (size_t step = 0; step < line_steps; ++step) {
+        add_step(rows, first + step, panels, offset + step * step_bytes, sums);
+      }
+    }
+  }
+
+ private:
+  template <size_t Rows, size_t Panels>
+  static IDATEN_INLINE void add_step(const Activations* rows, size_t step,
+                                     const std::byte* const (&panels)[Panels], size_t offset,
+                                     F32 (&sums)[Rows][Panels]) {
+    F32 weights[Panels];
+    IDATEN_UNROLL
+    for (size_t panel = 0; panel < Panels; ++panel) {
+      weights[panel] = Widen(panels[panel] + offset);
+    }
+    IDATEN_UNROLL
+    for (size_t row = 0; row < Rows; ++row) {
+      const F32 activation = broadcast(rows[row].values[step]);
+      IDATEN_UNROLL
+      for (size_t panel = 0; panel < Panels; ++panel) {
+        sums[row][panel] = multiply_add(activation, weights[panel], sums[row][panel]);
       }
     }
   }

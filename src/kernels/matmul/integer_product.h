@@ -84,14 +84,14 @@ struct IntegerProduct {
     }
   }
 
-  template <size_t Rows, size_t Panels>
+  template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
                                        F32 (&sums)[Rows][Panels]) {
     IDATEN_UNROLL
     for (size_t group = 0; group < Scheme::groups; ++group) {
       Dot dots[Rows][Panels];
-      dot_group(rows, panels, block, group, dots);
+      dot_group<Prefetch>(rows, panels, block, group, dots);
       IDATEN_UNROLL
       for (size_t panel = 0; panel < Panels; ++panel) {
         const F32 scales = Format::scales(panels[panel], block, group);
@@ -111,7 +111,7 @@ struct IntegerProduct {
  private:
   using Dot = BlockDot<Scheme::bits, Scheme::zero>;
 
-  template <size_t Rows, size_t Panels>
+  template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void dot_group(const Activations* rows,
                                       const std::byte* const (&panels)[Panels], size_t block,
                                       size_t group, Dot (&dots)[Rows][Panels]) {
@@ -121,6 +121,9 @@ struct IntegerProduct {
       U32 weights[Panels];
       IDATEN_UNROLL
       for (size_t panel = 0; panel < Panels; ++panel) {
+        if constexpr (Prefetch) {
+          prefetch_share<block_bytes, block_quads>(panels[panel] + block_offset(block), quad);
+        }
         weights[panel] = Format::quads(panels[panel], block, quad);
       }
       IDATEN_UNROLL

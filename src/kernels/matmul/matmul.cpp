@@ -7,11 +7,9 @@
 namespace idaten::kernels::IDATEN_ISA {
 namespace {
 
-// From this many rows on, decoding a pair of panels once is cheaper than decoding it in each tile.
-constexpr size_t rows_worth_decoding = 4 * integer_tile_rows;
-
+// Floats and whole bytes have nothing to gain from being decoded ahead.
 template <typename Product>
-constexpr bool can_decode = requires { typename Product::Decoded; };
+constexpr bool can_decode = requires { requires Product::Scheme::bits < 8; };
 
 template <typename Product>
 size_t panel_bytes(size_t depth) {

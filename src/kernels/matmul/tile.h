@@ -7,9 +7,6 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
-// Far enough to cover DRAM's latency; four streams of it still fit the miss buffers.
-inline constexpr size_t prefetch_distance = 1024;
-
 // The sums of one row for the two panels of a pair.
 struct PairSums {
   F32 halves[2];
@@ -102,13 +99,7 @@ template <typename Product, size_t Rows, size_t Panels, bool Prefetch>
   do {
     for_each_sum<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
     for (const size_t end = matmul.segment_ends[segment]; block < end; ++block) {
-      if constexpr (Prefetch) {
-        IDATEN_UNROLL
-        for (const std::byte* panel : panels) {
-          prefetch<Product::block_bytes>(panel + Product::block_offset(block) + prefetch_distance);
-        }
-      }
-      Product::accumulate(activations + block * Rows, panels, block, sums);
+      Product::template accumulate<Prefetch>(activations + block * Rows, panels, block, sums);
     }
     tree.add(segment, segment + 1 == matmul.segments, sums);
   } while (++segment < matmul.segments);

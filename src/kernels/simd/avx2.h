@@ -16,6 +16,7 @@ namespace idaten::kernels::avx2 {
 inline constexpr size_t vector_registers = 16;
 inline constexpr size_t integer_tile_rows = 4;
 inline constexpr size_t float_tile_rows = 6;
+inline constexpr size_t rows_worth_decoding = 24;
 
 IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return _mm256_fmadd_ps(a, b, c);

@@ -16,6 +16,8 @@ namespace idaten::kernels::avx512 {
 inline constexpr size_t vector_registers = 32;
 inline constexpr size_t integer_tile_rows = 6;
 inline constexpr size_t float_tile_rows = 8;
+// The dot products leave the other vector units idle, so a tile decodes almost for free.
+inline constexpr size_t rows_worth_decoding = 120;
 
 // The unmasked intrinsics compile to the same code, but g++ 12 warns about their own bodies.
 inline constexpr __mmask16 all_lanes = 0xffff;

@@ -14,6 +14,8 @@ namespace idaten::kernels::scalar {
 inline constexpr size_t vector_registers = 16;
 inline constexpr size_t integer_tile_rows = 2;
 inline constexpr size_t float_tile_rows = 4;
+// From this many rows on, decoding a pair of panels once is cheaper than decoding it in each tile.
+inline constexpr size_t rows_worth_decoding = 8;
 
 // Rounds twice: a fused one would be a library call on CPUs without the instruction.
 IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {

@@ -144,4 +144,18 @@ IDATEN_INLINE void prefetch(const std::byte* from) {
   }
 }
 
+// How far ahead of a stream to prefetch: enough to cover DRAM's latency.
+inline constexpr size_t prefetch_distance = 2048;
+
+// Prefetches one of `Parts` shares of the `Bytes` that lie that far ahead of `from`. Spread among
+// the arithmetic, the requests keep the miss buffers full; in one burst they stall the pipeline.
+template <size_t Bytes, size_t Parts>
+IDATEN_INLINE void prefetch_share(const std::byte* from, size_t part) {
+  constexpr size_t lines = pieces(Bytes, cache_line);
+  IDATEN_UNROLL
+  for (size_t line = part * lines / Parts; line < (part + 1) * lines / Parts; ++line) {
+    __builtin_prefetch(from + prefetch_distance + line * cache_line);
+  }
+}
+
 }  // namespace idaten::kernels::IDATEN_ISA
