@@ -1,27 +1,38 @@
 // The element types that values have while a graph runs. How weights are stored is quant::Format.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string_view>
 
 namespace idaten {
 
-enum class DType { F32, F16, I32 };
+// A Bool is one byte, 0 or 1.
+enum class DType { F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool };
+
+struct DTypeInfo {
+  std::string_view name;
+  size_t size;
+};
+
+// In the order of the enumerators.
+inline constexpr auto dtypes = std::to_array<DTypeInfo>({{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"f64", 8},
+    {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"u8", 1}, {"u16", 2}, {"u32", 4}, {"u64", 8}, {"bool", 1}});
 
 constexpr size_t size_of(DType dtype) {
-  return dtype == DType::F16 ? 2 : 4;
+  return dtypes[static_cast<size_t>(dtype)].size;
 }
 
 constexpr std::string_view name_of(DType dtype) {
-  switch (dtype) {
-    case DType::F32:
-      return "f32";
-    case DType::F16:
-      return "f16";
-    case DType::I32:
-      return "i32";
-  }
-  return {};
+  return dtypes[static_cast<size_t>(dtype)].name;
+}
+
+constexpr bool is_float(DType dtype) {
+  return dtype <= DType::F64;
+}
+
+constexpr bool is_integer(DType dtype) {
+  return !is_float(dtype) && dtype != DType::Bool;
 }
 
 }  // namespace idaten

@@ -19,7 +19,15 @@ class Shape {
   Shape() = default;
   Shape(std::initializer_list<size_t> extents);
 
+  // One whose very rank is not known until an execution is reshaped.
+  static Shape unranked();
+  static Shape filled(size_t rank, size_t extent);
+
   void push_back(size_t extent);
+
+  bool is_ranked() const { return ranked_; }
+  // Ranked, and with no dynamic extent.
+  bool is_fixed() const;
 
   size_t rank() const { return rank_; }
   size_t operator[](size_t axis) const { return extents_[axis]; }
@@ -44,6 +52,7 @@ class Shape {
  private:
   std::array<size_t, max_rank> extents_{};
   size_t rank_ = 0;
+  bool ranked_ = true;
 };
 
 }  // namespace idaten

@@ -1,11 +1,36 @@
 #include "ir/graph.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "ir/schema.h"
 
 namespace idaten::ir {
+namespace {
+
+// Enough for any constant that a shape rule or a pattern looks into.
+constexpr size_t small_constant = 16;
+
+void check_operand(const Schema& schema, const InputSchema& input, const ValueInfo& value) {
+  if (input.role == Role::Weight && !value.stored) {
+    fail(ErrorCode::Unsupported, "{} needs its input {} to be an f32 constant", schema.name, input.name);
+  }
+  if ((input.role == Role::State) != value.is_state) {
+    fail(ErrorCode::InvalidArgument, "{} needs its input {} to be a {}", schema.name, input.name,
+         value.is_state ? "tensor" : "cache");
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Literal> ValueInfo::read() const {
+  if (literal) {
+    return literal;
+  }
+  auto decoded = std::make_shared<Literal>(type);
+  if (!decoded->bytes.empty()) {
+    quant::convert(*stored, quant::Format::F32).read_rows(0, stored->rows(), decoded->bytes.data());
+  }
+  return decoded;
+}
 
 ValueId Graph::add_value(ValueInfo info) {
   values_.push_back(std::move(info));
@@ -18,77 +43,71 @@ ValueId Graph::add_input(std::string name, const TensorType& type) {
 
 ValueId Graph::add_constant(std::string name, quant::StoredTensor tensor) {
   const TensorType type = {DType::F32, tensor.shape};
-  return add_value({type, std::move(name), std::move(tensor)});
+  ValueInfo info = {type, std::move(name), std::move(tensor)};
+  if (type.shape.elements() <= small_constant) {
+    info.literal = info.read();
+  }
+  return add_value(std::move(info));
 }
 
-ValueId Graph::add_node(const Operator& op, std::vector<ValueId> inputs) {
+ValueId Graph::add_constant(std::string name, Literal literal) {
+  const TensorType type = literal.type;
+  if (type.dtype == DType::F32) {
+    return add_constant(std::move(name),
+                        quant::from_bytes(quant::Format::F32, type.shape, std::move(literal.bytes)));
+  }
+  return add_value({type, std::move(name), {}, std::make_shared<Literal>(std::move(literal))});
+}
+
+ValueId Graph::add_constant(const ValueInfo& constant) {
+  return add_value(constant);
+}
+
+const Node& Graph::add_node(const Operator& op, std::vector<ValueId> inputs, std::string name) {
   const Schema& schema = schema_of(op);
-  if (inputs.size() > schema.inputs.size()) {
+  if (inputs.size() > schema.inputs.size() && !schema.variadic) {
     fail(ErrorCode::InvalidArgument, "{} takes {} inputs, not {}", schema.name,
          schema.inputs.size(), inputs.size());
   }
-  inputs.resize(schema.inputs.size(), absent);
-  InputTypes types{};
+  inputs.resize(std::max(inputs.size(), schema.inputs.size() - (schema.variadic ? 1 : 0)), absent);
+  std::vector<Operand> operands(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
-    const InputSchema& input = schema.inputs[index];
+    const InputSchema& input = schema.input(index);
     if (inputs[index] == absent && input.optional) {
       continue;
     }
     if (inputs[index] >= values_.size()) {
       fail(ErrorCode::InvalidArgument, "{} needs its input {}", schema.name, input.name);
     }
-    const ValueInfo& info = values_[inputs[index]];
-    if (input.dtype && info.type.dtype != *input.dtype) {
-      fail(ErrorCode::InvalidArgument, "{} needs its input {} to be {}, not {}", schema.name,
-           input.name, name_of(*input.dtype), name_of(info.type.dtype));
-    }
-    if ((input.role == Role::Weight || input.role == Role::Parameter) && !info.constant) {
-      fail(ErrorCode::Unsupported, "{} needs its input {} to be constant", schema.name, input.name);
-    }
-    if ((input.role == Role::State) != info.is_state) {
-      fail(ErrorCode::InvalidArgument, "{} needs its input {} to be a {}", schema.name, input.name,
-           info.is_state ? "tensor" : "cache");
-    }
-    types[index] = &info.type;
+    const ValueInfo& value = values_[inputs[index]];
+    check_operand(schema, input, value);
+    operands[index] = {&value.type, value.literal.get()};
   }
-  const ValueId output =
-      add_value({.type = infer_type(op, types), .is_state = std::holds_alternative<StoreKv>(op)});
-  nodes_.push_back({op, std::move(inputs), output});
-  return output;
+  Node node = {op, std::move(inputs), {}, std::move(name)};
+  for (const TensorType& type : infer_types(op, operands)) {
+    node.outputs.push_back(add_value({.type = type, .is_state = std::holds_alternative<StoreKv>(op)}));
+  }
+  return nodes_.emplace_back(std::move(node));
 }
 
-void Graph::add_output(ValueId value) {
-  if (std::ranges::count(nodes_, value, &Node::output) == 0 ||
-      std::ranges::count(outputs_, value) != 0 || values_[value].is_state) {
-    fail(ErrorCode::InvalidArgument,
-         "an output must be a tensor that a node computes, listed once");
+void Graph::add_output(ValueId value, std::string name) {
+  if (value >= values_.size() || values_[value].is_state) {
+    fail(ErrorCode::InvalidArgument, "an output must be a tensor of the graph");
   }
   outputs_.push_back(value);
+  output_names_.push_back(std::move(name));
 }
 
-std::vector<TensorType> Graph::infer_types(const std::vector<Shape>& input_shapes) const {
-  if (input_shapes.size() != inputs_.size()) {
-    fail(ErrorCode::InvalidArgument, "the graph has {} inputs, not {}", inputs_.size(),
-         input_shapes.size());
+void Graph::check_input(size_t index, const TensorType& type) const {
+  const ValueInfo& input = values_[inputs_.at(index)];
+  if (type.dtype != input.type.dtype) {
+    fail(ErrorCode::InvalidArgument, "input {} must have the type {}, not {}", input.name,
+         name_of(input.type.dtype), name_of(type.dtype));
   }
-  std::vector<TensorType> types(values_.size());
-  std::ranges::transform(values_, types.begin(), &ValueInfo::type);
-  for (size_t index = 0; index < inputs_.size(); ++index) {
-    const ValueInfo& input = values_[inputs_[index]];
-    const Shape& shape = input_shapes[index];
-    if (!shape.matches(input.type.shape) || shape.elements() == dynamic) {
-      fail(ErrorCode::InvalidArgument, "input {} must have the shape {}, not {}", input.name,
-           input.type.shape.to_string(), shape.to_string());
-    }
-    types[inputs_[index]].shape = shape;
+  if (!type.shape.matches(input.type.shape) || !type.shape.is_fixed()) {
+    fail(ErrorCode::InvalidArgument, "input {} must have the shape {}, not {}", input.name,
+         input.type.shape.to_string(), type.shape.to_string());
   }
-  for (const Node& node : nodes_) {
-    InputTypes inputs{};
-    std::ranges::transform(node.inputs, inputs.begin(),
-                           [&](ValueId id) { return id == absent ? nullptr : &types[id]; });
-    types[node.output] = infer_type(node.op, inputs);
-  }
-  return types;
 }
 
 }  // namespace idaten::ir

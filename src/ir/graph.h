@@ -3,13 +3,13 @@
 
 #include <cstddef>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/dtype.h"
-#include "base/shape.h"
 #include "ir/operators.h"
+#include "ir/tensor.h"
 #include "quant/stored_tensor.h"
 
 namespace idaten::ir {
@@ -18,41 +18,51 @@ using ValueId = size_t;
 // In place of an optional input.
 inline constexpr ValueId absent = std::numeric_limits<ValueId>::max();
 
-struct TensorType {
-  DType dtype;
-  Shape shape;
-};
-
 struct ValueInfo {
   TensorType type;
   std::string name;  // For messages; inputs and weights have one.
-  // A constant's type is f32 whatever format stores it.
-  std::optional<quant::StoredTensor> constant;
+  // Every f32 constant has this, whatever format stores it. It is read only when it is packed.
+  std::optional<quant::StoredTensor> stored;
+  // Every constant of another dtype has this, and so do small f32 ones.
+  std::shared_ptr<const Literal> literal;
   bool is_state = false;  // It lives in the KV pages, not in a tensor.
+
+  bool is_constant() const { return stored || literal; }
+  // Of a constant.
+  std::shared_ptr<const Literal> read() const;
 };
 
 struct Node {
   Operator op;
   std::vector<ValueId> inputs;  // Indexed by the operator's Input enumeration.
-  ValueId output;
+  std::vector<ValueId> outputs;
+  std::string name;  // For messages and profiles; may be empty.
+
+  ValueId output() const { return outputs.front(); }
 };
 
+// Any value may be an output, more than once too.
 class Graph {
  public:
   ValueId add_input(std::string name, const TensorType& type);
   ValueId add_constant(std::string name, quant::StoredTensor tensor);
-  // Throws if the inputs do not fit the operator. Optional inputs at the end may be left out.
-  ValueId add_node(const Operator& op, std::vector<ValueId> inputs);
-  void add_output(ValueId value);
+  ValueId add_constant(std::string name, Literal literal);
+  // A constant of another graph.
+  ValueId add_constant(const ValueInfo& constant);
+  // Throws if the inputs do not fit the operator. Optional inputs at the end may be left out. The
+  // result is valid until the next node is added.
+  const Node& add_node(const Operator& op, std::vector<ValueId> inputs, std::string name = {});
+  void add_output(ValueId value, std::string name = {});
 
   const ValueInfo& value(ValueId id) const { return values_[id]; }
   const std::vector<ValueInfo>& values() const { return values_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
   const std::vector<ValueId>& outputs() const { return outputs_; }
+  const std::vector<std::string>& output_names() const { return output_names_; }
 
-  // The type of every value once the inputs have these shapes. Throws if they do not fit.
-  std::vector<TensorType> infer_types(const std::vector<Shape>& input_shapes) const;
+  // Throws unless an input may have this fixed type.
+  void check_input(size_t index, const TensorType& type) const;
 
  private:
   ValueId add_value(ValueInfo info);
@@ -61,6 +71,7 @@ class Graph {
   std::vector<Node> nodes_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
+  std::vector<std::string> output_names_;
 };
 
 }  // namespace idaten::ir

@@ -1,0 +1,44 @@
+// The operators of a language model's decoder. A batch is flat: its first axis counts tokens.
+#pragma once
+
+#include <cstddef>
+
+namespace idaten::ir {
+
+// Row i of the result is row indices[i] of a constant matrix in any stored format.
+struct Embedding {
+  enum Input { Table, Indices };
+};
+
+// The factors of a rotary embedding, [tokens, 2, head_size]: cosines, then signed sines, times
+// `magnitude`. Every layer shares them.
+struct RotaryTable {
+  enum Input { Positions, Frequencies };
+  bool interleaved;  // Whether element 2i turns with 2i + 1, or element i with i + head_size / 2.
+  float magnitude;
+};
+
+// y = x * cosines + partner(x) * sines, for x [tokens, heads, head_size].
+struct Rope {
+  enum Input { X, Table };
+  bool interleaved;
+};
+
+inline constexpr size_t page_positions = 64;
+
+// Writes keys and values [tokens, kv_heads, head_size] into paged state, as f16. Token i goes to
+// position positions[i] of the sequence whose pages are row sequences[i] of the page table. The
+// result, [kv_heads, head_size], takes no memory: it names the cache and orders its readers.
+struct StoreKv {
+  enum Input { Keys, Values, Positions, Sequences, PageTable };
+};
+
+// Causal attention of queries [tokens, heads, head_size] over their sequences' cached positions.
+// Consecutive heads share a KV head.
+struct Attention {
+  enum Input { Queries, Cache, Positions, Sequences, PageTable };
+  float scale;
+  size_t window = 0;  // How many positions a token sees, its own included; 0 for all.
+};
+
+}  // namespace idaten::ir

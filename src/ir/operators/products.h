@@ -1,0 +1,51 @@
+// Operators that are made of matrix products.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/functions.h"
+
+namespace idaten::ir {
+
+// y = epilogue(x weight^T + bias), for f32 x [..., depth] and a constant weight [columns, depth] in
+// any stored format. The constant bias and the residual, which has y's shape, are optional.
+struct Linear {
+  enum Input { X, Weight, Bias, Residual };
+  // The depth is summed in this many parts and the parts in a fixed order, so that the result is
+  // the same when the parts are computed on different nodes.
+  size_t segments = 1;
+  Epilogue epilogue;
+  // The activation of the first half of the columns multiplies the second half.
+  bool gated = false;
+};
+
+// NumPy's matmul.
+struct MatMul {
+  enum Input { Left, Right };
+};
+
+// softmax(scale queries keys + mask) values, for queries [..., rows, depth], keys
+// [..., depth, positions] and values [..., positions, width]. Leading axes broadcast, as does the
+// optional mask.
+struct DotProductAttention {
+  enum Input { Queries, Keys, Values, Mask };
+  float scale = 1;
+};
+
+enum class Cell { Plain, Gru, Lstm };
+enum class Direction { Forward, Backward, Both };
+
+// ONNX's RNN, GRU and LSTM, with time as the first axis. Inputs after the second weight are
+// optional. It gives every step's state, the last one, and for an LSTM the last cell state.
+struct Recurrent {
+  enum Input { X, InputWeights, StateWeights, Bias, Lengths, State, CellState, Peepholes };
+  Cell cell;
+  Direction direction = Direction::Forward;
+  std::vector<UnaryFunction> activations;  // One, two or three for each direction.
+  float clip = __builtin_inff();
+  bool linear_before_reset = false;
+  bool couples_input_and_forget = false;
+};
+
+}  // namespace idaten::ir

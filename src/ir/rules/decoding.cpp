@@ -1,0 +1,97 @@
+#include "ir/rules/rules.h"
+
+namespace idaten::ir {
+namespace {
+
+// [tokens, heads, head_size], of which only the first may be dynamic or zero.
+const Shape& heads_shape(const Inputs& in, size_t input) {
+  in.expect(input, DType::F32);
+  const Shape& shape = in.shape(input, 3);
+  in.require(shape.elements(1) != dynamic && shape.elements(1) != 0,
+             "heads of a fixed, non-zero number and size");
+  return shape;
+}
+
+template <typename Op>
+void expect_placement(const Inputs& in, size_t tokens) {
+  for (const size_t input : {Op::Positions, Op::Sequences, Op::PageTable}) {
+    in.expect(input, DType::I32);
+    in.expect(input, input == Op::PageTable ? Shape{dynamic, dynamic} : Shape{tokens});
+  }
+}
+
+}  // namespace
+
+template <>
+Schema describe<Embedding>() {
+  return {"embedding", {{"table", Role::Weight}, {"indices"}}};
+}
+
+template <>
+void infer(const Embedding& /*op*/, const Inputs& in, Results& out) {
+  in.expect(Embedding::Indices, DType::I32);
+  const Shape& table = in.shape(Embedding::Table, 2);
+  in.require(table.elements() != 0, "a table that is not empty");
+  out[0].shape = {in.shape(Embedding::Indices, 1)[0], table[1]};
+}
+
+template <>
+Schema describe<RotaryTable>() {
+  return {"rotary_table", {{"positions"}, {"frequencies"}}};
+}
+
+template <>
+void infer(const RotaryTable& /*op*/, const Inputs& in, Results& out) {
+  in.expect(RotaryTable::Positions, DType::I32);
+  in.expect(RotaryTable::Frequencies, DType::F32);
+  out[0].dtype = DType::F32;
+  const size_t pairs = in.shape(RotaryTable::Frequencies, 1)[0];
+  out[0].shape = {in.shape(RotaryTable::Positions, 1)[0], 2, pairs == dynamic ? dynamic : 2 * pairs};
+}
+
+template <>
+Schema describe<Rope>() {
+  return {"rope", {{"x"}, {"table"}}};
+}
+
+template <>
+void infer(const Rope& /*op*/, const Inputs& in, Results& out) {
+  const Shape& x = heads_shape(in, Rope::X);
+  in.require(x[2] % 2 == 0, "an even head size");
+  in.expect(Rope::Table, DType::F32);
+  in.expect(Rope::Table, {x[0], 2, x[2]});
+  out[0].shape = x;
+}
+
+template <>
+Schema describe<StoreKv>() {
+  return {"store_kv", {{"keys"}, {"values"}, {"positions"}, {"sequences"}, {"page_table"}}};
+}
+
+template <>
+void infer(const StoreKv& /*op*/, const Inputs& in, Results& out) {
+  out[0].dtype = DType::F16;
+  const Shape& keys = heads_shape(in, StoreKv::Keys);
+  in.expect(StoreKv::Values, DType::F32);
+  in.expect(StoreKv::Values, keys);
+  expect_placement<StoreKv>(in, keys[0]);
+  out[0].shape = {keys[1], keys[2]};
+}
+
+template <>
+Schema describe<Attention>() {
+  return {"attention",
+          {{"queries"}, {"cache", Role::State}, {"positions"}, {"sequences"}, {"page_table"}}};
+}
+
+template <>
+void infer(const Attention& /*op*/, const Inputs& in, Results& out) {
+  const Shape& queries = heads_shape(in, Attention::Queries);
+  in.expect(Attention::Cache, {dynamic, queries[2]});
+  in.require(queries[1] % in.shape(Attention::Cache)[0] == 0,
+             "a whole number of query heads for each KV head");
+  expect_placement<Attention>(in, queries[0]);
+  out[0].shape = queries;
+}
+
+}  // namespace idaten::ir
