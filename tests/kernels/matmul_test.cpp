@@ -1,0 +1,333 @@
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <tuple>
+
+#include "base/half.h"
+#include "kernels/matmul_problem.h"
+#include "support/each_isa.h"
+#include "support/random.h"
+
+namespace idaten::quant {
+
+void PrintTo(const FormatInfo& format, std::ostream* out) {
+  *out << format.name;
+}
+
+}  // namespace idaten::quant
+
+namespace idaten::kernels {
+namespace {
+
+using namespace idaten::testing;
+using quant::Format;
+using Bytes = std::vector<std::byte>;
+
+class MatmulTest : public ::testing::TestWithParam<std::tuple<Isa, quant::FormatInfo>> {
+ protected:
+  void SetUp() override { skip_unless_supported(std::get<Isa>(GetParam())); }
+
+  // Past five tiles, and past one bundle, each with a remainder.
+  size_t many_rows() const { return 5 * kernel.tile_rows + 3; }
+  size_t many_columns() const { return 4 * kernel.panel_width + 3; }
+  size_t depth_of(size_t least) const { return round_up(least, info.block_elements); }
+
+  // Every block holds whole numbers up to 127, times a power of two of its own. Quantising to int8
+  // then loses nothing, and each format can be held to the precision of f32.
+  Floats lossless_activations(size_t rows, size_t depth) {
+    Floats x(rows * depth);
+    float step = 0;
+    for (size_t index = 0; index < x.size(); ++index) {
+      const bool starts_block = index % depth % block_depth == 0;
+      step = starts_block ? random.pick({0x1p-5F, -0x1p-6F, 0x1p-7F, -0x1p-8F}) : step;
+      x[index] = step * (starts_block ? 127 : static_cast<float>(random.below(255)) - 127);
+    }
+    return x;
+  }
+
+  MatmulProblem make_problem(size_t rows, size_t columns, size_t depth) {
+    const quant::StoredTensor weights = random.tensor({columns, depth}, info.format);
+    MatmulProblem problem = {info.format, depth, lossless_activations(rows, depth),
+                             Bytes(weights.bytes())};
+    weights.read_rows(0, columns, problem.weights.data());
+    return problem;
+  }
+
+  Floats multiply(const MatmulProblem& problem) const {
+    return KernelProduct(kernel, problem).all_rows();
+  }
+
+  // Any bits that mean finite values: an encoder never makes some codes and scales.
+  Bytes arbitrary_column(size_t depth) {
+    Bytes stored(quant::stored_bytes(info.format, depth));
+    Floats values(info.block_elements);
+    for (size_t first = 0; first < stored.size(); first += info.block_bytes) {
+      do {
+        std::generate_n(&stored[first], info.block_bytes,
+                        [&] { return static_cast<std::byte>(random.below(256)); });
+        quant::decode(info.format, &stored[first], values);
+      } while (!std::isfinite(values[0]));
+    }
+    return stored;
+  }
+
+  const quant::FormatInfo info = std::get<quant::FormatInfo>(GetParam());
+  const MatmulKernel& kernel = std::get<Isa>(GetParam()).matmul(info.format);
+  Random random;
+};
+
+INSTANTIATE_TEST_SUITE_P(, MatmulTest,
+                         ::testing::Combine(each_isa(), ::testing::ValuesIn(quant::formats)));
+
+TEST_P(MatmulTest, UnpacksExactlyWhatTheCodecDecodes) {
+  for (const size_t depth : {depth_of(1), depth_of(77), depth_of(513)}) {
+    const Guarded<std::byte> panel(kernel.panel_bytes(depth), 0);
+    std::vector<Floats> expected(kernel.panel_width, Floats(depth));
+    for (const int32_t lane : random.permutation(kernel.panel_width)) {
+      const Guarded<std::byte> stored(arbitrary_column(depth));
+      kernel.pack_column(stored.data(), depth, lane, panel.data());
+      quant::decode(info.format, stored.data(), expected[lane]);
+    }
+    for (size_t lane = 0; lane < kernel.panel_width; ++lane) {
+      const Guarded<float> out(depth);
+      kernel.unpack_column(panel.data(), depth, lane, out.data());
+      ASSERT_EQ(out.to_vector(), expected[lane]) << "depth " << depth << ", lane " << lane;
+    }
+  }
+}
+
+TEST_P(MatmulTest, PackingAddsAtMostThreePercent) {
+  for (const size_t depth : {256, 1024, 9728}) {
+    EXPECT_LE(100 * kernel.panel_bytes(depth),
+              103 * kernel.panel_width * quant::stored_bytes(info.format, depth));
+  }
+}
+
+TEST_P(MatmulTest, MatchesTheOracleForEveryNumberOfRows) {
+  const MatmulProblem problem = make_problem(many_rows(), many_columns(), depth_of(65));
+  const std::vector<Estimate> expected = exact_product(problem);
+  const KernelProduct product(kernel, problem);
+  for (size_t rows = 1; rows <= problem.rows(); ++rows) {
+    ASSERT_TRUE(within(product.rows(0, rows), part(expected, 0, rows * problem.columns())))
+        << rows << " rows";
+  }
+}
+
+TEST_P(MatmulTest, MatchesTheOracleForEveryNumberOfColumns) {
+  const size_t most = 8 * kernel.panel_width + 1;
+  const MatmulProblem widest = make_problem(kernel.tile_rows + 1, most, depth_of(5));
+  const std::vector<Estimate> expected = exact_product(widest);
+  for (size_t columns = 1; columns <= most; ++columns) {
+    MatmulProblem problem = widest;
+    problem.weights.resize(columns * problem.column_bytes());
+    const KernelProduct product(kernel, problem);
+    ASSERT_TRUE(within(product.rows(0, 1), part(expected, 0, columns))) << columns << " columns";
+    const Floats out = product.all_rows();
+    for (size_t row = 0; row < problem.rows(); ++row) {
+      ASSERT_TRUE(within(part(out, row * columns, columns), part(expected, row * most, columns)))
+          << columns << " columns, row " << row;
+    }
+  }
+}
+
+TEST_P(MatmulTest, MatchesTheOracleForEveryDepth) {
+  const size_t most = info.block_elements == 1 ? 2 * block_depth + 1 : 5 * info.block_elements;
+  for (size_t depth = info.block_elements; depth <= most; depth += info.block_elements) {
+    const MatmulProblem problem = make_problem(kernel.tile_rows + 1, 3, depth);
+    ASSERT_TRUE(within(multiply(problem), exact_product(problem))) << "depth " << depth;
+  }
+}
+
+TEST_P(MatmulTest, AppliesEveryCombinationOfEpilogues) {
+  const MatmulProblem plain = make_problem(2, 2 * (2 * kernel.panel_width + 1), depth_of(33));
+  for (const Activation activation : {Activation::None, Activation::Silu, Activation::GeluTanh}) {
+    for (unsigned options = 0; options < 8; ++options) {
+      MatmulProblem problem = plain;
+      problem.activation = activation;
+      problem.gated = (options & 1) != 0;
+      problem.bias = random.floats((options & 2) != 0 ? problem.weight_columns() : 0);
+      problem.residual = random.floats((options & 4) != 0 ? 2 * problem.columns() : 0);
+      ASSERT_TRUE(within(multiply(problem), exact_product(problem)))
+          << "activation " << static_cast<int>(activation) << ", options " << options;
+    }
+  }
+}
+
+TEST_P(MatmulTest, ActivationsHoldFarFromZero) {
+  const Floats points = {-1e9, -200, -88.5, -87, -20, -5, -1e-20, 0, 5, 20, 87, 88.5, 200, 1e9};
+  MatmulProblem problem = make_problem(1, points.size(), depth_of(1));
+  problem.x = Floats(problem.depth);
+  problem.bias = points;
+  for (const Activation activation : {Activation::Silu, Activation::GeluTanh}) {
+    problem.activation = activation;
+    const Floats out = multiply(problem);
+    for (size_t index = 0; index < points.size(); ++index) {
+      const double expected = activate(activation, points[index]);
+      EXPECT_NEAR(out[index], expected, 1e-6 * std::abs(expected) + 1e-9) << points[index];
+    }
+  }
+}
+
+TEST_P(MatmulTest, RoundsActivationsToTheNearestStep) {
+  // With one activation beside the block's largest, no other error can hide its own.
+  MatmulProblem problem = make_problem(64, 1, depth_of(block_depth));
+  problem.x = Floats(problem.x.size());
+  for (size_t row = 0; row < problem.rows(); ++row) {
+    problem.x[row * problem.depth + row % block_depth] = 127;
+    problem.x[row * problem.depth + (row + 1) % block_depth] = random.floats(1, 126)[0];
+  }
+  MatmulProblem rounded = problem;
+  for (float& value : rounded.x) {
+    value = info.block_elements == 1 ? value : std::round(value);
+  }
+  EXPECT_TRUE(within(multiply(problem), exact_product(rounded)));
+}
+
+TEST_P(MatmulTest, StaysWithinHalfAStepOfEachActivationAtAnyScale) {
+  MatmulProblem problem = make_problem(3, 5, depth_of(96));
+  for (const float bound : {1e-20F, 1.0F, 1e20F}) {
+    problem.x = random.floats(problem.x.size(), bound);
+    const double half_step = info.block_elements == 1 ? 0 : bound / 254.0;
+    EXPECT_TRUE(within(multiply(problem), exact_product(problem, half_step))) << bound;
+  }
+}
+
+TEST_P(MatmulTest, ARowIsTheSameAloneAndAmongOthers) {
+  MatmulProblem problem = make_problem(many_rows(), 2 * many_columns(), depth_of(160));
+  problem.x = random.floats(problem.x.size());
+  problem.gated = true;
+  problem.activation = Activation::Silu;
+  problem.residual = random.floats(problem.rows() * problem.columns());
+  problem.segment_ends = {1, 3, static_cast<uint32_t>(problem.depth / block_depth)};
+  const KernelProduct product(kernel, problem);
+
+  Floats alone;
+  for (size_t row = 0; row < problem.rows(); ++row) {
+    std::ranges::copy(product.rows(row, 1), std::back_inserter(alone));
+  }
+  for (size_t rows = 2; rows <= problem.rows(); ++rows) {
+    const size_t first = problem.rows() - rows;
+    ASSERT_TRUE(same_bits(product.rows(first, rows),
+                          part(alone, first * problem.columns(), rows * problem.columns())))
+        << rows << " rows";
+  }
+  for (size_t tiles = 1; tiles <= 5; ++tiles) {
+    ASSERT_TRUE(same_bits(product.rows(0, problem.rows(), tiles * kernel.tile_rows), alone))
+        << "tasks of " << tiles << " tiles";
+  }
+}
+
+TEST_P(MatmulTest, ANonFiniteActivationSpoilsItsOwnRowOnly) {
+  MatmulProblem problem = make_problem(3, 5, depth_of(64));
+  const Floats clean = multiply(problem);
+  for (const float poison : {NAN, INFINITY}) {
+    problem.x[problem.depth + 40] = poison;
+    const Floats out = multiply(problem);
+    EXPECT_TRUE(same_bits(part(out, 0, 5), part(clean, 0, 5)));
+    EXPECT_TRUE(std::ranges::none_of(part(out, 5, 5), [](float y) { return std::isfinite(y); }));
+    EXPECT_TRUE(same_bits(part(out, 10, 5), part(clean, 10, 5)));
+  }
+}
+
+// Neighbours add up level by level; one without a partner moves up as it is.
+float sum_as_tree(Floats level) {
+  while (level.size() > 1) {
+    Floats next;
+    for (size_t index = 0; index < level.size(); index += 2) {
+      next.push_back(index + 1 < level.size() ? level[index] + level[index + 1] : level[index]);
+    }
+    level = next;
+  }
+  return level[0];
+}
+
+float sum_as_trees_of_eight(const Floats& terms) {
+  float total = 0;
+  for (size_t first = 0; first < terms.size(); first += 8) {
+    total += sum_as_tree(part(terms, first, std::min<size_t>(8, terms.size() - first)));
+  }
+  return total;
+}
+
+TEST_P(MatmulTest, SumsSegmentsAsTreesOfEightThenInOrder) {
+  constexpr size_t blocks = 48;
+  constexpr size_t columns = 9;
+  MatmulProblem whole = make_problem(1, columns, blocks * block_depth);
+  for (size_t segments = 1; segments <= 40; ++segments) {
+    whole.x = random.floats(whole.depth);
+    whole.segment_ends.clear();
+    // Row i of this problem is zero outside segment i, and adding zeros rounds nothing.
+    MatmulProblem apart = whole;
+    apart.x = Floats(segments * whole.depth);
+    for (size_t segment = 0; segment < segments; ++segment) {
+      const size_t begin = segment * blocks / segments;
+      const size_t end = (segment + 1) * blocks / segments;
+      std::copy_n(&whole.x[begin * block_depth], (end - begin) * block_depth,
+                  &apart.x[segment * whole.depth + begin * block_depth]);
+      whole.segment_ends.push_back(end);
+    }
+    const Floats parts = multiply(apart);
+    const Floats out = multiply(whole);
+    for (size_t column = 0; column < columns; ++column) {
+      Floats terms(segments);
+      for (size_t segment = 0; segment < segments; ++segment) {
+        terms[segment] = parts[segment * columns + column];
+      }
+      ASSERT_EQ(out[column], sum_as_trees_of_eight(terms)) << segments << " segments";
+    }
+  }
+}
+
+// A block whose codes all have the bits of `pattern`, and whose scales are one.
+template <typename Block>
+Bytes uniform_block(int pattern) {
+  Block block;
+  std::memset(&block, pattern, sizeof(block));
+  block.scale = float_to_f16(1);
+  if constexpr (requires { block.minimum; }) {
+    block.minimum = 0;
+  }
+  if constexpr (requires { block.group_scales; }) {
+    std::ranges::fill(block.group_scales, 1);
+  }
+  const auto bytes = std::as_bytes(std::span(&block, 1));
+  return {bytes.begin(), bytes.end()};
+}
+
+struct Extreme {
+  Format format;
+  Bytes block;
+  float weight;
+};
+
+using IntegerSumTest = IsaTest;
+INSTANTIATE_TEST_SUITE_P(, IntegerSumTest, each_isa());
+
+TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
+  const Extreme extremes[] = {{Format::Q8_0, uniform_block<quant::Q8_0Block>(0x80), -128},
+                              {Format::Q8_0, uniform_block<quant::Q8_0Block>(0x7f), 127},
+                              {Format::Q4_0, uniform_block<quant::Q4_0Block>(0x00), -8},
+                              {Format::Q4_0, uniform_block<quant::Q4_0Block>(0xff), 7},
+                              {Format::Q4_1, uniform_block<quant::Q4_1Block>(0xff), 15},
+                              {Format::Q6_K, uniform_block<quant::Q6_KBlock>(0x00), -32},
+                              {Format::Q6_K, uniform_block<quant::Q6_KBlock>(0xff), 31}};
+  constexpr size_t depth = 512;
+  for (const auto& [format, block, weight] : extremes) {
+    const MatmulKernel& kernel = isa().matmul(format);
+    MatmulProblem problem = {format, depth};
+    while (problem.weight_columns() == 0) {
+      problem.weights.insert(problem.weights.end(), block.begin(), block.end());
+    }
+    for (const size_t rows : {size_t{1}, kernel.tile_rows, 5 * kernel.tile_rows + 1}) {
+      for (const float activation : {127.0F, -127.0F}) {
+        problem.x.assign(rows * depth, activation);
+        EXPECT_EQ(KernelProduct(kernel, problem).all_rows(),
+                  Floats(rows, weight * activation * depth))
+            << quant::info(format).name << ": " << weight << " x " << activation;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace idaten::kernels

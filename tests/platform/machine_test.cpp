@@ -1,0 +1,110 @@
+// What the platform layer gets from the machine that the tests run on: memory, cores, features.
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "platform/cpu_features.h"
+#include "platform/memory.h"
+#include "platform/topology.h"
+#include "support/errors.h"
+
+namespace idaten::platform {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::fails_with;
+
+constexpr size_t huge_page = size_t{2} << 20;
+constexpr size_t more_than_any_machine = size_t{1} << 60;
+
+bool is_mapped(std::byte* page) {
+  return msync(page, 1, MS_ASYNC) == 0;
+}
+
+TEST(Buffer, IsZeroedWritableAndAlignedToItsPages) {
+  for (const size_t size : {size_t{1}, size_t{4097}, huge_page, huge_page + 1}) {
+    const Buffer buffer(size);
+    const size_t page = size < huge_page ? sysconf(_SC_PAGESIZE) : huge_page;
+    EXPECT_EQ(buffer.size(), size);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % page, 0);
+    for (const size_t index : {size_t{0}, size / 2, size - 1}) {
+      EXPECT_EQ(buffer.data()[index], std::byte{0});
+    }
+    buffer.data()[size - 1] = std::byte{1};
+  }
+}
+
+TEST(Buffer, OfNoBytesHasNoMemory) {
+  EXPECT_EQ(Buffer(0).data(), nullptr);
+}
+
+TEST(Buffer, KeepsItsMemoryThroughAMoveAndThenReturnsIt) {
+  Buffer owner;
+  {
+    Buffer first(huge_page);
+    first.data()[5] = std::byte{7};
+    owner = std::move(first);
+  }
+  std::byte* data = owner.data();
+  ASSERT_TRUE(is_mapped(data));
+  EXPECT_EQ(data[5], std::byte{7});
+  owner = {};
+  EXPECT_FALSE(is_mapped(data));
+}
+
+TEST(Buffer, ReportsASizeThatTheSystemRefuses) {
+  EXPECT_THAT([] { return Buffer(more_than_any_machine); },
+              fails_with(ErrorCode::OutOfMemory, "refused 1099511627776 MiB"));
+}
+
+TEST(RequireMemory, NamesWhatDoesNotFit) {
+  EXPECT_NO_THROW(require_memory(1, "a byte"));
+  EXPECT_THAT([] { require_memory(more_than_any_machine, "the moon"); },
+              fails_with(ErrorCode::OutOfMemory, "for the moon: 1099511627776 MiB needed"));
+}
+
+TEST(Topology, ListsEachCpuOfTheAffinityMaskOnce) {
+  cpu_set_t mask;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(mask), &mask), 0);
+  for (const Core& core : allowed_cores()) {
+    for (const unsigned cpu : core.cpus) {
+      EXPECT_TRUE(CPU_ISSET(cpu, &mask)) << cpu;
+      CPU_CLR(cpu, &mask);
+    }
+  }
+  EXPECT_EQ(CPU_COUNT(&mask), 0);
+}
+
+TEST(Topology, FollowsABindingAndSurvivesARefusedOne) {
+  const unsigned cpu = allowed_cores().back().cpus.back();
+  // On a thread of its own, so that later tests keep every CPU.
+  std::thread([&] {
+    bind_thread(std::vector{cpu});
+    bind_thread(std::vector{1U << 20});
+    ASSERT_EQ(allowed_cores().size(), 1);
+    EXPECT_THAT(allowed_cores()[0].cpus, ElementsAre(cpu));
+    EXPECT_EQ(default_thread_count(), 1);
+  }).join();
+}
+
+#ifdef __x86_64__
+TEST(CpuFeatures, AgreeWithTheCompilersRuntime) {
+  const auto has = [](std::string_view name) {
+    return std::ranges::count(cpu_features(), name) != 0;
+  };
+  EXPECT_EQ(has("fma"), __builtin_cpu_supports("fma") != 0);
+  EXPECT_EQ(has("avx2"), __builtin_cpu_supports("avx2") != 0);
+  EXPECT_EQ(has("avx512f"), __builtin_cpu_supports("avx512f") != 0);
+  EXPECT_EQ(has("avx512bw"), __builtin_cpu_supports("avx512bw") != 0);
+  EXPECT_EQ(has("avx512dq"), __builtin_cpu_supports("avx512dq") != 0);
+  EXPECT_EQ(has("avx512vl"), __builtin_cpu_supports("avx512vl") != 0);
+  EXPECT_EQ(has("avx512vnni"), __builtin_cpu_supports("avx512vnni") != 0);
+}
+#endif
+
+}  // namespace
+}  // namespace idaten::platform
