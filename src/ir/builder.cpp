@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
-#include <algorithm>
+#include "base/error.h"
+#include "ir/schema.h"
 
 namespace idaten::ir {
 
@@ -13,9 +14,18 @@ Value constant(Graph& graph, std::string name, quant::StoredTensor tensor) {
 }
 
 Value apply(const Operator& op, std::initializer_list<Value> inputs) {
-  std::vector<ValueId> ids(inputs.size());
-  std::ranges::transform(inputs, ids.begin(), &Value::id);
-  Graph* graph = inputs.begin()->graph;
+  const Schema& schema = schema_of(op);
+  Graph* graph = inputs.size() == 0 ? nullptr : inputs.begin()->graph;
+  if (graph == nullptr) {
+    fail(ErrorCode::InvalidArgument, "{} needs its input {}", schema.name, schema.inputs[0].name);
+  }
+  std::vector<ValueId> ids;
+  for (const Value value : inputs) {
+    if (value && value.graph != graph) {
+      fail(ErrorCode::InvalidArgument, "{} needs its inputs to be of one graph", schema.name);
+    }
+    ids.push_back(value.id);
+  }
   return {graph, graph->add_node(op, std::move(ids))};
 }
 

@@ -128,6 +128,7 @@ Schema describe(const RotaryTable& /*op*/) {
 
 TensorType infer(const RotaryTable& /*op*/, const Inputs& in) {
   const size_t pairs = in.shape(RotaryTable::Frequencies, 1)[0];
+  in.require(pairs > 0, "at least one frequency");
   return {F32, {in.shape(RotaryTable::Positions, 1)[0], 2, 2 * pairs}};
 }
 

@@ -1,0 +1,1 @@
+idaten_add_test(ir SOURCES graph_test.cpp USES idaten_ir)
