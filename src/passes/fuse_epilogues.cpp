@@ -1,5 +1,6 @@
 #include <array>
 #include <map>
+#include <set>
 
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -20,6 +21,9 @@ class Fuser {
     Node added = fused ? *fused : Node{node.op, rewriter_.inputs_of(node)};
     added.output = rewriter_.target().add_node(added.op, added.inputs);
     rewriter_.replace(node.output, added.output);
+    if (std::holds_alternative<Linear>(node.op) && uses_[node.inputs[Linear::Weight]] > 1) {
+      shared_weights_.insert(added.inputs[Linear::Weight]);
+    }
     if (std::holds_alternative<Linear>(added.op) && uses_[node.output] == 1 &&
         added.inputs[Linear::Residual] == absent) {
       open_linears_.emplace(node.output, rewriter_.target().nodes().back());
@@ -77,6 +81,11 @@ class Fuser {
     if (gate_op.gated || operand_op.gated || operand_op.activation) {
       return std::nullopt;
     }
+    // Stacking would pack such a weight once more.
+    if (shared_weights_.contains(gate->inputs[Linear::Weight]) ||
+        shared_weights_.contains(operand->inputs[Linear::Weight])) {
+      return std::nullopt;
+    }
     gate_op.gated = true;
     gate->inputs = stack_inputs(rewriter_.target(), std::array{gate->inputs, operand->inputs});
     gate->inputs.push_back(absent);
@@ -87,6 +96,7 @@ class Fuser {
   std::vector<size_t> uses_;
   // The target's Linear nodes that have one reader and no residual yet, by their source value.
   std::map<ValueId, Node> open_linears_;
+  std::set<ValueId> shared_weights_;  // Of the target.
 };
 
 }  // namespace

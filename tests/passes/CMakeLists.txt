@@ -1,0 +1,1 @@
+idaten_add_test(passes SOURCES passes_test.cpp USES idaten_passes idaten_reference)
