@@ -4,6 +4,17 @@
 #include "runtime/memory_planner.h"
 
 namespace idaten::runtime {
+namespace {
+
+ir::ValueId value_at(const std::vector<ir::ValueId>& ids, size_t index, std::string_view kind) {
+  if (index >= ids.size()) {
+    fail(ErrorCode::InvalidArgument, "there is no {} {}; the graph has {}", kind, index,
+         ids.size());
+  }
+  return ids[index];
+}
+
+}  // namespace
 
 void Execution::reshape(const std::vector<Shape>& input_shapes) {
   if (steps_ && input_shapes == input_shapes_) {
@@ -54,22 +65,19 @@ lowering::StepList& Execution::current() const {
 }
 
 const Shape& Execution::output_shape(size_t index) const {
-  return current().shape(program_.graph().outputs().at(index));
+  return current().shape(value_at(program_.graph().outputs(), index, "output"));
 }
 
-void Execution::bind(const std::vector<ir::ValueId>& ids, size_t index, void* data) {
-  if (index >= ids.size()) {
-    fail(ErrorCode::InvalidArgument, "cannot bind buffer {} of {}", index, ids.size());
-  }
-  current()[ids[index]].slot->address = static_cast<std::byte*>(data);
+void Execution::bind(ir::ValueId id, void* data) {
+  current()[id].slot->address = static_cast<std::byte*>(data);
 }
 
 void Execution::bind_input(size_t index, const void* data) {
-  bind(program_.graph().inputs(), index, const_cast<void*>(data));
+  bind(value_at(program_.graph().inputs(), index, "input"), const_cast<void*>(data));
 }
 
 void Execution::bind_output(size_t index, void* data) {
-  bind(program_.graph().outputs(), index, data);
+  bind(value_at(program_.graph().outputs(), index, "output"), data);
 }
 
 void Execution::invoke(std::atomic<bool>* cancel) {

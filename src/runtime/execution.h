@@ -39,7 +39,7 @@ class Execution {
  private:
   lowering::StepList& current() const;
   void plan_workspace(lowering::StepList& steps);
-  void bind(const std::vector<ir::ValueId>& ids, size_t index, void* data);
+  void bind(ir::ValueId id, void* data);
 
   const Program& program_;
   platform::WorkerPool& pool_;

@@ -1,0 +1,136 @@
+// A whole decoder on the runtime, with several sequences in a batch.
+#include "models/decoder.h"
+
+#include <gtest/gtest.h>
+
+#include "runtime/runner.h"
+#include "support/each_isa.h"
+#include "support/errors.h"
+#include "support/toy_decoder.h"
+
+namespace idaten::runtime {
+namespace {
+
+using namespace idaten::testing;
+
+constexpr size_t pages = 6;
+constexpr size_t vocabulary = ToyDecoder::vocabulary;
+
+ir::Graph graph_of(const ToyDecoder& toy) {
+  const models::Checkpoint checkpoint = toy.checkpoint();
+  return models::build_graph(checkpoint, models::read_config(checkpoint));
+}
+
+// Consecutive positions of one sequence.
+struct Stretch {
+  int32_t sequence;
+  int32_t first;
+  int32_t count;
+};
+
+// Asks for the logits at the end of each stretch. A token depends only on its place.
+Feeds batch(const std::vector<Stretch>& stretches) {
+  Indices tokens;
+  Indices positions;
+  Indices sequences;
+  Indices logit_rows;
+  for (const auto [sequence, first, count] : stretches) {
+    for (int32_t position = first; position < first + count; ++position) {
+      tokens.push_back((position * position + 17 * sequence) % int32_t{vocabulary});
+      positions.push_back(position);
+      sequences.push_back(sequence);
+    }
+    logit_rows.push_back(static_cast<int32_t>(tokens.size()) - 1);
+  }
+  return {Feed(tokens), Feed(positions), Feed(sequences),
+          Feed({3, 3}, Indices{4, 1, 5, 3, 0, -1, 2, -1, -1}), Feed(logit_rows)};
+}
+
+using DecoderTest = IsaTest;
+INSTANTIATE_TEST_SUITE_P(, DecoderTest, each_isa());
+
+TEST_P(DecoderTest, MatchesTheReferenceOverSeveralBatches) {
+  for (const bool quantised : {false, true}) {
+    const ir::Graph graph = graph_of({.quantised = quantised});
+    reference::Evaluator evaluator(graph, pages);
+    Runner runner(graph, {.pages = pages, .isa = isa()});
+    for (const Feeds& feeds : {batch({{1, 0, 5}, {0, 0, 62}}),
+                               batch({{0, 62, 4}, {2, 0, 1}, {1, 5, 1}}), batch({{0, 66, 1}})}) {
+      // The reference does not round activations to int8.
+      ASSERT_TRUE(
+          each(near, runner.run(feeds), evaluate(evaluator, feeds), quantised ? 0.03 : 1e-3))
+          << "quantised: " << quantised;
+    }
+  }
+}
+
+TEST_P(DecoderTest, LogitsDoNotDependOnThreadsOrOnTheRestOfTheBatch) {
+  const ir::Graph graph = graph_of({});
+  const std::vector<Stretch> whole = {{0, 0, 131}, {1, 0, 70}, {2, 0, 3}};
+  Floats expected;
+  Runner one_by_one(graph, {1, pages, isa()});
+  for (const Stretch& stretch : whole) {
+    for (int32_t position = 0; position < stretch.count; ++position) {
+      one_by_one.run(batch({{stretch.sequence, position, 1}}));
+    }
+    std::ranges::copy(one_by_one.results()[0], std::back_inserter(expected));
+  }
+
+  for (const size_t threads : {1, 2, 3, 8}) {
+    EXPECT_TRUE(same_bits(Runner(graph, {threads, pages, isa()}).run(batch(whole))[0], expected))
+        << threads << " threads";
+    Runner mixed(graph, {threads, pages, isa()});
+    mixed.run(batch({{1, 0, 9}, {0, 0, 63}, {2, 0, 2}, {1, 9, 30}}));
+    EXPECT_TRUE(same_bits(mixed.run(batch({{0, 63, 68}, {1, 39, 31}, {2, 2, 1}}))[0], expected))
+        << threads << " threads";
+  }
+}
+
+TEST(Decoder, FillsTheCacheWhenNoLogitsAreWanted) {
+  const ir::Graph graph = graph_of({});
+  Feeds silent = batch({{0, 0, 9}});
+  silent[models::LogitRows] = Feed(Indices{});
+  Runner runner(graph, {.pages = pages});
+  EXPECT_EQ(runner.run(silent), Results(1));
+  EXPECT_TRUE(each(same_bits, runner.run(batch({{0, 9, 1}})),
+                   Runner(graph, {.pages = pages}).run(batch({{0, 0, 10}}))));
+}
+
+TEST(Decoder, ABadPlacementThrowsAndLeavesTheCacheUsable) {
+  Runner runner(graph_of({}), {.pages = pages});
+  runner.run(batch({{0, 0, 64}}));
+  const Feeds next = batch({{0, 64, 1}});
+  const Results expected = runner.run(next);
+
+  const std::pair<models::DecoderInput, Feed> mistakes[] = {
+      {models::Positions, Feed(Indices{-1})},
+      {models::Positions, Feed(Indices{3 * ir::page_positions})},
+      {models::Sequences, Feed(Indices{-1})},
+      {models::Sequences, Feed(Indices{3})},
+      {models::PageTable, Feed({1, 2}, Indices{4, pages})},
+      {models::PageTable, Feed({1, 2}, Indices{4, -1})},
+      {models::PageTable, Feed({1, 2}, Indices{-1, 1})},  // Only read, not written.
+      {models::PageTable, Feed({1, 0}, Indices{})},
+      {models::PageTable, Feed({0, 2}, Indices{})}};
+  const auto refused = fails_with(ErrorCode::InvalidArgument, "KV page is out of range");
+  for (const auto& [input, feed] : mistakes) {
+    Feeds wrong = next;
+    wrong[input] = feed;
+    EXPECT_THAT([&] { runner.run(wrong); }, refused);
+    EXPECT_TRUE(each(same_bits, runner.run(next), expected));
+  }
+  runner.execution.bind_pages({});
+  EXPECT_THAT([&] { runner.run(next); }, refused);
+}
+
+TEST(Decoder, TheWorkspaceDoesNotGrowWithTheLayers) {
+  const auto workspace_of = [](uint32_t layers) {
+    Runner runner(graph_of({.layers = layers}), {});
+    runner.prepare(batch({{0, 0, 100}}));
+    return runner.execution.workspace_bytes();
+  };
+  EXPECT_EQ(workspace_of(9), workspace_of(3));
+}
+
+}  // namespace
+}  // namespace idaten::runtime
