@@ -136,6 +136,20 @@ float Sampler::kth_block_maximum(size_t k) const {
   return maxima[k - 1];
 }
 
+double Sampler::total_weight(std::span<const float> logits, float largest) const {
+  const auto sum = [&](std::span<const float> values) {
+    return kernels_.sum_exponentials(values.data(), values.size(), largest,
+                                     static_cast<float>(1 / options_.temperature));
+  };
+  const double total = sum(logits);
+  if (!std::isnan(total)) {
+    return total;
+  }
+  std::vector<float> numbers(logits.begin(), logits.end());
+  std::erase_if(numbers, [](float logit) { return std::isnan(logit); });
+  return sum(numbers);
+}
+
 TokenId Sampler::draw(std::span<const float> logits, float largest) {
   // Weights are relative to the likeliest token's.
   const bool limited = options_.top_k != 0 && options_.top_k < logits.size();
@@ -157,8 +171,7 @@ TokenId Sampler::draw(std::span<const float> logits, float largest) {
     total += candidate.weight;
   }
   if (!limited && options_.top_p < 1) {
-    total = kernels_.sum_exponentials(logits.data(), logits.size(), largest,
-                                      static_cast<float>(1 / options_.temperature));
+    total = total_weight(logits, largest);
   }
 
   double kept = 0;

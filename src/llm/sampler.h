@@ -39,7 +39,8 @@ class Sampler {
   Sampler(const SamplingOptions& options, const kernels::RowKernels& kernels,
           std::span<const TokenId> prompt);
 
-  // The token counts as part of the answer from then on. Throws if the logits are not finite.
+  // The token counts as part of the answer from then on. One whose logit is NaN is never chosen.
+  // Throws if the largest of the others is not finite.
   TokenId sample(std::span<const float> logits);
 
  private:
@@ -54,6 +55,7 @@ class Sampler {
   void collect(std::span<const float> logits, float least);
   void keep_likeliest(size_t count);
   float kth_block_maximum(size_t k) const;
+  double total_weight(std::span<const float> logits, float largest) const;
   TokenId draw(std::span<const float> logits, float largest);
 
   SamplingOptions options_;

@@ -36,10 +36,16 @@ Session::Session(const Model& model, platform::WorkerPool& pool, const SessionOp
 }
 
 std::span<const float> Session::append(std::span<const TokenId> tokens) {
+  return continue_from(tokens_.size(), tokens);
+}
+
+std::span<const float> Session::continue_from(size_t kept, std::span<const TokenId> tokens) {
   if (tokens.empty()) {
     fail(ErrorCode::InvalidArgument, "the prompt is empty");
   }
-  check_fits(tokens_.size() + tokens.size(), context_);
+  check_fits(kept + tokens.size(), context_);
+  tokens = hold(tokens);
+  truncate(kept);
   // Chunks of equal size: a short last one would read all of the weights for little work.
   for (size_t chunks = divide_up(tokens.size(), options_.prefill_chunk); chunks > 0; --chunks) {
     const size_t count = divide_up(tokens.size(), chunks);
@@ -52,6 +58,7 @@ std::span<const float> Session::append(std::span<const TokenId> tokens) {
 void Session::append(std::span<const TokenId> tokens,
                      const std::function<void(std::span<const float>)>& visit) {
   check_fits(tokens_.size() + tokens.size(), context_);
+  tokens = hold(tokens);
   constexpr size_t logit_bytes = size_t{24} << 20;
   const size_t vocabulary = model_.config.vocabulary;
   const size_t chunk =
@@ -67,11 +74,10 @@ void Session::append(std::span<const TokenId> tokens,
 }
 
 std::span<const float> Session::assign(std::span<const TokenId> tokens) {
-  check_fits(tokens.size(), context_);
   // The last token is always evaluated, since logits are not kept.
   const auto reusable = tokens.first(tokens.empty() ? 0 : tokens.size() - 1);
-  truncate(std::ranges::mismatch(tokens_, reusable).in1 - tokens_.begin());
-  return append(tokens.subspan(tokens_.size()));
+  const size_t kept = std::ranges::mismatch(tokens_, reusable).in1 - tokens_.begin();
+  return continue_from(kept, tokens.subspan(kept));
 }
 
 void Session::truncate(size_t size) {
@@ -79,6 +85,11 @@ void Session::truncate(size_t size) {
   while (pages_held_ > divide_up(tokens_.size(), ir::page_positions)) {
     kv_.release(std::exchange(page_table_[--pages_held_], -1));
   }
+}
+
+std::span<const TokenId> Session::hold(std::span<const TokenId> tokens) {
+  pending_.assign(tokens.begin(), tokens.end());
+  return pending_;
 }
 
 void Session::evaluate(std::span<const TokenId> tokens, size_t logit_rows) {

@@ -49,6 +49,10 @@ class Session {
   void truncate(size_t size);
 
  private:
+  // Replaces all but the first `kept` tokens.
+  std::span<const float> continue_from(size_t kept, std::span<const TokenId> tokens);
+  // A copy, since a caller may pass a part of tokens(), which evaluation moves and overwrites.
+  std::span<const TokenId> hold(std::span<const TokenId> tokens);
   // Computes logits for the last `logit_rows` tokens.
   void evaluate(std::span<const TokenId> tokens, size_t logit_rows);
 
@@ -58,6 +62,7 @@ class Session {
   runtime::Execution execution_;
   KvPool kv_;
   std::vector<TokenId> tokens_;
+  std::vector<TokenId> pending_;
   std::vector<int32_t> page_table_;  // At full length, so that growth never changes a shape.
   size_t pages_held_ = 0;
   std::vector<int32_t> positions_;

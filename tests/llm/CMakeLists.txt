@@ -1,0 +1,3 @@
+idaten_add_test(llm
+  SOURCES gguf_vocabulary_test.cpp kv_pool_test.cpp sampler_test.cpp session_test.cpp
+  USES idaten_llm)
