@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
-#include <algorithm>
+#include "base/error.h"
+#include "ir/schema.h"
 
 #include "base/error.h"
 
