@@ -1,7 +1,6 @@
 #include "ir/builder.h"
 
-#include "base/error.h"
-#include "ir/schema.h"
+#include <algorithm>
 
 #include "base/error.h"
 

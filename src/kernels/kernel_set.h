@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/functions.h"
 #include "quant/format.h"
 
 namespace idaten::kernels {
@@ -12,10 +13,8 @@ namespace idaten::kernels {
 // Matmuls walk their depth in blocks of this many elements, whatever the weight format.
 inline constexpr size_t block_depth = 32;
 
-enum class Activation { None, Silu, GeluTanh };
-
-// out = activation(x W + bias) + residual or, if gated, activation(x W0 + b0) * (x W1 + b1) +
-// residual.
+// out = epilogue(x W + bias). If gated, activation(x W0 + b0) * (x W1 + b1) takes the place of the
+// activation.
 //
 // Packed weights are a run of panels, each holding `panel_width` columns at full depth. Panel p is
 // always worked on with its counterpart in the other half of the run, which is what lets a gate
@@ -32,7 +31,7 @@ struct Matmul {
   const uint32_t* segment_ends;
   size_t segments;
   const float* bias;  // Optional. One value for each lane of each panel, padding included.
-  Activation activation;
+  Epilogue epilogue;
   bool gated;
   const float* residual;  // Optional.
   size_t residual_stride;
@@ -124,10 +123,15 @@ struct MatmulKernels {
   MatmulKernel by_format[quant::formats.size()];  // Indexed by quant::Format.
 };
 
+struct ConvolutionKernels;
+struct ElementwiseKernels;
+
 struct KernelSet {
   const MatmulKernels* matmul;
   const AttentionKernel* attention;
   const RowKernels* rows;
+  const ConvolutionKernels* convolution;
+  const ElementwiseKernels* elementwise;
 };
 
 }  // namespace idaten::kernels

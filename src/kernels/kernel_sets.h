@@ -17,6 +17,8 @@ struct Isa {
     return kernels->matmul->by_format[static_cast<size_t>(format)];
   }
   const AttentionKernel& attention() const { return *kernels->attention; }
+  const ConvolutionKernels& convolution() const { return *kernels->convolution; }
+  const ElementwiseKernels& elementwise() const { return *kernels->elementwise; }
   const RowKernels& rows() const { return *kernels->rows; }
 };
 

@@ -8,6 +8,8 @@ namespace idaten::kernels::IDATEN_ISA {
 extern const MatmulKernels matmul_kernels;
 extern const AttentionKernel attention_kernel;
 extern const RowKernels row_kernels;
+extern const ConvolutionKernels convolution_kernels;
+extern const ElementwiseKernels elementwise_kernels;
 extern const KernelSet kernel_set;
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -1,4 +1,6 @@
 idaten_add_layer(lowering
-  SOURCES attention.cpp constants.cpp isa_choice.cpp linear.cpp lowering.cpp row_operators.cpp
-          step_list.cpp
+  SOURCES constants.cpp emission.cpp isa_choice.cpp lowering.cpp step_list.cpp weights_cache.cpp
   USES idaten_ir idaten_kernels idaten_platform idaten_reference)
+foreach(family convolution elementwise products)
+  add_subdirectory(${family})
+endforeach()

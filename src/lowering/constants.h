@@ -1,57 +1,59 @@
 // A program's constants, in the form that its kernels read.
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <map>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "ir/graph.h"
-#include "kernels/kernel_sets.h"
+#include "lowering/weights_cache.h"
 #include "platform/memory.h"
 #include "platform/worker_pool.h"
 
 namespace idaten::lowering {
 
-// A weight [columns, depth] as panels; kernels::Matmul describes their order.
-struct PackedMatrix {
-  const kernels::MatmulKernel* kernel;
-  size_t columns;
-  size_t depth;
-  bool gated;
-  size_t bundles;
-  size_t panel_bytes;
-  std::byte* data = nullptr;  // Set by Constants::pack().
+// How to make some packed weights. Tasks run in parallel, on zeroed memory, and may throw. Each
+// should read a part of the source, of about a megabyte at most, so that it is never resident twice.
+struct Packing {
+  size_t bytes;
+  size_t tasks;
+  size_t scratch_bytes;
+  std::function<void(size_t task, std::byte* packed, std::byte* scratch)> fill;
+};
 
-  size_t lanes() const { return 4 * bundles * kernel->panel_width; }
-  size_t bytes() const { return 4 * bundles * panel_bytes; }
-
-  // Which of the lanes holds a column. A gated weight's second half starts half way along.
-  size_t lane_of(size_t column) const {
-    return gated && column >= columns / 2 ? lanes() / 2 + column - columns / 2 : column;
-  }
-  std::byte* panel_at(size_t lane) const { return data + lane / kernel->panel_width * panel_bytes; }
+struct Packed {
+  // Aligned to a cache line. It is set after every node is lowered and before any is emitted.
+  const std::byte* data = nullptr;
 };
 
 // Each constant is prepared once, however many nodes read it: a tied embedding and output head
 // share their panels. References stay valid for the object's life.
 class Constants {
  public:
-  explicit Constants(const kernels::Isa& isa) : isa_(isa) {}
+  // Only reserves the weights, so that a model is known to fit before any of it is read. `form`
+  // tells different packings of one value apart, and must name all else that they depend on.
+  const Packed& reserve(ir::ValueId id, const std::string& form, Packing packing);
+  // Keeps a constant's plain elements.
+  const ir::Literal& keep(const ir::Graph& graph, ir::ValueId id);
+  const std::map<ir::ValueId, std::shared_ptr<const ir::Literal>>& kept() const { return kept_; }
 
-  // Null for an absent value.
-  const float* floats(const ir::Graph& graph, ir::ValueId id);
-  // Only reserves the matrix, so that a model is known to fit before any of it is read.
-  const PackedMatrix& matrix(const ir::Graph& graph, ir::ValueId id, bool gated);
-
-  // Reads and packs every reserved matrix, into one allocation.
-  void pack(const ir::Graph& graph, platform::WorkerPool& pool);
+  // Packs all that is reserved: into one allocation or, if there is one, into the cache.
+  void pack(platform::WorkerPool& pool, WeightsCache* cache);
 
   size_t bytes() const;
 
  private:
-  const kernels::Isa& isa_;
-  std::map<ir::ValueId, std::vector<float>> floats_;
-  std::map<std::pair<ir::ValueId, bool>, PackedMatrix> matrices_;
-  platform::Buffer packed_;
+  struct Reservation {
+    Packing packing;
+    Packed packed;
+  };
+
+  std::map<ir::ValueId, std::shared_ptr<const ir::Literal>> kept_;
+  std::map<std::pair<ir::ValueId, std::string>, Reservation> reservations_;
+  std::vector<std::shared_ptr<const platform::Buffer>> buffers_;
 };
 
 }  // namespace idaten::lowering

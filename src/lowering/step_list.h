@@ -1,13 +1,16 @@
-// The steps of a program for one set of shapes, and the buffers they use.
+// The steps of some nodes for one set of shapes, and the buffers that they use.
 #pragma once
 
 #include <atomic>
 #include <deque>
+#include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "ir/tensor_view.h"
+#include "ir/graph.h"
+#include "ir/layout.h"
 #include "platform/step.h"
 
 namespace idaten::lowering {
@@ -18,20 +21,23 @@ struct Slot {
   size_t planned_bytes = 0;  // Zero for memory that is not the workspace's.
   size_t first_step = platform::max_plan_count;
   size_t last_step = 0;
+  size_t last_node = 0;  // That reads any value in it.
 };
 
+// Addresses are valid only inside a step, and aligned only for the element.
 struct Tensor {
-  Slot* slot = nullptr;   // Null for an absent input.
-  size_t offset = 0;      // In bytes.
-  size_t row_stride = 0;  // In elements.
+  Slot* slot = nullptr;  // Null for an absent input.
+  ptrdiff_t offset = 0;  // In bytes.
+  ir::Strides strides{};
 
   template <typename T = float>
-  T* row(size_t index) const {
-    return slot == nullptr ? nullptr
-                           : reinterpret_cast<T*>(slot->address + offset) + index * row_stride;
+  T* data() const {
+    return slot == nullptr ? nullptr : reinterpret_cast<T*>(slot->address + offset);
   }
-  ir::TensorView view(const ir::TensorType& type) const {
-    return {type, row<std::byte>(0), row_stride};
+  // An entry of the first axis.
+  template <typename T = float>
+  T* row(size_t index) const {
+    return data<T>() + static_cast<ptrdiff_t>(index) * strides[0];
   }
 };
 
@@ -48,58 +54,67 @@ struct RunState {
   }
 };
 
+// For the profile.
+struct StepLabel {
+  std::string kernel;
+  double flops = 0;  // Of the operator's definition, whatever the algorithm saves.
+  size_t node = 0;   // Set by the list.
+};
+
 class StepList {
  public:
-  StepList(std::vector<ir::TensorType> types, size_t workers, RunState& state);
+  StepList(size_t workers, RunState& state) : workers_(workers), state_(state) {}
 
-  const ir::TensorType& type(ir::ValueId id) const { return types_[id]; }
-  const Shape& shape(ir::ValueId id) const { return types_[id].shape; }
   size_t workers() const { return workers_; }
   RunState& state() const { return state_; }
 
-  // A value's tensor. It is given room in the workspace unless it has been placed otherwise.
-  Tensor operator[](ir::ValueId id);
-  bool is_placed(ir::ValueId id) const { return tensors_[id].slot != nullptr; }
-  Slot& place_outside(ir::ValueId id);
-  void place_as_view(ir::ValueId id, const Tensor& view) { tensors_[id] = view; }
-  Tensor temporary(size_t bytes);
-
-  // `used` lists every tensor that body(task, scratch) reads or writes. No tasks make no step.
+  // `used` lists every tensor that body(task, scratch) reads or writes. The body neither throws nor
+  // allocates. Its scratch is page-aligned, and keeps nothing between tasks. No tasks make no step.
   template <typename Body>
-  void add(std::span<const Tensor> used, size_t tasks, size_t scratch_bytes, Body body) {
+  void add(StepLabel label, std::span<const Tensor> used, size_t tasks, size_t scratch_bytes,
+           Body body) {
     if (tasks != 0) {
       const auto stored = std::make_shared<Body>(std::move(body));
       bodies_.push_back(stored);
-      append(platform::make_step(*stored, tasks), used, scratch_bytes);
+      append(std::move(label), platform::make_step(*stored, tasks), used, scratch_bytes);
     }
   }
 
   // Calls body(first_row, rows) over all rows, in tasks big enough to be worth sharing out.
   // `granule` rows always stay together.
   template <typename Body>
-  void add_by_rows(std::span<const Tensor> used, const Shape& shape, Body body,
-                   size_t granule = 1) {
-    const size_t rows = shape[0];
-    const size_t task_rows = rows_per_task(shape, granule);
-    add(used, (rows + task_rows - 1) / task_rows, 0, [=](size_t task, std::byte* /*scratch*/) {
-      body(task * task_rows, std::min(task_rows, rows - task * task_rows));
-    });
+  void add_by_rows(StepLabel label, std::span<const Tensor> used, size_t rows, size_t row_elements,
+                   Body body, size_t granule = 1) {
+    const size_t task_rows = rows_per_task(rows, row_elements, granule);
+    add(std::move(label), used, (rows + task_rows - 1) / task_rows, 0,
+        [=](size_t task, std::byte* /*scratch*/) {
+          body(task * task_rows, std::min(task_rows, rows - task * task_rows));
+        });
   }
 
+  // Room in the workspace, aligned to a cache line, from the first step that uses it to the last.
+  Tensor temporary(size_t bytes) { return {&slots_.emplace_back(Slot{.planned_bytes = bytes})}; }
+  Slot& outside(const void* address);
+
+  // The steps added from now on belong to this node.
+  void start_node(size_t node) { node_ = node; }
+  size_t node() const { return node_; }
+
   std::span<const platform::Step> steps() const { return steps_; }
+  std::span<const StepLabel> labels() const { return labels_; }
   size_t scratch_bytes() const { return scratch_bytes_; }
   std::deque<Slot>& slots() { return slots_; }
 
  private:
-  static size_t rows_per_task(const Shape& shape, size_t granule);
-  void append(platform::Step step, std::span<const Tensor> used, size_t scratch_bytes);
+  static size_t rows_per_task(size_t rows, size_t row_elements, size_t granule);
+  void append(StepLabel label, platform::Step step, std::span<const Tensor> used, size_t scratch_bytes);
 
-  std::vector<ir::TensorType> types_;
   size_t workers_;
   RunState& state_;
-  std::vector<Tensor> tensors_;
+  size_t node_ = 0;
   std::deque<Slot> slots_;
   std::vector<platform::Step> steps_;
+  std::vector<StepLabel> labels_;
   std::vector<std::shared_ptr<const void>> bodies_;
   size_t scratch_bytes_ = 0;
 };

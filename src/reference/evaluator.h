@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/tensor_view.h"
+#include "ir/tensor.h"
 
 namespace idaten::reference {
 
@@ -20,7 +20,7 @@ class Evaluator {
  private:
   ir::Graph graph_;
   size_t pages_;
-  std::vector<std::vector<float>> storage_;  // For each value, whatever its type.
+  std::vector<std::shared_ptr<const ir::Literal>> values_;
 };
 
 }  // namespace idaten::reference

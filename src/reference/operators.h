@@ -1,20 +1,32 @@
-// Every operator in plain code, summing in double. It is the oracle of the tests, and the only
-// implementation of operators that have no kernel.
+// Every operator in plain code, for every dtype, summing in double. It is the oracle of the tests,
+// the constant folder, and the only implementation of operators that have no kernel.
 #pragma once
 
-#include <array>
+#include <span>
+#include <vector>
 
 #include "ir/schema.h"
-#include "ir/tensor_view.h"
 
 namespace idaten::reference {
 
-// An absent input has no data. Constants are f32. A cache, as input or output, is an f16 tensor of
-// [pages * page_positions, 2, kv_heads, head_size].
-using Inputs = std::array<ir::TensorView, ir::max_inputs>;
+// Shapes are fixed and have passed the operator's rule. A cache, as input or output, is an f16
+// tensor of [pages * page_positions, 2, kv_heads, head_size].
+struct Call {
+  std::span<const ir::TensorView* const> inputs;  // Null for an absent one.
+  std::span<const ir::TensorView> outputs;
+  std::byte* scratch = nullptr;  // Of scratch_bytes(), aligned for any scalar.
+};
 
-// Returns false if an index is out of range. Allocates nothing, so a step may call it.
-[[nodiscard]] bool evaluate(const ir::Operator& op, const Inputs& inputs,
-                            const ir::TensorView& out);
+// It looks only at the tensors' types.
+size_t scratch_bytes(const ir::Operator& op, const Call& call);
+
+// Returns null, or a string literal that says what is wrong with the data, such as an index out of
+// range. It neither throws nor allocates, so a step may call it. If and Loop are in control_flow.h.
+[[nodiscard]] const char* evaluate(const ir::Operator& op, const Call& call);
+
+// The same for results of these types, which it allocates. Throws InvalidArgument for bad data.
+std::vector<ir::Literal> compute(const ir::Operator& op,
+                                 std::span<const ir::TensorView* const> inputs,
+                                 std::span<const ir::TensorType> results);
 
 }  // namespace idaten::reference

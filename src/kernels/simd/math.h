@@ -1,7 +1,7 @@
 // Elementary functions on vectors.
 #pragma once
 
-#include "kernels/kernel_set.h"
+#include "base/functions.h"
 #include "kernels/simd/simd.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -28,17 +28,25 @@ IDATEN_INLINE F32 exponential(F32 x) {
   return x < -87.0F ? F32{} : result;
 }
 
-IDATEN_INLINE F32 activate(Activation activation, F32 x) {
-  if (activation == Activation::None) {
-    return x;
+// Keeps NaN.
+IDATEN_INLINE F32 clamp(F32 x, float low, float high) {
+  return smaller(broadcast(high), larger(broadcast(low), x));
+}
+
+// Of the functions that an Epilogue may have.
+IDATEN_INLINE F32 activate(const UnaryFunction& function, F32 x) {
+  switch (function.kind) {
+    case UnaryKind::Clamp:
+      return clamp(x, function.alpha, function.beta);
+    case UnaryKind::Silu:
+      return x / (1.0F + exponential(-x));
+    case UnaryKind::GeluTanh: {
+      constexpr float linear = 1.59576912F;  // 2 sqrt(2 / pi)
+      return x / (1.0F + exponential(-x * multiply_add(x * x, broadcast(linear * 0.044715F), broadcast(linear))));
+    }
+    default:
+      return x;
   }
-  // Both are x * sigmoid(y), since (1 + tanh(y / 2)) / 2 = sigmoid(y).
-  F32 y = x;
-  if (activation == Activation::GeluTanh) {
-    constexpr float linear = 1.59576912F;  // 2 sqrt(2 / pi)
-    y = x * multiply_add(x * x, broadcast(linear * 0.044715F), broadcast(linear));
-  }
-  return x / (1.0F + exponential(-y));
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -1,0 +1,1 @@
+idaten_add_kernels(matmul.cpp)

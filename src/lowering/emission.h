@@ -1,0 +1,93 @@
+// What a lowered node emits its steps with: the shapes of the values, and where each one lies.
+//
+// There is no layout pass. A node asks for its inputs in the layout that it needs, which costs a
+// copy only if they lie otherwise, and lays its output out as suits it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/kernel_sets.h"
+#include "lowering/step_list.h"
+
+namespace idaten::lowering {
+
+// A value's type for one set of shapes, and its elements if they are known before any step runs.
+struct Fact {
+  ir::TensorType type;
+  std::shared_ptr<const ir::Literal> known;
+};
+
+// A tensor as contiguous runs that lie `stride` elements apart: pixels, or the rows of a matrix.
+struct Runs : Tensor {
+  ptrdiff_t stride = 0;
+
+  template <typename T = float>
+  T* run(size_t index) const {
+    return data<T>() + static_cast<ptrdiff_t>(index) * stride;
+  }
+};
+
+// What the graph says of a value's readers.
+struct Readers {
+  size_t last_node = 0;              // Past the last node for an output of the graph.
+  const ir::Node* concat = nullptr;  // The first that joins it with others.
+};
+
+class Emission : public StepList {
+ public:
+  // For the nodes before `end_node` that have not been emitted elsewhere.
+  Emission(const ir::Graph& graph, std::span<const Readers> readers, std::span<const Fact> facts,
+           size_t end_node, const kernels::Isa& isa, size_t workers, RunState& state);
+
+  const kernels::Isa& isa() const { return isa_; }
+  // These are valid only while steps are being emitted, not in the steps.
+  const ir::TensorType& type(ir::ValueId id) const { return facts_[id].type; }
+  const Shape& shape(ir::ValueId id) const { return type(id).shape; }
+  // Never null for an input whose role is Shape, or for a constant that no node has taken.
+  const ir::Literal* known(ir::ValueId id) const;
+
+  // Each gives a null tensor for an absent input.
+  Tensor input(ir::ValueId id);                              // With any strides.
+  Tensor input(ir::ValueId id, const ir::AxisOrder& order);  // Dense in this order.
+  Tensor dense_input(ir::ValueId id);                        // Row-major.
+  // With its `inner_axes` innermost axes dense. The stride is no less than a run's length.
+  Runs input_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes = 1);
+
+  // Dense. It takes over the memory of one of the `expendable` inputs if that has the same type
+  // and layout and nothing else will read it, so the node must read each of their elements before
+  // it writes the result's.
+  Tensor output(ir::ValueId id, const ir::AxisOrder& order,
+                std::initializer_list<ir::ValueId> expendable = {});
+  Tensor dense_output(ir::ValueId id);
+  // The same, but it may be a part of the Concat that will read it, which then copies nothing.
+  Runs output_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes = 1,
+                   std::initializer_list<ir::ValueId> expendable = {});
+  // Makes a value a view of memory that is in use already.
+  void place(ir::ValueId id, const Tensor& view);
+  bool is_placed(ir::ValueId id) const { return tensors_.contains(id); }
+
+  // Where a part lies in a Concat's result, which is made in `order` unless it exists.
+  Tensor concat_part(const ir::Node& concat, size_t input, const ir::AxisOrder& order);
+
+  // A value that must end up, row-major, in memory outside the workspace. It is made there if its
+  // node's layout allows, and otherwise deliver() copies it.
+  void set_destination(ir::ValueId id, Slot& slot) { destinations_.emplace(id, &slot); }
+  void deliver(ir::ValueId id);
+
+ private:
+  bool can_overwrite(ir::ValueId input, ir::ValueId output, const ir::AxisOrder& order) const;
+
+  const ir::Graph& graph_;
+  std::span<const Readers> readers_;
+  std::span<const Fact> facts_;
+  size_t end_node_;
+  const kernels::Isa& isa_;
+  std::map<ir::ValueId, Tensor> tensors_;
+  std::multimap<ir::ValueId, Tensor> copies_;  // In other layouts.
+  std::multimap<ir::ValueId, Slot*> destinations_;
+};
+
+}  // namespace idaten::lowering

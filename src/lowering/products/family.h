@@ -1,0 +1,13 @@
+// The lowering of the operators that are made of matrix products.
+#pragma once
+
+#include "lowering/compilation.h"
+
+namespace idaten::lowering {
+
+Emitter lower(const ir::Linear& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::Embedding& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::StoreKv& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::Attention& op, const ir::Node& node, Compilation& compilation);
+
+}  // namespace idaten::lowering
