@@ -18,15 +18,14 @@ class Fuser {
 
   void visit(const Node& node) {
     std::optional<Node> fused = fuse(node);
-    Node added = fused ? *fused : Node{node.op, rewriter_.inputs_of(node)};
-    added.output = rewriter_.target().add_node(added.op, added.inputs);
-    rewriter_.replace(node.output, added.output);
+    const Node& added =
+        fused ? rewriter_.emit(node, fused->op, fused->inputs) : rewriter_.copy(node);
     if (std::holds_alternative<Linear>(node.op) && uses_[node.inputs[Linear::Weight]] > 1) {
       shared_weights_.insert(added.inputs[Linear::Weight]);
     }
-    if (std::holds_alternative<Linear>(added.op) && uses_[node.output] == 1 &&
+    if (std::holds_alternative<Linear>(added.op) && uses_[node.output()] == 1 &&
         added.inputs[Linear::Residual] == absent) {
-      open_linears_.emplace(node.output, rewriter_.target().nodes().back());
+      open_linears_.emplace(node.output(), rewriter_.target().nodes().back());
     }
   }
 
@@ -39,13 +38,20 @@ class Fuser {
   }
 
   std::optional<Node> fuse(const Node& node) {
-    if (const auto* unary = std::get_if<Unary>(&node.op)) {
+    if (const auto* unary = std::get_if<Unary>(&node.op);
+        unary != nullptr &&
+        (unary->function.kind == UnaryKind::Silu || unary->function.kind == UnaryKind::GeluTanh ||
+         unary->function.kind == UnaryKind::Gelu)) {
       return with_activation(node.inputs[Unary::X], unary->function);
     }
-    if (const auto* binary = std::get_if<Binary>(&node.op)) {
+    if (const auto* binary = std::get_if<Binary>(&node.op);
+        binary != nullptr &&
+        (binary->kind == BinaryKind::Add || binary->kind == BinaryKind::Multiply) &&
+        rewriter_.source().value(node.inputs[0]).type ==
+            rewriter_.source().value(node.inputs[1]).type) {
       const auto join = [&](ValueId first, ValueId second) {
-        return binary->function == BinaryFunction::Add ? with_residual(first, second)
-                                                       : with_gate(first, second);
+        return binary->kind == BinaryKind::Add ? with_residual(first, second)
+                                               : with_gate(first, second);
       };
       std::optional<Node> fused = join(node.inputs[Binary::Left], node.inputs[Binary::Right]);
       return fused ? fused : join(node.inputs[Binary::Right], node.inputs[Binary::Left]);
@@ -55,10 +61,11 @@ class Fuser {
 
   std::optional<Node> with_activation(ValueId x, UnaryFunction function) const {
     std::optional<Node> node = open_linear(x);
-    if (!node || std::get<Linear>(node->op).activation || std::get<Linear>(node->op).gated) {
+    if (!node || !is_plain(std::get<Linear>(node->op).epilogue) ||
+        std::get<Linear>(node->op).gated) {
       return std::nullopt;
     }
-    std::get<Linear>(node->op).activation = function;
+    std::get<Linear>(node->op).epilogue.activation = function;
     return node;
   }
 
@@ -78,7 +85,7 @@ class Fuser {
     }
     auto& gate_op = std::get<Linear>(gate->op);
     const auto& operand_op = std::get<Linear>(operand->op);
-    if (gate_op.gated || operand_op.gated || operand_op.activation) {
+    if (gate_op.gated || operand_op.gated || !is_plain(operand_op.epilogue)) {
       return std::nullopt;
     }
     // Stacking would pack such a weight once more.

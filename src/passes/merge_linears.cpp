@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/builder.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -14,11 +15,12 @@ void emit_merged(const Graph& graph, const std::vector<const Node*>& siblings, R
   std::ranges::transform(siblings, inputs.begin(),
                          [&](const Node* node) { return rewriter.inputs_of(*node); });
   Graph& target = rewriter.target();
-  const ValueId merged = target.add_node(siblings[0]->op, stack_inputs(target, inputs));
+  const ValueId merged =
+      target.add_node(siblings[0]->op, stack_inputs(target, inputs), siblings[0]->name).output();
   size_t first = 0;
   for (const Node* node : siblings) {
-    const size_t columns = graph.value(node->output).type.shape[1];
-    rewriter.replace(node->output, target.add_node(SliceColumns{first, columns}, {merged}));
+    const size_t columns = graph.value(node->inputs[Linear::Weight]).type.shape[0];
+    rewriter.replace(node->output(), slice_columns({&target, merged}, first, columns).id);
     first += columns;
   }
 }
@@ -30,9 +32,9 @@ Graph merge_linears(const Graph& graph) {
   // A shared weight would be packed twice, and a slice of an output would have to be copied.
   const auto is_candidate = [&](const Node& node) {
     const auto* op = std::get_if<Linear>(&node.op);
-    return op != nullptr && !op->activation && !op->gated &&
+    return op != nullptr && is_plain(op->epilogue) && !op->gated &&
            node.inputs[Linear::Residual] == absent && uses[node.inputs[Linear::Weight]] == 1 &&
-           std::ranges::count(graph.outputs(), node.output) == 0;
+           std::ranges::count(graph.outputs(), node.output()) == 0;
   };
   std::map<ValueId, std::vector<const Node*>> readers;
   for (const Node& node : graph.nodes()) {

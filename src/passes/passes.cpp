@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "passes/rewriter.h"
@@ -16,16 +17,18 @@ ir::Graph remove_dead_nodes(const ir::Graph& graph) {
     live[output] = true;
   }
   for (const ir::Node& node : std::views::reverse(graph.nodes())) {
-    live[node.output] = live[node.output] || graph.value(node.output).is_state;
+    live[node.output()] =
+        graph.value(node.output()).is_state ||
+        std::ranges::any_of(node.outputs, [&](ir::ValueId output) -> bool { return live[output]; });
     for (const ir::ValueId input : node.inputs) {
-      if (input != ir::absent && live[node.output]) {
+      if (input != ir::absent && live[node.output()]) {
         live[input] = true;
       }
     }
   }
   Rewriter rewriter(graph);
   for (const ir::Node& node : graph.nodes()) {
-    if (live[node.output]) {
+    if (live[node.output()]) {
       rewriter.copy(node);
     }
   }

@@ -33,8 +33,8 @@ ir::ValueId Rewriter::operator[](ir::ValueId old) {
     return ir::absent;
   }
   const ir::ValueInfo& value = source_.value(old);
-  if (mapping_[old] == ir::absent && value.constant) {
-    mapping_[old] = target_.add_constant(value.name, *value.constant);
+  if (mapping_[old] == ir::absent && value.is_constant()) {
+    mapping_[old] = target_.add_constant(value);
   }
   return mapping_[old];
 }
@@ -45,17 +45,31 @@ std::vector<ir::ValueId> Rewriter::inputs_of(const ir::Node& old) {
   return inputs;
 }
 
+const ir::Node& Rewriter::emit(const ir::Node& old, const ir::Operator& op,
+                               std::vector<ir::ValueId> inputs) {
+  const ir::Node& added = target_.add_node(op, std::move(inputs), old.name);
+  for (size_t index = 0; index < old.outputs.size(); ++index) {
+    replace(old.outputs[index], added.outputs[index]);
+  }
+  return added;
+}
+
 ir::Graph Rewriter::finish() {
-  for (const ir::ValueId output : source_.outputs()) {
-    target_.add_output(mapping_[output]);
+  for (size_t index = 0; index < source_.outputs().size(); ++index) {
+    target_.add_output((*this)[source_.outputs()[index]], source_.output_names()[index]);
   }
   return std::move(target_);
+}
+
+bool is_plain(const Epilogue& epilogue) {
+  return epilogue.activation.kind == UnaryKind::Identity && epilogue.low == Epilogue{}.low &&
+         epilogue.high == Epilogue{}.high;
 }
 
 bool can_stack(const ir::Graph& graph, const ir::Node& first, const ir::Node& second) {
   const auto traits = [&](const ir::Node& node) {
     return std::tuple(node.inputs[Linear::X], std::get<Linear>(node.op).segments,
-                      graph.value(node.inputs[Linear::Weight]).constant->format,
+                      graph.value(node.inputs[Linear::Weight]).stored->format,
                       node.inputs[Linear::Bias] == ir::absent);
   };
   return traits(first) == traits(second);
@@ -69,8 +83,8 @@ std::vector<ir::ValueId> stack_inputs(ir::Graph& graph,
     for (const std::vector<ir::ValueId>& part : parts) {
       const ir::ValueInfo& value = graph.value(part[input]);
       name += (name.empty() ? "" : " + ") + value.name;
-      tensors.push_back(input == Linear::Bias ? quant::convert(*value.constant, quant::Format::F32)
-                                              : *value.constant);
+      tensors.push_back(input == Linear::Bias ? quant::convert(*value.stored, quant::Format::F32)
+                                              : *value.stored);
     }
     return graph.add_constant(name, quant::concatenate(tensors));
   };
