@@ -24,7 +24,9 @@ void normalize(const Norm& norm, const float* in, size_t runs, float* out) {
     const float factor = 1.0F / __builtin_sqrtf(variance + norm.epsilon);
     for_each_vector(norm.width, [&](size_t index, size_t count) {
       F32 values = (load_floats(in + index, count) - mean) * factor;
-      values *= load_floats(norm.scale + index, count);
+      if (norm.scale != nullptr) {
+        values *= load_floats(norm.scale + index, count);
+      }
       if (norm.bias != nullptr) {
         values += load_floats(norm.bias + index, count);
       }

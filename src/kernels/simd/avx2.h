@@ -22,6 +22,22 @@ IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return _mm256_fmadd_ps(a, b, c);
 }
 
+IDATEN_INLINE F32 square_root(F32 values) {
+  return _mm256_sqrt_ps(values);
+}
+
+IDATEN_INLINE __m256i first_lanes(size_t count) {
+  return bits_as<__m256i>(I32{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count));
+}
+
+IDATEN_INLINE F32 load_first(const float* from, size_t count) {
+  return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+IDATEN_INLINE void store_first(float* to, F32 values, size_t count) {
+  _mm256_maskstore_ps(to, first_lanes(count), values);
+}
+
 IDATEN_INLINE U32 load_u16(const void* from) {
   return bits_as<U32>(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i_u*>(from))));
 }

@@ -26,6 +26,22 @@ IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return _mm512_fmadd_ps(a, b, c);
 }
 
+IDATEN_INLINE F32 square_root(F32 values) {
+  return _mm512_maskz_sqrt_ps(all_lanes, values);
+}
+
+IDATEN_INLINE __mmask16 first_lanes(size_t count) {
+  return static_cast<__mmask16>((1U << count) - 1);
+}
+
+IDATEN_INLINE F32 load_first(const float* from, size_t count) {
+  return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+
+IDATEN_INLINE void store_first(float* to, F32 values, size_t count) {
+  _mm512_mask_storeu_ps(to, first_lanes(count), values);
+}
+
 IDATEN_INLINE __m256i load_half_vector(const void* from) {
   return _mm256_loadu_si256(static_cast<const __m256i_u*>(from));
 }

@@ -22,6 +22,28 @@ IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return a * b + c;
 }
 
+IDATEN_INLINE F32 square_root(F32 values) {
+  for (size_t lane = 0; lane < lanes; ++lane) {
+    values[lane] = __builtin_sqrtf(values[lane]);
+  }
+  return values;
+}
+
+// Both touch only the first `count` lanes of memory, for count < lanes. The rest load as zero.
+IDATEN_INLINE F32 load_first(const float* from, size_t count) {
+  const auto lane = [&](size_t index) { return index < count ? load<float>(from + index) : 0.0F; };
+  return F32{lane(0), lane(1), lane(2), 0};
+}
+
+IDATEN_INLINE void store_first(float* to, F32 values, size_t count) {
+  IDATEN_UNROLL
+  for (size_t lane = 0; lane < lanes - 1; ++lane) {
+    if (lane < count) {
+      store<float>(to + lane, values[lane]);
+    }
+  }
+}
+
 IDATEN_INLINE U32 load_u16(const void* from) {
   using Narrow [[gnu::vector_size(vector_bytes / 2)]] = uint16_t;
   return __builtin_convertvector(load<Narrow>(from), U32);

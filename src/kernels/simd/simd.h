@@ -63,20 +63,14 @@ IDATEN_INLINE F32 load_bf16(const void* from) {
 
 // The first `count` lanes; the others are zero.
 IDATEN_INLINE F32 load_floats(const float* from, size_t count) {
-  if (count == lanes) {
-    return load<F32>(from);
-  }
-  F32 values{};
-  __builtin_memcpy(&values, from, count * sizeof(float));
-  return values;
+  return count == lanes ? load<F32>(from) : load_first(from, count);
 }
 
 IDATEN_INLINE void store_floats(float* to, F32 values, size_t count) {
   if (count == lanes) {
     store(to, values);
   } else {
-    const F32 copy = values;
-    __builtin_memcpy(to, &copy, count * sizeof(float));
+    store_first(to, values, count);
   }
 }
 

@@ -1,1 +1,1 @@
-target_sources(idaten_lowering PRIVATE copy.cpp)
+target_sources(idaten_lowering PRIVATE copy.cpp row_operators.cpp)
