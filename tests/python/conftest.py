@@ -55,13 +55,13 @@ def idaten(idaten_path):
 
 
 @functools.cache
-def hub_refusal(name):
+def hub_refusal(name, file="config.json"):
     """Why the hub cannot serve `name`, or None. The hub's client would retry for minutes."""
     from huggingface_hub import constants, hf_hub_url
 
     if constants.HF_HUB_OFFLINE:
         return "HF_HUB_OFFLINE is set"
-    request = urllib.request.Request(hf_hub_url(name, "config.json"), method="HEAD")
+    request = urllib.request.Request(hf_hub_url(name, file), method="HEAD")
     try:
         urllib.request.urlopen(request, timeout=10).close()
     except OSError as error:

@@ -1,0 +1,89 @@
+"""Exports torch models to ONNX. Both of torch's exporters are in wide use, so both appear."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+import transformers
+from torch import Tensor, nn
+
+from bench.graphs.detector import Detector
+from bench.graphs.zoo import Model
+
+TORCHSCRIPT = {"dynamo": False, "opset_version": 17}
+
+
+def _export(network: nn.Module, model: Model, path: Path, outputs: list[str], **how: Any) -> None:
+    inputs = model.inputs(0)
+    torch.onnx.export(
+        network.eval(),
+        tuple(torch.from_numpy(value) for value in inputs.values()),
+        path,
+        input_names=list(inputs),
+        output_names=outputs,
+        verbose=False,
+        **how,
+    )
+
+
+def _calibrate(network: nn.Module, model: Model) -> nn.Module:
+    """Fits the batch norms to sample images. Otherwise the signal fades to nothing with depth."""
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1.0
+            nn.init.uniform_(layer.weight, 0.6, 1.0)
+            # With most units active, rounding errors do not grow from layer to layer.
+            nn.init.uniform_(layer.bias, 0.3, 1.0)
+    images = [torch.from_numpy(model.inputs(seed)["image"]) for seed in range(100, 104)]
+    with torch.no_grad():
+        network.train()(torch.cat(images))
+    return network
+
+
+def mobilenet(model: Model, path: Path) -> None:
+    torch.manual_seed(0)
+    network = _calibrate(timm.create_model(f"{model.name}_100"), model)
+    _export(network, model, path, ["logits"], **TORCHSCRIPT)
+
+
+def detector(model: Model, path: Path) -> None:
+    torch.manual_seed(0)
+    network = Detector(side=model.inputs(0)["image"].shape[-1])
+    _export(_calibrate(network, model), model, path, ["boxes", "scores"], **TORCHSCRIPT)
+
+
+def resnet(model: Model, path: Path) -> None:
+    network = timm.create_model(f"hf-hub:{model.repository}", pretrained=True)
+    _export(network, model, path, ["logits"], **TORCHSCRIPT)
+
+
+def vit(model: Model, path: Path) -> None:
+    network = transformers.AutoModelForImageClassification.from_pretrained(model.repository)
+    _export(network, model, path, ["logits"], **TORCHSCRIPT)
+
+
+class WhisperDecoder(nn.Module):
+    """From tokens and the encoder's output to logits, without a cache."""
+
+    def __init__(self, whisper: Any) -> None:
+        super().__init__()
+        self.decoder = whisper.get_decoder()
+        self.project = whisper.get_output_embeddings()
+
+    def forward(self, tokens: Tensor, audio: Tensor) -> Tensor:
+        result = self.decoder(input_ids=tokens, encoder_hidden_states=audio, use_cache=False)
+        return self.project(result.last_hidden_state)
+
+
+def _whisper(model: Model) -> Any:
+    return transformers.AutoModelForSpeechSeq2Seq.from_pretrained(model.repository)
+
+
+def whisper_encoder(model: Model, path: Path) -> None:
+    _export(_whisper(model).get_encoder(), model, path, ["last_hidden_state"])
+
+
+def whisper_decoder(model: Model, path: Path) -> None:
+    shapes = ({1: "tokens"}, None)
+    _export(WhisperDecoder(_whisper(model)), model, path, ["logits"], dynamic_shapes=shapes)
