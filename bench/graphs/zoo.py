@@ -89,7 +89,6 @@ _MODELS = [
         "piper",
         _download,
         samples.phonemes,
-        other_length=15,
         repository="rhasspy/piper-voices",
         file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
         has_tflite=False,
