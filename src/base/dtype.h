@@ -16,8 +16,19 @@ struct DTypeInfo {
 };
 
 // In the order of the enumerators.
-inline constexpr auto dtypes = std::to_array<DTypeInfo>({{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"f64", 8},
-    {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"u8", 1}, {"u16", 2}, {"u32", 4}, {"u64", 8}, {"bool", 1}});
+inline constexpr auto dtypes = std::to_array<DTypeInfo>({{"f32", 4},
+                                                         {"f16", 2},
+                                                         {"bf16", 2},
+                                                         {"f64", 8},
+                                                         {"i8", 1},
+                                                         {"i16", 2},
+                                                         {"i32", 4},
+                                                         {"i64", 8},
+                                                         {"u8", 1},
+                                                         {"u16", 2},
+                                                         {"u32", 4},
+                                                         {"u64", 8},
+                                                         {"bool", 1}});
 
 constexpr size_t size_of(DType dtype) {
   return dtypes[static_cast<size_t>(dtype)].size;

@@ -63,10 +63,12 @@ decltype(auto) with_storage_type(DType dtype, const Body& body) {
 template <typename T>
 T load_scalar(DType dtype, const void* data, size_t index) {
   return with_storage_type(dtype, [&](auto stored) {
-    std::memcpy(&stored, static_cast<const std::byte*>(data) + index * sizeof(stored), sizeof(stored));
+    std::memcpy(&stored, static_cast<const std::byte*>(data) + index * sizeof(stored),
+                sizeof(stored));
     if constexpr (std::is_same_v<decltype(stored), uint16_t>) {
       if (dtype != DType::U16) {
-        return convert_scalar<T>(dtype == DType::F16 ? f16_to_float(stored) : bf16_to_float(stored));
+        return convert_scalar<T>(dtype == DType::F16 ? f16_to_float(stored)
+                                                     : bf16_to_float(stored));
       }
     }
     return convert_scalar<T>(stored);
@@ -79,9 +81,11 @@ void store_scalar(DType dtype, void* data, size_t index, T value) {
     using Stored = decltype(stored);
     if (dtype == DType::F16 || dtype == DType::BF16) {
       const auto single = static_cast<float>(value);
-      stored = static_cast<Stored>(dtype == DType::F16 ? float_to_f16(single) : float_to_bf16(single));
+      stored =
+          static_cast<Stored>(dtype == DType::F16 ? float_to_f16(single) : float_to_bf16(single));
     } else {
-      stored = dtype == DType::Bool ? static_cast<Stored>(value != 0) : convert_scalar<Stored>(value);
+      stored =
+          dtype == DType::Bool ? static_cast<Stored>(value != 0) : convert_scalar<Stored>(value);
     }
     std::memcpy(static_cast<std::byte*>(data) + index * sizeof(stored), &stored, sizeof(stored));
   });

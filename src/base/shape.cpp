@@ -50,8 +50,9 @@ size_t Shape::elements(size_t first_axis) const {
 }
 
 bool Shape::matches(const Shape& other) const {
-  return !ranked_ || !other.ranked_ || std::ranges::equal(
-      *this, other, [](size_t a, size_t b) { return a == b || a == dynamic || b == dynamic; });
+  return !ranked_ || !other.ranked_ || std::ranges::equal(*this, other, [](size_t a, size_t b) {
+    return a == b || a == dynamic || b == dynamic;
+  });
 }
 
 std::string Shape::to_string() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/schema.h"
 
 namespace idaten::ir {
 
@@ -15,7 +16,8 @@ Value constant(Graph& graph, std::string name, quant::StoredTensor tensor) {
 }
 
 Value integers(Graph& graph, const std::vector<int64_t>& values) {
-  return {&graph, graph.add_constant({}, Literal(TensorView::of({DType::I64, {values.size()}}, values.data())))};
+  return {&graph, graph.add_constant(
+                      {}, Literal(TensorView::of({DType::I64, {values.size()}}, values.data())))};
 }
 
 Value scalar(Graph& graph, DType dtype, double value) {
@@ -29,8 +31,14 @@ std::vector<Value> apply_all(const Operator& op, const std::vector<Value>& input
   if (present == inputs.end()) {
     fail(ErrorCode::InvalidArgument, "an operator needs at least one input");
   }
-  std::vector<ValueId> ids(inputs.size());
-  std::ranges::transform(inputs, ids.begin(), &Value::id);
+  std::vector<ValueId> ids;
+  for (const Value value : inputs) {
+    if (value && value.graph != present->graph) {
+      fail(ErrorCode::InvalidArgument, "{} needs its inputs to be of one graph",
+           schema_of(op).name);
+    }
+    ids.push_back(value.id);
+  }
   std::vector<Value> results;
   for (const ValueId id : present->graph->add_node(op, std::move(ids)).outputs) {
     results.push_back({present->graph, id});

@@ -11,7 +11,8 @@ constexpr size_t small_constant = 16;
 
 void check_operand(const Schema& schema, const InputSchema& input, const ValueInfo& value) {
   if (input.role == Role::Weight && !value.stored) {
-    fail(ErrorCode::Unsupported, "{} needs its input {} to be an f32 constant", schema.name, input.name);
+    fail(ErrorCode::Unsupported, "{} needs its input {} to be an f32 constant", schema.name,
+         input.name);
   }
   if ((input.role == Role::State) != value.is_state) {
     fail(ErrorCode::InvalidArgument, "{} needs its input {} to be a {}", schema.name, input.name,
@@ -53,8 +54,8 @@ ValueId Graph::add_constant(std::string name, quant::StoredTensor tensor) {
 ValueId Graph::add_constant(std::string name, Literal literal) {
   const TensorType type = literal.type;
   if (type.dtype == DType::F32) {
-    return add_constant(std::move(name),
-                        quant::from_bytes(quant::Format::F32, type.shape, std::move(literal.bytes)));
+    return add_constant(std::move(name), quant::from_bytes(quant::Format::F32, type.shape,
+                                                           std::move(literal.bytes)));
   }
   return add_value({type, std::move(name), {}, std::make_shared<Literal>(std::move(literal))});
 }
@@ -85,7 +86,8 @@ const Node& Graph::add_node(const Operator& op, std::vector<ValueId> inputs, std
   }
   Node node = {op, std::move(inputs), {}, std::move(name)};
   for (const TensorType& type : infer_types(op, operands)) {
-    node.outputs.push_back(add_value({.type = type, .is_state = std::holds_alternative<StoreKv>(op)}));
+    node.outputs.push_back(
+        add_value({.type = type, .is_state = std::holds_alternative<StoreKv>(op)}));
   }
   return nodes_.emplace_back(std::move(node));
 }
@@ -96,6 +98,14 @@ void Graph::add_output(ValueId value, std::string name) {
   }
   outputs_.push_back(value);
   output_names_.push_back(std::move(name));
+}
+
+void Graph::release_sources() {
+  for (ValueInfo& value : values_) {
+    if (value.stored) {
+      value.stored->read = nullptr;
+    }
+  }
 }
 
 void Graph::check_input(size_t index, const TensorType& type) const {

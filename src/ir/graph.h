@@ -61,6 +61,9 @@ class Graph {
   const std::vector<ValueId>& outputs() const { return outputs_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
 
+  // Lets go of what the f32 constants are read from, once they have been read.
+  void release_sources();
+
   // Throws unless an input may have this fixed type.
   void check_input(size_t index, const TensorType& type) const;
 

@@ -73,7 +73,8 @@ std::optional<ptrdiff_t> run_stride(const Shape& shape, const Strides& strides,
   return distance.value_or(expected);
 }
 
-std::optional<Strides> reshaped_strides(const Shape& from, const Strides& strides, const Shape& to) {
+std::optional<Strides> reshaped_strides(const Shape& from, const Strides& strides,
+                                        const Shape& to) {
   if (from.elements() == 0) {
     return dense_strides(to);
   }

@@ -15,15 +15,14 @@
 
 namespace idaten::ir {
 
-using Operator =
-    std::variant<Unary, Binary, Select, Cast,                                          //
-                 Reshape, Squeeze, Unsqueeze, Transpose, Slice, Expand,                //
-                 ShapeOf, Range, Concat, Pad, Gather, GatherElements, GatherNd,        //
-                 ScatterElements, ScatterNd, NonZero, TopK,                            //
-                 Reduce, ArgReduce, CumulativeSum, Softmax, Norm, GroupNorm,           //
-                 Linear, MatMul, DotProductAttention, Recurrent,                       //
-                 Convolution, Pool, Unpool, Resize, GridSample,     //
-                 Embedding, RotaryTable, Rope, StoreKv, Attention,                     //
-                 If, Loop>;
+using Operator = std::variant<Unary, Binary, Select, Cast,                                    //
+                              Reshape, Squeeze, Unsqueeze, Transpose, Slice, Expand,          //
+                              ShapeOf, Range, Concat, Pad, Gather, GatherElements, GatherNd,  //
+                              ScatterElements, ScatterNd, NonZero, TopK,                      //
+                              Reduce, ArgReduce, CumulativeSum, Softmax, Norm, GroupNorm,     //
+                              Linear, MatMul, DotProductAttention, Recurrent,                 //
+                              Convolution, Pool, Unpool, Resize, GridSample,                  //
+                              Embedding, RotaryTable, Rope, StoreKv, Attention,               //
+                              If, Loop>;
 
 }  // namespace idaten::ir

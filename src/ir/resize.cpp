@@ -97,7 +97,8 @@ ResizedAxes place_resize(const Resize& op, const Shape& x, const TensorView* reg
     common = op.aspect_ratio == AspectRatio::NotLarger ? std::min(common, axis.scale)
                                                        : std::max(common, axis.scale);
   }
-  for (size_t index = 0; index < count && !by_scale && op.aspect_ratio != AspectRatio::Stretch; ++index) {
+  for (size_t index = 0; index < count && !by_scale && op.aspect_ratio != AspectRatio::Stretch;
+       ++index) {
     if (x.is_fixed()) {
       scale_axis(listed(index), common, 0.5);
     } else {

@@ -29,7 +29,9 @@ struct Schema {
   std::vector<InputSchema> inputs;
   bool variadic = false;  // The last input stands for any number, none included.
 
-  const InputSchema& input(size_t index) const { return inputs[std::min(index, inputs.size() - 1)]; }
+  const InputSchema& input(size_t index) const {
+    return inputs[std::min(index, inputs.size() - 1)];
+  }
 };
 
 const Schema& schema_of(const Operator& op);

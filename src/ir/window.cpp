@@ -43,17 +43,19 @@ PlacedAxis place_window(const Window& window, size_t axis, size_t input) {
   if (window.padding != Padding::Explicit) {
     placed.output = divide_up(input, placed.stride);
     const int64_t reach = (static_cast<int64_t>(placed.output) - 1) * stride + span;
-    split_padding(std::max<int64_t>(reach - extent, 0), window.padding == Padding::SameUpper, placed);
+    split_padding(std::max<int64_t>(reach - extent, 0), window.padding == Padding::SameUpper,
+                  placed);
     return placed;
   }
-  const int64_t room = extent + placed.pad_before + placed.pad_after - span +
-                       (window.ceil_mode ? stride - 1 : 0);
+  const int64_t room =
+      extent + placed.pad_before + placed.pad_after - span + (window.ceil_mode ? stride - 1 : 0);
   if (room < 0) {
     fail(ErrorCode::InvalidArgument, "a window of {} does not fit a padded input of {}", span,
          extent + placed.pad_before + placed.pad_after);
   }
   // Rounding up adds no window that would start in the padding after the input.
-  const bool starts_outside = window.ceil_mode && room / stride * stride >= extent + placed.pad_before;
+  const bool starts_outside =
+      window.ceil_mode && room / stride * stride >= extent + placed.pad_before;
   placed.output = static_cast<size_t>(room / stride + (starts_outside ? 0 : 1));
   return placed;
 }
@@ -65,13 +67,15 @@ PlacedAxis place_window(const Convolution& op, size_t axis, size_t input) {
   PlacedAxis placed = {op.window.axes[axis], input, 0};
   const int64_t span = checked_span(placed);
   const auto stride = static_cast<int64_t>(placed.stride);
-  const int64_t full = (bounded(input, "input") - 1) * stride + span +
-                       (op.output_padding.empty() ? 0 : bounded(op.output_padding[axis], "padding"));
+  const int64_t full =
+      (bounded(input, "input") - 1) * stride + span +
+      (op.output_padding.empty() ? 0 : bounded(op.output_padding[axis], "padding"));
   if (!op.output_extents.empty() || op.window.padding != Padding::Explicit) {
     const int64_t wanted = op.output_extents.empty() ? bounded(input, "input") * stride
                                                      : bounded(op.output_extents[axis], "output");
     // An output larger than the taps reach grows at its end.
-    split_padding(std::max<int64_t>(full - wanted, 0), op.window.padding == Padding::SameUpper, placed);
+    split_padding(std::max<int64_t>(full - wanted, 0), op.window.padding == Padding::SameUpper,
+                  placed);
     placed.pad_after = full - wanted - placed.pad_before;
   }
   const int64_t output = full - placed.pad_before - placed.pad_after;

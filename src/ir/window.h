@@ -8,7 +8,8 @@
 namespace idaten::ir {
 
 // Output o reads input o * stride + tap * dilation - pad_before, for each tap below `size`. In a
-// transposed convolution it is input i that reaches output i * stride + tap * dilation - pad_before.
+// transposed convolution it is input i that reaches output i * stride + tap * dilation -
+// pad_before.
 struct PlacedAxis : WindowAxis {
   size_t input;
   size_t output;

@@ -7,81 +7,81 @@
 namespace idaten::lowering {
 namespace {
 
-// Some columns of one matrix: few enough to stay in the cache between reading and packing.
-struct PackingTask {
-  const quant::StoredTensor* source;
-  const PackedMatrix* matrix;
-  size_t first;
-  size_t count;
+struct Job {
+  const Packing* packing;
+  size_t task;
+  std::byte* packed;
 };
 
-constexpr size_t packing_task_bytes = size_t{512} << 10;
-
-void run(const PackingTask& task, std::byte* scratch) {
-  const PackedMatrix& matrix = *task.matrix;
-  task.source->read_rows(task.first, task.count, scratch);
-  for (size_t index = 0; index < task.count; ++index) {
-    const size_t lane = matrix.lane_of(task.first + index);
-    matrix.kernel->pack_column(scratch + index * task.source->row_bytes(), matrix.depth,
-                               lane % matrix.kernel->panel_width, matrix.panel_at(lane));
+void add_jobs(const Packing& packing, std::byte* packed, std::vector<Job>& jobs) {
+  for (size_t task = 0; task < packing.tasks; ++task) {
+    jobs.push_back({&packing, task, packed});
   }
+}
+
+void run(const std::vector<Job>& jobs, platform::WorkerPool& pool) {
+  size_t scratch_bytes = 0;
+  for (const Job& job : jobs) {
+    scratch_bytes = std::max(scratch_bytes, job.packing->scratch_bytes);
+  }
+  pool.parallel_for(jobs.size(), scratch_bytes, [&](size_t index, std::byte* scratch) {
+    jobs[index].packing->fill(jobs[index].task, jobs[index].packed, scratch);
+  });
 }
 
 }  // namespace
 
-const float* Constants::floats(const ir::Graph& graph, ir::ValueId id) {
-  if (id == ir::absent) {
-    return nullptr;
-  }
-  if (!floats_.contains(id)) {
-    floats_.emplace(id, graph.value(id).constant->to_floats());
-  }
-  return floats_.at(id).data();
+const Packed& Constants::reserve(ir::ValueId id, const std::string& form, Packing packing) {
+  return reservations_.try_emplace({id, form}, Reservation{std::move(packing)})
+      .first->second.packed;
 }
 
-const PackedMatrix& Constants::matrix(const ir::Graph& graph, ir::ValueId id, bool gated) {
-  const quant::StoredTensor& source = *graph.value(id).constant;
-  const kernels::MatmulKernel& kernel = isa_.matmul(source.format);
-  const PackedMatrix matrix = {.kernel = &kernel,
-                               .columns = source.rows(),
-                               .depth = source.columns(),
-                               .gated = gated,
-                               .bundles = divide_up(source.rows(), 4 * kernel.panel_width),
-                               .panel_bytes = kernel.panel_bytes(source.columns())};
-  return matrices_.try_emplace({id, gated}, matrix).first->second;
+const ir::Literal& Constants::keep(const ir::Graph& graph, ir::ValueId id) {
+  if (!kept_.contains(id)) {
+    kept_.emplace(id, graph.value(id).read());
+  }
+  return *kept_.at(id);
 }
 
-void Constants::pack(const ir::Graph& graph, platform::WorkerPool& pool) {
+void Constants::pack(platform::WorkerPool& pool, WeightsCache* cache) {
   constexpr size_t alignment = 64;
   size_t total = 0;
-  for (const auto& [key, matrix] : matrices_) {
-    total = checked_add(total, round_up(matrix.bytes(), alignment));
+  for (const auto& [key, reservation] : reservations_) {
+    total = checked_add(total, round_up(reservation.packing.bytes, alignment));
   }
   platform::require_memory(total, "the model's weights");
-  packed_ = platform::Buffer(total);
 
-  std::vector<PackingTask> tasks;
-  size_t scratch_bytes = 0;
-  std::byte* next = packed_.data();
-  for (auto& [key, matrix] : matrices_) {
-    matrix.data = next;
-    next += round_up(matrix.bytes(), alignment);
-    const quant::StoredTensor& source = *graph.value(key.first).constant;
-    const size_t columns =
-        round_up(divide_up(packing_task_bytes, source.row_bytes()), matrix.kernel->panel_width);
-    for (size_t first = 0; first < matrix.columns; first += columns) {
-      tasks.push_back({&source, &matrix, first, std::min(columns, matrix.columns - first)});
-      scratch_bytes = std::max(scratch_bytes, tasks.back().count * source.row_bytes());
+  std::vector<Job> jobs;
+  if (cache == nullptr) {
+    std::byte* next = buffers_.emplace_back(std::make_shared<platform::Buffer>(total))->data();
+    for (auto& [key, reservation] : reservations_) {
+      reservation.packed.data = next;
+      add_jobs(reservation.packing, next, jobs);
+      next += round_up(reservation.packing.bytes, alignment);
+    }
+    run(jobs, pool);
+  } else {
+    // One at a time, so that at most one weight is resident twice.
+    for (auto& [key, reservation] : reservations_) {
+      platform::Buffer packed(reservation.packing.bytes);
+      jobs.clear();
+      add_jobs(reservation.packing, packed.data(), jobs);
+      run(jobs, pool);
+      reservation.packed.data = buffers_.emplace_back(cache->intern(std::move(packed)))->data();
     }
   }
-  pool.parallel_for(tasks.size(), scratch_bytes,
-                    [&](size_t index, std::byte* scratch) { run(tasks[index], scratch); });
+  for (auto& [key, reservation] : reservations_) {
+    reservation.packing.fill = nullptr;
+  }
 }
 
 size_t Constants::bytes() const {
-  size_t total = packed_.size();
-  for (const auto& [id, values] : floats_) {
-    total += values.size() * sizeof(float);
+  size_t total = 0;
+  for (const auto& buffer : buffers_) {
+    total += buffer->size();
+  }
+  for (const auto& [id, literal] : kept_) {
+    total += literal->bytes.size();
   }
   return total;
 }

@@ -16,7 +16,8 @@
 namespace idaten::lowering {
 
 // How to make some packed weights. Tasks run in parallel, on zeroed memory, and may throw. Each
-// should read a part of the source, of about a megabyte at most, so that it is never resident twice.
+// should read a part of the source, of about a megabyte at most, so that it is never resident
+// twice.
 struct Packing {
   size_t bytes;
   size_t tasks;

@@ -1,81 +1,108 @@
 #include "lowering/lowering.h"
 
-#include "ir/schema.h"
+#include "ir/views.h"
+#include "lowering/convolution/family.h"
+#include "lowering/elementwise/family.h"
+#include "lowering/products/family.h"
 #include "reference/operators.h"
 
 namespace idaten::lowering {
 namespace {
 
-void emit_reference(const ir::Node& node, StepList& steps) {
-  // The inputs, then the output.
-  std::array<Tensor, ir::max_inputs + 1> tensors;
-  for (size_t input = 0; input < node.inputs.size(); ++input) {
-    tensors[input] = steps[node.inputs[input]];
+// A node's tensors as the reference evaluator takes them. Their addresses are filled in by the one
+// task that uses them.
+class ReferenceCall {
+ public:
+  ReferenceCall(const ir::Node& node, Emission& steps) {
+    views_.reserve(node.inputs.size() + node.outputs.size());
+    for (const ir::ValueId id : node.inputs) {
+      tensors_.push_back(steps.dense_input(id));
+      views_.push_back({id == ir::absent ? ir::TensorType() : steps.type(id)});
+      inputs_.push_back(id == ir::absent ? nullptr : &views_.back());
+    }
+    for (const ir::ValueId id : node.outputs) {
+      tensors_.push_back(steps.dense_output(id));
+      views_.push_back({steps.type(id)});
+    }
   }
-  tensors.back() = steps[node.output];
-  const ir::Schema& schema = ir::schema_of(node.op);
-  const auto body = [tensors, &node, &schema, &steps](size_t first, size_t rows) {
-    reference::Inputs inputs;
-    for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (node.inputs[input] != ir::absent) {
-        const ir::TensorView whole = tensors[input].view(steps.type(node.inputs[input]));
-        inputs[input] =
-            schema.inputs[input].role == ir::Role::Rows ? whole.some_rows(first, rows) : whole;
-      }
+
+  std::span<const Tensor> tensors() const { return tensors_; }
+
+  reference::Call unbound(std::byte* scratch = nullptr) const {
+    return {inputs_, std::span(views_).subspan(inputs_.size()), scratch};
+  }
+
+  reference::Call bound(std::byte* scratch) {
+    for (size_t index = 0; index < views_.size(); ++index) {
+      views_[index].data = tensors_[index].data<std::byte>();
     }
-    const ir::TensorView out = tensors.back().view(steps.type(node.output));
-    if (!reference::evaluate(node.op, inputs, out.some_rows(first, rows))) {
-      steps.state().fail("a row index is out of range");
+    return unbound(scratch);
+  }
+
+ private:
+  std::vector<Tensor> tensors_;
+  std::vector<ir::TensorView> views_;
+  std::vector<const ir::TensorView*> inputs_;
+};
+
+void emit_view(const ir::Node& node, Emission& steps) {
+  std::vector<ir::TensorView> views(node.inputs.size());
+  std::vector<const ir::TensorView*> inputs(views.size());
+  for (size_t index = 0; index < views.size(); ++index) {
+    if (const ir::ValueId id = node.inputs[index]; id != ir::absent) {
+      views[index] = index == 0 ? ir::TensorView{steps.type(id)} : steps.known(id)->view();
+      inputs[index] = &views[index];
     }
-  };
-  steps.add_by_rows(tensors, steps.shape(node.output), body);
+  }
+  const Shape& shape = steps.shape(node.output());
+  Tensor x = steps.input(node.inputs[0]);
+  std::optional<ir::Layout> layout = ir::view_layout(node.op, inputs, {0, x.strides}, shape);
+  if (!layout) {
+    x = steps.dense_input(node.inputs[0]);
+    layout = ir::view_layout(node.op, inputs, {0, x.strides}, shape);
+  }
+  const auto element_bytes = static_cast<ptrdiff_t>(size_of(views[0].type.dtype));
+  steps.place(node.output(), {x.slot, x.offset + layout->offset * element_bytes, layout->strides});
 }
 
-// Only a result that the caller binds has to be copied.
-Emitter lower_view(const ir::Node& node, size_t first_column) {
-  return [&node, first_column](StepList& steps) {
-    if (steps.is_placed(node.output)) {
-      emit_reference(node, steps);
-      return;
-    }
-    Tensor view = steps[node.inputs[0]];
-    view.offset += first_column * sizeof(float);
-    steps.place_as_view(node.output, view);
-  };
-}
-
-Emitter lower(const ir::ReshapeRows& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {
-  return lower_view(node, 0);
-}
-
-Emitter lower(const ir::SliceColumns& op, const ir::Node& node, Compilation& /*compilation*/) {
-  return lower_view(node, op.first);
-}
-
-template <typename ColdOperator>
-Emitter lower(const ColdOperator& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {
-  return [&node](StepList& steps) { emit_reference(node, steps); };
+// For an operator that no family has an overload for.
+template <typename Op>
+Emitter lower(const Op& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {
+  if constexpr (ir::ViewOperator<Op>) {
+    return [&node](Emission& steps) { emit_view(node, steps); };
+  } else {
+    return lower_to_reference(node);
+  }
 }
 
 }  // namespace
 
+void emit_reference(const ir::Node& node, Emission& steps) {
+  const auto call = std::make_shared<ReferenceCall>(node, steps);
+  const auto body = [call, &node, &state = steps.state()](size_t /*task*/, std::byte* scratch) {
+    if (const char* fault = reference::evaluate(node.op, call->bound(scratch))) {
+      state.fail(fault);
+    }
+  };
+  steps.add({"reference"}, call->tensors(), 1, reference::scratch_bytes(node.op, call->unbound()),
+            body);
+}
+
+Emitter lower_to_reference(const ir::Node& node) {
+  return [&node](Emission& steps) { emit_reference(node, steps); };
+}
+
 Emitter lower(const ir::Node& node, Compilation& compilation) {
-  // To an operator, a constant other than a weight is a tensor like any other.
-  std::vector<std::pair<ir::ValueId, const float*>> constants;
+  compilation.taken_inputs.clear();
+  Emitter emit = std::visit([&](const auto& op) { return lower(op, node, compilation); }, node.op);
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     const ir::ValueId id = node.inputs[input];
-    if (id != ir::absent && compilation.graph.value(id).constant &&
-        ir::schema_of(node.op).inputs[input].role != ir::Role::Weight) {
-      constants.emplace_back(id, compilation.constants.floats(compilation.graph, id));
+    if (id != ir::absent && compilation.graph.value(id).is_constant() &&
+        !compilation.taken_inputs.contains(input)) {
+      compilation.constants.keep(compilation.graph, id);
     }
   }
-  Emitter emit = std::visit([&](const auto& op) { return lower(op, node, compilation); }, node.op);
-  return [constants = std::move(constants), emit = std::move(emit)](StepList& steps) {
-    for (const auto& [id, values] : constants) {
-      steps.place_outside(id).address = reinterpret_cast<std::byte*>(const_cast<float*>(values));
-    }
-    emit(steps);
-  };
+  return emit;
 }
 
 }  // namespace idaten::lowering

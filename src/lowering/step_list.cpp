@@ -6,36 +6,19 @@
 
 namespace idaten::lowering {
 
-StepList::StepList(std::vector<ir::TensorType> types, size_t workers, RunState& state)
-    : types_(std::move(types)), workers_(workers), state_(state), tensors_(types_.size()) {}
-
-Tensor StepList::operator[](ir::ValueId id) {
-  if (id == ir::absent) {
-    return {};
-  }
-  if (!is_placed(id)) {
-    place_outside(id).planned_bytes =
-        checked_multiply(shape(id).elements(), size_of(types_[id].dtype));
-  }
-  return tensors_[id];
+Slot& StepList::outside(const void* address) {
+  return slots_.emplace_back(Slot{static_cast<std::byte*>(const_cast<void*>(address))});
 }
 
-Slot& StepList::place_outside(ir::ValueId id) {
-  tensors_[id] = {&slots_.emplace_back(), 0, shape(id).elements(1)};
-  return slots_.back();
-}
-
-Tensor StepList::temporary(size_t bytes) {
-  return {&slots_.emplace_back(Slot{.planned_bytes = bytes})};
-}
-
-size_t StepList::rows_per_task(const Shape& shape, size_t granule) {
+size_t StepList::rows_per_task(size_t rows, size_t row_elements, size_t granule) {
   // About two microseconds of work, several times the cost of handing a task to another core.
   constexpr size_t task_elements = 8192;
-  return round_up(divide_up(task_elements, shape.elements(1)), granule);
+  const size_t worthwhile = divide_up(task_elements, std::max<size_t>(row_elements, 1));
+  return round_up(std::max(worthwhile, divide_up(rows, platform::max_plan_count)), granule);
 }
 
-void StepList::append(platform::Step step, std::span<const Tensor> used, size_t scratch_bytes) {
+void StepList::append(StepLabel label, platform::Step step, std::span<const Tensor> used,
+                      size_t scratch_bytes) {
   if (step.tasks > platform::max_plan_count || steps_.size() == platform::max_plan_count) {
     fail(ErrorCode::InvalidArgument, "the plan needs more than {} steps, or tasks in one step",
          platform::max_plan_count);
@@ -47,6 +30,8 @@ void StepList::append(platform::Step step, std::span<const Tensor> used, size_t 
     }
   }
   scratch_bytes_ = std::max(scratch_bytes_, scratch_bytes);
+  label.node = node_;
+  labels_.push_back(std::move(label));
   steps_.push_back(std::move(step));
 }
 

@@ -107,7 +107,8 @@ class StepList {
 
  private:
   static size_t rows_per_task(size_t rows, size_t row_elements, size_t granule);
-  void append(StepLabel label, platform::Step step, std::span<const Tensor> used, size_t scratch_bytes);
+  void append(StepLabel label, platform::Step step, std::span<const Tensor> used,
+              size_t scratch_bytes);
 
   size_t workers_;
   RunState& state_;

@@ -84,7 +84,7 @@ Value Decoder::rope(Value x, RopePairs pairs) {
   if (!rotary_table_) {
     std::vector<float> frequencies = rope_frequencies(config_.rope, config_.head_size);
     if (const Value stored = constant("rope_freqs.weight", {frequencies.size()})) {
-      const std::vector<float> divisors = graph_.value(stored.id).constant->to_floats();
+      const std::vector<float> divisors = graph_.value(stored.id).stored->to_floats();
       std::ranges::transform(frequencies, divisors, frequencies.begin(), std::divides());
     }
     rotary_table_ = ir::apply(

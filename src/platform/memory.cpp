@@ -44,7 +44,9 @@ void Buffer::Unmap::operator()(void* start) const {
 }
 
 void require_memory(size_t bytes, std::string_view purpose) {
-  const auto available = read_resource_limits().memory_bytes;
+  // Asking costs several file reads, more than a small buffer is worth.
+  constexpr size_t negligible = size_t{16} << 20;
+  const auto available = bytes < negligible ? std::nullopt : read_resource_limits().memory_bytes;
   if (available && bytes > *available) {
     fail(ErrorCode::OutOfMemory,
          "not enough memory for {}: {:.0f} MiB needed, {:.0f} MiB available", purpose,

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "base/stopwatch.h"
 
 namespace idaten::platform {
 namespace {
@@ -76,6 +77,9 @@ void PlanRun::work(Seat seat, std::byte* scratch) {
       wait_for(index);
     }
     previous_end = index + 1;
+    if (!plan_.finish_times.empty() && seat.group == 0 && seat.rank == 0) {
+      plan_.finish_times[index] = steady_seconds();
+    }
   }
 }
 

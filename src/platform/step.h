@@ -36,6 +36,8 @@ struct Plan {
   size_t scratch_bytes = 0;
   // Once this is set, the tasks that have not started are skipped.
   const std::atomic<bool>* halt = nullptr;
+  // If not empty, receives the steady clock's seconds at the end of each of group 0's steps.
+  std::span<double> finish_times;
 };
 
 }  // namespace idaten::platform

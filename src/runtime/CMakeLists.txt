@@ -1,2 +1,2 @@
-idaten_add_layer(runtime SOURCES execution.cpp memory_planner.cpp program.cpp
+idaten_add_layer(runtime SOURCES execution.cpp facts.cpp memory_planner.cpp program.cpp segment.cpp
                  USES idaten_lowering idaten_passes)

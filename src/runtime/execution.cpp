@@ -1,7 +1,10 @@
 #include "runtime/execution.h"
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "runtime/memory_planner.h"
+#include "base/stopwatch.h"
+#include "reference/control_flow.h"
 
 namespace idaten::runtime {
 namespace {
@@ -14,92 +17,219 @@ ir::ValueId value_at(const std::vector<ir::ValueId>& ids, size_t index, std::str
   return ids[index];
 }
 
+void throw_if_halted(lowering::RunState& state) {
+  if (const char* fault = state.fault.exchange(nullptr)) {
+    *state.halt = false;
+    fail(ErrorCode::InvalidArgument, "{}", fault);
+  }
+  if (*state.halt) {
+    fail(ErrorCode::Cancelled, "cancelled");
+  }
+}
+
 }  // namespace
 
+Execution::Execution(const Program& program, platform::WorkerPool& pool,
+                     std::shared_ptr<Workspace> workspace)
+    : frame_{program, pool, std::move(workspace)} {}
+
 void Execution::reshape(const std::vector<Shape>& input_shapes) {
-  if (steps_ && input_shapes == input_shapes_) {
+  if (!stages_.empty() && input_shapes == input_shapes_) {
     return;
   }
-  const ir::Graph& graph = program_.graph();
-  auto steps = std::make_unique<lowering::StepList>(graph.infer_types(input_shapes),
-                                                    pool_.workers(), state_);
-  for (const auto* ids : {&graph.inputs(), &graph.outputs()}) {
-    for (const ir::ValueId id : *ids) {
-      steps->place_outside(id);
+  const ir::Graph& graph = frame_.program.graph();
+  std::vector<Fact> facts = initial_facts(frame_.program, input_shapes);
+  stages_.clear();
+  has_results_ = false;
+  profile_.clear();
+  frame_.facts = std::move(facts);
+  frame_.homes.assign(graph.values().size(), nullptr);
+  frame_.bound_outputs.assign(graph.outputs().size(), nullptr);
+  frame_.outputs.assign(graph.outputs().size(), nullptr);
+
+  std::vector<ir::ValueId> arrived = graph.inputs();
+  for (const ir::ValueId id : graph.outputs()) {
+    if (graph.value(id).is_constant() && std::ranges::count(arrived, id) == 0) {
+      arrived.push_back(id);
     }
   }
-  program_.emit(*steps);
-  pool_.reserve_scratch(steps->scratch_bytes());
-  // The old steps point into a workspace that may be about to go.
-  steps_.reset();
-  plan_workspace(*steps);
+  stages_.push_back({.segment = std::make_unique<Segment>(frame_, 0, arrived)});
   input_shapes_ = input_shapes;
-  steps_ = std::move(steps);
 }
 
-void Execution::plan_workspace(lowering::StepList& steps) {
-  std::vector<lowering::Slot*> slots;
-  std::vector<Lifetime> lifetimes;
-  for (lowering::Slot& slot : steps.slots()) {
-    if (slot.planned_bytes != 0 && slot.first_step <= slot.last_step) {
-      slots.push_back(&slot);
-      lifetimes.push_back({slot.planned_bytes, slot.first_step, slot.last_step});
-    }
-  }
-  const MemoryPlan plan = plan_memory(lifetimes);
-  if (plan.bytes > workspace_.size()) {
-    workspace_ = {};
-    platform::require_memory(plan.bytes, "the workspace");
-    workspace_ = platform::Buffer(plan.bytes);
-  }
-  for (size_t index = 0; index < slots.size(); ++index) {
-    slots[index]->address = workspace_.data() + plan.offsets[index];
-  }
-}
-
-lowering::StepList& Execution::current() const {
-  if (!steps_) {
+const Segment& Execution::first_segment() const {
+  if (stages_.empty()) {
     fail(ErrorCode::InvalidArgument, "the execution has no shapes; reshape it first");
   }
-  return *steps_;
+  return *stages_.front().segment;
+}
+
+bool Execution::has_output_shape(size_t index) const {
+  value_at(frame_.program.graph().outputs(), index, "output");
+  return first_segment().gives_output(index);
 }
 
 const Shape& Execution::output_shape(size_t index) const {
-  return current().shape(value_at(program_.graph().outputs(), index, "output"));
-}
-
-void Execution::bind(ir::ValueId id, void* data) {
-  current()[id].slot->address = static_cast<std::byte*>(data);
+  if (!has_output_shape(index)) {
+    fail(ErrorCode::InvalidArgument, "the shape of output {} depends on the inputs' data", index);
+  }
+  return frame_.facts[frame_.program.graph().outputs()[index]].type.shape;
 }
 
 void Execution::bind_input(size_t index, const void* data) {
-  bind(value_at(program_.graph().inputs(), index, "input"), const_cast<void*>(data));
+  first_segment();
+  frame_.homes[value_at(frame_.program.graph().inputs(), index, "input")] =
+      static_cast<std::byte*>(const_cast<void*>(data));
 }
 
 void Execution::bind_output(size_t index, void* data) {
-  bind(value_at(program_.graph().outputs(), index, "output"), data);
+  output_shape(index);
+  frame_.bound_outputs[index] = static_cast<std::byte*>(data);
+}
+
+ir::TensorView Execution::output(size_t index) const {
+  const ir::ValueId id = value_at(frame_.program.graph().outputs(), index, "output");
+  if (!has_results_) {
+    fail(ErrorCode::InvalidArgument, "the execution has no results; invoke it first");
+  }
+  return {frame_.facts[id].type, frame_.outputs[index]};
 }
 
 void Execution::invoke(std::atomic<bool>* cancel) {
-  lowering::StepList& steps = current();
-  for (const auto* ids : {&program_.graph().inputs(), &program_.graph().outputs()}) {
-    for (const ir::ValueId id : *ids) {
-      if (steps[id].slot->address == nullptr && steps.shape(id).elements() != 0) {
-        fail(ErrorCode::InvalidArgument, "an input or output of shape {} is not bound",
-             steps.shape(id).to_string());
-      }
+  std::atomic<bool> own_flag = false;
+  run_stages(cancel != nullptr ? *cancel : own_flag,
+             profiling_ ? std::optional(steady_seconds()) : std::nullopt);
+}
+
+void Execution::run_stages(std::atomic<bool>& halt, std::optional<double> origin) {
+  first_segment();
+  const ir::Graph& graph = frame_.program.graph();
+  for (const ir::ValueId id : graph.inputs()) {
+    if (frame_.homes[id] == nullptr && frame_.facts[id].type.shape.elements() != 0) {
+      fail(ErrorCode::InvalidArgument, "input {} is not bound", graph.value(id).name);
     }
   }
-  std::atomic<bool> own_flag = false;
-  state_.halt = cancel != nullptr ? cancel : &own_flag;
-  pool_.run({steps.steps(), steps.scratch_bytes(), state_.halt});
-  if (const char* fault = state_.fault.exchange(nullptr)) {
-    *state_.halt = false;
-    fail(ErrorCode::InvalidArgument, "{}", fault);
+  has_results_ = false;
+  profile_.clear();
+  frame_.state.halt = &halt;
+  for (size_t stage = 0;; ++stage) {
+    Segment& segment = *stages_[stage].segment;
+    segment.run(origin);
+    throw_if_halted(frame_.state);
+    if (origin) {
+      std::ranges::move(segment.step_reports(), std::back_inserter(profile_));
+    }
+    const size_t cut = segment.end();
+    if (cut == graph.nodes().size()) {
+      break;
+    }
+    if (reference::subgraphs_of(graph.nodes()[cut].op).empty()) {
+      learn_values(stage + 1, cut);
+    } else {
+      run_control_flow(stage + 1, cut, origin);
+    }
   }
-  if (*state_.halt) {
-    fail(ErrorCode::Cancelled, "cancelled");
+  has_results_ = true;
+}
+
+// What the dropped stages had learnt may be different next time.
+Execution::Stage& Execution::restart_from(size_t stage) {
+  for (; stages_.size() > stage; stages_.pop_back()) {
+    for (const ir::ValueId id : stages_.back().learnt) {
+      frame_.facts[id].known = nullptr;
+    }
   }
+  return stages_.emplace_back();
+}
+
+void Execution::learn_values(size_t stage, size_t cut) {
+  const auto is_unchanged = [&](ir::ValueId id) {
+    const std::vector<std::byte>& before = frame_.facts[id].known->bytes;
+    return std::equal(before.begin(), before.end(), frame_.homes[id]);
+  };
+  if (stage < stages_.size() && stages_[stage].segment &&
+      std::ranges::all_of(stages_[stage].learnt, is_unchanged)) {
+    return;
+  }
+  Stage& fresh = restart_from(stage);
+  fresh.learnt = missing_values(frame_.program.graph().nodes()[cut], frame_.facts);
+  for (const ir::ValueId id : fresh.learnt) {
+    frame_.facts[id].known = std::make_shared<ir::Literal>(frame_.view(id));
+  }
+  fresh.segment = std::make_unique<Segment>(frame_, cut, std::span<const ir::ValueId>());
+}
+
+void Execution::run_control_flow(size_t stage, size_t cut, std::optional<double> origin) {
+  const ir::Node& node = frame_.program.graph().nodes()[cut];
+  std::vector<ir::TensorView> views(node.inputs.size());
+  std::vector<const ir::TensorView*> inputs(views.size());
+  for (size_t index = 0; index < views.size(); ++index) {
+    if (const ir::ValueId id = node.inputs[index]; id != ir::absent) {
+      views[index] = frame_.view(id);
+      inputs[index] = &views[index];
+    }
+  }
+  std::vector<ir::Literal> results = reference::run_control_flow(
+      node.op, inputs, [&](const ir::Graph& subgraph, std::span<const ir::TensorView> arguments) {
+        return run_subgraph(subgraph, arguments, origin);
+      });
+
+  const bool fits = stage < stages_.size() && stages_[stage].segment &&
+                    std::ranges::equal(results, stages_[stage].results, {}, &ir::Literal::type,
+                                       &ir::Literal::type);
+  Stage& next = fits ? stages_[stage] : restart_from(stage);
+  next.results = std::move(results);
+  for (size_t index = 0; index < node.outputs.size(); ++index) {
+    frame_.facts[node.outputs[index]].type = next.results[index].type;
+    frame_.homes[node.outputs[index]] = next.results[index].bytes.data();
+  }
+  if (!fits) {
+    next.segment = std::make_unique<Segment>(frame_, cut + 1, node.outputs);
+  }
+}
+
+std::vector<ir::TensorView> Execution::run_subgraph(const ir::Graph& subgraph,
+                                                    std::span<const ir::TensorView> inputs,
+                                                    std::optional<double> origin) {
+  std::unique_ptr<Execution>& execution = subexecutions_[&subgraph];
+  if (!execution) {
+    execution = std::make_unique<Execution>(frame_.program.subprogram(subgraph), frame_.pool,
+                                            frame_.workspace);
+  }
+  std::vector<Shape> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), &ir::TensorView::shape);
+  execution->reshape(shapes);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    execution->bind_input(index, inputs[index].data);
+  }
+  execution->run_stages(*frame_.state.halt, origin);
+  std::ranges::move(execution->profile_, std::back_inserter(profile_));
+
+  std::vector<ir::TensorView> outputs(subgraph.outputs().size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index] = execution->output(index);
+  }
+  return outputs;
+}
+
+std::vector<StepReport> Execution::step_reports() const {
+  std::vector<StepReport> reports = profile_;
+  for (const Stage& stage : stages_) {
+    if (profile_.empty() && stage.segment) {
+      std::ranges::move(stage.segment->step_reports(), std::back_inserter(reports));
+    }
+  }
+  return reports;
+}
+
+std::vector<MemoryReport> Execution::memory_reports() const {
+  std::vector<MemoryReport> reports;
+  for (const Stage& stage : stages_) {
+    if (stage.segment) {
+      reports.push_back(stage.segment->memory());
+    }
+  }
+  return reports;
 }
 
 }  // namespace idaten::runtime

@@ -10,11 +10,10 @@
 #include "platform/worker_pool.h"
 #include "runtime/program.h"
 #include "runtime/report.h"
+#include "runtime/segment.h"
 #include "runtime/workspace.h"
 
 namespace idaten::runtime {
-
-class Segment;
 
 // The program and the pool must outlive it.
 //
@@ -25,7 +24,8 @@ class Execution {
  public:
   Execution(const Program& program, platform::WorkerPool& pool,
             std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
-  ~Execution();
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
 
   // Makes the steps and plans the workspace, which only ever grows; never repacks. Repeating the
   // current shapes is free. Otherwise inputs and outputs must be bound again.
@@ -39,7 +39,7 @@ class Execution {
   // An output that is not bound, or is bound to null, goes to memory of the execution's own.
   void bind_output(size_t index, void* data);
   // What the entries of a page table refer to: Program::page_bytes() each, initially zero.
-  void bind_pages(std::span<std::byte* const> pages) { state_.pages = pages; }
+  void bind_pages(std::span<std::byte* const> pages) { frame_.state.pages = pages; }
 
   // With no cuts and every output bound, it allocates nothing. Throws InvalidArgument for a bad
   // index, and Cancelled if another thread or a signal handler sets `cancel` meanwhile.
@@ -52,26 +52,31 @@ class Execution {
   // Of the segments that are planned and, if profiling, of the subgraphs that the last invoke ran.
   std::vector<StepReport> step_reports() const;
   std::vector<MemoryReport> memory_reports() const;
-  size_t workspace_bytes() const { return workspace_->bytes(); }
+  size_t workspace_bytes() const { return frame_.workspace->bytes(); }
 
  private:
-  friend class Segment;
+  // A segment, and what was learnt at the cut before it.
+  struct Stage {
+    std::vector<ir::ValueId>
+        learnt;  // Values that decide a shape; their elements are in the facts.
+    std::vector<ir::Literal> results;  // Of an If or a Loop.
+    std::unique_ptr<Segment> segment;
+  };
 
-  Segment& first_segment() const;
-  void run_segments(std::atomic<bool>& halt, double origin);
+  const Segment& first_segment() const;
+  void run_stages(std::atomic<bool>& halt, std::optional<double> origin);
+  void learn_values(size_t stage, size_t cut);
+  void run_control_flow(size_t stage, size_t cut, std::optional<double> origin);
   std::vector<ir::TensorView> run_subgraph(const ir::Graph& subgraph,
-                                           std::span<const ir::TensorView> inputs, double origin);
+                                           std::span<const ir::TensorView> inputs,
+                                           std::optional<double> origin);
+  Stage& restart_from(size_t stage);
 
-  const Program& program_;
-  platform::WorkerPool& pool_;
-  std::shared_ptr<Workspace> workspace_;
-  lowering::RunState state_;
+  Frame frame_;
   std::vector<Shape> input_shapes_;
-  std::vector<lowering::Fact> facts_;
-  std::vector<std::byte*> homes_;  // Where each input, and each value that outlives a segment, is.
-  std::vector<void*> bound_outputs_;
-  std::vector<std::unique_ptr<Segment>> segments_;
+  std::vector<Stage> stages_;
   std::map<const ir::Graph*, std::unique_ptr<Execution>> subexecutions_;
+  bool has_results_ = false;
   bool profiling_ = false;
   std::vector<StepReport> profile_;
 };

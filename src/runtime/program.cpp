@@ -1,23 +1,59 @@
 #include "runtime/program.h"
 
 #include "passes/passes.h"
+#include "reference/control_flow.h"
 
 namespace idaten::runtime {
+namespace {
 
-Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa)
-    : graph_(passes::optimise(graph)), isa_(isa), constants_(isa) {
+std::vector<lowering::Readers> find_readers(const ir::Graph& graph) {
+  std::vector<lowering::Readers> readers(graph.values().size());
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    const ir::Node& node = graph.nodes()[index];
+    for (const ir::ValueId id : node.inputs) {
+      if (id == ir::absent) {
+        continue;
+      }
+      readers[id].last_node = index;
+      if (readers[id].concat == nullptr && std::holds_alternative<ir::Concat>(node.op)) {
+        readers[id].concat = &node;
+      }
+    }
+  }
+  for (const ir::ValueId id : graph.outputs()) {
+    readers[id].last_node = graph.nodes().size();
+  }
+  return readers;
+}
+
+}  // namespace
+
+Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa,
+                 WeightsCache* cache)
+    : graph_(passes::optimise(graph)), isa_(isa), readers_(find_readers(graph_)) {
   lowering::Compilation compilation = {graph_, isa, constants_};
   for (const ir::Node& node : graph_.nodes()) {
     emitters_.push_back(lowering::lower(node, compilation));
+    for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
+      subprograms_.try_emplace(subgraph, std::make_unique<Program>(*subgraph, pool, isa, cache));
+    }
+  }
+  for (const ir::ValueId id : graph_.outputs()) {
+    if (graph_.value(id).is_constant()) {
+      constants_.keep(graph_, id);
+    }
   }
   page_bytes_ = compilation.page_bytes;
-  constants_.pack(graph_, pool);
+  constants_.pack(pool, cache);
+  graph_.release_sources();
 }
 
-void Program::emit(lowering::StepList& steps) const {
-  for (const lowering::Emitter& emitter : emitters_) {
-    emitter(steps);
+size_t Program::constant_bytes() const {
+  size_t total = constants_.bytes();
+  for (const auto& [graph, program] : subprograms_) {
+    total += program->constant_bytes();
   }
+  return total;
 }
 
 }  // namespace idaten::runtime

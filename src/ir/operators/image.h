@@ -60,8 +60,15 @@ struct Unpool {
 };
 
 enum class Interpolation { Nearest, Linear, Cubic };
-enum class Coordinates { HalfPixel, HalfPixelSymmetric, PytorchHalfPixel, AlignCorners, Asymmetric,
-                         TfHalfPixelForNearest, Crop };
+enum class Coordinates {
+  HalfPixel,
+  HalfPixelSymmetric,
+  PytorchHalfPixel,
+  AlignCorners,
+  Asymmetric,
+  TfHalfPixelForNearest,
+  Crop
+};
 enum class Rounding { HalfDown, HalfUp, Floor, Ceil };
 enum class AspectRatio { Stretch, NotLarger, NotSmaller };
 

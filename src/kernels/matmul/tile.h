@@ -20,7 +20,8 @@ IDATEN_INLINE void store_vector(const Matmul& matmul, size_t row, size_t column,
   if (matmul.residual != nullptr) {
     values += load_floats(matmul.residual + row * matmul.residual_stride + column, count);
   }
-  store_floats(matmul.out + row * matmul.out_stride + column, clamp(values, matmul.epilogue.low, matmul.epilogue.high), count);
+  store_floats(matmul.out + row * matmul.out_stride + column,
+               clamp(values, matmul.epilogue.low, matmul.epilogue.high), count);
 }
 
 // Not inlined: it runs once for a whole depth of products, and every tile shape shares it.
@@ -39,7 +40,8 @@ IDATEN_INLINE void store_vector(const Matmul& matmul, size_t row, size_t column,
       store_vector(matmul, first_row + row, columns[0], first * second);
     } else {
       store_vector(matmul, first_row + row, columns[0], first);
-      store_vector(matmul, first_row + row, columns[1], activate(matmul.epilogue.activation, second));
+      store_vector(matmul, first_row + row, columns[1],
+                   activate(matmul.epilogue.activation, second));
     }
   }
 }

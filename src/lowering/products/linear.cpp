@@ -1,27 +1,15 @@
-// The operators that read packed weights.
+#include "lowering/products/linear.h"
+
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "lowering/lowering.h"
+#include "lowering/products/family.h"
 
 namespace idaten::lowering {
 namespace {
 
 using ir::Embedding;
 using ir::Linear;
-
-kernels::Activation kernel_activation(std::optional<ir::UnaryFunction> function) {
-  if (!function) {
-    return kernels::Activation::None;
-  }
-  switch (*function) {
-    case ir::UnaryFunction::Silu:
-      return kernels::Activation::Silu;
-    case ir::UnaryFunction::GeluTanh:
-      return kernels::Activation::GeluTanh;
-  }
-  fail(ErrorCode::InvalidArgument, "unknown activation");
-}
 
 // Segments depend on the model alone: as equal as whole blocks allow.
 std::vector<uint32_t> segment_ends(size_t blocks, size_t wanted) {
@@ -66,109 +54,100 @@ Tiling choose_tiling(const PackedMatrix& weights, size_t rows, size_t row_bytes,
           divide_up(least_work, 4 * weights.panel_bytes * std::min(rows, task_rows))};
 }
 
-class LoweredLinear {
- public:
-  LoweredLinear(const Linear& op, const ir::Node& node, Compilation& compilation)
-      : op_(op),
-        node_(node),
-        weights_(
-            compilation.constants.matrix(compilation.graph, node.inputs[Linear::Weight], op.gated)),
-        segment_ends_(segment_ends(divide_up(weights_.depth, kernels::block_depth), op.segments)) {
-    if (const float* bias =
-            compilation.constants.floats(compilation.graph, node.inputs[Linear::Bias])) {
-      bias_.resize(weights_.lanes());
-      for (size_t column = 0; column < weights_.columns; ++column) {
-        bias_[weights_.lane_of(column)] = bias[column];
-      }
-    }
-  }
-
-  void operator()(StepList& steps) const {
-    if (steps.shape(node_.output)[0] != 0) {
-      emit_product(steps, emit_packing(steps));
-    }
-  }
-
- private:
-  size_t packed_row_bytes() const {
-    return segment_ends_.back() * weights_.kernel->activation_block_bytes;
-  }
-
-  Tensor emit_packing(StepList& steps) const {
-    const kernels::MatmulKernel& kernel = *weights_.kernel;
-    const Shape& shape = steps.shape(node_.inputs[Linear::X]);
-    const Tensor x = steps[node_.inputs[Linear::X]];
-    const Tensor packed = steps.temporary(checked_multiply(shape[0], packed_row_bytes()));
-    const auto body = [&kernel, x, packed, depth = shape[1], row_bytes = packed_row_bytes()](
-                          size_t first, size_t rows) {
-      for (size_t row = first; row < first + rows; row += kernel.tile_rows) {
-        kernel.pack_activations(x.row(row), x.row_stride,
-                                std::min(kernel.tile_rows, first + rows - row), depth,
-                                packed.row<std::byte>(0) + row * row_bytes);
-      }
-    };
-    steps.add_by_rows(std::array{x, packed}, shape, body, kernel.tile_rows);
-    return packed;
-  }
-
-  void emit_product(StepList& steps, const Tensor& packed) const {
-    const Shape& shape = steps.shape(node_.output);
-    const Tensor residual = steps[node_.inputs[Linear::Residual]];
-    const Tensor out = steps[node_.output];
-    const kernels::Matmul unbound = {.weights = weights_.data,
-                                     .bundles = weights_.bundles,
-                                     .depth = weights_.depth,
-                                     .segment_ends = segment_ends_.data(),
-                                     .segments = segment_ends_.size(),
-                                     .bias = bias_.empty() ? nullptr : bias_.data(),
-                                     .activation = kernel_activation(op_.activation),
-                                     .gated = op_.gated,
-                                     .residual_stride = residual.row_stride,
-                                     .out_stride = out.row_stride,
-                                     .columns = shape[1]};
-    const Tiling tiling = choose_tiling(weights_, shape[0], packed_row_bytes(), steps.workers());
-    const auto body = [=, multiply = weights_.kernel->multiply](size_t task, std::byte* scratch) {
-      kernels::Matmul matmul = unbound;
-      matmul.activations = packed.row<std::byte>(0);
-      matmul.residual = residual.row(0);
-      matmul.out = out.row(0);
-      multiply(matmul, tiling.task(task), scratch);
-    };
-    steps.add(std::array{packed, residual, out}, tiling.tasks(),
-              weights_.kernel->scratch_bytes(weights_.depth), body);
-  }
-
-  Linear op_;
-  const ir::Node& node_;
-  const PackedMatrix& weights_;
-  std::vector<uint32_t> segment_ends_;
-  std::vector<float> bias_;
-};
-
 }  // namespace
 
+PackedLinear::PackedLinear(const Linear& op, const PackedMatrix& weights,
+                           const std::vector<float>& bias)
+    : epilogue_(op.epilogue),
+      weights_(weights),
+      segment_ends_(segment_ends(weights.blocks(), op.segments)),
+      bias_(bias.empty() ? bias : weights.by_lane(bias)) {}
+
+kernels::Matmul PackedLinear::unbound() const {
+  return {.weights = weights_.packed->data,
+          .bundles = weights_.bundles,
+          .depth = weights_.depth,
+          .segment_ends = segment_ends_.data(),
+          .segments = segment_ends_.size(),
+          .bias = bias_.empty() ? nullptr : bias_.data(),
+          .epilogue = epilogue_,
+          .gated = weights_.gated,
+          .columns = weights_.columns / (weights_.gated ? 2 : 1)};
+}
+
+Tensor PackedLinear::emit_packing(StepList& steps, size_t rows, const Runs& x) const {
+  const kernels::MatmulKernel& kernel = *weights_.kernel;
+  const size_t row_bytes = weights_.activation_row_bytes();
+  const Tensor packed = steps.temporary(checked_multiply(rows, row_bytes));
+  const auto body = [=, &kernel, depth = weights_.depth](size_t first, size_t count) {
+    for (size_t row = first; row < first + count; row += kernel.tile_rows) {
+      kernel.pack_activations(x.run(row), x.stride, std::min(kernel.tile_rows, first + count - row),
+                              depth, packed.data<std::byte>() + row * row_bytes);
+    }
+  };
+  steps.add_by_rows({"pack rows"}, std::array<Tensor, 2>{x, packed}, rows, weights_.depth, body,
+                    kernel.tile_rows);
+  return packed;
+}
+
+void PackedLinear::emit(StepList& steps, size_t rows, const Runs& x, const Runs& residual,
+                        const Runs& out) const {
+  const Tensor packed = emit_packing(steps, rows, x);
+  kernels::Matmul shared = unbound();
+  shared.residual_stride = residual.stride;
+  shared.out_stride = out.stride;
+  const Tiling tiling =
+      choose_tiling(weights_, rows, weights_.activation_row_bytes(), steps.workers());
+  const auto body = [=, multiply = weights_.kernel->multiply](size_t task, std::byte* scratch) {
+    kernels::Matmul matmul = shared;
+    matmul.activations = packed.data<std::byte>();
+    matmul.residual = residual.data();
+    matmul.out = out.data();
+    multiply(matmul, tiling.task(task), scratch);
+  };
+  steps.add({"packed matmul", 2.0 * rows * weights_.columns * weights_.depth},
+            std::array<Tensor, 3>{packed, residual, out}, tiling.tasks(),
+            weights_.kernel->scratch_bytes(weights_.depth), body);
+}
+
 Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) {
-  return LoweredLinear(op, node, compilation);
+  compilation.taken_inputs = {Linear::Weight, Linear::Bias};
+  const ir::ValueId weight = node.inputs[Linear::Weight];
+  const ir::ValueId bias = node.inputs[Linear::Bias];
+  const PackedLinear linear(
+      op, reserve_matrix(compilation, weight, *compilation.graph.value(weight).stored, op.gated),
+      bias == ir::absent ? std::vector<float>()
+                         : compilation.graph.value(bias).stored->to_floats());
+  return [&node, linear](Emission& steps) {
+    const Shape& shape = steps.shape(node.output());
+    const ir::AxisOrder order = ir::row_major_order(shape.rank());
+    const Runs x = steps.input_runs(node.inputs[Linear::X], order);
+    const Runs residual = steps.input_runs(node.inputs[Linear::Residual], order);
+    const Runs out = steps.output_runs(node.output(), order, 1, {node.inputs[Linear::Residual]});
+    linear.emit(steps, shape.elements() / shape.back(), x, residual, out);
+  };
 }
 
 Emitter lower(const Embedding& /*op*/, const ir::Node& node, Compilation& compilation) {
-  const PackedMatrix& table =
-      compilation.constants.matrix(compilation.graph, node.inputs[Embedding::Table], false);
-  return [&node, &table](StepList& steps) {
-    const Tensor indices = steps[node.inputs[Embedding::Indices]];
-    const Tensor out = steps[node.output];
-    const auto body = [=, &table, &state = steps.state()](size_t first, size_t rows) {
+  compilation.taken_inputs = {Embedding::Table};
+  const ir::ValueId id = node.inputs[Embedding::Table];
+  const PackedMatrix table = reserve_matrix(compilation, id, *compilation.graph.value(id).stored);
+  return [&node, table](Emission& steps) {
+    const Tensor indices = steps.input(node.inputs[Embedding::Indices]);
+    const Tensor out = steps.dense_output(node.output());
+    const auto body = [=, &state = steps.state()](size_t first, size_t rows) {
       for (size_t row = first; row < first + rows; ++row) {
         const auto index = static_cast<size_t>(*indices.row<int32_t>(row));
         if (index >= table.columns) {
           state.fail("an embedding index is out of range");
           return;
         }
-        table.kernel->unpack_column(table.panel_at(index), table.depth,
+        table.kernel->unpack_column(table.packed->data + table.panel_offset(index), table.depth,
                                     index % table.kernel->panel_width, out.row(row));
       }
     };
-    steps.add_by_rows(std::array{indices, out}, steps.shape(node.output), body);
+    steps.add_by_rows({"unpack rows"}, std::array{indices, out}, steps.shape(node.output())[0],
+                      table.depth, body);
   };
 }
 

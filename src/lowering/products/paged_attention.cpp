@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "lowering/lowering.h"
+#include "lowering/products/family.h"
 
 namespace idaten::lowering {
 namespace {
@@ -26,11 +26,11 @@ struct Placement {
   RunState* state;
 
   template <typename Op>
-  static Placement of(const ir::Node& node, StepList& steps) {
+  static Placement of(const ir::Node& node, Emission& steps) {
     const Shape& table = steps.shape(node.inputs[Op::PageTable]);
-    return {steps[node.inputs[Op::Positions]],
-            steps[node.inputs[Op::Sequences]],
-            steps[node.inputs[Op::PageTable]],
+    return {steps.dense_input(node.inputs[Op::Positions]),
+            steps.dense_input(node.inputs[Op::Sequences]),
+            steps.dense_input(node.inputs[Op::PageTable]),
             table[0],
             table[1],
             &steps.state()};
@@ -85,9 +85,9 @@ struct Cache {
   size_t head_offset(size_t head) const { return offset + head * head_bytes; }
 };
 
-void emit_store(const ir::Node& node, const Cache& cache, StepList& steps) {
-  const Tensor keys = steps[node.inputs[StoreKv::Keys]];
-  const Tensor values = steps[node.inputs[StoreKv::Values]];
+void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
+  const Tensor keys = steps.input_runs(node.inputs[StoreKv::Keys], ir::row_major_order(3), 2);
+  const Tensor values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
   const auto placement = Placement::of<StoreKv>(node, steps);
   const HeadTasks tasks = {steps.shape(node.inputs[StoreKv::Keys])[0], page_positions,
                            cache.kv_heads};
@@ -106,15 +106,17 @@ void emit_store(const ir::Node& node, const Cache& cache, StepList& steps) {
     }
   };
   steps.add(
+      {"store kv"},
       std::array{keys, values, placement.positions, placement.sequences, placement.page_table},
       tasks.count(), 0, body);
 }
 
 void emit_attention(const Attention& op, const ir::Node& node, const Cache& cache,
-                    StepList& steps) {
-  const Shape& shape = steps.shape(node.output);
-  const Tensor queries = steps[node.inputs[Attention::Queries]];
-  const Tensor out = steps[node.output];
+                    Emission& steps) {
+  const Shape& shape = steps.shape(node.output());
+  const Tensor queries =
+      steps.input_runs(node.inputs[Attention::Queries], ir::row_major_order(3), 2);
+  const Tensor out = steps.dense_output(node.output());
   const auto placement = Placement::of<Attention>(node, steps);
   const size_t group = shape[1] / cache.kv_heads;
   // A whole number of tiles whatever the group size, and enough to repay fetching the keys.
@@ -131,9 +133,9 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
         return;
       }
       cache.kernel->attend({.queries = queries.row(begin) + first_column,
-                            .query_stride = queries.row_stride,
+                            .query_stride = static_cast<size_t>(queries.strides[0]),
                             .out = out.row(begin) + first_column,
-                            .out_stride = out.row_stride,
+                            .out_stride = static_cast<size_t>(out.strides[0]),
                             .tokens = end - begin,
                             .heads = group,
                             .head_size = cache.head_size,
@@ -147,6 +149,7 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
     }
   };
   steps.add(
+      {"paged attention"},
       std::array{queries, out, placement.positions, placement.sequences, placement.page_table},
       tasks.count(), cache.kernel->scratch_bytes(tasks.block_tokens * group, cache.head_size),
       body);
@@ -155,15 +158,15 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
 }  // namespace
 
 Emitter lower(const StoreKv& /*op*/, const ir::Node& node, Compilation& compilation) {
-  compilation.cache_offsets[node.output] = compilation.page_bytes;
-  const Cache cache(node.output, compilation);
+  compilation.cache_offsets[node.output()] = compilation.page_bytes;
+  const Cache cache(node.output(), compilation);
   compilation.page_bytes = cache.head_offset(cache.kv_heads);
-  return [&node, cache](StepList& steps) { emit_store(node, cache, steps); };
+  return [&node, cache](Emission& steps) { emit_store(node, cache, steps); };
 }
 
 Emitter lower(const Attention& op, const ir::Node& node, Compilation& compilation) {
   const Cache cache(node.inputs[Attention::Cache], compilation);
-  return [op, &node, cache](StepList& steps) { emit_attention(op, node, cache, steps); };
+  return [op, &node, cache](Emission& steps) { emit_attention(op, node, cache, steps); };
 }
 
 }  // namespace idaten::lowering

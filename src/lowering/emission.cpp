@@ -1,0 +1,169 @@
+#include "lowering/emission.h"
+
+#include <algorithm>
+
+#include "lowering/elementwise/family.h"
+
+namespace idaten::lowering {
+namespace {
+
+// Nothing unless runs are dense and do not overlap.
+std::optional<Runs> as_runs(const Tensor& tensor, const Shape& shape, const ir::AxisOrder& order,
+                            size_t inner_axes) {
+  size_t length = 1;
+  for (size_t depth = 1; depth <= std::min(inner_axes, order.rank()); ++depth) {
+    length *= shape[order[order.rank() - depth]];
+  }
+  const auto stride = shape.elements() == 0
+                          ? static_cast<ptrdiff_t>(length)
+                          : ir::run_stride(shape, tensor.strides, order, inner_axes);
+  if (!stride || *stride < static_cast<ptrdiff_t>(length)) {
+    return std::nullopt;
+  }
+  return Runs{tensor, *stride};
+}
+
+}  // namespace
+
+Emission::Emission(const ir::Graph& graph, std::span<const Readers> readers,
+                   std::span<const Fact> facts, size_t end_node, const kernels::Isa& isa,
+                   size_t workers, RunState& state)
+    : StepList(workers, state),
+      graph_(graph),
+      readers_(readers),
+      facts_(facts),
+      end_node_(end_node),
+      isa_(isa) {}
+
+const ir::Literal* Emission::known(ir::ValueId id) const {
+  return id == ir::absent ? nullptr : facts_[id].known.get();
+}
+
+void Emission::place(ir::ValueId id, const Tensor& view) {
+  tensors_[id] = view;
+  view.slot->last_node = std::max(view.slot->last_node, readers_[id].last_node);
+}
+
+Tensor Emission::input(ir::ValueId id) {
+  if (id == ir::absent) {
+    return {};
+  }
+  // What no step has made is either known or empty.
+  if (!is_placed(id)) {
+    const void* elements = known(id) != nullptr ? known(id)->bytes.data() : nullptr;
+    place(id, {&outside(elements), 0, ir::dense_strides(shape(id))});
+  }
+  return tensors_.at(id);
+}
+
+Runs Emission::input_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes) {
+  if (id == ir::absent) {
+    return {};
+  }
+  const Tensor original = input(id);
+  if (const auto runs = as_runs(original, shape(id), order, inner_axes)) {
+    return *runs;
+  }
+  for (auto [copy, end] = copies_.equal_range(id); copy != end; ++copy) {
+    if (const auto runs = as_runs(copy->second, shape(id), order, inner_axes)) {
+      return *runs;
+    }
+  }
+  Tensor copy = temporary(type(id).bytes());
+  copy.strides = ir::dense_strides(shape(id), order);
+  emit_copy(*this, type(id), original, copy);
+  copies_.emplace(id, copy);
+  return *as_runs(copy, shape(id), order, inner_axes);
+}
+
+Tensor Emission::input(ir::ValueId id, const ir::AxisOrder& order) {
+  Tensor tensor = input_runs(id, order, order.rank());
+  if (id != ir::absent) {
+    // Axes of extent 1 may have had any stride.
+    tensor.strides = ir::dense_strides(shape(id), order);
+  }
+  return tensor;
+}
+
+Tensor Emission::dense_input(ir::ValueId id) {
+  return id == ir::absent ? Tensor() : input(id, ir::row_major_order(shape(id).rank()));
+}
+
+bool Emission::can_overwrite(ir::ValueId input, ir::ValueId output,
+                             const ir::AxisOrder& order) const {
+  if (!is_placed(input) || type(input) != type(output)) {
+    return false;
+  }
+  const Tensor& tensor = tensors_.at(input);
+  return tensor.slot->planned_bytes == type(output).bytes() && tensor.slot->last_node == node() &&
+         ir::is_dense(shape(input), tensor.strides, order);
+}
+
+Tensor Emission::output(ir::ValueId id, const ir::AxisOrder& order,
+                        std::initializer_list<ir::ValueId> expendable) {
+  const auto made_in = [&](Slot* slot) {
+    place(id, {slot, 0, ir::dense_strides(shape(id), order)});
+    return tensors_.at(id);
+  };
+  if (const auto destination = destinations_.find(id);
+      destination != destinations_.end() &&
+      ir::is_dense(shape(id), ir::dense_strides(shape(id)), order)) {
+    return made_in(destination->second);
+  }
+  for (const ir::ValueId candidate : expendable) {
+    if (!can_overwrite(candidate, id, order)) {
+      continue;
+    }
+    // In x + convolution(x), one use of the memory is expendable and the other is not.
+    Slot* slot = tensors_.at(candidate).slot;
+    const auto uses = std::ranges::count_if(graph_.nodes()[node()].inputs, [&](ir::ValueId other) {
+      return is_placed(other) && tensors_.at(other).slot == slot;
+    });
+    if (uses == std::ranges::count(expendable, candidate)) {
+      return made_in(slot);
+    }
+  }
+  return made_in(temporary(type(id).bytes()).slot);
+}
+
+Tensor Emission::dense_output(ir::ValueId id) {
+  return output(id, ir::row_major_order(shape(id).rank()));
+}
+
+Runs Emission::output_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes,
+                           std::initializer_list<ir::ValueId> expendable) {
+  const ir::Node* concat = readers_[id].concat;
+  if (concat != nullptr && static_cast<size_t>(concat - graph_.nodes().data()) < end_node_ &&
+      known(concat->output()) == nullptr && !destinations_.contains(id)) {
+    const size_t input = std::ranges::find(concat->inputs, id) - concat->inputs.begin();
+    if (const auto runs =
+            as_runs(concat_part(*concat, input, order), shape(id), order, inner_axes)) {
+      place(id, *runs);
+      return *runs;
+    }
+  }
+  return *as_runs(output(id, order, expendable), shape(id), order, inner_axes);
+}
+
+Tensor Emission::concat_part(const ir::Node& concat, size_t input, const ir::AxisOrder& order) {
+  const ir::ValueId whole = concat.output();
+  Tensor part = is_placed(whole) ? tensors_.at(whole) : output(whole, order);
+  // Nothing may overwrite a part before the node has joined them, whoever reads the result.
+  part.slot->last_node = std::max<size_t>(part.slot->last_node, &concat - graph_.nodes().data());
+  const size_t axis = (std::get<ir::Concat>(concat.op).axis + order.rank()) % order.rank();
+  for (const ir::ValueId earlier : std::span(concat.inputs).first(input)) {
+    part.offset += shape(earlier)[axis] * part.strides[axis] * size_of(type(whole).dtype);
+  }
+  return part;
+}
+
+void Emission::deliver(ir::ValueId id) {
+  for (auto [entry, end] = destinations_.equal_range(id); entry != end; ++entry) {
+    const Tensor from = input(id);
+    if (from.slot != entry->second && shape(id).elements() != 0) {
+      emit_copy(*this, type(id), from, {entry->second, 0, ir::dense_strides(shape(id))});
+    }
+  }
+}
+
+}  // namespace idaten::lowering

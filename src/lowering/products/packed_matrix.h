@@ -1,0 +1,38 @@
+// A constant matrix as the panels that the matmul kernels read.
+#pragma once
+
+#include <vector>
+
+#include "lowering/compilation.h"
+
+namespace idaten::lowering {
+
+// Of a weight [columns, depth]; kernels::Matmul describes the order of the panels.
+struct PackedMatrix {
+  const kernels::MatmulKernel* kernel;
+  size_t columns;
+  size_t depth;
+  bool gated;
+  size_t bundles;
+  size_t panel_bytes;
+  const Packed* packed = nullptr;
+
+  size_t blocks() const { return (depth + kernels::block_depth - 1) / kernels::block_depth; }
+  size_t activation_row_bytes() const { return blocks() * kernel->activation_block_bytes; }
+  size_t lanes() const { return 4 * bundles * kernel->panel_width; }
+
+  // Which of the lanes holds a column. A gated weight's second half starts half way along.
+  size_t lane_of(size_t column) const {
+    return gated && column >= columns / 2 ? lanes() / 2 + column - columns / 2 : column;
+  }
+  size_t panel_offset(size_t lane) const { return lane / kernel->panel_width * panel_bytes; }
+
+  // One value for each column, as one for each lane.
+  std::vector<float> by_lane(const std::vector<float>& values) const;
+};
+
+// `matrix` is the constant `id`, or its part that `part` numbers.
+PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id,
+                            const quant::StoredTensor& matrix, bool gated = false, size_t part = 0);
+
+}  // namespace idaten::lowering

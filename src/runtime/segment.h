@@ -1,0 +1,77 @@
+// The plan for a run of nodes whose shapes are all known before the first of them runs.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/facts.h"
+#include "runtime/report.h"
+#include "runtime/workspace.h"
+
+namespace idaten::runtime {
+
+// What the segments of one execution share.
+struct Frame {
+  const Program& program;
+  platform::WorkerPool& pool;
+  std::shared_ptr<Workspace> workspace;
+  lowering::RunState state;
+  std::vector<Fact> facts;
+  // For each value that is an input or outlives its segment, where it is, row-major.
+  std::vector<std::byte*> homes;
+  std::vector<std::byte*> bound_outputs;
+  std::vector<std::byte*> outputs;  // Where each one went in the last invoke.
+
+  // Of a value that is known or has a home. The home comes first: what a later segment learnt of
+  // the value is from the last invoke.
+  ir::TensorView view(ir::ValueId id) const {
+    return homes[id] == nullptr && facts[id].known ? facts[id].known->view()
+                                                   : ir::TensorView{facts[id].type, homes[id]};
+  }
+};
+
+class Segment {
+ public:
+  // Plans as far as it can from `begin`. `arrived` are the values that no segment makes and that
+  // have just come to exist: the inputs and constants, or the results of an If or a Loop.
+  Segment(Frame& frame, size_t begin, std::span<const ir::ValueId> arrived);
+
+  size_t end() const { return end_; }
+  bool gives_output(size_t index) const { return outputs_.contains(index); }
+
+  // Given an origin on the steady clock, it times the steps.
+  void run(std::optional<double> origin);
+  std::vector<StepReport> step_reports() const;
+  const MemoryReport& memory() const { return memory_; }
+
+ private:
+  // A value that goes to memory outside the workspace.
+  struct Export {
+    ir::ValueId id;
+    lowering::Slot* slot;
+    std::vector<std::byte> own;  // Allocated if no other memory is bound.
+  };
+
+  void import(ir::ValueId id);
+  void add_exports(ir::ValueId id, bool needs_home);
+  void emit(size_t node);
+  void plan_workspace();
+  std::byte* bind(Export& value, std::byte* bound) const;
+
+  Frame& frame_;
+  size_t end_;
+  lowering::Emission steps_;
+  std::vector<std::pair<ir::ValueId, lowering::Slot*>> imports_;
+  std::vector<Export> homes_;
+  std::map<size_t, Export> outputs_;  // By their index.
+  std::vector<lowering::Slot*> planned_;
+  MemoryReport memory_;
+  std::byte* workspace_start_ = nullptr;
+  std::vector<double> finish_times_;
+  double start_time_ = 0;
+  double origin_ = 0;
+};
+
+}  // namespace idaten::runtime
