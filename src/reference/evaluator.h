@@ -1,6 +1,8 @@
 // Runs a whole graph with the plain operators, one node at a time.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -18,9 +20,13 @@ class Evaluator {
   std::vector<ir::TensorView> run(std::span<const ir::TensorView> inputs);
 
  private:
+  void run_node(const ir::Node& node);
+  void store_in_cache(const ir::Node& node, std::span<const ir::TensorView* const> inputs);
+
   ir::Graph graph_;
   size_t pages_;
   std::vector<std::shared_ptr<const ir::Literal>> values_;
+  std::map<const ir::Graph*, std::unique_ptr<Evaluator>> subgraphs_;
 };
 
 }  // namespace idaten::reference

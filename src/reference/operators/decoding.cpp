@@ -1,0 +1,160 @@
+#include <cmath>
+#include <utility>
+
+#include "base/half.h"
+#include "reference/operators/definitions.h"
+
+namespace idaten::reference {
+
+using namespace ir;
+
+namespace {
+
+// Negative indices become too large for any range.
+size_t index_at(const TensorView& indices, size_t position) {
+  return static_cast<size_t>(indices.as<int32_t>()[position]);
+}
+
+template <typename T>
+std::span<T> row_of(const TensorView& tensor, size_t row) {
+  const size_t size = tensor.shape().elements(1);
+  return {tensor.as<T>() + row * size, size};
+}
+
+// The two elements that turn together.
+std::pair<size_t, size_t> pair_at(size_t pair, size_t head_size, bool interleaved) {
+  return interleaved ? std::pair{2 * pair, 2 * pair + 1} : std::pair{pair, pair + head_size / 2};
+}
+
+// The cache's row for a position of a token's sequence; empty if an index is out of range.
+template <typename Op>
+std::span<uint16_t> cached(const TensorView& cache, const Operands& in, size_t token,
+                           size_t position) {
+  const TensorView& table = in[Op::PageTable];
+  const size_t sequence = index_at(in[Op::Sequences], token);
+  if (sequence >= table.shape()[0] || position / page_positions >= table.shape()[1]) {
+    return {};
+  }
+  const size_t page = index_at(table, sequence * table.shape()[1] + position / page_positions);
+  if (page >= cache.shape()[0] / page_positions) {
+    return {};
+  }
+  return row_of<uint16_t>(cache, page * page_positions + position % page_positions);
+}
+
+Failure attend(const Attention& op, const Operands& in, size_t token, size_t head) {
+  const TensorView& cache = in[Attention::Cache];
+  const Shape& queries = in[Attention::Queries].shape();
+  const size_t head_size = queries[2];
+  const size_t kv_offset = head / (queries[1] / cache.shape()[2]) * head_size;
+  const float* query = &row_of<float>(in[Attention::Queries], token)[head * head_size];
+  float* out = &row_of<float>(in.result(), token)[head * head_size];
+  const size_t last = index_at(in[Attention::Positions], token);
+
+  // `out` is at each point the weighted mean of the values so far.
+  std::fill_n(out, head_size, 0.0F);
+  double log_total = -HUGE_VAL;
+  for (size_t position = op.window == 0 ? 0 : last - std::min(last, op.window - 1);
+       position <= last; ++position) {
+    const std::span slot = cached<Attention>(cache, in, token, position);
+    if (slot.empty()) {
+      return index_out_of_range;
+    }
+    const uint16_t* key = &slot[kv_offset];
+    const uint16_t* value = key + slot.size() / 2;
+    double score = 0;
+    for (size_t index = 0; index < head_size; ++index) {
+      score += double{query[index]} * f16_to_float(key[index]) * op.scale;
+    }
+    log_total = std::max(log_total, score) + std::log1p(std::exp(-std::abs(log_total - score)));
+    const double share = std::exp(score - log_total);
+    for (size_t index = 0; index < head_size; ++index) {
+      out[index] += static_cast<float>(share * (f16_to_float(value[index]) - out[index]));
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Failure run(const Embedding& /*op*/, const Operands& in) {
+  const TensorView& table = in[Embedding::Table];
+  const size_t width = table.shape()[1];
+  for (size_t token = 0; token < in.result().shape()[0]; ++token) {
+    const size_t index = index_at(in[Embedding::Indices], token);
+    if (index >= table.shape()[0]) {
+      return index_out_of_range;
+    }
+    copy_elements(table, index * width, in.result(), token * width, width);
+  }
+  return nullptr;
+}
+
+Failure run(const RotaryTable& op, const Operands& in) {
+  const TensorView& out = in.result();
+  const size_t head_size = out.shape().back();
+  for (size_t token = 0; token < out.shape()[0]; ++token) {
+    const auto position = static_cast<float>(in[RotaryTable::Positions].as<int32_t>()[token]);
+    float* cosines = row_of<float>(out, token).data();
+    float* sines = cosines + head_size;
+    for (size_t pair = 0; pair < head_size / 2; ++pair) {
+      // Models are trained with the angle rounded to f32.
+      const float angle = position * in[RotaryTable::Frequencies].as<float>()[pair];
+      const auto [first, second] = pair_at(pair, head_size, op.interleaved);
+      cosines[first] = cosines[second] = std::cos(angle) * op.magnitude;
+      sines[second] = std::sin(angle) * op.magnitude;
+      sines[first] = -sines[second];
+    }
+  }
+  return nullptr;
+}
+
+Failure run(const Rope& op, const Operands& in) {
+  const Shape& shape = in.result().shape();
+  const size_t head_size = shape[2];
+  for (size_t head = 0; head < shape[0] * shape[1]; ++head) {
+    const float* x = in[Rope::X].as<float>() + head * head_size;
+    const float* cosines = row_of<float>(in[Rope::Table], head / shape[1]).data();
+    const float* sines = cosines + head_size;
+    float* out = in.result().as<float>() + head * head_size;
+    for (size_t pair = 0; pair < head_size / 2; ++pair) {
+      const auto [first, second] = pair_at(pair, head_size, op.interleaved);
+      const double a = x[first];
+      const double b = x[second];
+      out[first] = static_cast<float>(a * cosines[first] + b * sines[first]);
+      out[second] = static_cast<float>(b * cosines[second] + a * sines[second]);
+    }
+  }
+  return nullptr;
+}
+
+Failure run(const StoreKv& /*op*/, const Operands& in) {
+  for (size_t token = 0; token < in[StoreKv::Keys].shape()[0]; ++token) {
+    const std::span slot =
+        cached<StoreKv>(in.result(), in, token, index_at(in[StoreKv::Positions], token));
+    if (slot.empty()) {
+      return index_out_of_range;
+    }
+    uint16_t* next = slot.data();
+    for (const size_t input : {StoreKv::Keys, StoreKv::Values}) {
+      for (const float value : row_of<float>(in[input], token)) {
+        *next++ = float_to_f16(std::clamp(value, -65504.0F, 65504.0F));
+      }
+    }
+  }
+  return nullptr;
+}
+
+Failure run(const Attention& op, const Operands& in) {
+  const Shape& shape = in.result().shape();
+  for (size_t token = 0; token < shape[0]; ++token) {
+    for (size_t head = 0; head < shape[1]; ++head) {
+      if (const Failure failure = attend(op, in, token, head)) {
+        return failure;
+      }
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace idaten::reference
