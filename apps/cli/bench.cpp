@@ -62,7 +62,7 @@ double bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
   double bytes = 0;
   for (const ir::Node& node : file.graph.nodes()) {
     if (std::holds_alternative<ir::Linear>(node.op)) {
-      bytes += file.graph.value(node.inputs[ir::Linear::Weight]).constant->bytes();
+      bytes += file.graph.value(node.inputs[ir::Linear::Weight]).stored->bytes();
     }
   }
   double positions = options.depth + (options.decode_tokens + 1) / 2.0;
