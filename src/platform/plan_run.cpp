@@ -123,7 +123,11 @@ void PlanRun::drain(const Visit& visit, size_t owner) {
       progress += (uint64_t{visit.step + 1 - visit.previous_end} << 32) - step.tasks;
     }
   }
-  if (progress != 0 && (group.progress.value += progress) >> 32 > visit.step) {
+  if (progress == 0) {
+    return;
+  }
+  const uint64_t reached = group.progress.value += progress;
+  if (reached >> 32 > visit.step) {
     group.advanced.notify();
   }
 }

@@ -61,6 +61,7 @@ std::vector<Core> group_into_cores([[maybe_unused]] const std::vector<unsigned>&
     entry.cpus.push_back(cpu);
     entry.node = static_cast<unsigned>(std::max(0, hwloc_bitmap_first(core->nodeset)));
   }
+  cores.reserve(by_index.size());
   for (auto& [index, core] : by_index) {
     cores.push_back(std::move(core));
   }
