@@ -21,8 +21,8 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(layer base platform quant kernels ir reference passes lowering runtime containers
-              text/tokenizer text/chat models llm)
+foreach(layer base platform quant kernels ir reference passes lowering runtime json containers
+              text text/tokenizer text/chat models llm)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(apps/cli)

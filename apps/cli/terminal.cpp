@@ -1,24 +1,22 @@
 #include "terminal.h"
 
 #include <nlohmann/json.hpp>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <memory>
-#include <system_error>
 
 #include "base/error.h"
-#include "text/tokenizer/unicode.h"
+#include "base/system_error.h"
+#include "text/unicode.h"
 
 namespace idaten::cli {
 namespace {
 
 std::atomic<bool> signalled = false;
-
-[[noreturn]] void fail_with_errno(std::string_view subject) {
-  fail(ErrorCode::Io, "{}: {}", subject, std::generic_category().message(errno));
-}
 
 std::string name_of(const std::optional<std::string>& file) {
   return file.value_or("standard input");
@@ -65,9 +63,17 @@ std::string read_text(const std::optional<std::string>& file) {
   return text;
 }
 
+bool input_is_waiting(std::chrono::milliseconds patience) {
+  pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  int bytes = 0;
+  // The end of the input is readable too, so the bytes are counted.
+  return ::poll(&input, 1, static_cast<int>(patience.count())) > 0 &&
+         ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    fail_with_errno("standard output");
+    fail_with_errno("standard output", Access::Write);
   }
 }
 
@@ -75,10 +81,16 @@ void print_json(const nlohmann::ordered_json& value) {
   print(value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n");
 }
 
+void print_note(std::string_view text) {
+  const auto previous = std::signal(SIGPIPE, SIG_IGN);
+  std::fwrite(text.data(), 1, text.size(), stderr);
+  std::signal(SIGPIPE, previous);
+}
+
 void print_error(std::string_view message) {
   std::string line(message);
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
-  std::fprintf(stderr, "error: %s\n", line.c_str());
+  print_note(fmt::format("error: {}\n", line));
 }
 
 std::string format_bytes(uint64_t bytes) {
@@ -93,7 +105,7 @@ std::string format_bytes(uint64_t bytes) {
 
 ProgressBar::~ProgressBar() {
   if (visible_) {
-    std::fputs("\r\033[K", stderr);
+    print_note("\r\033[K");
   }
 }
 
@@ -104,8 +116,9 @@ void ProgressBar::show(std::string_view label, uint64_t done, uint64_t total,
     // With the label cut short, the line fits 80 columns; a wrapped one cannot be redrawn.
     constexpr size_t width = 20;
     const double share = total == 0 ? 1 : std::min(1.0, static_cast<double>(done) / total);
-    fmt::print(stderr, "\r{:.24} [{:{}}] {:3.0f}% {}\033[K", label,
-               std::string(static_cast<size_t>(share * width), '='), width, 100 * share, detail);
+    print_note(fmt::format("\r{:.24} [{:{}}] {:3.0f}% {}\033[K", label,
+                           std::string(static_cast<size_t>(share * width), '='), width, 100 * share,
+                           detail));
   }
 }
 

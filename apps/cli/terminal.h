@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <optional>
@@ -16,10 +17,14 @@ namespace idaten::cli {
 std::string read_bytes(const std::optional<std::string>& file);
 // The same as text: without a byte-order mark, with LF for CRLF, and certain to be UTF-8.
 std::string read_text(const std::optional<std::string>& file);
+// Whether standard input has bytes to read, now or within `patience`. It takes none of them.
+bool input_is_waiting(std::chrono::milliseconds patience = {});
 
 // To standard output, at once. Throws if that fails, as on a full disk.
 void print(std::string_view text);
 void print_json(const nlohmann::ordered_json& value);
+// To standard error. A note that cannot be written is lost, and the work goes on.
+void print_note(std::string_view text);
 // One line on standard error.
 void print_error(std::string_view message);
 

@@ -5,26 +5,17 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 
 #include "base/error.h"
+#include "base/system_error.h"
 
 namespace idaten {
-namespace {
-
-[[noreturn]] void fail_with_errno(const std::filesystem::path& path) {
-  const int number = errno;
-  fail(number == ENOENT ? ErrorCode::NotFound : ErrorCode::Io, "{}: {}", path.string(),
-       std::generic_category().message(number));
-}
-
-}  // namespace
 
 File::File(std::filesystem::path path) : path_(std::move(path)) {
   // Without O_NONBLOCK, opening a named pipe waits for a writer.
   descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) {
-    fail_with_errno(path_);
+    fail_with_errno(path_.native());
   }
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -45,7 +36,7 @@ void File::read(uint64_t offset, std::span<std::byte> out) const {
       continue;
     }
     if (count < 0) {
-      fail_with_errno(path_);
+      fail_with_errno(path_.native());
     }
     if (count == 0) {
       fail(ErrorCode::InvalidFile, "{}: the file ends before byte {}; it is probably incomplete",

@@ -1,6 +1,6 @@
 idaten_add_layer(containers
   SOURCES checks.cpp gguf_reader.cpp gguf_writer.cpp metadata.cpp partial_file.cpp safetensors.cpp
-  USES idaten_quant nlohmann_json::nlohmann_json)
+  USES idaten_json idaten_quant)
 
 # A library of its own, so that only programs that download depend on libcurl and OpenSSL.
 idaten_add_layer(hub

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -232,6 +233,33 @@ Metadata read_gguf_metadata(const std::filesystem::path& path) {
     Cursor cursor(file);
     return read_preamble(cursor, file.size()).metadata;
   });
+}
+
+bool is_gguf(const File& file) {
+  std::string start(gguf::magic.size(), '\0');
+  if (file.size() >= start.size()) {
+    file.read(0, std::as_writable_bytes(std::span(start)));
+  }
+  return start == gguf::magic;
+}
+
+void reject_gguf_folder(const std::filesystem::path& folder, std::string_view missing) {
+  std::error_code error;
+  std::set<std::filesystem::path> files;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".gguf") {
+      files.insert(entry->path());
+    }
+  }
+  if (error) {
+    fail(error == std::errc::no_such_file_or_directory ? ErrorCode::NotFound : ErrorCode::Io,
+         "{}: {}", folder.string(), error.message());
+  }
+  if (!files.empty()) {
+    fail(ErrorCode::NotFound, "{}: the folder has no {}; name the GGUF file itself, as in {}",
+         folder.string(), missing, files.begin()->string());
+  }
 }
 
 }  // namespace idaten::containers

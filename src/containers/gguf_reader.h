@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "containers/tensor_set.h"
 
@@ -13,5 +14,11 @@ TensorSet read_gguf(const std::filesystem::path& path);
 
 // Stops before the tensors, so it works whatever their types are.
 Metadata read_gguf_metadata(const std::filesystem::path& path);
+
+// Judges by the first bytes alone.
+bool is_gguf(const File& file);
+
+// For a folder that lacks the file `missing`: throws, naming a GGUF file in it, if there is one.
+void reject_gguf_folder(const std::filesystem::path& folder, std::string_view missing);
 
 }  // namespace idaten::containers

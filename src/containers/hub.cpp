@@ -24,12 +24,15 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr std::string_view scheme = "hf:";
+constexpr std::string_view config_file = "config.json";
 constexpr std::string_view tokenizer_file = "tokenizer.json";
-constexpr std::array<std::string_view, 7> description_files = {
-    "config.json",           "generation_config.json",
-    "tokenizer_config.json", "special_tokens_map.json",
-    "chat_template.jinja",   "chat_template.json",
-    tokenizer_file};
+constexpr std::array<std::string_view, 7> description_files = {config_file,
+                                                               "generation_config.json",
+                                                               "tokenizer_config.json",
+                                                               "special_tokens_map.json",
+                                                               "chat_template.jinja",
+                                                               "chat_template.json",
+                                                               tokenizer_file};
 
 // owner/name[/file.gguf]
 struct HubName {
@@ -141,6 +144,9 @@ class Resolver {
     }
     fs::path path = assemble(listing, [&](std::string_view file) {
       with_subject(file, [&] { fetch(listing.commit, file); });
+      if (file == config_file && options_.check_config) {
+        options_.check_config(cache_.snapshot(listing.commit) / file);
+      }
     });
     // Coming last, it leaves the previous copy in use after an interrupted update.
     cache_.set_main_commit(listing.commit);

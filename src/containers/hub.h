@@ -13,6 +13,8 @@ struct HubOptions {
   bool weights = true;
   // Called several times a second during a download, last with done == total. May throw, to cancel.
   std::function<void(std::string_view file, uint64_t done, uint64_t total)> progress;
+  // Sees a folder's config.json before anything else is downloaded. May throw, to refuse the model.
+  std::function<void(const std::filesystem::path& config)> check_config;
 };
 
 // `model` is a file, a folder, or hf:owner/name[/file.gguf]. The result is a file or a folder that

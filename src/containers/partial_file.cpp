@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/system_error.h"
 
 namespace idaten::containers {
 
@@ -41,7 +42,7 @@ void PartialFile::open(int flags) {
   }
   descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
   if (descriptor_ < 0) {
-    fail_with_errno();
+    fail_with_errno(path_.native(), Access::Write);
   }
   size_ = static_cast<uint64_t>(std::max<off_t>(0, ::lseek(descriptor_, 0, SEEK_END)));
 }
@@ -65,7 +66,7 @@ void PartialFile::append(std::span<const std::byte> bytes) {
       continue;
     }
     if (count < 0) {
-      fail_with_errno();
+      fail_with_errno(path_.native(), Access::Write);
     }
     size_ += static_cast<uint64_t>(count);
     bytes = bytes.subspan(static_cast<size_t>(count));
@@ -74,22 +75,16 @@ void PartialFile::append(std::span<const std::byte> bytes) {
 
 void PartialFile::clear() {
   if (::ftruncate(descriptor_, 0) != 0) {
-    fail_with_errno();
+    fail_with_errno(path_.native(), Access::Write);
   }
   size_ = 0;
 }
 
 void PartialFile::commit() {
   if (::fsync(descriptor_) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) {
-    fail_with_errno();
+    fail_with_errno(path_.native(), Access::Write);
   }
   committed_ = true;
-}
-
-void PartialFile::fail_with_errno() const {
-  const int number = errno;
-  fail(ErrorCode::Io, "{}: cannot write: {}", path_.string(),
-       std::generic_category().message(number));
 }
 
 }  // namespace idaten::containers

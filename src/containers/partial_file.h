@@ -31,7 +31,6 @@ class PartialFile {
 
  private:
   void open(int flags);
-  [[noreturn]] void fail_with_errno() const;
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;

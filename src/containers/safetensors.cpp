@@ -1,7 +1,5 @@
 #include "containers/safetensors.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -10,15 +8,16 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "containers/checks.h"
+#include "containers/gguf_reader.h"
+#include "json/json_file.h"
 
 namespace idaten::containers {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
 
-// The format's own limit on a header; an index is held to it too.
-constexpr uint64_t max_json_bytes = 100'000'000;
+// The format's own limit on a header.
+constexpr uint64_t max_header_bytes = 100'000'000;
 
 bool is_present(const fs::path& path) {
   // A dangling link counts, so that opening it reports which file is missing.
@@ -26,15 +25,8 @@ bool is_present(const fs::path& path) {
   return exists(fs::symlink_status(path, ignored));
 }
 
-// Null if there is no such member, or `object` is something else.
-const json& member(const json& object, std::string_view key) {
-  static const json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
-}
-
-bool is_size_list(const json& list) {
-  return list.is_array() && std::ranges::all_of(list, &json::is_number_unsigned);
+bool is_size_list(const Json& list) {
+  return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
 }
 
 bool is_attention_mask(std::string_view name, std::string_view dtype) {
@@ -50,7 +42,7 @@ std::string read_header(const File& file) {
   }
   uint64_t length = 0;
   std::copy_n(start.data(), sizeof length, reinterpret_cast<char*>(&length));
-  if (start.back() != '{' || length > max_json_bytes) {
+  if (start.back() != '{' || length > max_header_bytes) {
     fail(ErrorCode::InvalidFile, "not a safetensors file");
   }
   if (sizeof length + length > file.size()) {
@@ -63,16 +55,16 @@ std::string read_header(const File& file) {
   return header;
 }
 
-std::vector<TensorEntry> parse_entries(const json& header) {
+std::vector<TensorEntry> parse_entries(const Json& header) {
   std::vector<TensorEntry> entries;
   UnsupportedTypes unsupported;
-  for (const auto& [name, description] : header.get_ref<const json::object_t&>()) {
+  for (const auto& [name, description] : header.get_ref<const Json::object_t&>()) {
     if (name == "__metadata__") {
       continue;
     }
     const auto* dtype = member(description, "dtype").get_ptr<const std::string*>();
-    const json& shape = member(description, "shape");
-    const json& offsets = member(description, "data_offsets");
+    const Json& shape = member(description, "shape");
+    const Json& offsets = member(description, "data_offsets");
     if (dtype == nullptr || !is_size_list(shape) || shape.size() > Shape::max_rank ||
         !is_size_list(offsets) || offsets.size() != 2 || offsets[1] < offsets[0]) {
       fail(ErrorCode::InvalidFile, "tensor {} lacks a valid dtype, shape or data_offsets",
@@ -87,7 +79,7 @@ std::vector<TensorEntry> parse_entries(const json& header) {
     }
 
     TensorEntry entry{name, format->format, {}, offsets[0].get<uint64_t>()};
-    for (const json& extent : shape) {
+    for (const Json& extent : shape) {
       entry.shape.push_back(extent.get<size_t>());
     }
     const uint64_t held = offsets[1].get<uint64_t>() - entry.offset;
@@ -106,7 +98,7 @@ TensorMap read_file(const fs::path& path) {
   reject_lfs_pointer(*file);
   return with_subject(path.string(), [&] {
     const std::string text = read_header(*file);
-    const json header = json::parse(text, nullptr, false);
+    const Json header = Json::parse(text, nullptr, false);
     if (!header.is_object()) {
       fail(ErrorCode::InvalidFile, "the header is not valid JSON");
     }
@@ -128,21 +120,7 @@ TensorMap read_shards(const fs::path& folder) {
 }
 
 [[noreturn]] void fail_without_weights(const fs::path& folder) {
-  std::error_code error;
-  std::set<fs::path> gguf_files;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (entry->path().extension() == ".gguf") {
-      gguf_files.insert(entry->path());
-    }
-  }
-  if (error) {
-    fail(error == std::errc::no_such_file_or_directory ? ErrorCode::NotFound : ErrorCode::Io,
-         "{}: {}", folder.string(), error.message());
-  }
-  if (!gguf_files.empty()) {
-    fail(ErrorCode::NotFound, "{}: the folder has no {}; name the GGUF file itself, as in {}",
-         folder.string(), safetensors_file, gguf_files.begin()->string());
-  }
+  reject_gguf_folder(folder, safetensors_file);
   if (is_present(folder / "pytorch_model.bin") ||
       is_present(folder / "pytorch_model.bin.index.json")) {
     fail(ErrorCode::Unsupported,
@@ -166,15 +144,15 @@ TensorMap read_safetensors(const fs::path& folder) {
 }
 
 std::set<std::string> read_shard_names(const fs::path& index) {
-  const json document = json::parse(read_text_file(index, max_json_bytes), nullptr, false);
-  const json& weight_map = member(document, "weight_map");
+  const Json document = read_json_object(index);
+  const Json& weight_map = member(document, "weight_map");
   if (!weight_map.is_object() || weight_map.empty() ||
-      !std::ranges::all_of(weight_map, &json::is_string)) {
-    fail(ErrorCode::InvalidFile, "{}: not JSON with a weight_map from tensors to files",
+      !std::ranges::all_of(weight_map, &Json::is_string)) {
+    fail(ErrorCode::InvalidFile, "{}: there is no weight_map from tensors to files",
          index.string());
   }
   std::set<std::string> names;
-  for (const json& value : weight_map) {
+  for (const Json& value : weight_map) {
     // Names are judged as written, not resolved: in the hub's cache every file links to elsewhere.
     const auto& name = value.get_ref<const std::string&>();
     if (!stays_inside(name)) {

@@ -81,9 +81,9 @@ TEST_F(Safetensors, RefusesABadIndex) {
   expect_refusal(safetensors_index, index(R"("/one")"), "the shard /one is outside the folder");
   expect_refusal(safetensors_index, index(R"("absent")"), "absent: No such", ErrorCode::NotFound);
   expect_refusal(safetensors_index, index(R"("copy")"), "tensor a is also in another shard");
-  for (const std::string& text : {index("7"), index(""), std::string("[]")}) {
-    expect_refusal(safetensors_index, text, "index.json: not JSON with a weight_map");
-  }
+  expect_refusal(safetensors_index, index("7"), "index.json: there is no weight_map");
+  expect_refusal(safetensors_index, index(""), "index.json: invalid JSON");
+  expect_refusal(safetensors_index, "[]", "index.json: the file holds a JSON array");
 }
 
 TEST_F(Safetensors, RefusesABadFile) {

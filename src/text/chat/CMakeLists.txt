@@ -2,4 +2,4 @@ idaten_add_layer(chat
   SOURCES arguments.cpp budget.cpp chat_template.cpp expression_parser.cpp filters.cpp globals.cpp
           interpreter.cpp lexer.cpp marked_text.cpp methods.cpp operators.cpp predicates.cpp
           printing.cpp sequence_filters.cpp statement_parser.cpp strings.cpp value.cpp
-  USES idaten_base nlohmann_json::nlohmann_json PkgConfig::utf8proc)
+  USES idaten_json idaten_unicode PkgConfig::utf8proc)

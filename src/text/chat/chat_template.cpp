@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "json/json_file.h"
 #include "text/chat/interpreter.h"
 
 namespace idaten::text {
@@ -16,23 +17,23 @@ namespace {
 using jinja::Origin;
 using jinja::Text;
 using jinja::Value;
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-Value to_value(const Json& json, size_t depth = 0) {
+Value to_value(const OrderedJson& json, size_t depth = 0) {
   jinja::checked_depth(depth);
   if (json.is_string()) {
     return Text(json.get_ref<const std::string&>(), Origin::Conversation);
   }
   if (json.is_array()) {
     jinja::Values items;
-    for (const Json& item : json) {
+    for (const OrderedJson& item : json) {
       items.push_back(to_value(item, depth + 1));
     }
     return items;
   }
   if (json.is_object()) {
     jinja::Dict dict;
-    for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
+    for (const auto& [key, item] : json.get_ref<const OrderedJson::object_t&>()) {
       dict.set(Text(key, Origin::Conversation), to_value(item, depth + 1));
     }
     return dict;
@@ -54,13 +55,13 @@ bool is_known_role(const Value& role) {
   return role.is<jinja::String>() && std::ranges::find(roles, role.view()) != roles.end();
 }
 
-Value to_messages(const Json* json) {
+Value to_messages(const OrderedJson* json) {
   if (json == nullptr || !json->is_array()) {
     fail(ErrorCode::InvalidArgument, "the messages are not an array");
   }
   const Value role_key = Text("role");
   jinja::Values messages;
-  for (const Json& item : *json) {
+  for (const OrderedJson& item : *json) {
     if (!item.is_object()) {
       fail(ErrorCode::InvalidArgument, "message {} is not an object", messages.size());
     }
@@ -73,35 +74,25 @@ Value to_messages(const Json* json) {
   return messages;
 }
 
-bool is_present(const Json* json) {
+bool is_present(const OrderedJson* json) {
   return json != nullptr && !json->is_null();
 }
 
 // The "chat_template" of a configuration file: a string, or a list of named ones.
 std::optional<std::string> template_in(const std::filesystem::path& path) {
-  constexpr size_t max_file_bytes = size_t{64} << 20;
-  const std::string text = read_text_file(path, max_file_bytes);
-  try {
-    // The ordered kind takes quadratic time over the thousands of keys in added_tokens_decoder.
-    const auto config = nlohmann::json::parse(text);
-    const auto entry = config.find("chat_template");
-    if (entry == config.end() || entry->is_null()) {
-      return std::nullopt;
+  const Json config = read_json_object(path);
+  const Json& entry = member(config, "chat_template");
+  return blaming(path, [&]() -> std::optional<std::string> {
+    if (!entry.is_null() && !entry.is_array()) {
+      return text_member(config, "chat_template");
     }
-    if (!entry->is_array()) {
-      return entry->get<std::string>();
-    }
-    for (const auto& named : *entry) {
+    for (const Json& named : entry) {
       if (named.at("name") == "default") {
         return named.at("template").get<std::string>();
       }
     }
     return std::nullopt;
-  } catch (const nlohmann::json::parse_error& error) {
-    fail(ErrorCode::InvalidFile, "{}: invalid JSON at byte {}", path.string(), error.byte);
-  } catch (const nlohmann::json::exception& error) {
-    fail(ErrorCode::InvalidFile, "{}: cannot read chat_template: {}", path.string(), error.what());
-  }
+  });
 }
 
 }  // namespace
@@ -138,7 +129,7 @@ RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
 }
 
 RenderedPrompt ChatTemplate::render(std::span<const Message> messages) const {
-  Json array = Json::array();
+  OrderedJson array = OrderedJson::array();
   for (const Message& message : messages) {
     array.push_back({{"role", message.role}, {"content", message.content}});
   }

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "text/unicode.h"
 
 namespace idaten::text::jinja {
 namespace {
@@ -104,11 +105,8 @@ bool wants_upper(Casing casing, std::optional<int32_t> previous) {
 
 Character character_at(std::string_view text, size_t offset) {
   Budget::spend_characters(1);
-  utf8proc_int32_t code = 0;
-  const auto size =
-      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + offset,
-                       static_cast<utf8proc_ssize_t>(text.size() - offset), &code);
-  return size > 0 ? Character{code, static_cast<size_t>(size)} : Character{0xfffd, 1};
+  const auto [code, size, status] = first_character(text.substr(offset));
+  return {static_cast<int32_t>(code), status == text::Character::Status::Valid ? size : size_t{1}};
 }
 
 size_t count_characters(std::string_view text) {
@@ -127,9 +125,9 @@ size_t skip_characters(std::string_view text, size_t offset, size_t count) {
 }
 
 std::string encode_utf8(int32_t code) {
-  std::array<utf8proc_uint8_t, max_character_size> bytes{};
-  const auto size = utf8proc_encode_char(code, bytes.data());
-  return {bytes.begin(), bytes.begin() + size};
+  std::string bytes;
+  append_character(static_cast<char32_t>(code), bytes);
+  return bytes;
 }
 
 bool is_space(int32_t code) {

@@ -4,10 +4,16 @@
 #include <span>
 
 #include "text/tokenizer/normalizer.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {
+
+// Some publishers, DeepSeek among them, leave the tokens of roles unmarked. These bars are U+FF5C.
+bool is_spelled_as_special(std::string_view spelling) {
+  return (spelling.starts_with("<|") && spelling.ends_with("|>")) ||
+         (spelling.starts_with("<｜") && spelling.ends_with("｜>"));
+}
 
 bool touches_word(std::string_view text, ByteRange range) {
   const std::string_view before = text.substr(0, range.begin);
@@ -51,8 +57,9 @@ AddedTokenFinder::AddedTokenFinder(const Vocabulary& vocabulary, Stage stage) {
       spelling = normalize(vocabulary.normalization, MarkedText(spelling)).text();
     }
     first_bytes_.set(static_cast<uint8_t>(spelling[0]));
-    const bool is_control = vocabulary.kinds[token.id] == TokenKind::Control;
-    entries_.push_back({std::move(spelling), token, is_control});
+    const bool is_special = vocabulary.kinds[token.id] == TokenKind::Control ||
+                            is_spelled_as_special(vocabulary.spellings[token.id]);
+    entries_.push_back({std::move(spelling), token, is_special});
   }
   std::ranges::stable_sort(entries_, {}, &Entry::spelling);
 }
@@ -87,7 +94,7 @@ std::vector<AddedTokenFinder::Segment> AddedTokenFinder::split(const MarkedText&
     }
     const ByteRange match = {position, position + entry->spelling.size()};
     position = match.end;
-    if ((entry->is_control && input.overlaps_literal(match)) ||
+    if ((entry->is_special && input.overlaps_literal(match)) ||
         (entry->token.single_word && touches_word(text, match))) {
       continue;
     }

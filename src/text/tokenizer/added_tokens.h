@@ -33,7 +33,7 @@ class AddedTokenFinder {
   struct Entry {
     std::string spelling;
     AddedToken token;
-    bool is_control = false;
+    bool is_special = false;  // Is not found in a literal range.
   };
 
   const Entry* longest_prefix_of(std::string_view text) const;

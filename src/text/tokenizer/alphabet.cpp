@@ -3,7 +3,7 @@
 #include <array>
 #include <charconv>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {

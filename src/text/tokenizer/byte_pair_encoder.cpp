@@ -6,7 +6,7 @@
 #include <string>
 
 #include "text/tokenizer/alphabet.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {

@@ -1,7 +1,7 @@
 // Maps the components that surround the model in tokenizer.json onto a Vocabulary.
 #pragma once
 
-#include "text/tokenizer/json_file.h"
+#include "json/json_file.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace idaten::text {

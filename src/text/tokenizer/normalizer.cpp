@@ -1,7 +1,7 @@
 #include "text/tokenizer/normalizer.h"
 
 #include "text/tokenizer/alphabet.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 

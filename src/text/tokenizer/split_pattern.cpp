@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 #include "text/byte_range.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {

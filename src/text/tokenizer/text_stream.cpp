@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 

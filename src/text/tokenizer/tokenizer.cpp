@@ -10,7 +10,7 @@
 #include "text/tokenizer/marked_text.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/split_pattern.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {

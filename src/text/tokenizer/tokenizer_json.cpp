@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "json/json_file.h"
 #include "text/tokenizer/alphabet.h"
 #include "text/tokenizer/json_components.h"
-#include "text/tokenizer/json_file.h"
 #include "text/tokenizer/list_index.h"
 #include "text/tokenizer/merges.h"
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-namespace idaten::text {
+namespace idaten {
 
 using Json = nlohmann::json;
 
@@ -57,4 +57,4 @@ inline std::string text_member(const Json& object, std::string_view key) {
   return member_or<std::string>(object, key, "");
 }
 
-}  // namespace idaten::text
+}  // namespace idaten

@@ -1,11 +1,11 @@
-#include "text/tokenizer/json_file.h"
+#include "json/json_file.h"
 
 #include <utility>
 #include <vector>
 
 #include "base/file.h"
 
-namespace idaten::text {
+namespace idaten {
 namespace {
 
 constexpr size_t max_file_bytes = size_t{256} << 20;
@@ -98,4 +98,4 @@ const Json& member(const Json& object, std::string_view key) {
   return found == object.end() ? absent : *found;
 }
 
-}  // namespace idaten::text
+}  // namespace idaten

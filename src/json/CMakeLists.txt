@@ -1,0 +1,1 @@
+idaten_add_layer(json SOURCES json_file.cpp USES idaten_base nlohmann_json::nlohmann_json)
