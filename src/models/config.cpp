@@ -22,6 +22,7 @@ class Keys {
   std::optional<double> number(const std::string& key) const {
     return metadata_.number(prefix_ + key);
   }
+  std::optional<bool> flag(const std::string& key) const { return metadata_.flag(prefix_ + key); }
   std::optional<std::string> text(const std::string& key) const {
     return metadata_.text(prefix_ + key);
   }
@@ -52,6 +53,13 @@ class Keys {
     }
   }
 
+  void require_multiple(const std::string& key, const std::string& divisor_key) const {
+    if (size(key) % size(divisor_key, 1) != 0) {
+      fail(ErrorCode::InvalidFile, "{0}{1} ({2}) is not a multiple of {0}{3} ({4})", prefix_, key,
+           size(key), divisor_key, size(divisor_key));
+    }
+  }
+
  private:
   const containers::Metadata& metadata_;
   std::string prefix_;
@@ -74,12 +82,50 @@ RopeConfig read_rope(const Keys& keys, size_t context) {
   }
   if (type == "yarn") {
     keys.require("rope.scaling.yarn_log_multiplier", 0);
+    // To llama.cpp a negative one means the default.
+    if (!(keys.number("rope.scaling.yarn_ext_factor").value_or(1) < 0)) {
+      keys.require("rope.scaling.yarn_ext_factor", 1);
+    }
     rope.yarn = {.original_context = keys.positive("rope.scaling.original_context_length", context),
                  .beta_fast = keys.positive("rope.scaling.yarn_beta_fast", 32),
                  .beta_slow = keys.positive("rope.scaling.yarn_beta_slow", 1)};
-    rope.magnitude *= yarn_magnitude(rope.factor);
+    // This is the attention_factor of config.json, which replaces the usual magnitude.
+    rope.magnitude *= keys.positive("rope.scaling.yarn_attn_factor", yarn_magnitude(rope.factor));
   }
   return rope;
+}
+
+// A model with YaRN may declare the context that it had before it was stretched.
+size_t stretched_context(size_t declared, const RopeConfig& rope) {
+  const double stretched = rope.yarn ? rope.factor * rope.yarn->original_context : 0;
+  return static_cast<size_t>(std::min<double>(std::max<double>(declared, stretched), max_context));
+}
+
+// Other architectures keep their window to some layers, and GGUF does not say which.
+size_t read_window(const Keys& keys, const Config& config) {
+  const size_t window = keys.count("attention.sliding_window").value_or(0);
+  if (config.architecture == llama.architecture) {
+    return window;
+  }
+  if (window != 0 && window < config.context) {
+    fail(ErrorCode::Unsupported,
+         "{}.attention.sliding_window is {}, in a context of {}; only llama may have a window",
+         config.architecture, window, config.context);
+  }
+  return 0;
+}
+
+void refuse_other_attention(const Keys& keys, const Config& config) {
+  if (!keys.flag("attention.causal").value_or(true)) {
+    fail(ErrorCode::Unsupported, "{}.attention.causal is false; only causal attention is supported",
+         config.architecture);
+  }
+  // Zero means the usual scale, which a file can otherwise hold only rounded.
+  const double usual = 1 / std::sqrt(static_cast<double>(config.head_size));
+  if (const double scale = keys.number("attention.scale").value_or(0);
+      scale != 0 && !(std::abs(scale / usual - 1) < 1e-6)) {
+    keys.require("attention.scale", usual);
+  }
 }
 
 }  // namespace
@@ -102,13 +148,20 @@ Config read_config(const Checkpoint& checkpoint) {
   config.feed_forward = keys.size("feed_forward_length");
   config.heads = keys.size("attention.head_count");
   config.kv_heads = keys.size("attention.head_count_kv", config.heads);
+  keys.require_multiple("attention.head_count", "attention.head_count_kv");
+  if (!keys.number("attention.key_length")) {
+    keys.require_multiple("embedding_length", "attention.head_count");
+  }
   config.head_size = keys.size("attention.key_length", config.hidden / config.heads);
-  config.context = std::min(keys.size("context_length"), max_context);
-  config.window = keys.count("attention.sliding_window").value_or(0);
   config.norm_epsilon = static_cast<float>(keys.positive(
       "attention.layer_norm_rms_epsilon", keys.number("attention.layer_norm_epsilon")));
-  config.rope = read_rope(keys, config.context);
+  const size_t declared_context = keys.size("context_length");
+  config.rope = read_rope(keys, declared_context);
+  config.context = stretched_context(declared_context, config.rope);
+  config.window = read_window(keys, config);
 
+  refuse_other_attention(keys, config);
+  keys.require("pooling_type", 0);
   keys.require("attention.value_length", config.head_size);
   keys.require("rope.dimension_count", config.head_size);
   keys.require("expert_count", 0);

@@ -54,6 +54,16 @@ ir::Parameters Decoder::weights(const std::string& name, const Shape& shape) {
   return {weight, constant(name + ".bias", {shape[0]})};
 }
 
+void Decoder::require_biases(const std::string& prefix,
+                             std::initializer_list<std::string_view> modules) const {
+  for (const std::string_view module : modules) {
+    if (const auto name = fmt::format("{}{}.bias", prefix, module);
+        !checkpoint_.tensors.contains(name)) {
+      fail(ErrorCode::InvalidFile, "there is no tensor {}", name);
+    }
+  }
+}
+
 Value Decoder::project(Value x, const std::string& name, size_t columns, size_t segments) {
   return linear(x, weights(name, {columns, x.shape().back()}), segments);
 }

@@ -1,6 +1,7 @@
 // What a family builds its graph with: the weights by name, and the parts that involve positions.
 #pragma once
 
+#include <initializer_list>
 #include <map>
 #include <string>
 
@@ -38,6 +39,9 @@ class Decoder {
 
   // The tensor NAME.weight, which must have this shape, and NAME.bias if there is one.
   ir::Parameters weights(const std::string& name, const Shape& shape);
+  // Throws unless there is a bias for each of the modules whose names follow `prefix`.
+  void require_biases(const std::string& prefix,
+                      std::initializer_list<std::string_view> modules) const;
 
   // A linear layer from x's width to `columns`.
   ir::Value project(ir::Value x, const std::string& name, size_t columns, size_t segments = 1);

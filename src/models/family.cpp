@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "containers/checks.h"
+#include "models/folder_config.h"
 
 namespace idaten::models {
 namespace {
@@ -34,6 +35,10 @@ const Family& family_for_architecture(std::string_view architecture) {
 
 const Family& family_for_model_type(std::string_view model_type) {
   return find(&Family::model_type, model_type);
+}
+
+void check_model_type(const std::filesystem::path& config) {
+  family_for_model_type(FolderConfig(config).get<std::string>("model_type"));
 }
 
 }  // namespace idaten::models

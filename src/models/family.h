@@ -1,6 +1,7 @@
 // The list of model families.
 #pragma once
 
+#include <filesystem>
 #include <string_view>
 
 #include "ir/builder.h"
@@ -29,5 +30,8 @@ extern const Family qwen3;
 // Both throw Unsupported, listing the known names.
 const Family& family_for_architecture(std::string_view architecture);
 const Family& family_for_model_type(std::string_view model_type);
+
+// Throws Unsupported unless a folder's config.json names a known family. It needs no other file.
+void check_model_type(const std::filesystem::path& config);
 
 }  // namespace idaten::models

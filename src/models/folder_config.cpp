@@ -1,19 +1,26 @@
 #include "models/folder_config.h"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
-#include "base/file.h"
+#include "json/json_file.h"
 
 namespace idaten::models {
 
-using Json = nlohmann::json;
+FolderConfig::FolderConfig(const std::filesystem::path& path)
+    : json_(std::make_shared<Json>(read_json_object(path))) {}
 
-FolderConfig::FolderConfig(const std::filesystem::path& path) {
-  constexpr size_t max_bytes = size_t{16} << 20;
-  try {
-    json_ = std::make_shared<Json>(Json::parse(read_text_file(path, max_bytes)));
-  } catch (const Json::exception& error) {
-    fail(ErrorCode::InvalidFile, "{}: {}", path.string(), error.what());
+void FolderConfig::require_section(const std::string& key) const {
+  if (const Json& value = member(*json_, key); !value.is_null() && !value.is_object()) {
+    fail(ErrorCode::InvalidFile, "in config.json, {} must be of type object, not {}", key,
+         value.type_name());
+  }
+}
+
+void FolderConfig::require_multiple(const std::string& key, const std::string& divisor_key) const {
+  const auto value = get<uint32_t>(key);
+  if (const auto divisor = get(divisor_key, 1U); divisor == 0 || value % divisor != 0) {
+    fail(ErrorCode::InvalidFile, "in config.json, {} ({}) is not a multiple of {} ({})", key, value,
+         divisor_key, divisor);
   }
 }
 

@@ -36,18 +36,22 @@ class FolderConfig {
   }
 
   template <typename T>
-  T get(const std::string& key, T fallback) const {
+  T get(const std::string& key, const T& fallback) const {
     return find<T>(key).value_or(fallback);
   }
 
   // Refuses a setting that would change the arithmetic.
   template <typename T>
-  void require(const std::string& key, T supported) const {
+  void require(const std::string& key, const T& supported) const {
     if (const T value = get(key, supported); value != supported) {
       fail(ErrorCode::Unsupported, "config.json sets {} to {}; only {} is supported", key,
            containers::printable(fmt::format("{}", value)), supported);
     }
   }
+
+  // Both pass if the last key is absent or null.
+  void require_section(const std::string& key) const;
+  void require_multiple(const std::string& key, const std::string& divisor_key) const;
 
  private:
   std::shared_ptr<const nlohmann::json> json_;

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "containers/checks.h"
-#include "models/config.h"
 #include "models/rope.h"
 
 namespace idaten::models {
@@ -45,7 +44,7 @@ void FolderImport::set_number(const std::string& key, double value) {
 void FolderImport::import_rope(const FolderConfig& config, uint32_t context, uint32_t head_size) {
   const auto find = [&]<typename T>(const std::string& key, std::optional<T> fallback) {
     for (const char* section : {"rope_scaling/", "rope_parameters/"}) {
-      if (const auto value = config.find<T>(section + key)) {
+      if (auto value = config.find<T>(section + key)) {
         return value;
       }
     }
@@ -55,6 +54,14 @@ void FolderImport::import_rope(const FolderConfig& config, uint32_t context, uin
     const std::optional<double> value = find(key, fallback);
     return value ? *value : config.get<double>("rope_scaling/" + key);
   };
+  for (const std::string section : {"rope_scaling", "rope_parameters"}) {
+    config.require_section(section);
+    if (config.find<double>(section + "/factor") &&
+        !config.find<std::string>(section + "/rope_type") &&
+        !config.find<std::string>(section + "/type")) {
+      fail(ErrorCode::InvalidFile, "in config.json, {} has a factor but no rope_type", section);
+    }
+  }
   for (const std::string section : {"", "rope_scaling/", "rope_parameters/"}) {
     config.require(section + "partial_rotary_factor", 1.0);
     config.require(section + "truncate", true);
@@ -80,8 +87,6 @@ void FolderImport::import_rope(const FolderConfig& config, uint32_t context, uin
       set_number("rope.scaling.yarn_beta_slow", number("beta_slow", 1));
       set_count("rope.scaling.original_context_length",
                 *find("original_max_position_embeddings", std::optional(context)));
-      const double stretched = std::clamp<double>(factor * original, 0, max_context);
-      context = std::max(context, static_cast<uint32_t>(stretched));
     }
   } else if (type == "llama3") {
     const Llama3Scaling scaling = {number("factor"), original, number("low_freq_factor"),
@@ -128,6 +133,22 @@ void FolderImport::transform(
   }
 }
 
+void FolderImport::check_biases(const FolderConfig& config, const std::string& setting,
+                                std::initializer_list<std::string_view> modules) const {
+  const bool wanted = config.get(setting, false);
+  for (const auto& [name, tensor] : checkpoint_.tensors) {
+    const auto is_weight_of = [&text = name](std::string_view module) {
+      return text.ends_with(fmt::format(".{}.weight", module));
+    };
+    const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
+    if (std::ranges::any_of(modules, is_weight_of) &&
+        checkpoint_.tensors.contains(bias) != wanted) {
+      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, but there is {} tensor {}", setting,
+           wanted, wanted ? "no" : "a", bias);
+    }
+  }
+}
+
 void FolderImport::tie_output(bool tied) {
   containers::TensorMap& tensors = checkpoint_.tensors;
   const auto output = tensors.find("output.weight");
@@ -144,11 +165,14 @@ void FolderImport::tie_output(bool tied) {
     tensors.erase(output);
     return;
   }
-  // Like transformers, believe the weights over the flag. Heads trained apart differ in every row.
-  const auto first_row = [](const quant::StoredTensor& matrix) {
-    return quant::slice(matrix, 0, 1).to_floats();
+  // Like transformers, believe the weights over the flag. Heads trained apart differ in every row,
+  // and those trained only on added tokens in the last.
+  const auto agree = [&](size_t row) {
+    return quant::slice(output->second, row, 1).to_floats() ==
+           quant::slice(embedding->second, row, 1).to_floats();
   };
-  if (first_row(output->second) == first_row(embedding->second)) {
+  if (output->second.shape == embedding->second.shape && agree(0) &&
+      agree(output->second.shape[0] - 1)) {
     tensors.erase(output);
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ class FolderImport {
   // Replaces each tensor whose new name contains `fragment`.
   void transform(std::string_view fragment,
                  const std::function<quant::StoredTensor(const quant::StoredTensor&)>& view);
+  // Insists that these modules, by their new names, have biases exactly if `setting` is true.
+  void check_biases(const FolderConfig& config, const std::string& setting,
+                    std::initializer_list<std::string_view> modules) const;
   // Drops an output head that repeats the embedding, and insists on one unless `tied`.
   void tie_output(bool tied);
 

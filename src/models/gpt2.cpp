@@ -12,6 +12,8 @@ using ir::Value;
 
 Value layer(Decoder& d, const std::string& name, Value x) {
   const Config& config = d.config();
+  d.require_biases(name,
+                   {"attn_norm", "attn_qkv", "attn_output", "ffn_norm", "ffn_up", "ffn_down"});
   const Value qkv =
       d.project(d.layer_norm(x, name + "attn_norm"), name + "attn_qkv", 3 * config.hidden);
   const Value q = d.heads(slice_columns(qkv, 0, config.hidden));
@@ -30,6 +32,7 @@ Value build(Decoder& d) {
   for (size_t index = 0; index < d.config().layers; ++index) {
     x = layer(d, fmt::format("blk.{}.", index), x);
   }
+  d.require_biases("", {"output_norm"});
   return d.logits(d.layer_norm(x, "output_norm"));
 }
 
@@ -52,6 +55,7 @@ void import_gpt2(const FolderConfig& config, FolderImport& import) {
   if (config.get<std::string>("activation_function", "") != "gelu_pytorch_tanh") {
     config.require<std::string>("activation_function", "gelu_new");
   }
+  config.require_multiple("n_embd", "n_head");
   config.require("scale_attn_weights", true);
   config.require("scale_attn_by_inverse_layer_idx", false);
   import.set_count("block_count", config.get<uint32_t>("n_layer"));

@@ -1,5 +1,5 @@
-// Llama, and the families that differ from it in a detail: Mistral, Qwen2 and Qwen3. Biases, which
-// Qwen2 has on Q, K and V, are used wherever a checkpoint holds them.
+// Llama, and the families that differ from it in a detail: Mistral, Qwen2 and Qwen3. Biases are
+// used wherever a checkpoint holds them.
 #include <array>
 
 #include "models/decoder.h"
@@ -13,11 +13,15 @@ using ir::Value;
 
 struct Variant {
   RopePairs pairs;
-  bool normalises_heads;
+  bool normalises_heads = false;
+  bool needs_qkv_biases = false;
 };
 
 Value layer(Decoder& d, const Variant& variant, const std::string& name, Value x) {
   const Config& config = d.config();
+  if (variant.needs_qkv_biases) {
+    d.require_biases(name, {"attn_q", "attn_k", "attn_v"});
+  }
   Value h = d.rms_norm(x, name + "attn_norm");
   Value q = d.heads(d.project(h, name + "attn_q", config.heads * config.head_size));
   Value k = d.heads(d.project(h, name + "attn_k", config.kv_heads * config.head_size));
@@ -69,7 +73,13 @@ uint32_t import_common(const FolderConfig& config, FolderImport& import) {
   const auto heads = config.get<uint32_t>("num_attention_heads");
   const auto head_size = config.get("head_dim", hidden / std::max(heads, 1U));
   config.require<std::string>("hidden_act", "silu");
-  config.require("use_sliding_window", false);
+  config.require_multiple("num_attention_heads", "num_key_value_heads");
+  if (!config.find<uint32_t>("head_dim")) {
+    config.require_multiple("hidden_size", "num_attention_heads");
+  }
+  for (size_t index = 0; config.mentions(fmt::format("layer_types/{}", index)); ++index) {
+    config.require<std::string>(fmt::format("layer_types/{}", index), "full_attention");
+  }
   import.set_count("block_count", config.get<uint32_t>("num_hidden_layers"));
   import.set_count("embedding_length", hidden);
   import.set_count("feed_forward_length", config.get<uint32_t>("intermediate_size"));
@@ -80,18 +90,45 @@ uint32_t import_common(const FolderConfig& config, FolderImport& import) {
   import.set_number("attention.layer_norm_rms_epsilon", config.get("rms_norm_eps", 1e-6));
   import.import_rope(config, config.get<uint32_t>("max_position_embeddings"), head_size);
   import.rename("model.", renamings);
+  import.check_biases(config, "mlp_bias", {"ffn_gate", "ffn_up", "ffn_down"});
   import.tie_output(config.get("tie_word_embeddings", false));
   return head_size;
 }
 
-void import_qwen(const FolderConfig& config, FolderImport& import) {
+void check_attention_biases(const FolderConfig& config, const FolderImport& import) {
+  import.check_biases(config, "attention_bias", {"attn_q", "attn_k", "attn_v", "attn_output"});
+}
+
+// Zero for none. Null turns the window off, and so does a list of layers that all attend in full;
+// silence leaves the default of transformers.
+uint32_t window_of(const FolderConfig& config) {
+  const uint32_t fallback = config.mentions("sliding_window") ? 0 : 4096;
+  return config.mentions("layer_types/0") ? 0 : config.get("sliding_window", fallback);
+}
+
+void import_qwen2(const FolderConfig& config, FolderImport& import) {
   import_common(config, import);
+  // Qwen's window covers the layers from max_window_layers on.
+  if (config.get("use_sliding_window", false) && window_of(config) != 0 &&
+      config.get("max_window_layers", 28U) < config.get<uint32_t>("num_hidden_layers")) {
+    if (window_of(config) < config.get<uint32_t>("max_position_embeddings")) {
+      config.require("use_sliding_window", false);
+    }
+    // It can still matter in a context that YaRN stretches, which read_config knows.
+    import.set_count("attention.sliding_window", window_of(config));
+  }
+}
+
+void import_qwen3(const FolderConfig& config, FolderImport& import) {
+  import_qwen2(config, import);
+  check_attention_biases(config, import);
 }
 
 // A folder turns element i of a head with i + head_size / 2. For Llama, GGUF reorders the rows of
 // Q and K so that the two are neighbours.
 void import_llama(const FolderConfig& config, FolderImport& import) {
   const size_t head_size = import_common(config, import);
+  check_attention_biases(config, import);
   const auto interleave = [=](const quant::StoredTensor& tensor) {
     return quant::permute(tensor, [=](size_t row) {
       const size_t index = row % head_size;
@@ -104,18 +141,19 @@ void import_llama(const FolderConfig& config, FolderImport& import) {
 
 void import_mistral(const FolderConfig& config, FolderImport& import) {
   import_llama(config, import);
-  // Null turns the window off; silence leaves the default of transformers.
-  const auto window = config.get("sliding_window", config.mentions("sliding_window") ? 0U : 4096U);
-  if (window != 0) {
+  if (const uint32_t window = window_of(config); window != 0) {
     import.set_count("attention.sliding_window", window);
   }
 }
 
+constexpr Variant qwen2_details = {.pairs = RopePairs::Halves, .needs_qkv_biases = true};
+constexpr Variant qwen3_details = {.pairs = RopePairs::Halves, .normalises_heads = true};
+
 }  // namespace
 
-const Family llama = {"llama", "llama", import_llama, build<Variant{RopePairs::Adjacent, false}>};
+const Family llama = {"llama", "llama", import_llama, build<Variant{RopePairs::Adjacent}>};
 const Family mistral = {"llama", "mistral", import_mistral, llama.build};
-const Family qwen2 = {"qwen2", "qwen2", import_qwen, build<Variant{RopePairs::Halves, false}>};
-const Family qwen3 = {"qwen3", "qwen3", import_qwen, build<Variant{RopePairs::Halves, true}>};
+const Family qwen2 = {"qwen2", "qwen2", import_qwen2, build<qwen2_details>};
+const Family qwen3 = {"qwen3", "qwen3", import_qwen3, build<qwen3_details>};
 
 }  // namespace idaten::models

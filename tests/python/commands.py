@@ -1,6 +1,7 @@
 """The commands that many tests run, each taking the `idaten` fixture first."""
 
 import json
+import re
 import tempfile
 from dataclasses import dataclass
 
@@ -46,3 +47,14 @@ def relative_error(actual, expected):
     """The worst position's error. A softmax ignores each row's mean, so that is taken out."""
     assert actual.shape == expected.shape
     return float(((actual - expected).std(axis=-1) / expected.std(axis=-1)).max())
+
+
+def assert_error(result, *patterns):
+    message = result.stderr.decode()
+    assert result.returncode > 0, message  # A signal gives a negative code.
+    assert re.fullmatch(r"error: .+\n", message)
+    assert result.stdout == b""
+    # pytest names its folders after the test, which would satisfy many a pattern.
+    message = re.sub(r"/\S*/test_[^/:]*", "", message)
+    for pattern in patterns:
+        assert re.search(pattern, message, re.IGNORECASE)
