@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "containers/checks.h"
 #include "containers/hub.h"
+#include "models/family.h"
 #include "platform/topology.h"
 #include "terminal.h"
 
@@ -22,7 +23,10 @@ std::filesystem::path locate_model(const Options& options, bool weights) {
     bar.show(containers::printable(file), done, total,
              fmt::format("{} of {}", format_bytes(done), format_bytes(total)));
   };
-  return containers::resolve_model(options.model, {.weights = weights, .progress = progress});
+  return containers::resolve_model(options.model,
+                                   {.weights = weights,
+                                    .progress = progress,
+                                    .check_config = weights ? models::check_model_type : nullptr});
 }
 
 size_t thread_count(const Options& options) {
@@ -44,8 +48,8 @@ llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm:
   if (!options.json) {
     print("\n");
     if (generation.finish_reason == llm::FinishReason::Context) {
-      fmt::print(stderr, "The answer is cut short: the context of {} tokens is full.\n",
-                 engine.session.context());
+      print_note(fmt::format("The answer is cut short: the context of {} tokens is full.\n",
+                             engine.session.context()));
     }
   }
   return generation;

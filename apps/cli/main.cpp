@@ -1,5 +1,7 @@
 // The command line's grammar. It is the only file that includes the parser, which is slow to build.
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <new>
@@ -8,6 +10,7 @@
 #include "commands.h"
 #include "llm/quantize.h"
 #include "terminal.h"
+#include "text/unicode.h"
 
 namespace idaten::cli {
 namespace {
@@ -26,6 +29,15 @@ CLI::Validator whole_number(uint64_t least, uint64_t most) {
     return {};
   };
   return {check, ""};
+}
+
+// The parser alone would read it as zero.
+std::string refuse_empty(const std::string& value) {
+  return value.empty() ? "an empty value is not a number" : "";
+}
+
+std::string refuse_invalid_utf8(const std::string& value) {
+  return text::is_valid_utf8(value) ? "" : "this is not UTF-8 text";
 }
 
 class Grammar {
@@ -54,7 +66,7 @@ class Grammar {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      print_error(fmt::format("{}; see --help", error.what()));
+      print_error(explain(error));
       return 2;
     }
     if (command_ == nullptr) {
@@ -69,7 +81,22 @@ class Grammar {
  private:
   using Command = void (*)(const Options&);
 
+  std::string explain(const CLI::ParseError& error) const {
+    const auto starts_with_word = [](const std::vector<std::string>& arguments) {
+      return !arguments.empty() && !arguments.front().starts_with('-');
+    };
+    if (const auto rest = app_.remaining(); starts_with_word(rest)) {
+      return fmt::format("\"{}\" is not a command; the commands are {}", rest.front(),
+                         fmt::join(command_names_, ", "));
+    }
+    if (const auto rest = app_.get_subcommand("run")->remaining(); starts_with_word(rest)) {
+      return fmt::format("\"{}\" was not expected; give a prompt as -p \"TEXT\"", rest.front());
+    }
+    return fmt::format("{}; see --help", error.what());
+  }
+
   CLI::App& add_command(const std::string& name, const std::string& summary, Command command) {
+    command_names_.push_back(name);
     return *app_.add_subcommand(name, summary)->callback([this, command] { command_ = command; });
   }
 
@@ -111,7 +138,7 @@ class Grammar {
   void add_generation(CLI::App& app) {
     llm::GenerationOptions& generation = options_.generation;
     llm::SamplingOptions& sampling = generation.sampling;
-    add_text(app, "--system", options_.system, "The system message");
+    add_text(app, "--system", options_.system, "The system message")->check(refuse_invalid_utf8);
     add_count(app, "-n,--max-tokens", generation.max_tokens,
               "The longest answer; default: no limit", 0);
     add_count(app, "--context", options_.session.context, "A limit below the model's own", 1);
@@ -119,7 +146,10 @@ class Grammar {
 
     const auto add_number = [&](const std::string& name, double& value,
                                 const std::string& summary) {
-      app.add_option(name, value, summary)->capture_default_str()->group("Sampling");
+      app.add_option(name, value, summary)
+          ->check(refuse_empty)
+          ->capture_default_str()
+          ->group("Sampling");
     };
     add_number("--temp", sampling.temperature, "Temperature; 0 takes the likeliest token");
     add_count(app, "--top-k", sampling.top_k, "Keep this many tokens; 0 for all", 0)
@@ -149,7 +179,8 @@ class Grammar {
   void add_run() {
     CLI::App& app = add_model_command("run", "Answer one prompt", run);
     CLI::Option* prompt =
-        add_text(app, "-p,--prompt", options_.prompt, "The prompt; default: standard input");
+        add_text(app, "-p,--prompt", options_.prompt, "The prompt; default: standard input")
+            ->check(refuse_invalid_utf8);
     add_text(app, "-f,--file", options_.file, "A file that holds the prompt")->excludes(prompt);
     CLI::Option* raw =
         app.add_flag("--raw", options_.raw, "Continue the text, with no chat template");
@@ -204,6 +235,7 @@ class Grammar {
   }
 
   CLI::App app_{"Idaten runs neural networks on CPUs.", "idaten"};
+  std::vector<std::string> command_names_;
   Options options_;
   Command command_ = nullptr;
 };

@@ -5,12 +5,27 @@
 
 #include "base/error.h"
 #include "common.h"
+#include "containers/gguf_reader.h"
 #include "containers/gguf_writer.h"
 #include "terminal.h"
 
 namespace idaten::cli {
+namespace {
+
+// A slip in the output's name must not cost the model's own weights, or any other file.
+void check_replaceable(const std::filesystem::path& path) {
+  if (std::error_code absent; std::filesystem::is_regular_file(path, absent)) {
+    if (const File file(path); file.size() != 0 && !containers::is_gguf(file)) {
+      fail(ErrorCode::InvalidArgument,
+           "{} exists and is not a GGUF file; name another file for the output", path.string());
+    }
+  }
+}
+
+}  // namespace
 
 void quantize(const Options& options) {
+  check_replaceable(options.output);
   const llm::ModelFile file(locate_model(options));
   std::error_code absent;
   if (std::filesystem::equivalent(file.path, options.output, absent)) {
@@ -28,9 +43,9 @@ void quantize(const Options& options) {
       bar.show("quantising", done, total, format_bytes(done));
     });
   }
-  fmt::print(stderr, "Wrote {}: {}, from {}.\n", options.output,
-             format_bytes(std::filesystem::file_size(options.output)),
-             format_bytes(file.weight_bytes()));
+  print_note(fmt::format("Wrote {}: {}, from {}.\n", options.output,
+                         format_bytes(std::filesystem::file_size(options.output)),
+                         format_bytes(file.weight_bytes())));
 }
 
 }  // namespace idaten::cli

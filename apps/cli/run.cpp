@@ -15,7 +15,7 @@ std::string read_prompt(const Options& options) {
     return *options.prompt;
   }
   if (!options.file && isatty(STDIN_FILENO) != 0) {
-    fmt::print(stderr, "Type the prompt, then Ctrl-D.\n");
+    print_note("Type the prompt, then Ctrl-D.\n");
   }
   std::string text = read_text(options.file);
   // Editors and `echo` end the last line; the writer rarely means it.
@@ -41,8 +41,12 @@ llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
 }  // namespace
 
 void run(const Options& options) {
+  // A mistake in a file's name shows before a download, and one in the model's before any typing.
+  std::string text = options.file ? read_prompt(options) : "";
   const std::filesystem::path path = locate_model(options);
-  const std::string text = read_prompt(options);
+  if (!options.file) {
+    text = read_prompt(options);
+  }
   const Stopwatch clock;
   const llm::ModelFile file(path);
   const llm::Prompter prompter(file);
@@ -67,10 +71,14 @@ void run(const Options& options) {
                   {"prefill_tps", prefill_tps},
                   {"decode_tps", decode_tps}}}});
   } else {
-    fmt::print(stderr,
-               "[load {:.2f} s | prompt {} tokens, {:.0f} tokens/s | answer {} tokens, {:.1f} "
-               "tokens/s]\n",
-               load_seconds, prompt.tokens.size(), prefill_tps, result.tokens.size(), decode_tps);
+    print_note(fmt::format(
+        "[load {:.2f} s | prompt {} tokens, {:.0f} tokens/s | answer {} tokens, {:.1f} "
+        "tokens/s]\n",
+        load_seconds, prompt.tokens.size(), prefill_tps, result.tokens.size(), decode_tps));
+  }
+  // Reading could wait for ever on an inherited pipe. Looking last gives a slow writer most time.
+  if (options.prompt && isatty(STDIN_FILENO) == 0 && input_is_waiting()) {
+    print_note("Standard input was not read, because -p gives the prompt.\n");
   }
   CatchSignal::check();
 }

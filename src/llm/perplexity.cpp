@@ -27,11 +27,6 @@ std::vector<Window> cut_into_windows(std::span<const TokenId> tokens,
 
 void Perplexity::add(Session& session, const Window& window,
                      const std::function<void(std::span<const float>)>& visit) {
-  const size_t vocabulary = session.model().config.vocabulary;
-  if (const auto largest = static_cast<size_t>(std::ranges::max(window)); largest >= vocabulary) {
-    fail(ErrorCode::InvalidArgument, "the text has token {}, but the model has only {} embeddings",
-         largest, vocabulary);
-  }
   const kernels::RowKernels& kernels = session.model().program.isa().rows();
   size_t next = 0;
   session.truncate(0);

@@ -11,6 +11,9 @@ namespace {
 text::Tokenizer make_tokenizer(const std::filesystem::path& path,
                                const containers::Metadata& metadata) {
   if (std::filesystem::is_directory(path)) {
+    if (!std::filesystem::exists(path / "tokenizer.json")) {
+      containers::reject_gguf_folder(path, "tokenizer.json");
+    }
     return text::Tokenizer(text::read_tokenizer_folder(path));
   }
   return with_subject(path.string(), [&] { return text::Tokenizer(read_vocabulary(metadata)); });
@@ -25,13 +28,18 @@ text::Tokenizer load_tokenizer(const std::filesystem::path& path) {
 }
 
 std::optional<std::string> load_chat_template(const ModelFile& file) {
-  return std::filesystem::is_directory(file.path)
-             ? text::read_chat_template(file.path)
-             : file.checkpoint.metadata.text(chat_template_key);
+  std::optional<std::string> source = std::filesystem::is_directory(file.path)
+                                          ? text::read_chat_template(file.path)
+                                          : file.checkpoint.metadata.text(chat_template_key);
+  if (source && source->find_first_not_of(" \t\r\n") == std::string::npos) {
+    source.reset();
+  }
+  return source;
 }
 
 Prompter::Prompter(const ModelFile& file)
-    : tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)),
+    : model_path_(file.path.string()),
+      tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)),
       template_source_(load_chat_template(file)) {}
 
 std::vector<TokenId> Prompter::start_of_text() const {
@@ -54,9 +62,15 @@ Prompt Prompter::chat(std::span<const text::Message> messages) const {
   const auto spelling = [&](std::optional<TokenId> token) {
     return std::string(token ? tokenizer_.spelling(*token) : "");
   };
-  const text::ChatTemplate chat_template(*template_source_, spelling(tokenizer_.vocabulary().bos),
-                                         spelling(tokenizer_.vocabulary().eos));
-  const text::RenderedPrompt rendered = chat_template.render(messages);
+  text::RenderedPrompt rendered;
+  try {
+    const text::ChatTemplate chat_template(*template_source_, spelling(tokenizer_.vocabulary().bos),
+                                           spelling(tokenizer_.vocabulary().eos));
+    rendered = chat_template.render(messages);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}; `idaten run --raw` does without the chat template", model_path_,
+         error.what());
+  }
   return {tokenizer_.encode(rendered.text, rendered.literal), true};
 }
 

@@ -19,6 +19,7 @@ inline constexpr std::string_view chat_template_key = "tokenizer.chat_template";
 
 // From a GGUF file or a Hugging Face folder, with or without weights.
 text::Tokenizer load_tokenizer(const std::filesystem::path& path);
+// An empty one counts as none.
 std::optional<std::string> load_chat_template(const ModelFile& file);
 
 struct Prompt {
@@ -41,6 +42,7 @@ class Prompter {
   Prompt chat(std::span<const text::Message> messages) const;
 
  private:
+  std::string model_path_;
   text::Tokenizer tokenizer_;
   // Parsed on use, so that a template which cannot be parsed does not rule out raw prompts.
   std::optional<std::string> template_source_;

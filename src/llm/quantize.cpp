@@ -1,10 +1,14 @@
 #include "llm/quantize.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
 
 #include "base/arithmetic.h"
 #include "llm/gguf_vocabulary.h"
 #include "llm/prompter.h"
+#include "quant/codec.h"
 
 namespace idaten::llm {
 namespace {
@@ -25,6 +29,45 @@ Format choose_format(const ModelFile& file, const TypeMix& mix, const std::strin
     }
   }
   return Format::F16;
+}
+
+// A block's scale is an f16, which its codes multiply.
+float largest_weight(Format format) {
+  constexpr float largest_f16 = 65504;
+  switch (format) {
+    case Format::F16:
+      return largest_f16;
+    case Format::Q4_0:
+      return largest_f16 * 8;
+    case Format::Q8_0:
+      return largest_f16 * 127;
+    case Format::Q6_K:
+      return largest_f16 * 127 * 32;
+    default:
+      return std::numeric_limits<float>::max();
+  }
+}
+
+// The encoders turn any value into a finite one, which would hide a damaged model.
+quant::StoredTensor checked(const quant::StoredTensor& source, std::string subject, Format target) {
+  const auto read = [source, subject = std::move(subject), target](const quant::Region& region,
+                                                                   std::byte* out) {
+    source.read(region, out);
+    const auto misfits = [limit = largest_weight(target)](float value) {
+      return !(std::abs(value) <= limit);
+    };
+    std::vector<float> values(region.columns);
+    for (size_t row = 0; row < region.rows; ++row) {
+      quant::decode(source.format, out + row * quant::stored_bytes(source.format, region.columns),
+                    values);
+      if (const auto value = std::ranges::find_if(values, misfits); value != values.end()) {
+        fail(ErrorCode::InvalidFile, "{} holds the value {}, which {}", subject, *value,
+             std::isfinite(*value) ? fmt::format("is too large for {}", quant::info(target).name)
+                                   : "means that the model is damaged");
+      }
+    }
+  };
+  return {source.format, source.shape, read};
 }
 
 quant::StoredTensor read_in_parallel(const quant::StoredTensor& source,
@@ -56,7 +99,9 @@ containers::TensorSet quantize(const ModelFile& file, const TypeMix& mix,
            "model, or convert to f16 first",
            file.path.string(), name, quant::info(tensor.format).name);
     }
-    out.tensors[name] = read_in_parallel(quant::convert(tensor, format), pool);
+    const quant::StoredTensor source =
+        checked(tensor, fmt::format("{}: tensor {}", file.path.string(), name), format);
+    out.tensors[name] = read_in_parallel(quant::convert(source, format), pool);
   }
   if (std::filesystem::is_directory(file.path)) {
     write_vocabulary(load_tokenizer(file.path).vocabulary(), file.config.vocabulary, out.metadata);

@@ -22,7 +22,8 @@ inline constexpr std::array type_mixes = {
 };
 
 // Tensors are converted as they are read, on the pool, which must outlive the result. Throws for a
-// model that is quantised already, since a second rounding would lose quality unseen.
+// model that is quantised already, since a second rounding would lose quality unseen. Reading
+// a tensor throws if it holds NaN, an infinity, or a value too large for its new format.
 containers::TensorSet quantize(const ModelFile& file, const TypeMix& mix,
                                platform::WorkerPool& pool);
 

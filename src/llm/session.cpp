@@ -7,6 +7,18 @@
 #include "models/decoder.h"
 
 namespace idaten::llm {
+namespace {
+
+void check_ids(std::span<const TokenId> tokens, size_t vocabulary) {
+  for (const TokenId token : tokens) {
+    if (token < 0 || static_cast<size_t>(token) >= vocabulary) {
+      fail(ErrorCode::InvalidArgument, "token {} is out of range: the model has {} embeddings",
+           token, vocabulary);
+    }
+  }
+}
+
+}  // namespace
 
 size_t context_of(const models::Config& config, const SessionOptions& options) {
   if (options.context > config.context) {
@@ -44,6 +56,7 @@ std::span<const float> Session::continue_from(size_t kept, std::span<const Token
     fail(ErrorCode::InvalidArgument, "the prompt is empty");
   }
   check_fits(kept + tokens.size(), context_);
+  check_ids(tokens, model_.config.vocabulary);
   tokens = hold(tokens);
   truncate(kept);
   // Chunks of equal size: a short last one would read all of the weights for little work.
@@ -58,6 +71,7 @@ std::span<const float> Session::continue_from(size_t kept, std::span<const Token
 void Session::append(std::span<const TokenId> tokens,
                      const std::function<void(std::span<const float>)>& visit) {
   check_fits(tokens_.size() + tokens.size(), context_);
+  check_ids(tokens, model_.config.vocabulary);
   tokens = hold(tokens);
   constexpr size_t logit_bytes = size_t{24} << 20;
   const size_t vocabulary = model_.config.vocabulary;

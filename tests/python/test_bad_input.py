@@ -15,7 +15,8 @@ import pytest
 
 from bench.random_model import TYPE_MIXES, Shape, list_tensors, write_header
 from bench.random_model import write_model as write_gguf
-from tiny_models import FAMILIES, random_weights, write_model
+from commands import assert_error, quantize
+from tiny_models import FAMILIES, quantisable, random_weights, write_model
 
 SHAPE = Shape(1, 256, 64, heads=2, kv_heads=1, head_size=32, vocabulary=300)
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1234\n"
@@ -30,17 +31,6 @@ def file(tmp_path):
 @pytest.fixture
 def folder(tmp_path):
     return write_model(tmp_path / "folder")
-
-
-def assert_error(result, *patterns):
-    message = result.stderr.decode()
-    assert result.returncode > 0, message  # A signal gives a negative code.
-    assert re.fullmatch(r"error: .+\n", message)
-    assert result.stdout == b""
-    # pytest names its folders after the test, which would satisfy many a pattern.
-    message = re.sub(r"/\S*/test_[^/:]*", "", message)
-    for pattern in patterns:
-        assert re.search(pattern, message, re.IGNORECASE)
 
 
 @pytest.fixture
@@ -188,11 +178,11 @@ def test_a_failed_write_keeps_the_old_output(idaten_path, folder, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
     output = tmp_path / "out.gguf"
-    output.write_text("old")
+    output.write_text("GGUF, old")
     command = [idaten_path, "quantize", folder, output, "--type", "f16"]
     result = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size, timeout=600)
     assert_error(result, "out.gguf")
-    assert output.read_text() == "old"
+    assert output.read_text() == "GGUF, old"
     assert set(tmp_path.iterdir()) == {folder, output}
 
 
@@ -202,9 +192,68 @@ def test_a_failed_write_keeps_the_old_output(idaten_path, folder, tmp_path):
         (["--bogus"], {}, "bogus"),
         (["-n", "many"], {}, "many"),
         (["--temp", "-1"], {}, "temp"),
+        (["--temp", ""], {}, "temp.*empty"),
+        (["--seed", ""], {}, "seed"),
+        (["--system", "caf\udce9"], {}, "system.*UTF-8"),
         (["--top-p", "2"], {}, "top.p"),
         ([], {"IDATEN_ISA": "abacus"}, "abacus"),
     ],
 )
 def test_a_bad_option(idaten, file, options, env, pattern):
     assert_error(idaten("run", file, "-p", "Hello", *options, env=env, check=False), pattern)
+
+
+def test_a_prompt_that_is_not_utf8(idaten, file):
+    assert_error(idaten("run", file, "-p", "caf\udce9", check=False), "prompt.*UTF-8")
+
+
+def test_an_unknown_command(idaten, file):
+    assert_error(idaten("serve", file, check=False), "serve", "run, chat, tokenize")
+
+
+def test_a_prompt_without_its_option(idaten, file):
+    assert_error(idaten("run", file, "hello", check=False), "hello", "-p")
+
+
+@pytest.mark.parametrize("command", ["run", "tokenize"])
+def test_a_folder_that_holds_only_a_gguf(idaten, file, command):
+    assert_error(idaten(command, file.parent, stdin=b"Hello", check=False), "itself.*model.gguf")
+
+
+@pytest.mark.parametrize("template", ["{% if %}", "{{ raise_exception('no') }}"])
+def test_a_broken_template(idaten, tmp_path, template):
+    model = write_model(tmp_path / "zebra", replace(FAMILIES["qwen3"], template=template))
+    assert_error(idaten("run", model, "-p", "Hello", check=False), "zebra", "--raw")
+    idaten("run", model, "-p", "Hello", "-n", 1, "--raw")
+
+
+@pytest.mark.parametrize("command", ["run", "perplexity"])
+def test_a_token_past_the_embeddings(idaten, tmp_path, command):
+    weights = random_weights(FAMILIES["gpt2"])
+    weights["transformer.wte.weight"] = weights["transformer.wte.weight"][:100]
+    model = write_model(tmp_path, FAMILIES["gpt2"], weights)
+    assert_error(idaten(command, model, stdin=b"AA~", check=False), "token 126", "100 embeddings")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
+def test_quantize_replaces_only_a_gguf(idaten, folder, name):
+    before = (folder / name).read_bytes()
+    result = idaten("quantize", folder, folder / name, "--type", "f16", check=False)
+    assert_error(result, name, "not a GGUF")
+    assert (folder / name).read_bytes() == before
+    for _ in range(2):
+        quantize(idaten, folder, folder / "out.gguf", "f16")
+
+
+@pytest.mark.parametrize(
+    ("type_name", "value"),
+    [("q4_0", np.nan), ("q8_0", -np.inf), ("f16", np.nan), ("f16", 7e4), ("q4_0", 1e6)],
+)
+def test_a_weight_that_cannot_be_stored(idaten, tmp_path, type_name, value):
+    spec = quantisable("qwen3")
+    weights = random_weights(spec)
+    weights["model.layers.1.mlp.up_proj.weight"][-1, -1] = value
+    model = write_model(tmp_path / "model", spec, weights)
+    result = idaten("quantize", model, tmp_path / "out.gguf", "--type", type_name, check=False)
+    assert_error(result, "blk.1.ffn_up.weight")
+    assert list(tmp_path.iterdir()) == [model]

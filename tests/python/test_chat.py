@@ -12,6 +12,7 @@ import pytest
 from tiny_models import write_bigram_model, write_scripted_model
 
 CTRL_C, CTRL_D, BACKSPACE = b"\x03", b"\x04", b"\x7f"
+CTRL_LEFT, CTRL_RIGHT = b"\x1b[1;5D", b"\x1b[1;5C"
 PATIENCE_SECONDS = 120  # Only ends a test that would otherwise hang.
 
 
@@ -96,3 +97,40 @@ def test_ctrl_c_stops_the_answer_only(chat, tmp_path):
         terminal.wait_for_editor()
         assert terminal.screen.count(b"Z") < length / 2
     assert terminal.leave() == 0
+
+
+@pytest.fixture
+def witness(tmp_path):
+    """A model whose template fails at once, and so shows the first message."""
+    folder = write_scripted_model(tmp_path / "model", b"QWXYZ")
+    template = "{{ raise_exception('got ' + messages[0].content | tojson) }}"
+    (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (b"one\r\ttwo\r\rthree", rb'"one\n\ttwo\n\nthree"'),
+        (b"one\ntwo\n", rb'"one\ntwo"'),
+        (b"one two" + CTRL_LEFT * 2 + b"A" + CTRL_RIGHT + b"B", b'"AoneB two"'),
+    ],
+    ids=["paste", "paste of whole lines", "moving by words"],
+)
+def test_what_the_keys_send(chat, witness, keys, message):
+    chat(witness).say(keys, expected=b"got " + message)
+
+
+@pytest.mark.parametrize("command", [b"/exit", b" /quit "])
+def test_a_command_leaves(chat, witness, command):
+    terminal = chat(witness)
+    terminal.say(b" /clear ", expected=b"\n> ")
+    terminal.say(command, expected=b"")
+    terminal.wait_until(lambda: terminal.process.poll() is not None)
+    assert terminal.process.returncode == 0
+
+
+def test_piped_input_is_a_message_a_line(idaten, tmp_path):
+    model = write_scripted_model(tmp_path, b"QWXYZ")
+    result = idaten("chat", model, "--temp", 0, stdin=b"one\n \ntwo\n/exit\nthree\n")
+    assert result.stdout.count(b"QWXYZ") == 2

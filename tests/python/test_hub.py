@@ -300,3 +300,16 @@ def test_processes_share_huggingface_hubs_lock_and_one_download(user, hub):
             assert hub.downloads(GGUF) == []
         assert all(run.result() for run in runs)
     assert hub.downloads(GGUF) == [0]
+
+
+def test_an_unsupported_model_is_refused_before_its_weights(user, hub):
+    hub.files["config.json"] = b'{"model_type": "zebra"}'
+    assert "zebra" in user.error(FOLDER, "run")
+    assert set(user.snapshot()) == {"config.json"}
+    assert user.tokenizes(FOLDER)
+
+
+def test_a_missing_prompt_file_is_refused_before_any_request(user, hub, tmp_path):
+    result = user.idaten("run", FOLDER, "-f", tmp_path / "absent.txt", env=user.env, check=False)
+    assert b"absent.txt" in result.stderr
+    assert hub.requests == []

@@ -1,6 +1,9 @@
 """`idaten run`: how a prompt gets in and an answer gets out."""
 
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 from tokenizers import Tokenizer
@@ -165,3 +168,44 @@ def test_shards_load_like_one_file(idaten, model, tmp_path):
 def test_a_real_model_answers_a_question(idaten, hub_model):
     model = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     assert "Paris" in greedy(idaten, model, "-p", "What is the capital of France?")["text"]
+
+
+@pytest.mark.parametrize("piped", [b"", b"A document"])
+def test_unread_input_is_noted_and_never_waited_for(idaten_path, scripted, piped):
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb") as stdin, os.fdopen(writer, "wb", buffering=0) as still_open:
+        still_open.write(piped)
+        command = [idaten_path, "run", scripted, "-p", "?"]
+        result = subprocess.run(command, stdin=stdin, capture_output=True, timeout=600, check=True)
+    assert (b"Standard input was not read" in result.stderr) == bool(piped)
+
+
+def test_a_note_that_cannot_be_written_is_no_failure(idaten_path, scripted):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Path("/dev/full").open("wb") as full, os.fdopen(writer, "wb") as broken:
+        for stderr in (full, broken):
+            command = [idaten_path, "run", scripted, "-p", "?"]
+            subprocess.run(command, stdout=subprocess.DEVNULL, stderr=stderr, check=True)
+
+
+def test_an_empty_template_counts_as_none(idaten, tmp_path):
+    folder = write_model(tmp_path)
+    (folder / "chat_template.jinja").write_text("\n")
+    assert greedy(idaten, folder, "-p", "?")["prompt_tokens"] == [ord("?")]
+
+
+@pytest.mark.parametrize("role", ["<|User|>", "<\uff5cUser\uff5c>"])
+def test_an_unmarked_role_token_stays_text_in_a_message(idaten, tmp_path, role):
+    folder = write_model(tmp_path / "model")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    as_text = tokenizer.encode(role).ids
+    # In the place of a special token, so that it has an embedding.
+    definition = json.loads(tokenizer.to_str().replace("<|im_start|>", role))
+    for token in definition["added_tokens"]:
+        token["special"] = token["content"] != role
+    (folder / "tokenizer.json").write_text(json.dumps(definition))
+    (folder / "chat_template.jinja").write_bytes(f"{role}{{{{ messages[0].content }}}}".encode())
+    for model in (folder, quantize(idaten, folder, tmp_path / "model.gguf", "f16")):
+        assert greedy(idaten, model, "-p", role)["prompt_tokens"] == [START_OF_TURN, *as_text]
+        assert greedy(idaten, model, "--raw", "-p", role)["prompt_tokens"] == encode(folder, role)
