@@ -14,8 +14,9 @@ class Buffer {
   Buffer() = default;
   explicit Buffer(size_t size);  // Throws OutOfMemory.
 
-  std::byte* data() const { return data_; }
-  size_t size() const { return size_; }
+  // A buffer that has been moved from is empty.
+  std::byte* data() const { return mapping_ ? data_ : nullptr; }
+  size_t size() const { return mapping_ ? size_ : 0; }
 
  private:
   struct Unmap {

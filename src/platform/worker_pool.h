@@ -17,6 +17,7 @@ struct WorkerGroup {
 
 // The calling thread is the first worker of group 0. Workers wake once for a plan, and sleep soon
 // after it. Callers on several threads take turns, and a forked child gets threads of its own.
+// A task must not call its own pool, whose turn it would wait for.
 class WorkerPool {
  public:
   static constexpr size_t max_workers = 1024;

@@ -152,8 +152,9 @@ inline constexpr size_t prefetch_distance = 2048;
 template <size_t Bytes, size_t Parts>
 IDATEN_INLINE void prefetch_share(const std::byte* from, size_t part) {
   constexpr size_t lines = pieces(Bytes, cache_line);
+  const size_t end = (part + 1) * lines / Parts;
   IDATEN_UNROLL
-  for (size_t line = part * lines / Parts; line < (part + 1) * lines / Parts; ++line) {
+  for (size_t line = part * lines / Parts; line < end; ++line) {
     __builtin_prefetch(from + prefetch_distance + line * cache_line);
   }
 }
