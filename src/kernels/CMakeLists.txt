@@ -6,7 +6,7 @@ function(idaten_add_kernels)
   set_property(GLOBAL APPEND PROPERTY idaten_kernel_sources ${ARGN})
 endfunction()
 
-idaten_add_kernels(attention.cpp rows.cpp table.cpp)
+idaten_add_kernels(attention.cpp dense.cpp rows.cpp table.cpp)
 foreach(family convolution elementwise matmul)
   add_subdirectory(${family})
 endforeach()

@@ -4,7 +4,8 @@
 // [positions][padded head_size]. Scores then vectorise across positions and outputs across the
 // head, so both products are one broadcast-and-multiply loop with no horizontal sums, and a row's
 // arithmetic is the same in a tile of any height.
-#include "kernels/simd/math.h"
+#include "kernels/attention_weights.h"
+#include "kernels/strided_product.h"
 #include "kernels/table.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -13,7 +14,7 @@ namespace {
 // Each chunk gets its own softmax, and chunks are merged in order. They start at fixed absolute
 // positions, so the result does not depend on how a prompt was cut up.
 constexpr size_t chunk_positions = 4 * page_positions;
-constexpr size_t tile_rows = 6;
+constexpr size_t tile_rows = strided_tile_rows;
 constexpr float largest_f16 = 65504;
 
 size_t padded(size_t head_size) {
@@ -44,120 +45,6 @@ void store_position(const float* key, const float* value, size_t head_size, size
       keys[(index + lane) * lanes] = halves[lane];
     }
   });
-}
-
-// out[row][vector] (+)= sum over steps of left[row][step] * right[step][vector]
-struct Product {
-  const float* left;
-  size_t left_stride;
-  const std::byte* right;  // f16
-  size_t step_bytes;
-  size_t vector_stride_bytes;
-  size_t steps;
-  size_t vectors;
-  float* out;
-  size_t out_stride;
-  bool accumulate;
-  // Prefetched at the rate that `right` is read: pages lie far apart, which the CPU cannot foresee.
-  const std::byte* upcoming;
-};
-
-template <size_t Rows, size_t Vectors>
-IDATEN_INLINE void multiply_vectors(const Product& product, size_t first) {
-  constexpr size_t bytes_per_step = Vectors * lanes * 2;
-  float* out = product.out + first * lanes;
-  F32 sums[Rows][Vectors];
-  IDATEN_UNROLL
-  for (size_t row = 0; row < Rows; ++row) {
-    IDATEN_UNROLL
-    for (size_t vector = 0; vector < Vectors; ++vector) {
-      sums[row][vector] =
-          product.accumulate ? load<F32>(out + row * product.out_stride + vector * lanes) : F32{};
-    }
-  }
-  const std::byte* right = product.right + first * product.vector_stride_bytes;
-  const std::byte* upcoming = product.upcoming + first * lanes * 2 * product.steps;
-  for (size_t step = 0; step < product.steps; ++step, right += product.step_bytes) {
-    prefetch<bytes_per_step>(upcoming + step * bytes_per_step);
-    F32 columns[Vectors];
-    IDATEN_UNROLL
-    for (size_t vector = 0; vector < Vectors; ++vector) {
-      columns[vector] = load_f16(right + vector * product.vector_stride_bytes);
-    }
-    IDATEN_UNROLL
-    for (size_t row = 0; row < Rows; ++row) {
-      const F32 factor = broadcast(product.left[row * product.left_stride + step]);
-      IDATEN_UNROLL
-      for (size_t vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] = multiply_add(factor, columns[vector], sums[row][vector]);
-      }
-    }
-  }
-  const size_t out_stride = product.out_stride;
-  IDATEN_UNROLL
-  for (size_t row = 0; row < Rows; ++row) {
-    IDATEN_UNROLL
-    for (size_t vector = 0; vector < Vectors; ++vector) {
-      store(out + row * out_stride + vector * lanes, sums[row][vector]);
-    }
-  }
-}
-
-template <size_t Rows>
-[[gnu::noinline]] void multiply_rows(const Product& product) {
-  size_t vector = 0;
-  if constexpr (4 * (Rows + 1) < vector_registers) {
-    for (; vector + 4 <= product.vectors; vector += 4) {
-      multiply_vectors<Rows, 4>(product, vector);
-    }
-  }
-  for (; vector + 2 <= product.vectors; vector += 2) {
-    multiply_vectors<Rows, 2>(product, vector);
-  }
-  if (vector < product.vectors) {
-    multiply_vectors<Rows, 1>(product, vector);
-  }
-}
-
-void multiply(size_t rows, const Product& product) {
-  with_count<tile_rows>(rows, [&](auto count) { multiply_rows<count.value>(product); });
-}
-
-// The largest score of some positions, and their sum of exp(score - largest).
-struct Softmax {
-  float largest;
-  float sum;
-};
-
-struct PositionRange {
-  size_t begin;
-  size_t end;
-};
-
-// Replaces scores with exp(score - largest) inside `visible`, and with zero elsewhere.
-Softmax weigh_scores(float* scores, size_t count, PositionRange visible) {
-  const size_t end = pieces(count, lanes) * lanes;
-  F32 largest = broadcast(-infinity);
-  for (size_t index = 0; index < end; index += lanes) {
-    F32 values = load<F32>(scores + index);
-    if (index < visible.begin || index + lanes > visible.end) {
-      // A position before the range wraps around to a large number.
-      const U32 distance =
-          bits_as<U32>(lane_indices()) + static_cast<uint32_t>(index - visible.begin);
-      values = distance < static_cast<uint32_t>(visible.end - visible.begin) ? values
-                                                                             : broadcast(-infinity);
-      store(scores + index, values);
-    }
-    largest = larger(values, largest);
-  }
-  largest = largest_of_lanes(largest);
-  F32 sum{};
-  for (size_t index = 0; index < end; index += lanes) {
-    const F32 weights = exponential(load<F32>(scores + index) - largest);
-    store(scores + index, weights);
-    sum += weights;
-  }
-  return {largest[0], sum_of_lanes(sum)[0]};
 }
 
 class Task {
@@ -268,17 +155,18 @@ class Task {
     const size_t head_size = attention_.head_size;
     for (size_t start = 0; start < count; start += page_positions) {
       const std::byte* keys = keys_at(chunk + start);
-      multiply(rows, {.left = queries_ + first_row * width_,
-                      .left_stride = width_,
-                      .right = keys,
-                      .step_bytes = lanes * 2,
-                      .vector_stride_bytes = head_size * lanes * 2,
-                      .steps = head_size,
-                      .vectors = pieces(smaller(page_positions, count - start), lanes),
-                      .out = scores_ + start,
-                      .out_stride = chunk_positions,
-                      .accumulate = false,
-                      .upcoming = first_row == 0 ? keys + key_bytes(head_size) : keys});
+      multiply_strided<true>(rows,
+                             {.left = queries_ + first_row * width_,
+                              .left_stride = width_,
+                              .right = keys,
+                              .step_bytes = lanes * 2,
+                              .vector_stride_bytes = head_size * lanes * 2,
+                              .steps = head_size,
+                              .vectors = pieces(smaller(page_positions, count - start), lanes),
+                              .out = scores_ + start,
+                              .out_stride = chunk_positions,
+                              .accumulate = false,
+                              .upcoming = first_row == 0 ? keys + key_bytes(head_size) : keys});
     }
   }
 
@@ -286,17 +174,18 @@ class Task {
     for (size_t start = 0; start < count; start += page_positions) {
       const std::byte* values = keys_at(chunk + start) + key_bytes(attention_.head_size);
       const size_t next = chunk + chunk_positions + start;
-      multiply(rows, {.left = scores_ + start,
-                      .left_stride = chunk_positions,
-                      .right = values,
-                      .step_bytes = width_ * 2,
-                      .vector_stride_bytes = lanes * 2,
-                      .steps = smaller(page_positions, count - start),
-                      .vectors = width_ / lanes,
-                      .out = chunk_outputs_,
-                      .out_stride = width_,
-                      .accumulate = start != 0,
-                      .upcoming = first_row == 0 && next < extent_.end ? keys_at(next) : values});
+      multiply_strided<true>(
+          rows, {.left = scores_ + start,
+                 .left_stride = chunk_positions,
+                 .right = values,
+                 .step_bytes = width_ * 2,
+                 .vector_stride_bytes = lanes * 2,
+                 .steps = smaller(page_positions, count - start),
+                 .vectors = width_ / lanes,
+                 .out = chunk_outputs_,
+                 .out_stride = width_,
+                 .accumulate = start != 0,
+                 .upcoming = first_row == 0 && next < extent_.end ? keys_at(next) : values});
     }
   }
 

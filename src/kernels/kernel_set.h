@@ -91,6 +91,46 @@ struct AttentionKernel {
   void (*attend)(const Attention& attention, std::byte* scratch);
 };
 
+// A matrix whose rows are contiguous and `stride` elements apart.
+struct MatrixView {
+  const float* data;
+  size_t stride;
+};
+
+// out = left right, for operands that are not constant.
+struct DenseProduct {
+  MatrixView left;   // [rows][depth]
+  MatrixView right;  // [depth][columns]. Each row can be read up to a whole number of vectors.
+  float* out;
+  size_t out_stride;
+  size_t rows;
+  size_t depth;
+  size_t columns;
+};
+
+// out = softmax(scale queries keys + mask) values. Keys and values are padded like `right`.
+struct DenseAttention {
+  MatrixView queries;  // [rows][depth]
+  MatrixView keys;     // [depth][positions]
+  MatrixView values;   // [positions][width]
+  MatrixView mask;     // [rows][positions]; optional.
+  float* out;
+  size_t out_stride;
+  size_t rows;
+  size_t depth;
+  size_t positions;
+  size_t width;
+  float scale;
+};
+
+struct DenseKernels {
+  size_t lanes;
+  size_t tile_rows;
+  void (*multiply)(const DenseProduct& product);
+  size_t (*attention_scratch_bytes)(size_t positions);
+  void (*attend)(const DenseAttention& attention, std::byte* scratch);
+};
+
 struct Norm {
   size_t width;
   bool centred;  // Layer norm subtracts the mean; RMS norm does not.
@@ -129,6 +169,7 @@ struct ElementwiseKernels;
 struct KernelSet {
   const MatmulKernels* matmul;
   const AttentionKernel* attention;
+  const DenseKernels* dense;
   const RowKernels* rows;
   const ConvolutionKernels* convolution;
   const ElementwiseKernels* elementwise;

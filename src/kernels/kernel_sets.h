@@ -19,6 +19,7 @@ struct Isa {
   const AttentionKernel& attention() const { return *kernels->attention; }
   const ConvolutionKernels& convolution() const { return *kernels->convolution; }
   const ElementwiseKernels& elementwise() const { return *kernels->elementwise; }
+  const DenseKernels& dense() const { return *kernels->dense; }
   const RowKernels& rows() const { return *kernels->rows; }
 };
 

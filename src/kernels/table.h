@@ -7,6 +7,7 @@ namespace idaten::kernels::IDATEN_ISA {
 
 extern const MatmulKernels matmul_kernels;
 extern const AttentionKernel attention_kernel;
+extern const DenseKernels dense_kernels;
 extern const RowKernels row_kernels;
 extern const ConvolutionKernels convolution_kernels;
 extern const ElementwiseKernels elementwise_kernels;

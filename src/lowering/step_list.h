@@ -44,13 +44,14 @@ struct Tensor {
 // What steps share while they run.
 struct RunState {
   std::span<std::byte* const> pages;
-  std::atomic<bool>* halt = nullptr;
+  const std::atomic<bool>* cancel = nullptr;
+  std::atomic<bool> halt = false;
   std::atomic<const char*> fault = nullptr;
 
   // Steps cannot throw: this skips the rest of the plan, and invoke throws afterwards.
   void fail(const char* message) {
     fault = message;
-    *halt = true;
+    halt = true;
   }
 };
 

@@ -13,6 +13,10 @@ constexpr int field_bits = std::bit_width(max_plan_count);
 constexpr uint64_t one_from_front = 1;
 constexpr uint64_t one_from_back = uint64_t{1} << field_bits;
 
+bool is_set(const std::atomic<bool>* flag) {
+  return flag != nullptr && flag->load(std::memory_order_relaxed);
+}
+
 struct TaskRange {
   size_t first = 0;
   size_t count = 0;
@@ -118,7 +122,7 @@ void PlanRun::drain(const Visit& visit, size_t owner) {
       break;
     }
     for (size_t task = taken.first; task < taken.first + taken.count; ++task) {
-      if (plan_.halt == nullptr || !plan_.halt->load(std::memory_order_relaxed)) {
+      if (!is_set(plan_.halt) && !is_set(plan_.cancel)) {
         step.run(step.arguments, task, visit.scratch);
       }
     }

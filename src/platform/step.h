@@ -38,6 +38,7 @@ struct Plan {
   const std::atomic<bool>* halt = nullptr;
   // If not empty, receives the steady clock's seconds at the end of each of group 0's steps.
   std::span<double> finish_times;
+  const std::atomic<bool>* cancel = nullptr;  // Like `halt`, but set from outside the plan.
 };
 
 }  // namespace idaten::platform

@@ -19,10 +19,10 @@ ir::ValueId value_at(const std::vector<ir::ValueId>& ids, size_t index, std::str
 
 void throw_if_halted(lowering::RunState& state) {
   if (const char* fault = state.fault.exchange(nullptr)) {
-    *state.halt = false;
+    state.halt = false;
     fail(ErrorCode::InvalidArgument, "{}", fault);
   }
-  if (*state.halt) {
+  if (state.cancel != nullptr && *state.cancel) {
     fail(ErrorCode::Cancelled, "cancelled");
   }
 }
@@ -95,13 +95,11 @@ ir::TensorView Execution::output(size_t index) const {
   return {frame_.facts[id].type, frame_.outputs[index]};
 }
 
-void Execution::invoke(std::atomic<bool>* cancel) {
-  std::atomic<bool> own_flag = false;
-  run_stages(cancel != nullptr ? *cancel : own_flag,
-             profiling_ ? std::optional(steady_seconds()) : std::nullopt);
+void Execution::invoke(const std::atomic<bool>* cancel) {
+  run_stages(cancel, profiling_ ? std::optional(steady_seconds()) : std::nullopt);
 }
 
-void Execution::run_stages(std::atomic<bool>& halt, std::optional<double> origin) {
+void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double> origin) {
   first_segment();
   const ir::Graph& graph = frame_.program.graph();
   for (const ir::ValueId id : graph.inputs()) {
@@ -111,7 +109,7 @@ void Execution::run_stages(std::atomic<bool>& halt, std::optional<double> origin
   }
   has_results_ = false;
   profile_.clear();
-  frame_.state.halt = &halt;
+  frame_.state.cancel = cancel;
   for (size_t stage = 0;; ++stage) {
     Segment& segment = *stages_[stage].segment;
     segment.run(origin);
@@ -202,7 +200,7 @@ std::vector<ir::TensorView> Execution::run_subgraph(const ir::Graph& subgraph,
   for (size_t index = 0; index < inputs.size(); ++index) {
     execution->bind_input(index, inputs[index].data);
   }
-  execution->run_stages(*frame_.state.halt, origin);
+  execution->run_stages(frame_.state.cancel, origin);
   std::ranges::move(execution->profile_, std::back_inserter(profile_));
 
   std::vector<ir::TensorView> outputs(subgraph.outputs().size());

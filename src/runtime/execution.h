@@ -43,7 +43,7 @@ class Execution {
 
   // With no cuts and every output bound, it allocates nothing. Throws InvalidArgument for a bad
   // index, and Cancelled if another thread or a signal handler sets `cancel` meanwhile.
-  void invoke(std::atomic<bool>* cancel = nullptr);
+  void invoke(const std::atomic<bool>* cancel = nullptr);
   // After an invoke, until the next invoke or reshape.
   ir::TensorView output(size_t index) const;
 
@@ -64,7 +64,7 @@ class Execution {
   };
 
   const Segment& first_segment() const;
-  void run_stages(std::atomic<bool>& halt, std::optional<double> origin);
+  void run_stages(const std::atomic<bool>* cancel, std::optional<double> origin);
   void learn_values(size_t stage, size_t cut);
   void run_control_flow(size_t stage, size_t cut, std::optional<double> origin);
   std::vector<ir::TensorView> run_subgraph(const ir::Graph& subgraph,

@@ -119,7 +119,8 @@ void Segment::run(std::optional<double> origin) {
       origin_ = *origin;
       start_time_ = steady_seconds();
     }
-    frame_.pool.run({steps_.steps(), steps_.scratch_bytes(), frame_.state.halt, finish_times_});
+    frame_.pool.run({steps_.steps(), steps_.scratch_bytes(), &frame_.state.halt, finish_times_,
+                     frame_.state.cancel});
   });
 }
 

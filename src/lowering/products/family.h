@@ -7,6 +7,8 @@ namespace idaten::lowering {
 
 Emitter lower(const ir::Linear& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Embedding& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::MatMul& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::DotProductAttention& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::StoreKv& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Attention& op, const ir::Node& node, Compilation& compilation);
 
