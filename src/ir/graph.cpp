@@ -118,6 +118,7 @@ void Graph::check_input(size_t index, const TensorType& type) const {
     fail(ErrorCode::InvalidArgument, "input {} must have the shape {}, not {}", input.name,
          input.type.shape.to_string(), type.shape.to_string());
   }
+  type.bytes();  // Throws if the size overflows.
 }
 
 }  // namespace idaten::ir

@@ -1,1 +1,1 @@
-idaten_add_test(ir SOURCES graph_test.cpp USES idaten_ir)
+idaten_add_test(ir SOURCES graph_test.cpp layout_test.cpp USES idaten_ir)

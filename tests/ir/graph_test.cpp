@@ -14,9 +14,9 @@ class GraphTest : public ::testing::Test {
  protected:
   Value floats(const Shape& shape) { return input(graph, "floats", DType::F32, shape); }
   Value integers(const Shape& shape) { return input(graph, "integers", DType::I32, shape); }
-  // Shape rules never read a constant, so these cannot be read.
   Value weights(const Shape& shape) {
-    return constant(graph, "weights", {quant::Format::F16, shape});
+    return constant(graph, "weights",
+                    quant::from_floats(shape, std::vector<float>(shape.elements())));
   }
 
   Value store(const Shape& keys, const Shape& values, const Shape& positions = {dynamic}) {
@@ -36,19 +36,18 @@ class GraphTest : public ::testing::Test {
   Graph graph;
 };
 
-TEST_F(GraphTest, ElementwiseOperatorsKeepOneShape) {
-  EXPECT_EQ(type_of(silu(floats({dynamic, 2, 3}))), "f32[?, 2, 3]");
-  EXPECT_EQ(type_of(floats({5, 4}) * floats({dynamic, 4})), "f32[5, 4]");
-  EXPECT_THAT([&] { floats({dynamic, 4}) + floats({dynamic, 1}); },
-              refuses("binary needs its input right to have the shape [?, 4], not [?, 1]"));
+TEST_F(GraphTest, ElementwiseOperatorsBroadcast) {
+  EXPECT_EQ(type_of(silu(floats({dynamic, 0, 3}))), "f32[?, 0, 3]");
+  EXPECT_EQ(type_of(floats({5, 1}) * floats({2, dynamic, 4})), "f32[2, 5, 4]");
+  EXPECT_EQ(type_of(binary(BinaryKind::Less, floats({1}), floats({dynamic}))), "bool[?]");
+  EXPECT_THAT([&] { floats({dynamic, 4}) + floats({dynamic, 3}); },
+              refuses("binary needs shapes that broadcast, not [?, 4] and [?, 3]"));
 }
 
-TEST_F(GraphTest, OnlyTheNumberOfRowsMayBeUnknownOrZero) {
-  EXPECT_EQ(type_of(silu(floats({0, 4}))), "f32[0, 4]");
-  for (const Shape& shape : {Shape{}, Shape{4, dynamic}, Shape{4, 0}}) {
-    EXPECT_THAT([&] { silu(floats(shape)); },
-                refuses("unary needs rows of a fixed, non-zero size"));
-  }
+TEST_F(GraphTest, AnUnknownRankLeavesOnlyTheDtypeKnown) {
+  const Value x = floats(Shape::unranked());
+  EXPECT_EQ(type_of(binary(BinaryKind::Equal, x, floats({3}))), "bool[...]");
+  EXPECT_EQ(type_of(apply(Reshape{}, {x, integers({2})})), "f32[?, ?]");
 }
 
 TEST_F(GraphTest, LinearHasAColumnForEachWeightRowAndHalfAsManyIfGated) {
@@ -62,17 +61,15 @@ TEST_F(GraphTest, LinearHasAColumnForEachWeightRowAndHalfAsManyIfGated) {
 TEST_F(GraphTest, LinearNamesTheInputThatDoesNotFit) {
   const Value x = floats({dynamic, 4});
   const Value weight = weights({5, 4});
-  EXPECT_THAT([&] { linear(floats({2, 2, 4}), {weight}); },
-              refuses("linear needs its input x to have the shape [?, ?], not [2, 2, 4]"));
   EXPECT_THAT([&] { linear(x, {weights({4, 5})}); },
-              refuses("weight to have the shape [?, 4], not [4, 5]"));
+              refuses("shapes that multiply, not [?, 4] and [5, 4]"));
   EXPECT_THAT(([&] { linear(x, {weight, weights({4})}); }),
               refuses("bias to have the shape [5], not [4]"));
   EXPECT_THAT([&] { apply(Linear{}, {x, weight, {}, x}); },
               refuses("residual to have the shape [?, 5], not [?, 4]"));
   EXPECT_THAT([&] { apply(Linear{.gated = true}, {x, weight}); },
               refuses("an even number of columns"));
-  EXPECT_THAT([&] { linear(x, {weights({0, 4})}); }, refuses("at least one column"));
+  EXPECT_THAT([&] { linear(x, {weights({0, 4})}); }, refuses("at least one weight"));
   EXPECT_THAT([&] { linear(x, {weight}, 0); }, refuses("one segment"));
 }
 
@@ -81,8 +78,8 @@ TEST_F(GraphTest, LookupsHaveARowForEachIndex) {
   EXPECT_EQ(type_of(take_rows(integers({dynamic, 2, 3}), integers({7}))), "i32[7, 2, 3]");
   EXPECT_THAT([&] { embedding(weights({9}), integers({1})); },
               refuses("table to have the shape [?, ?], not [9]"));
-  EXPECT_THAT([&] { take_rows(floats({3, 4}), integers({1, 1})); },
-              refuses("indices to have the shape [?], not [1, 1]"));
+  EXPECT_THAT([&] { take_rows(floats({3, 4}), floats({1})); },
+              refuses("indices to be i64, not f32"));
 }
 
 TEST_F(GraphTest, NormParametersSpanTheLastAxis) {
@@ -92,7 +89,7 @@ TEST_F(GraphTest, NormParametersSpanTheLastAxis) {
               refuses("scale to have the shape [4], not [8]"));
   EXPECT_THAT([&] { rms_norm(x, {weights({4}), weights({2})}, 0); },
               refuses("bias to have the shape [4], not [2]"));
-  EXPECT_THAT([&] { rms_norm(floats({4}), {weights({4})}, 0); }, refuses("at least two axes"));
+  EXPECT_THAT([&] { rms_norm(floats({}), {weights({4})}, 0); }, refuses("a tensor of rank 0"));
 }
 
 TEST_F(GraphTest, RopeNeedsAFrequencyForEachPair) {
@@ -103,8 +100,6 @@ TEST_F(GraphTest, RopeNeedsAFrequencyForEachPair) {
               refuses("table to have the shape [?, 2, 8], not [?, 2, 6]"));
   EXPECT_THAT([&] { apply(Rope{}, {floats({1, 5, 7}), floats({1, 2, 7})}); },
               refuses("an even head size"));
-  EXPECT_THAT([&] { apply(RotaryTable{}, {integers({1}), weights({0})}); },
-              refuses("at least one frequency"));
 }
 
 TEST_F(GraphTest, StoringNeedsAValueAndAPlaceForEachKey) {
@@ -129,20 +124,19 @@ TEST_F(GraphTest, CachesAndTensorsDoNotStandInForEachOther) {
   EXPECT_THAT([&] { attend({1, 2, 8}, input(graph, "halves", DType::F16, {2, 8})); },
               refuses("attention needs its input cache to be a cache"));
   EXPECT_THAT([&] { take_rows(cache, integers({1})); },
-              refuses("take_rows needs its input x to be a tensor"));
+              refuses("gather needs its input x to be a tensor"));
 }
 
-TEST_F(GraphTest, ViewsStayInsideTheirRows) {
+TEST_F(GraphTest, ReshapesKeepTheirElementsAndSlicesAreClipped) {
   const Value x = floats({dynamic, 6});
   EXPECT_EQ(type_of(reshape_rows(x, {2, 3})), "f32[?, 2, 3]");
+  EXPECT_EQ(type_of(reshape_rows(floats({5, 6}), {dynamic, 3})), "f32[5, 2, 3]");
   EXPECT_EQ(type_of(slice_columns(x, 4, 2)), "f32[?, 2]");
-  for (const Shape& shape : {Shape{2, 4}, Shape{dynamic, 3}}) {
-    EXPECT_THAT([&] { reshape_rows(x, shape); }, refuses("rows to keep their size"));
-  }
-  const std::pair<size_t, size_t> slices[] = {{5, 2}, {0, 7}, {0, 0}, {SIZE_MAX, 2}, {2, SIZE_MAX}};
-  for (const auto& slice : slices) {
-    EXPECT_THAT([&] { slice_columns(x, slice.first, slice.second); }, refuses("columns inside"));
-  }
+  EXPECT_EQ(type_of(slice_columns(x, 5, 9)), "f32[?, 1]");
+  EXPECT_THAT([&] { reshape_rows(floats({5, 6}), {2, 4}); },
+              refuses("as many elements in [5, 2, 4] as in [5, 6]"));
+  EXPECT_THAT([&] { apply(Expand{}, {x, ir::integers(graph, {INT64_MAX, 1, 1})}); },
+              refuses("overflow"));
 }
 
 TEST_F(GraphTest, RefusesInputsOfTheWrongNumberOrKindAndAddsNothing) {
@@ -150,15 +144,15 @@ TEST_F(GraphTest, RefusesInputsOfTheWrongNumberOrKindAndAddsNothing) {
   EXPECT_THAT([&] { apply(Unary{}, {x, x}); }, refuses("unary takes 1 inputs, not 2"));
   EXPECT_THAT([&] { apply(Binary{}, {x}); }, refuses("binary needs its input right"));
   EXPECT_THAT([&] { graph.add_node(Unary{}, {99}); }, refuses("unary needs its input x"));
-  EXPECT_THAT([&] { silu(integers({4})); }, refuses("x to be f32, not i32"));
+  EXPECT_THAT([&] { x + integers({4}); }, refuses("right to be f32, not i32"));
   EXPECT_THAT([&] { linear(x, {x}); },
-              testing::fails_with(ErrorCode::Unsupported, "weight to be constant"));
+              testing::fails_with(ErrorCode::Unsupported, "weight to be an f32 constant"));
   EXPECT_TRUE(graph.nodes().empty());
 }
 
 TEST_F(GraphTest, RefusesAnAbsentFirstInput) {
   EXPECT_THAT([&] { embedding({}, integers({1})); }, refuses("embedding needs its input table"));
-  EXPECT_THAT([] { silu({}); }, refuses("unary needs its input x"));
+  EXPECT_THAT([] { silu({}); }, refuses("at least one input"));
 }
 
 TEST_F(GraphTest, RefusesAValueOfAnotherGraph) {
@@ -168,29 +162,27 @@ TEST_F(GraphTest, RefusesAValueOfAnotherGraph) {
               refuses("binary needs its inputs to be of one graph"));
 }
 
-TEST_F(GraphTest, AnOutputIsAComputedTensorListedOnce) {
+TEST_F(GraphTest, AnOutputIsAnyTensor) {
   const Value x = floats({1, 4});
-  const Value y = silu(x);
-  graph.add_output(y.id);
-  for (const Value value : {x, y, weights({1}), store({1, 1, 1}, {1, 1, 1}), Value{}}) {
+  for (const Value value : {x, x, weights({1}), silu(x)}) {
+    graph.add_output(value.id);
+  }
+  for (const Value value : {store({1, 1, 1}, {1, 1, 1}), Value{}}) {
     EXPECT_THAT([&] { graph.add_output(value.id); }, refuses("an output must be"));
   }
-  EXPECT_THAT(graph.outputs(), ::testing::ElementsAre(y.id));
+  EXPECT_EQ(graph.outputs().size(), 4);
 }
 
-TEST_F(GraphTest, ChecksTheRulesAgainOnceShapesAreKnown) {
-  const Value left = floats({dynamic, 4});
-  const Value y = linear(left + floats({dynamic, 4}), {weights({6, 4})});
-  const auto infer = [&](const std::vector<Shape>& shapes) {
-    return [this, shapes] { return graph.infer_types(shapes); };
+TEST_F(GraphTest, SaysWhatAnInputShouldHaveBeen) {
+  floats({dynamic, 4});
+  const auto check = [&](const TensorType& type) {
+    return [this, type] { graph.check_input(0, type); };
   };
-  EXPECT_EQ(infer({{3, 4}, {3, 4}})()[y.id].shape.to_string(), "[3, 6]");
-  EXPECT_THAT(infer({{3, 4}, {2, 4}}), refuses("right to have the shape [3, 4], not [2, 4]"));
-  EXPECT_THAT(infer({{3, 4}, {3, 5}}),
+  EXPECT_NO_THROW(check({DType::F32, {3, 4}})());
+  EXPECT_THAT(check({DType::F32, {3, 5}}),
               refuses("input floats must have the shape [?, 4], not [3, 5]"));
-  EXPECT_THAT(infer({{3, 4}, {dynamic, 4}}), refuses("input floats must have"));
-  EXPECT_THAT(infer({{3, 4}, {SIZE_MAX / 2, 4}}), refuses("overflows"));
-  EXPECT_THAT(infer({{3, 4}}), refuses("the graph has 2 inputs, not 1"));
+  EXPECT_THAT(check({DType::F32, {dynamic, 4}}), refuses("input floats must have the shape"));
+  EXPECT_THAT(check({DType::I64, {3, 4}}), refuses("input floats must have the type f32, not i64"));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ struct MatmulProblem {
   std::vector<std::byte> weights;  // [weight columns][depth], as stored
   Floats bias;                     // This and the rest are optional.
   Floats residual;
-  kernels::Activation activation = kernels::Activation::None;
+  UnaryKind activation = UnaryKind::Identity;
   bool gated = false;
   std::vector<uint32_t> segment_ends;
 
@@ -90,7 +90,7 @@ class KernelProduct {
                                     .segment_ends = segment_ends.data(),
                                     .segments = ends.size(),
                                     .bias = bias_.data_or_null(),
-                                    .activation = problem_.activation,
+                                    .epilogue = {{problem_.activation}},
                                     .gated = problem_.gated,
                                     .residual = residual.data_or_null(),
                                     .residual_stride = columns,
@@ -118,11 +118,11 @@ class KernelProduct {
   Guarded<float> bias_;
 };
 
-inline double activate(kernels::Activation activation, double x) {
+inline double activate(UnaryKind activation, double x) {
   switch (activation) {
-    case kernels::Activation::Silu:
+    case UnaryKind::Silu:
       return x / (1 + std::exp(-x));
-    case kernels::Activation::GeluTanh:
+    case UnaryKind::GeluTanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     default:
       return x;
@@ -153,7 +153,7 @@ inline std::vector<Estimate> exact_product(const MatmulProblem& problem, double 
     const size_t row = index / problem.columns();
     const size_t column = index % problem.columns();
     Estimate y = affine(row, column);
-    if (problem.activation != kernels::Activation::None) {
+    if (problem.activation != UnaryKind::Identity) {
       // No activation is steeper than 1.13.
       y = {activate(problem.activation, y.value),
            1.13 * y.error + 8 * rounding * std::abs(y.value)};

@@ -140,7 +140,7 @@ TEST_P(MatmulTest, MatchesTheOracleForEveryDepth) {
 
 TEST_P(MatmulTest, AppliesEveryCombinationOfEpilogues) {
   const MatmulProblem plain = make_problem(2, 2 * (2 * kernel.panel_width + 1), depth_of(33));
-  for (const Activation activation : {Activation::None, Activation::Silu, Activation::GeluTanh}) {
+  for (const UnaryKind activation : {UnaryKind::Identity, UnaryKind::Silu, UnaryKind::GeluTanh}) {
     for (unsigned options = 0; options < 8; ++options) {
       MatmulProblem problem = plain;
       problem.activation = activation;
@@ -158,7 +158,7 @@ TEST_P(MatmulTest, ActivationsHoldFarFromZero) {
   MatmulProblem problem = make_problem(1, points.size(), depth_of(1));
   problem.x = Floats(problem.depth);
   problem.bias = points;
-  for (const Activation activation : {Activation::Silu, Activation::GeluTanh}) {
+  for (const UnaryKind activation : {UnaryKind::Silu, UnaryKind::GeluTanh}) {
     problem.activation = activation;
     const Floats out = multiply(problem);
     for (size_t index = 0; index < points.size(); ++index) {
@@ -196,7 +196,7 @@ TEST_P(MatmulTest, ARowIsTheSameAloneAndAmongOthers) {
   MatmulProblem problem = make_problem(many_rows(), 2 * many_columns(), depth_of(160));
   problem.x = random.floats(problem.x.size());
   problem.gated = true;
-  problem.activation = Activation::Silu;
+  problem.activation = UnaryKind::Silu;
   problem.residual = random.floats(problem.rows() * problem.columns());
   problem.segment_ends = {1, 3, static_cast<uint32_t>(problem.depth / block_depth)};
   const KernelProduct product(kernel, problem);

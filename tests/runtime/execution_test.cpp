@@ -202,9 +202,11 @@ TEST_F(ExecutionTest, ForgetsItsBuffersOnlyWhenShapesChange) {
   execution.reshape({{1}, {1}});
   const int32_t zero = 0;
   execution.bind_input(0, &zero);
-  EXPECT_THAT([&] { execution.invoke(); }, refuses("of shape [1] is not bound"));
+  EXPECT_THAT([&] { execution.invoke(); }, refuses("input input is not bound"));
   execution.bind_input(1, &zero);
-  EXPECT_THAT([&] { execution.invoke(); }, refuses("of shape [1, 8] is not bound"));
+  execution.invoke();
+  EXPECT_EQ(execution.output(0).to_vector<float>(),
+            runner.run({Feed(Indices{0}), Feed(Indices{0})})[0]);
   EXPECT_TRUE(works());
 }
 
@@ -212,7 +214,7 @@ TEST_F(ExecutionTest, NeedsNoBuffersAndNoStepsForZeroRows) {
   execution.reshape({{0}, {0}});
   EXPECT_NO_THROW(execution.invoke());
   EXPECT_EQ(execution.output_shape(0).to_string(), "[0, 8]");
-  EXPECT_EQ(execution.steps(), 0);
+  EXPECT_TRUE(execution.step_reports().empty());
 }
 
 TEST_F(ExecutionTest, RecoversFromEveryKindOfFailedReshape) {
@@ -234,14 +236,14 @@ TEST_F(ExecutionTest, TheWorkspaceIsThatOfTheLargestCall) {
 }
 
 TEST_F(ExecutionTest, ABadIndexThrowsAndLeavesItUsable) {
-  for (const int32_t bad : {10, -1, INT32_MAX, INT32_MIN}) {
+  for (const int32_t bad : {10, -3, INT32_MAX, INT32_MIN}) {
     const Feed good(Indices{0, 1});
     const Feed wrong(Indices{0, bad});
     EXPECT_THAT([&] { runner.run({wrong, good}); }, refuses("an embedding index is out of range"));
-    EXPECT_THAT([&] { runner.run({good, wrong}); }, refuses("a row index is out of range"));
+    EXPECT_THAT([&] { runner.run({good, wrong}); }, refuses("out of range"));
     EXPECT_TRUE(works());
   }
-  EXPECT_THAT([&] { runner.run({Feed(Indices{}), Feed(Indices{0})}); }, refuses("a row index"));
+  EXPECT_THAT([&] { runner.run({Feed(Indices{}), Feed(Indices{0})}); }, refuses("out of range"));
 }
 
 TEST_F(ExecutionTest, ABadIndexIsNoCancellation) {

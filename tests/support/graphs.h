@@ -34,11 +34,11 @@ using Results = std::vector<Floats>;
 inline Results evaluate(reference::Evaluator& evaluator, Feeds feeds) {
   std::vector<ir::TensorView> views;
   for (Feed& feed : feeds) {
-    views.push_back(ir::TensorView::dense(feed.type, feed.bytes.data()));
+    views.push_back(ir::TensorView::of(feed.type, feed.bytes.data()));
   }
   Results results;
   for (const ir::TensorView& out : evaluator.run(views)) {
-    results.emplace_back(out.row<float>(0), out.row<float>(out.rows()));
+    results.push_back(out.to_vector<float>());
   }
   return results;
 }

@@ -1,0 +1,76 @@
+// Matmul and attention of operands that are not constant.
+#include <gtest/gtest.h>
+
+#include "runtime/runner.h"
+#include "support/each_isa.h"
+
+namespace idaten::runtime {
+namespace {
+
+using namespace idaten::testing;
+using ir::Value;
+
+class Operands : public Sketch {
+ public:
+  Value tensor(const Shape& shape) {
+    data.emplace_back(shape, random.floats(shape.elements()));
+    return ir::input(graph, "operand", DType::F32, shape);
+  }
+
+  // A view of [batch, tokens, heads, size] in the given order.
+  Value heads(size_t tokens, size_t size, const std::vector<size_t>& order) {
+    return ir::apply(ir::Transpose{order}, {tensor({2, tokens, 3, size})});
+  }
+
+  // Also checks the kernel, and that threads do not change a bit.
+  ::testing::AssertionResult matches_reference(const kernels::Isa& isa, const std::string& kernel) {
+    Runner runner(graph, {.threads = 3, .isa = isa});
+    const Results results = runner.run(data);
+    if (std::ranges::count(runner.execution.step_reports(), kernel, &StepReport::kernel) != 1) {
+      return ::testing::AssertionFailure() << "no step is " << kernel;
+    }
+    const auto same = each(same_bits, results, Runner(graph, {.threads = 1, .isa = isa}).run(data));
+    return same ? each(near, results, evaluate(graph, data), 1e-5) : same;
+  }
+
+  Feeds data;
+};
+
+using Products = IsaTest;
+INSTANTIATE_TEST_SUITE_P(, Products, each_isa());
+
+TEST_P(Products, MatMulCoversEveryRemainderOfItsTiles) {
+  for (size_t columns = 1; columns <= 8 * isa().dense().lanes; ++columns) {
+    const size_t rows = 1 + columns % (2 * isa().dense().tile_rows + 1);
+    Operands sketch;
+    const Value left = sketch.tensor({2, 1, rows, 5});
+    sketch.output(ir::apply(ir::MatMul{}, {left, sketch.tensor({3, 5, columns})}));
+    ASSERT_TRUE(sketch.matches_reference(isa(), "batched matmul")) << rows << " x " << columns;
+  }
+}
+
+TEST_P(Products, MatMulIsCutIntoTasksBothWays) {
+  Operands sketch;
+  const Value left = ir::apply(ir::Transpose{}, {sketch.tensor({600, 55})});
+  sketch.output(ir::apply(ir::MatMul{}, {left, sketch.tensor({600, 140})}));
+  EXPECT_TRUE(sketch.matches_reference(isa(), "batched matmul"));
+}
+
+TEST_P(Products, AttentionReadsStridedHeadsAndBroadcastMasks) {
+  for (const size_t positions : {1, 7, 32, 75}) {
+    for (const Shape& mask : {Shape{}, Shape{2, 1, 1, positions}, Shape{29, positions}}) {
+      Operands sketch;
+      const Value queries = sketch.heads(29, 10, {0, 2, 1, 3});
+      const Value keys = sketch.heads(positions, 10, {0, 2, 3, 1});
+      const Value values = sketch.heads(positions, positions == 32 ? 16 : 21, {0, 2, 1, 3});
+      sketch.output(
+          ir::apply(ir::DotProductAttention{0.3F},
+                    {queries, keys, values, mask.rank() == 0 ? Value() : sketch.tensor(mask)}));
+      ASSERT_TRUE(sketch.matches_reference(isa(), "attention"))
+          << positions << " " << mask.to_string();
+    }
+  }
+}
+
+}  // namespace
+}  // namespace idaten::runtime
