@@ -5,7 +5,9 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-option(IDATEN_BUILD_TESTS "Build the tests" OFF)
+option(IDATEN_BUILD_PROGRAM "Build the idaten program, and the layers that only it needs" ON)
+option(IDATEN_BUILD_PYTHON "Build the Python package" OFF)
+option(IDATEN_BUILD_TESTS "Build the tests, which need the program" OFF)
 option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(IDATEN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= spells them")
 
@@ -21,11 +23,20 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(layer base platform quant kernels ir reference passes lowering runtime json containers
-              text text/tokenizer text/chat models llm)
+foreach(layer base platform quant kernels ir reference passes lowering runtime)
   add_subdirectory(src/${layer})
 endforeach()
-add_subdirectory(apps/cli)
+
+if(IDATEN_BUILD_PROGRAM)
+  foreach(layer json containers text text/tokenizer text/chat models llm)
+    add_subdirectory(src/${layer})
+  endforeach()
+  add_subdirectory(apps/cli)
+endif()
+
+if(IDATEN_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(IDATEN_BUILD_TESTS)
   enable_testing()

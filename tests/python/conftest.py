@@ -3,12 +3,14 @@
 import functools
 import os
 import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD_DIR = Path(os.environ.get("IDATEN_BUILD_DIR", ROOT / "build/release")).resolve()
 TEXT_FILES = [
     "config.json",
     "generation_config.json",
@@ -19,10 +21,13 @@ TEXT_FILES = [
 ]
 WEIGHT_FILES = ["model*.safetensors", "model.safetensors.index.json"]
 
+# `import idaten` finds the package of the build under test, before any that is installed.
+sys.path.insert(0, str(BUILD_DIR / "python"))
+
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("IDATEN_BUILD_DIR", ROOT / "build/release")).resolve()
+    return BUILD_DIR
 
 
 @pytest.fixture(scope="session")

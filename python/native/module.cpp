@@ -1,0 +1,104 @@
+// The extension module idaten._native. idaten/_native.pyi gives its types.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include "base/error.h"
+#include "session.h"
+
+namespace idaten::python {
+namespace {
+
+// The module keeps both alive.
+struct Exceptions {
+  nb::handle error;
+  nb::handle unsupported;
+};
+
+nb::handle add_exception(nb::module_& module, const char* name, nb::handle base,
+                         const char* summary) {
+  const std::string qualified = fmt::format("idaten.{}", name);
+  const nb::object type =
+      nb::steal(PyErr_NewExceptionWithDoc(qualified.c_str(), summary, base.ptr(), nullptr));
+  if (!type) {
+    throw nb::python_error();
+  }
+  module.attr(name) = type;
+  return type;
+}
+
+void add_exceptions(nb::module_& module) {
+  static Exceptions types;
+  types.error = add_exception(module, "Error", PyExc_RuntimeError,
+                              "A model cannot be loaded, or cannot run on the given inputs.");
+  types.unsupported = add_exception(module, "UnsupportedError", types.error,
+                                    "A valid model needs something that is not implemented.");
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      const bool unsupported = error.code() == ErrorCode::Unsupported;
+      PyErr_SetObject((unsupported ? types.unsupported : types.error).ptr(),
+                      to_python(error.what()).ptr());
+    }
+  });
+}
+
+// A tuple of name, type and shape for each.
+nb::list describe(const std::vector<Port>& ports) {
+  nb::list descriptions;
+  for (const Port& port : ports) {
+    nb::list shape;
+    for (size_t axis = 0; axis < port.type.shape.rank(); ++axis) {
+      if (port.type.shape[axis] != dynamic) {
+        shape.append(port.type.shape[axis]);
+      } else if (!port.axis_names[axis].empty()) {
+        shape.append(to_python(port.axis_names[axis]));
+      } else {
+        shape.append(nb::none());
+      }
+    }
+    descriptions.append(nb::make_tuple(port.key, onnx_type_name(port.type.dtype), shape));
+  }
+  return descriptions;
+}
+
+std::unique_ptr<Session> from_file(const std::filesystem::path& path, size_t threads) {
+  return std::make_unique<Session>([&] { return frontends::load_onnx(path); }, threads);
+}
+
+std::unique_ptr<Session> from_bytes(const nb::bytes& model, size_t threads) {
+  const auto bytes = std::make_shared<const std::string>(model.c_str(), model.size());
+  return std::make_unique<Session>([&] { return frontends::load_onnx(bytes); }, threads);
+}
+
+void define(nb::module_& module) {
+  // Sessions that daemon threads still hold at exit are no leak.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = IDATEN_VERSION;
+  module.attr("MAX_THREADS") = platform::WorkerPool::max_workers;
+  add_exceptions(module);
+
+  nb::class_<RunOptions>(module, "RunOptions", "Setting `terminate` stops the runs that use it.")
+      .def(nb::init<>())
+      .def_prop_rw("terminate", &RunOptions::terminate, &RunOptions::set_terminate)
+      .def_rw("logid", &RunOptions::logid)
+      .def_rw("log_severity_level", &RunOptions::log_severity_level)
+      .def_rw("log_verbosity_level", &RunOptions::log_verbosity_level);
+
+  nb::class_<Session>(module, "Session")
+      .def_static("from_file", from_file)
+      .def_static("from_bytes", from_bytes)
+      .def_prop_ro("threads", &Session::threads)
+      .def("inputs", [](const Session& session) { return describe(session.inputs()); })
+      .def("outputs", [](const Session& session) { return describe(session.outputs()); })
+      .def("run", &Session::run, nb::arg("output_names"), nb::arg("feed"),
+           nb::arg("options").none());
+}
+
+}  // namespace
+}  // namespace idaten::python
+
+NB_MODULE(_native, module) {
+  idaten::python::define(module);
+}

@@ -1,0 +1,158 @@
+#include "session.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "platform/topology.h"
+
+namespace idaten::python {
+namespace {
+
+Port make_port(const std::string& name, const ir::TensorType& type,
+               std::vector<std::string> axis_names) {
+  axis_names.resize(type.shape.rank());
+  return {name, to_python(name), type, std::move(axis_names),
+          with_subject(name, [&] { return ArrayType(type.dtype); })};
+}
+
+// What the file declares, completed by what follows from the operators.
+Shape merge(const Shape& declared, Shape inferred) {
+  if (!inferred.is_ranked()) {
+    return declared;
+  }
+  if (declared.is_ranked() && declared.rank() == inferred.rank()) {
+    for (size_t axis = 0; axis < inferred.rank(); ++axis) {
+      inferred[axis] = inferred[axis] == dynamic ? declared[axis] : inferred[axis];
+    }
+  }
+  return inferred;
+}
+
+std::string list_names(const std::vector<Port>& ports) {
+  std::string names;
+  for (const Port& port : ports) {
+    names += (names.empty() ? "" : ", ") + port.name;
+  }
+  return ports.empty() ? "none" : names;
+}
+
+size_t find_port(const std::vector<Port>& ports, nb::handle name, std::string_view kind) {
+  const auto found = std::ranges::find_if(ports, [&](const Port& port) {
+    return nb::isinstance<nb::str>(name) && port.key.equal(name);
+  });
+  if (found == ports.end()) {
+    fail(ErrorCode::InvalidArgument, "the model has no {0} {1}; its {0}s are: {2}", kind,
+         nb::repr(name).c_str(), list_names(ports));
+  }
+  return found - ports.begin();
+}
+
+}  // namespace
+
+Session::Session(const std::function<frontends::OnnxModel()>& load, size_t threads)
+    : pool_(pool_of(threads != 0 ? threads : platform::default_thread_count())) {
+  const frontends::OnnxModel model = [&] {
+    const ReleasedGil released;
+    frontends::OnnxModel loaded = load();
+    program_ = std::make_unique<runtime::Program>(loaded.graph, *pool_);
+    return loaded;
+  }();
+  const ir::Graph& graph = model.graph;
+  for (size_t index = 0; index < graph.inputs().size(); ++index) {
+    const ir::ValueInfo& input = graph.value(graph.inputs()[index]);
+    inputs_.push_back(make_port(input.name, input.type, model.input_dim_names[index]));
+  }
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    ir::TensorType type = graph.value(graph.outputs()[index]).type;
+    type.shape = merge(model.declared_output_shapes[index], type.shape);
+    outputs_.push_back(make_port(graph.output_names()[index], type, model.output_dim_names[index]));
+  }
+}
+
+nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOptions* options) {
+  const std::vector<size_t> wanted = find_outputs(output_names);
+  const std::vector<Array> inputs = read_inputs(feed);
+  std::vector<Shape> shapes(inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    shapes[index] = with_subject(inputs_[index].name, [&] { return inputs[index].shape(); });
+    program_->graph().check_input(index, {inputs_[index].type.dtype, shapes[index]});
+  }
+
+  // A runner that throws is not given back, so no later run meets a half-made plan.
+  std::unique_ptr<Runner> runner = runners_.take(*program_, threads(), shapes);
+  if (runner->planned_shapes != shapes) {
+    const ReleasedGil released;
+    runner->execution.reshape(shapes);
+    runner->planned_shapes = std::move(shapes);
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    runner->execution.bind_input(index, inputs[index].data());
+  }
+  nb::list results = invoke(runner->execution, wanted, options);
+  runners_.give_back(std::move(runner));
+  return results;
+}
+
+std::vector<size_t> Session::find_outputs(const nb::list& names) const {
+  std::vector<size_t> wanted;
+  for (const nb::handle name : names) {
+    wanted.push_back(find_port(outputs_, name, "output"));
+  }
+  if (wanted.empty()) {
+    wanted.resize(outputs_.size());
+    std::iota(wanted.begin(), wanted.end(), 0);
+  }
+  return wanted;
+}
+
+std::vector<Array> Session::read_inputs(const nb::dict& feed) const {
+  std::vector<Array> arrays(inputs_.size());
+  for (const auto& [name, value] : feed) {
+    const size_t index = find_port(inputs_, name, "input");
+    arrays[index] = inputs_[index].arrays.read(value, inputs_[index].name);
+  }
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    if (!arrays[index]) {
+      fail(ErrorCode::InvalidArgument, "input {} is missing; the model's inputs are: {}",
+           inputs_[index].name, list_names(inputs_));
+    }
+  }
+  return arrays;
+}
+
+nb::list Session::invoke(runtime::Execution& execution, const std::vector<size_t>& wanted,
+                         RunOptions* options) const {
+  std::vector<Array> arrays(outputs_.size());
+  for (const size_t index : wanted) {
+    if (execution.has_output_shape(index)) {
+      arrays[index] = outputs_[index].arrays.allocate(execution.output_shape(index));
+    }
+  }
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    if (execution.has_output_shape(index)) {
+      execution.bind_output(index, arrays[index] ? arrays[index].data() : nullptr);
+    }
+  }
+  {
+    std::optional<RunOptions::Flag> cancel;
+    if (options != nullptr) {
+      cancel.emplace(*options);
+    }
+    const ReleasedGil released;
+    execution.invoke(cancel ? cancel->get() : nullptr);
+  }
+  nb::list results;
+  for (const size_t index : wanted) {
+    Array& array = arrays[index];
+    if (!array) {
+      const ir::TensorView output = execution.output(index);
+      array = outputs_[index].arrays.allocate(output.shape());
+      std::copy_n(output.data, array.bytes(), static_cast<std::byte*>(array.data()));
+    }
+    results.append(array.object());
+  }
+  return results;
+}
+
+}  // namespace idaten::python
