@@ -43,7 +43,8 @@ def test_outputs_are_onnx_runtimes(name, threads):
 @pytest.mark.parametrize("name", MODELS)
 def test_different_inputs_give_clearly_different_outputs(name):
     model = MODELS[name]
-    run = runners.idaten()(model_path(model), 1)
+    path = model_path(model)
+    run = runners.idaten()(path, 1)
     first, second = run(model.inputs(0)), run(model.inputs(1))
     for output in first:
         a, b = first[output].ravel(), second[output].ravel()
