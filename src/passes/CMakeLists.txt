@@ -1,3 +1,5 @@
 idaten_add_layer(passes
-  SOURCES fuse_epilogues.cpp hoist_row_selection.cpp merge_linears.cpp passes.cpp rewriter.cpp
-  USES idaten_ir)
+  SOURCES algebra.cpp constant_folder.cpp dataflow.cpp extents.cpp fold_into_weights.cpp
+          fuse_epilogues.cpp hoist_row_selection.cpp merge_linears.cpp passes.cpp
+          recognise_patterns.cpp rewriter.cpp simplify.cpp weight_views.cpp
+  USES idaten_ir idaten_reference)

@@ -2,6 +2,7 @@
 #include <map>
 #include <ranges>
 
+#include "passes/extents.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -10,56 +11,66 @@ namespace {
 
 using namespace ir;
 
-bool selects_rows(const Graph& graph, const Node& node) {
-  const auto* gather = std::get_if<Gather>(&node.op);
-  return gather != nullptr && gather->axis == 0 &&
-         graph.value(node.inputs[Gather::Indices]).type.shape.rank() == 1;
+// Only indices that the caller supplies are sure to exist before every node.
+bool is_movable_selection(const Dataflow& flow, const Node& node) {
+  const auto* gather = op_if<Gather>(&node);
+  if (gather == nullptr || gather->axis != 0) {
+    return false;
+  }
+  const ValueId indices = node.inputs[Gather::Indices];
+  return flow.sole_producer(node.inputs[Gather::X]) != nullptr &&
+         flow.producer(indices) == nullptr && !flow.graph().value(indices).is_constant() &&
+         shape_of(flow.graph(), indices).rank() == 1;
 }
 
 // The inputs whose row i is all that row i of the result depends on. None, unless the other
 // inputs serve every row alike.
-std::vector<size_t> inputs_by_row(const Graph& graph, const Node& node) {
-  const auto shape = [&](size_t input) { return graph.value(node.inputs[input]).type.shape; };
-  const auto list = [&](size_t input) {
-    const auto& literal = graph.value(node.inputs[input]).literal;
-    return literal ? literal->view().to_vector<int64_t>() : std::vector<int64_t>{};
-  };
+std::vector<size_t> inputs_by_row(const Graph& graph, const Extents& extents, const Node& node) {
   const Operator& op = node.op;
-  if (std::holds_alternative<Unary>(op)) {
-    return {Unary::X};
+  const auto has_rows = [&](size_t input) {
+    return shape_of(graph, node.inputs[input]).rank() > 1;
+  };
+  const auto listed = [&](size_t input) {
+    return integers_of(graph, node.inputs[input]).value_or(std::vector<int64_t>());
+  };
+  if (is_any_of<Unary>(op) || (is_any_of<Linear, Norm>(op) && has_rows(0))) {
+    const bool has_residual = is_any_of<Linear>(op) && node.inputs[Linear::Residual] != absent;
+    return has_residual ? std::vector<size_t>{Linear::X, Linear::Residual} : std::vector<size_t>{0};
   }
-  if (std::holds_alternative<Binary>(op) && shape(Binary::Left) == shape(Binary::Right)) {
-    return {Binary::Left, Binary::Right};
+  if (is_any_of<Binary>(op)) {
+    if (extents.same_shape(node.inputs[Binary::Left], node.inputs[Binary::Right])) {
+      return {Binary::Left, Binary::Right};
+    }
+    for (const size_t side : {Binary::Left, Binary::Right}) {
+      const Shape& other = shape_of(graph, node.inputs[1 - side]);
+      if (other.is_ranked() && other.rank() < shape_of(graph, node.inputs[side]).rank()) {
+        return {side};
+      }
+    }
   }
-  if (std::holds_alternative<Linear>(op) && shape(Linear::X).rank() > 1) {
-    return node.inputs[Linear::Residual] == absent
-               ? std::vector<size_t>{Linear::X}
-               : std::vector<size_t>{Linear::X, Linear::Residual};
-  }
-  if (std::holds_alternative<Norm>(op) && shape(Norm::X).rank() > 1) {
-    return {Norm::X};
-  }
-  if (std::holds_alternative<Rope>(op)) {
+  if (is_any_of<Rope>(op)) {
     return {Rope::X, Rope::Table};
   }
-  if (std::holds_alternative<Attention>(op)) {
+  if (is_any_of<Attention>(op)) {
     return {Attention::Queries, Attention::Positions, Attention::Sequences};
   }
-  if (const auto* reshape = std::get_if<Reshape>(&op); reshape != nullptr && !reshape->allow_zero) {
-    const std::vector<int64_t> extents = list(Reshape::Extents);
-    if (!extents.empty() && extents[0] == 0 && std::ranges::count(extents, -1) == 0) {
+  if (const auto* reshape = op_if<Reshape>(&node); reshape != nullptr && !reshape->allow_zero) {
+    // With no rows selected, a -1 could stand for anything.
+    const std::vector<int64_t> wanted = listed(Reshape::Extents);
+    if (!wanted.empty() && wanted[0] == 0 && std::ranges::count(wanted, -1) == 0) {
       return {Reshape::X};
     }
   }
-  if (std::holds_alternative<Slice>(op) && node.inputs[Slice::Axes] != absent &&
-      shape(Slice::X).rank() > 1 && list(Slice::Axes) == std::vector<int64_t>{-1}) {
+  if (is_any_of<Slice>(op) && has_rows(Slice::X) &&
+      listed(Slice::Axes) == std::vector<int64_t>{-1}) {
     return {Slice::X};
   }
   return {};
 }
 
-// For each computed value, the indices of the only rows that anyone reads; `absent` for all rows.
-std::vector<ValueId> find_selections(const Graph& graph) {
+// For each computed value, the indices of the only rows that it will have; `absent` for all rows.
+std::vector<ValueId> find_selections(const Dataflow& flow, const Extents& extents) {
+  const Graph& graph = flow.graph();
   std::vector<std::optional<ValueId>> wanted(graph.values().size());
   const auto want = [&](ValueId value, ValueId indices) {
     wanted[value] = wanted[value].value_or(indices) == indices ? indices : absent;
@@ -68,20 +79,20 @@ std::vector<ValueId> find_selections(const Graph& graph) {
     want(output, absent);
   }
 
-  const std::vector<size_t> uses = count_uses(graph);
   std::vector<ValueId> selections(graph.values().size(), absent);
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    const std::vector<size_t> by_row = inputs_by_row(graph, node);
-    const ValueId selection = by_row.empty() ? absent : wanted[node.output()].value_or(absent);
-    selections[node.output()] = selection;
-    // Only indices that the caller supplies are sure to exist before every node.
-    const bool selects = selects_rows(graph, node) && uses[node.inputs[Gather::X]] == 1 &&
-                         std::ranges::count(graph.inputs(), node.inputs[Gather::Indices]) != 0;
+  for (const Node& node : std::views::reverse(flow.nodes())) {
+    ValueId indices = wanted[node.output()].value_or(absent);
+    std::vector<size_t> by_row;
+    if (is_movable_selection(flow, node)) {
+      indices = node.inputs[Gather::Indices];
+      by_row = {Gather::X};
+    } else if (indices != absent) {
+      by_row = inputs_by_row(graph, extents, node);
+      selections[node.output()] = by_row.empty() ? absent : indices;
+    }
     for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (selects && input == Gather::X) {
-        want(node.inputs[input], node.inputs[Gather::Indices]);
-      } else if (node.inputs[input] != absent) {
-        want(node.inputs[input], std::ranges::count(by_row, input) != 0 ? selection : absent);
+      if (node.inputs[input] != absent) {
+        want(node.inputs[input], std::ranges::count(by_row, input) != 0 ? indices : absent);
       }
     }
   }
@@ -91,7 +102,13 @@ std::vector<ValueId> find_selections(const Graph& graph) {
 }  // namespace
 
 Graph hoist_row_selection(const Graph& graph) {
-  const std::vector<ValueId> selections = find_selections(graph);
+  const Dataflow flow(graph);
+  if (std::ranges::none_of(flow.nodes(),
+                           [&](const Node& node) { return is_movable_selection(flow, node); })) {
+    return graph;
+  }
+  const Extents extents(graph);
+  const std::vector<ValueId> selections = find_selections(flow, extents);
   Rewriter rewriter(graph);
   std::map<std::pair<ValueId, ValueId>, ValueId> taken;
   const auto selected_rows = [&](ValueId old, ValueId indices) {
@@ -106,15 +123,15 @@ Graph hoist_row_selection(const Graph& graph) {
     return entry->second;
   };
 
-  for (const Node& node : graph.nodes()) {
-    if (selects_rows(graph, node) && selections[node.inputs[Gather::X]] != absent) {
+  for (const Node& node : flow.nodes()) {
+    if (is_movable_selection(flow, node) && selections[node.inputs[Gather::X]] != absent) {
       rewriter.replace(node.output(), rewriter[node.inputs[Gather::X]]);
       continue;
     }
     std::vector<ValueId> inputs = rewriter.inputs_of(node);
-    if (selections[node.output()] != absent) {
-      for (const size_t input : inputs_by_row(graph, node)) {
-        inputs[input] = selected_rows(node.inputs[input], selections[node.output()]);
+    if (const ValueId indices = selections[node.output()]; indices != absent) {
+      for (const size_t input : inputs_by_row(graph, extents, node)) {
+        inputs[input] = selected_rows(node.inputs[input], indices);
       }
     }
     rewriter.emit(node, node.op, std::move(inputs));

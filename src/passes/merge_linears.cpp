@@ -28,32 +28,26 @@ void emit_merged(const Graph& graph, const std::vector<const Node*>& siblings, R
 }  // namespace
 
 Graph merge_linears(const Graph& graph) {
-  const std::vector<size_t> uses = count_uses(graph);
+  const Dataflow flow(graph);
   // A shared weight would be packed twice, and a slice of an output would have to be copied.
   const auto is_candidate = [&](const Node& node) {
-    const auto* op = std::get_if<Linear>(&node.op);
-    return op != nullptr && is_plain(op->epilogue) && !op->gated &&
-           node.inputs[Linear::Residual] == absent && uses[node.inputs[Linear::Weight]] == 1 &&
-           std::ranges::count(graph.outputs(), node.output()) == 0;
+    return is_any_of<Linear>(node.op) && is_plain_layer(node) &&
+           flow.uses(node.inputs[Linear::Weight]) == 1 && !flow.is_output(node.output());
   };
-  std::map<ValueId, std::vector<const Node*>> readers;
-  for (const Node& node : graph.nodes()) {
+  std::map<StackingKey, std::vector<const Node*>> families;
+  for (const Node& node : flow.nodes()) {
     if (is_candidate(node)) {
-      readers[node.inputs[Linear::X]].push_back(&node);
+      families[stacking_key(graph, node)].push_back(&node);
     }
   }
 
   Rewriter rewriter(graph);
-  for (const Node& node : graph.nodes()) {
-    std::vector<const Node*> siblings;
-    if (is_candidate(node)) {
-      std::ranges::copy_if(readers[node.inputs[Linear::X]], std::back_inserter(siblings),
-                           [&](const Node* other) { return can_stack(graph, node, *other); });
-    }
-    if (siblings.size() < 2) {
+  for (const Node& node : flow.nodes()) {
+    const auto* siblings = is_candidate(node) ? &families[stacking_key(graph, node)] : nullptr;
+    if (siblings == nullptr || siblings->size() == 1) {
       rewriter.copy(node);
-    } else if (siblings[0] == &node) {
-      emit_merged(graph, siblings, rewriter);
+    } else if (siblings->front() == &node) {
+      emit_merged(graph, *siblings, rewriter);
     }
   }
   return rewriter.finish();

@@ -1,21 +1,34 @@
-// Rewrites from graph to graph. Each keeps the inputs and outputs, in their order.
+// Rewrites from graph to graph. Each keeps the inputs and outputs, in their order, and takes time
+// linear in the graph. A pass skips the dead nodes that it is given, and may leave new ones.
 #pragma once
 
 #include "ir/graph.h"
 
 namespace idaten::passes {
 
-// All of the passes, in the order that lets each find the most.
+// All of the passes, in the order that lets each find the most. Subgraphs stay as they are.
 ir::Graph optimise(const ir::Graph& graph);
 
 // Drops what no output needs. Writes to state stay.
 ir::Graph remove_dead_nodes(const ir::Graph& graph);
 
-// Moves TakeRows up through the row-by-row operators that feed it alone. A decoder's last layer
-// then computes only keys and values for the tokens whose logits nobody asked for.
+// Folds constants, merges common subexpressions, drops identities and settles on one spelling:
+// MatMul by a constant is Linear, Pow by 2 is Square, and a Reshape's extents are constant if they
+// can be.
+ir::Graph simplify(const ir::Graph& graph);
+
+// Finds the norms, activations and attention that an exporter has taken apart.
+ir::Graph recognise_patterns(const ir::Graph& graph);
+
+// Moves per-channel scales and shifts into the constants of the Linear, Convolution or Norm before
+// them, and zero padding into the Convolution after it.
+ir::Graph fold_into_weights(const ir::Graph& graph);
+
+// Moves a Gather of rows up through the row-by-row operators that feed it alone. A decoder's last
+// layer then computes only keys and values for the tokens whose logits nobody asked for.
 ir::Graph hoist_row_selection(const ir::Graph& graph);
 
-// Folds an activation, a gate and a residual sum into the Linear before them.
+// Folds an activation, a gate, a residual sum and a clamp into the Linear or Convolution before.
 ir::Graph fuse_epilogues(const ir::Graph& graph);
 
 // Makes Linears of one input, such as Q, K and V, into one whose result is sliced.

@@ -6,21 +6,6 @@ namespace idaten::passes {
 
 using ir::Linear;
 
-std::vector<size_t> count_uses(const ir::Graph& graph) {
-  std::vector<size_t> uses(graph.values().size());
-  for (const ir::Node& node : graph.nodes()) {
-    for (const ir::ValueId input : node.inputs) {
-      if (input != ir::absent) {
-        ++uses[input];
-      }
-    }
-  }
-  for (const ir::ValueId output : graph.outputs()) {
-    ++uses[output];
-  }
-  return uses;
-}
-
 Rewriter::Rewriter(const ir::Graph& source)
     : source_(source), mapping_(source.values().size(), ir::absent) {
   for (const ir::ValueId input : source.inputs()) {
@@ -61,18 +46,30 @@ ir::Graph Rewriter::finish() {
   return std::move(target_);
 }
 
-bool is_plain(const Epilogue& epilogue) {
-  return epilogue.activation.kind == UnaryKind::Identity && epilogue.low == Epilogue{}.low &&
-         epilogue.high == Epilogue{}.high;
+bool is_gated(const ir::Node& node) {
+  const auto* linear = op_if<Linear>(&node);
+  return linear != nullptr && linear->gated;
 }
 
-bool can_stack(const ir::Graph& graph, const ir::Node& first, const ir::Node& second) {
-  const auto traits = [&](const ir::Node& node) {
-    return std::tuple(node.inputs[Linear::X], std::get<Linear>(node.op).segments,
-                      graph.value(node.inputs[Linear::Weight]).stored->format,
-                      node.inputs[Linear::Bias] == ir::absent);
-  };
-  return traits(first) == traits(second);
+bool clamps(const Epilogue& epilogue) {
+  return epilogue.low != Epilogue{}.low || epilogue.high != Epilogue{}.high;
+}
+
+bool is_plain_layer(const ir::Node& node) {
+  if (!is_any_of<Linear, ir::Convolution>(node.op)) {
+    return false;
+  }
+  const auto* linear = op_if<Linear>(&node);
+  const Epilogue& epilogue =
+      linear != nullptr ? linear->epilogue : std::get<ir::Convolution>(node.op).epilogue;
+  return epilogue.activation.kind == UnaryKind::Identity && !clamps(epilogue) && !is_gated(node) &&
+         node.inputs[Layer::Residual] == ir::absent;
+}
+
+StackingKey stacking_key(const ir::Graph& graph, const ir::Node& linear) {
+  return {linear.inputs[Linear::X], std::get<Linear>(linear.op).segments,
+          graph.value(linear.inputs[Linear::Weight]).stored->format,
+          linear.inputs[Linear::Bias] == ir::absent};
 }
 
 std::vector<ir::ValueId> stack_inputs(ir::Graph& graph,

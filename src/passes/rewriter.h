@@ -2,20 +2,18 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "ir/graph.h"
+#include "passes/dataflow.h"
 
 namespace idaten::passes {
-
-// For each value, how many inputs of nodes and outputs of the graph it is.
-std::vector<size_t> count_uses(const ir::Graph& graph);
 
 class Rewriter {
  public:
   explicit Rewriter(const ir::Graph& source);
 
-  const ir::Graph& source() const { return source_; }
   ir::Graph& target() { return target_; }
 
   // The target's value for one of the source. A constant is copied when first asked for.
@@ -35,10 +33,20 @@ class Rewriter {
   std::vector<ir::ValueId> mapping_;
 };
 
-bool is_plain(const Epilogue& epilogue);
+// Linear and Convolution number their inputs alike, so the passes treat them as one kind of layer.
+using Layer = ir::Linear;
+static_assert(int{Layer::Weight} == int{ir::Convolution::Weight} &&
+              int{Layer::Bias} == int{ir::Convolution::Bias} &&
+              int{Layer::Residual} == int{ir::Convolution::Residual});
 
-// Whether two Linear nodes can become one with their weights stacked, epilogues aside.
-bool can_stack(const ir::Graph& graph, const ir::Node& first, const ir::Node& second);
+bool is_gated(const ir::Node& node);
+bool clamps(const Epilogue& epilogue);
+// Whether the node is a layer that stores its sums as they are.
+bool is_plain_layer(const ir::Node& node);
+
+// Linear nodes with equal keys can become one with their weights stacked, epilogues aside.
+using StackingKey = std::tuple<ir::ValueId, size_t, quant::Format, bool>;
+StackingKey stacking_key(const ir::Graph& graph, const ir::Node& linear);
 // The inputs of that one, given those of the parts. Adds its weight and bias to the graph.
 std::vector<ir::ValueId> stack_inputs(ir::Graph& graph,
                                       std::span<const std::vector<ir::ValueId>> parts);
