@@ -23,7 +23,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(layer base platform quant kernels ir reference passes lowering runtime)
+foreach(layer base platform quant kernels ir reference passes lowering runtime frontends)
   add_subdirectory(src/${layer})
 endforeach()
 
