@@ -1,9 +1,14 @@
 #include "kernels/table.h"
 
-#include "kernels/elementwise/kernels.h"
+#include "kernels/elementwise/entries.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
-constinit const ElementwiseKernels elementwise_kernels = {};
+using namespace elementwise;
+
+constinit const ElementwiseKernels elementwise_kernels = {
+    .patches = {unary, binary, cast, copy, select, multiply_then_add},
+    .lines = {reduce, moments, softmax},
+    .images = {average_pool, maximum_pool, resize}};
 
 }  // namespace idaten::kernels::IDATEN_ISA

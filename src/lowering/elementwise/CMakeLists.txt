@@ -1,1 +1,2 @@
-target_sources(idaten_lowering PRIVATE copy.cpp row_operators.cpp)
+target_sources(idaten_lowering PRIVATE copy.cpp images.cpp maps.cpp patches.cpp reductions.cpp
+                                       row_operators.cpp)

@@ -40,8 +40,8 @@ Emitter lower(const ir::Rope& op, const ir::Node& node, Compilation& /*compilati
     const Runs x = steps.input_runs(node.inputs[ir::Rope::X], ir::row_major_order(3), 2);
     const Tensor table = steps.dense_input(node.inputs[ir::Rope::Table]);
     const Tensor out = steps.dense_output(node.output());
-    const auto body = [=, heads = shape[1], width = shape[2],
-                       rotate = steps.isa().rows().rotate](size_t first, size_t rows) {
+    const auto body = [=, heads = shape[1], width = shape[2], rotate = steps.isa().rows().rotate](
+                          size_t first, size_t rows) {
       for (size_t row = first; row < first + rows; ++row) {
         rotate({width, op.interleaved, table.row(row), table.row(row) + width}, x.run(row), heads,
                out.row(row));
