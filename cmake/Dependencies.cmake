@@ -23,6 +23,8 @@ find_package(Threads REQUIRED)
 idaten_find_package(PkgConfig pkg-config)
 idaten_find_package(fmt libfmt-dev)
 pkg_check_modules(hwloc QUIET IMPORTED_TARGET hwloc>=2)
+find_path(protozero_INCLUDE_DIR protozero/pbf_reader.hpp)
+idaten_require(protozero_INCLUDE_DIR libprotozero-dev)
 
 if(IDATEN_BUILD_PROGRAM)
   idaten_find_package(nlohmann_json nlohmann-json3-dev)

@@ -1,1 +1,1 @@
-idaten_add_layer(base SOURCES file.cpp shape.cpp USES fmt::fmt-header-only)
+idaten_add_layer(base SOURCES file.cpp mapped_file.cpp shape.cpp USES fmt::fmt-header-only)

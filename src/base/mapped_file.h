@@ -1,0 +1,27 @@
+// A file's bytes in the address space, for a parser that skips most of them.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace idaten {
+
+// Only the pages that are looked at become resident, and only while this lives. Keep that short:
+// touching a page that the file has lost meanwhile is a SIGBUS.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
+
+ private:
+  void* address_ = nullptr;
+  size_t size_;
+};
+
+}  // namespace idaten

@@ -1,0 +1,120 @@
+#include "frontends/onnx/node.h"
+
+#include <unordered_map>
+
+namespace idaten::frontends::onnx {
+
+Value Node::input(size_t index) const {
+  if (!optional_input(index)) {
+    fail(ErrorCode::InvalidFile, "input {} is missing", index);
+  }
+  return inputs[index];
+}
+
+Values Node::inputs_from(size_t first) const {
+  Values values;
+  for (size_t index = first; index < inputs.size(); ++index) {
+    values.push_back(input(index));
+  }
+  return values;
+}
+
+Value Node::list_input(size_t index, std::string_view attribute) const {
+  const List* values = find<List>(attribute);
+  return values != nullptr ? builder.integers(*values) : optional_input(index);
+}
+
+int64_t Node::integer(std::string_view name, int64_t otherwise) const {
+  const auto* value = find<int64_t>(name);
+  return value != nullptr ? *value : otherwise;
+}
+
+int64_t Node::count(std::string_view name, std::optional<int64_t> otherwise) const {
+  const int64_t value = otherwise ? integer(name, *otherwise) : required<int64_t>(name);
+  if (value < 1 || value > INT32_MAX) {
+    reject(name, fmt::format("is {}, which is no possible count", value));
+  }
+  return value;
+}
+
+float Node::real(std::string_view name, float otherwise) const {
+  const auto* value = find<float>(name);
+  return value != nullptr ? *value : otherwise;
+}
+
+std::string_view Node::text(std::string_view name, std::string_view otherwise) const {
+  const auto* value = find<std::string_view>(name);
+  return value != nullptr ? *value : otherwise;
+}
+
+List Node::list(std::string_view name, const List& otherwise) const {
+  const auto* value = find<List>(name);
+  return value != nullptr ? *value : otherwise;
+}
+
+DType Node::dtype(std::string_view name, DType otherwise) const {
+  const int64_t element_type = integer(name, 0);
+  return element_type != 0 ? to_dtype(element_type) : otherwise;
+}
+
+void Node::ignore(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) {
+    look_up(name);
+  }
+}
+
+void Node::check_all_read() const {
+  for (size_t index = 0; index < read_.size(); ++index) {
+    if (!read_[index]) {
+      fail(ErrorCode::Unsupported, "the attribute {}", view_.attributes[index].name);
+    }
+  }
+}
+
+const AttributeView* Node::look_up(std::string_view name) const {
+  for (size_t index = 0; index < read_.size(); ++index) {
+    if (view_.attributes[index].name == name) {
+      read_[index] = true;
+      return &view_.attributes[index];
+    }
+  }
+  return nullptr;
+}
+
+void Node::reject(std::string_view name, std::string_view reason) {
+  fail(ErrorCode::InvalidFile, "the attribute {} {}", name, reason);
+}
+
+void Node::refuse_value(std::string_view name, std::string_view value) {
+  fail(ErrorCode::Unsupported, "{} = '{}'", name, value);
+}
+
+void require(bool condition, std::string_view need) {
+  if (!condition) {
+    fail(ErrorCode::InvalidFile, "it needs {}", need);
+  }
+}
+
+void refuse_if(bool condition, std::string_view feature) {
+  if (condition) {
+    fail(ErrorCode::Unsupported, "{}", feature);
+  }
+}
+
+const Mapping* find_mapping(const NodeView& node) {
+  static const auto by_type = [] {
+    std::unordered_map<std::string_view, const Mapping*> table;
+    for (const std::span<const Mapping> family :
+         {control_mappings, elementwise_mappings, image_mappings, indexing_mappings, normalization_mappings,
+          product_mappings, reduction_mappings, shape_mappings}) {
+      for (const Mapping& mapping : family) {
+        table[mapping.type] = &mapping;
+      }
+    }
+    return table;
+  }();
+  const auto found = by_type.find(node.type);
+  return node.domain.empty() && found != by_type.end() ? found->second : nullptr;
+}
+
+}  // namespace idaten::frontends::onnx
