@@ -1,0 +1,2 @@
+target_sources(idaten_lowering PRIVATE depthwise.cpp direct.cpp family.cpp geometry.cpp layer.cpp
+                                       panels.cpp winograd.cpp)

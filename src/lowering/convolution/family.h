@@ -3,4 +3,10 @@
 
 #include "lowering/compilation.h"
 
-namespace idaten::lowering {}
+namespace idaten::lowering {
+
+// The algorithm follows from the weights' shape and the declared size of the image, never from the
+// batch, so that an image's result does not depend on the others.
+Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& compilation);
+
+}  // namespace idaten::lowering

@@ -1,0 +1,96 @@
+// Depthwise convolution: a window slides along a row of outputs, and loads each input once.
+#include "kernels/convolution/entries.h"
+#include "kernels/convolution/store.h"
+
+namespace idaten::kernels::IDATEN_ISA::convolution {
+namespace {
+
+// Enough independent sums to hide the latency of a multiply-add.
+constexpr size_t strip_pixels = 8;
+
+// Neighbouring outputs of one row.
+struct Strip {
+  const float* input;
+  uint32_t inside;  // A bit for each input column that is read.
+  size_t output;
+  uint32_t wanted;  // A bit for each output.
+};
+
+template <size_t Width, size_t Stride>
+constexpr size_t strip_columns = (strip_pixels - 1) * Stride + Width;
+
+template <size_t Width, size_t Stride>
+IDATEN_INLINE void add_row(Tile<strip_pixels, 1>& tile, const float* input, ptrdiff_t step,
+                           uint32_t inside, const float* weights, size_t count) {
+  F32 factors[Width];
+  repeat<Width>([&](size_t tap) { factors[tap] = load<F32>(weights + tap * lanes); });
+  repeat<strip_columns<Width, Stride>>([&](size_t column) {
+    if (__builtin_expect(inside >> column & 1, 1)) {
+      const F32 value = load_floats(input, count);
+      repeat<Width>([&](size_t tap) {
+        const size_t pixel = (column - tap) / Stride;
+        if (column >= tap && (column - tap) % Stride == 0 && pixel < strip_pixels) {
+          tile.sums[pixel][0] = multiply_add(value, factors[tap], tile.sums[pixel][0]);
+        }
+      });
+    }
+    input = opaque(input + step);
+  });
+}
+
+// Channels are the inner loop, so that every pixel is a stream in memory.
+template <size_t Width, size_t Stride>
+IDATEN_INLINE void convolve_strip(const Depthwise& layer, const Patch& patch, const Strip& strip) {
+  const Span& rows = patch.rows;
+  const Span& columns = patch.columns;
+  const ptrdiff_t column_taps = Width == 1 ? static_cast<ptrdiff_t>(columns.taps) : 1;
+  for_each_vector(layer.channels, [&](size_t channel, size_t count) {
+    Tile<strip_pixels, 1> tile;
+    tile.start(layer.bias, channel, count);
+    const float* weights = layer.weights + channel * layer.window_taps;
+    for (ptrdiff_t y = 0; y < static_cast<ptrdiff_t>(rows.taps); ++y) {
+      for (ptrdiff_t x = 0; x < column_taps; ++x) {
+        const ptrdiff_t tap =
+            rows.weight + y * rows.weight_step + columns.weight + x * columns.weight_step;
+        add_row<Width, Stride>(tile,
+                               strip.input + channel + y * rows.tap_step + x * columns.tap_step,
+                               columns.input_step, opaque(strip.inside), weights + tap * lanes, count);
+      }
+    }
+    const size_t step = Width == 1 ? columns.output_step : 1;
+    tile.finish(
+        layer.destination, [&](size_t pixel) { return strip.output + pixel * step; }, opaque(strip.wanted),
+        channel, count);
+  });
+}
+
+}  // namespace
+
+template <size_t Width, size_t Stride>
+[[gnu::flatten]] void depthwise(const Depthwise& shared_layer, const Patch& shared_patch) {
+  // Copies, which the stores cannot alias.
+  const Depthwise layer = shared_layer;
+  const Patch patch = shared_patch;
+  const auto& [rows, columns] = patch;
+  for (size_t row = 0; row < rows.count; ++row) {
+    for (size_t column = 0; column < columns.count; column += strip_pixels) {
+      const auto first = static_cast<ptrdiff_t>(column * Stride);
+      const Strip strip = {
+          layer.input + (rows.input + static_cast<ptrdiff_t>(row) * rows.input_step +
+                         columns.input + first * columns.input_step),
+          bits_between<strip_columns<Width, Stride>>(layer.first_column - first,
+                                                     layer.end_column - first),
+          rows.output + row * rows.output_step + columns.output + column * columns.output_step,
+          bits_between<strip_pixels>(0, static_cast<ptrdiff_t>(columns.count - column))};
+      convolve_strip<Width, Stride>(layer, patch, strip);
+    }
+  }
+}
+
+template void depthwise<1, 1>(const Depthwise&, const Patch&);
+template void depthwise<3, 1>(const Depthwise&, const Patch&);
+template void depthwise<3, 2>(const Depthwise&, const Patch&);
+template void depthwise<5, 1>(const Depthwise&, const Patch&);
+template void depthwise<5, 2>(const Depthwise&, const Patch&);
+
+}  // namespace idaten::kernels::IDATEN_ISA::convolution

@@ -1,0 +1,112 @@
+// The end of every convolution kernel: a tile of sums goes through the epilogue into the image.
+#pragma once
+
+#include "kernels/convolution/kernels.h"
+#include "kernels/simd/math.h"
+
+namespace idaten::kernels::IDATEN_ISA::convolution {
+
+// Calls body(index) for each index below N, unrolled.
+template <size_t N, typename Body>
+IDATEN_INLINE void repeat(const Body& body) {
+  _Pragma("GCC unroll 32") for (size_t index = 0; index < N; ++index) {
+    body(index);
+  }
+}
+
+// Hides that a value is the same in every pass of a loop. Compilers would work out dozens of bit
+// tests and addresses from it beforehand, only to spill them.
+template <typename T>
+IDATEN_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// The bits of the indices from `first` to `end`, of those from 0 to N.
+template <ptrdiff_t N>
+IDATEN_INLINE uint32_t bits_between(ptrdiff_t first, ptrdiff_t end) {
+  const auto below = [](ptrdiff_t index) {
+    return (1U << smaller(larger<ptrdiff_t>(index, 0), N)) - 1;
+  };
+  return below(end) & ~below(first);
+}
+
+// Out of line, so that all tile shapes share one copy of the long functions.
+void activate_all(const UnaryFunction& function, F32* values, size_t count);
+
+// Pixels by vectors of channels.
+template <size_t Pixels, size_t Vectors>
+struct Tile {
+  F32 sums[Pixels][Vectors];
+
+  // Calls body(sum, pixel, vector).
+  template <typename Body>
+  IDATEN_INLINE void for_each(const Body& body) {
+    IDATEN_UNROLL
+    for (size_t pixel = 0; pixel < Pixels; ++pixel) {
+      IDATEN_UNROLL
+      for (size_t vector = 0; vector < Vectors; ++vector) {
+        body(sums[pixel][vector], pixel, vector);
+      }
+    }
+  }
+
+  // The last vector has `tail` channels, here and below.
+  IDATEN_INLINE void start(const float* bias, size_t channel, size_t tail) {
+    F32 first[Vectors] = {};
+    if (bias != nullptr) {
+      repeat<Vectors>([&](size_t vector) {
+        first[vector] = load_floats(bias + channel + vector * lanes, width(vector, tail));
+      });
+    }
+    for_each([&](F32& sum, size_t /*pixel*/, size_t vector) { sum = first[vector]; });
+  }
+
+  // Stores the pixels whose bits are set in `wanted`, at the places that index_of(pixel) gives.
+  template <typename IndexOf>
+  IDATEN_INLINE void finish(const Destination& to, const IndexOf& index_of, uint32_t wanted,
+                            size_t channel, size_t tail) {
+    apply(to.epilogue.activation);
+    if (const float* residual = to.residual) {
+      const ptrdiff_t stride = to.residual_stride;
+      for_each([&](F32& sum, size_t pixel, size_t vector) {
+        if (wanted >> pixel & 1) {
+          sum += load_floats(residual + channel + index_of(pixel) * stride + vector * lanes,
+                             width(vector, tail));
+        }
+      });
+    }
+    if (const float low = to.epilogue.low; low != -infinity) {
+      for_each([&](F32& sum, size_t, size_t) { sum = larger(broadcast(low), sum); });
+    }
+    if (const float high = to.epilogue.high; high != infinity) {
+      for_each([&](F32& sum, size_t, size_t) { sum = smaller(broadcast(high), sum); });
+    }
+    float* const out = to.out + channel;
+    const ptrdiff_t stride = to.out_stride;
+    for_each([&](F32& sum, size_t pixel, size_t vector) {
+      if (wanted >> pixel & 1) {
+        store_floats(out + index_of(pixel) * stride + vector * lanes, sum, width(vector, tail));
+      }
+    });
+  }
+
+ private:
+  static IDATEN_INLINE size_t width(size_t vector, size_t tail) {
+    return vector + 1 == Vectors ? tail : lanes;
+  }
+
+  IDATEN_INLINE void apply(const UnaryFunction& activation) {
+    if (activation.kind == UnaryKind::HardSwish) {
+      for_each([](F32& sum, size_t, size_t) { sum = activate({UnaryKind::HardSwish}, sum); });
+    } else if (activation.kind != UnaryKind::Identity) {
+      // A copy, because sums whose address is taken would not stay in registers.
+      F32 copy[Pixels * Vectors];
+      for_each([&](F32& sum, size_t pixel, size_t vector) { copy[pixel * Vectors + vector] = sum; });
+      activate_all(activation, copy, Pixels * Vectors);
+      for_each([&](F32& sum, size_t pixel, size_t vector) { sum = copy[pixel * Vectors + vector]; });
+    }
+  }
+};
+
+}  // namespace idaten::kernels::IDATEN_ISA::convolution

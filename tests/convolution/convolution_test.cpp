@@ -1,0 +1,254 @@
+#include <gmock/gmock.h>
+
+#include "kernels/convolution/kernels.h"
+#include "runtime/runner.h"
+#include "support/each_isa.h"
+
+namespace idaten::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::Not;
+using Axes = std::vector<ir::WindowAxis>;
+
+constexpr double tolerance = 2e-5;
+
+Axes square(size_t size, size_t stride = 1) {
+  const auto padding = static_cast<int64_t>(size / 2);
+  return Axes(2, {size, stride, 1, padding, padding});
+}
+
+ir::Value convolve(Random& random, const ir::Convolution& op, ir::Value x, size_t outputs,
+                   bool bias = true, ir::Value residual = {}) {
+  const size_t inputs = x.shape()[1];
+  Shape shape =
+      op.transposed ? Shape{inputs, outputs / op.groups} : Shape{outputs, inputs / op.groups};
+  for (const ir::WindowAxis& axis : op.window.axes) {
+    shape.push_back(axis.size);
+  }
+  const auto bound = std::sqrt(3.0F * outputs / shape.elements());
+  const auto weight = quant::from_floats(shape, random.floats(shape.elements(), bound));
+  return ir::apply(
+      op, {x, constant(*x.graph, "weight", weight),
+           bias ? constant(*x.graph, "bias", random.tensor({outputs})) : ir::Value{}, residual});
+}
+
+// One convolution, whose batch is dynamic.
+struct Problem {
+  Shape x;
+  size_t outputs;
+  ir::Convolution op;
+  bool bias = true;
+  bool residual = false;
+  // If so, kernels read the caller's guarded buffers and not copies of them.
+  bool channels_last = true;
+};
+
+class ConvolutionTest : public IsaTest {
+ protected:
+  static size_t lanes() { return isa().convolution().lanes; }
+
+  ir::Value image(ir::Graph& graph, Feeds& feeds, const Shape& shape, bool channels_last = true) {
+    const ir::AxisOrder order =
+        channels_last ? ir::channels_last_order(shape.rank()) : ir::row_major_order(shape.rank());
+    Shape stored;
+    std::vector<size_t> permutation(shape.rank());
+    for (const size_t axis : order) {
+      permutation[axis] = stored.rank();
+      stored.push_back(shape[axis]);
+    }
+    feeds.emplace_back(stored, random_.floats(stored.elements()));
+    stored[0] = dynamic;
+    return ir::apply(ir::Transpose{permutation}, {ir::input(graph, "x", DType::F32, stored)});
+  }
+
+  // Returns the kernels that ran.
+  static std::vector<std::string> check(const ir::Graph& graph, const Feeds& feeds) {
+    Runner runner(graph, {.threads = 1, .pages = 0, .isa = isa()});
+    const Results results = runner.run(feeds);
+    EXPECT_TRUE(each(near, results, evaluate(graph, feeds), tolerance));
+    std::vector<std::string> kernels;
+    for (const runtime::StepReport& step : runner.execution.step_reports()) {
+      kernels.push_back(step.kernel);
+    }
+    return kernels;
+  }
+
+  ir::Graph build(const Problem& problem, Feeds& feeds) {
+    ir::Graph graph;
+    const ir::Value x = image(graph, feeds, problem.x, problem.channels_last);
+    ir::Value residual;
+    if (problem.residual) {
+      Shape shape = convolve(random_, problem.op, x, problem.outputs).shape();
+      shape[0] = problem.x[0];
+      residual = image(graph, feeds, shape);
+    }
+    graph.add_output(convolve(random_, problem.op, x, problem.outputs, problem.bias, residual).id);
+    return graph;
+  }
+
+  std::vector<std::string> check(const Problem& problem) {
+    SCOPED_TRACE(fmt::format("{} to {} channels", problem.x.to_string(), problem.outputs));
+    Feeds feeds;
+    const ir::Graph graph = build(problem, feeds);
+    return check(graph, feeds);
+  }
+
+  Problem random_problem(bool transposed) {
+    const size_t groups = random_.pick<size_t>({1, 1, 2, 5, 19});
+    const size_t depth = groups > 2 ? 1 : random_.between(1, 7);
+    Problem problem = {{random_.between(1, 2), groups * depth},
+                       groups * random_.between(1, groups > 2 ? 2 : 20),
+                       {.groups = groups, .transposed = transposed},
+                       random_.one_in(2),
+                       random_.one_in(3),
+                       random_.one_in(2)};
+    for (size_t axes = random_.between(1, 2); axes != 0; --axes) {
+      ir::WindowAxis axis = {random_.between(1, 5), random_.between(1, 3),
+                             random_.pick<size_t>({1, 1, 2, 3})};
+      const size_t span = (axis.size - 1) * axis.dilation + 1;
+      const size_t before = random_.below(transposed ? span : span + 2);
+      const size_t after = random_.below(transposed ? span - before : span + 2);
+      axis.pad_before = static_cast<int64_t>(before);
+      axis.pad_after = static_cast<int64_t>(after);
+      problem.op.window.axes.push_back(axis);
+      if (transposed) {
+        problem.op.output_padding.push_back(random_.below(axis.stride));
+      }
+      const size_t least = transposed ? 1 : span - std::min(span - 1, before + after);
+      problem.x.push_back(least + random_.below(transposed ? 5 : 10));
+    }
+    return problem;
+  }
+
+  // One for each algorithm, with enough work for several tasks.
+  static std::vector<std::pair<std::string, Problem>> algorithms() {
+    return {{"gemm", {{1, 24, 19, 17}, 40, {{square(1)}}}},
+            {"gemm", {{1, 200, 2, 3}, 300, {{square(1)}}}},
+            {"indirect gemm", {{1, 3, 45, 43}, 24, {{square(3, 2)}}}},
+            {"indirect gemm", {{1, 8, 700}, 17, {{{{5, 1, 6, 12, 12}}}}}},
+            {"indirect gemm", {{1, 32, 4, 4}, 70, {{square(3)}}}},
+            {"transposed gemm", {{1, 12, 210}, 18, {{{{8, 4, 1, 2, 2}}}, 1, {}, true}}},
+            {"sliding depthwise", {{1, 35, 21, 23}, 35, {{square(3)}, 35}}},
+            {"sliding depthwise", {{1, 250, 7, 7}, 250, {{square(5)}, 250}}},
+            {"sliding depthwise", {{1, 20, 1500}, 20, {{{{5, 2, 1, 2, 1}}}, 20}}},
+            {"depthwise", {{1, 20, 900}, 20, {{{{3, 1, 9, 9, 9}}}, 20}}},
+            {"winograd 2x2", {{1, 16, 7, 7}, 70, {{square(3)}}}},
+            {"winograd 4x4", {{1, 17, 13, 14}, 19, {{square(3)}}}}};
+  }
+
+  Random random_;
+};
+
+TEST_P(ConvolutionTest, EveryTileShapeAndChannelRemainder) {
+  const size_t widest = isa().convolution().panel_vectors;
+  for (size_t pixels = 1; pixels <= 17; ++pixels) {
+    for (size_t vectors = 1; vectors <= widest + 1; ++vectors) {
+      check({{1, 3, pixels},
+             vectors * lanes() - pixels % lanes(),
+             {{Axes(1)}},
+             true,
+             pixels % 2 == 0});
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, SlidingDepthwiseAtEveryWidth) {
+  for (const size_t size : {3, 5}) {
+    for (const size_t stride : {1, 2}) {
+      for (size_t width = 1; width <= 17 * stride; ++width) {
+        const size_t channels = lanes() + width % lanes();
+        EXPECT_THAT(check({{1, channels, 3, width},
+                           channels,
+                           {{square(size, stride)}, channels},
+                           true,
+                           width % 2 == 0}),
+                    Contains("sliding depthwise"));
+      }
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, WinogradAtEveryRemainderAndPadding) {
+  for (const size_t size : {2, 4}) {
+    for (size_t remainder = 0; remainder < size * size; ++remainder) {
+      Problem problem = {
+          {1, 16 + remainder}, 31 - remainder, {}, remainder != 1, remainder % 3 == 0};
+      for (const size_t missing : {remainder / size, remainder % size}) {
+        const auto before = static_cast<int64_t>(random_.below(4));
+        const auto after = static_cast<int64_t>(random_.below(3));
+        problem.op.window.axes.push_back({3, 1, 1, before, after});
+        problem.x.push_back(3 * size - missing + 2 - before - after);
+      }
+      EXPECT_THAT(check(problem), Contains(fmt::format("winograd {0}x{0}", size)));
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, RandomWindowsAndGroups) {
+  for (size_t round = 0; round < 300; ++round) {
+    SCOPED_TRACE(round);
+    EXPECT_THAT(check(random_problem(round % 2 == 1)), Not(Contains("reference")));
+  }
+}
+
+TEST_P(ConvolutionTest, EveryAlgorithmIsChosenAndAppliesItsEpilogue) {
+  const UnaryFunction activations[] = {{UnaryKind::Clamp, 0, 1},
+                                       {UnaryKind::HardSwish},
+                                       {UnaryKind::Silu},
+                                       {UnaryKind::LeakyRelu, 0.1F}};
+  for (auto [kernel, problem] : algorithms()) {
+    for (const UnaryFunction& activation : activations) {
+      problem.op.epilogue = {activation, -0.25F, 0.75F};
+      problem.residual = random_.one_in(2);
+      EXPECT_THAT(check(problem), Contains(kernel));
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, NeitherThreadsNorTheBatchChangeABit) {
+  for (auto [kernel, problem] : algorithms()) {
+    SCOPED_TRACE(kernel);
+    problem.x[0] = 3;
+    Feeds batch;
+    const ir::Graph graph = build(problem, batch);
+    Runner alone(graph, {.threads = 1, .pages = 0, .isa = isa()});
+    const Floats expected = alone.run(batch)[0];
+    for (const size_t threads : {2, 5}) {
+      Runner runner(graph, {.threads = threads, .pages = 0, .isa = isa()});
+      EXPECT_TRUE(same_bits(runner.run(batch)[0], expected));
+      Feed last = batch[0];
+      last.type.shape[0] = 1;
+      last.bytes.erase(last.bytes.begin(), last.bytes.end() - last.type.bytes());
+      const size_t size = expected.size() / 3;
+      EXPECT_TRUE(same_bits(runner.run({last})[0], part(expected, 2 * size, size)));
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, ReadsSlicesWritesIntoConcatsAndOverwritesResiduals) {
+  for (const ir::Convolution& op :
+       {ir::Convolution{{square(1)}}, {{square(3)}}, {{square(5)}}, {{square(3)}, 18}}) {
+    ir::Graph graph;
+    Feeds feeds;
+    const ir::Value wide = image(graph, feeds, {2, 23, 9, 10});
+    const ir::Value x = ir::apply(
+        ir::Slice{}, {wide, integers(graph, {5}), integers(graph, {23}), integers(graph, {1})});
+    const auto layer = [&](ir::Value input, ir::Value residual = {}) {
+      return convolve(random_, op, input, 18, true, residual);
+    };
+    const ir::Value over_residual = layer(x, layer(x));
+    const ir::Value beside_input = layer(over_residual, over_residual);
+    graph.add_output(ir::apply(ir::Concat{1}, {layer(beside_input), layer(x, x)}).id);
+    check(graph, feeds);
+  }
+}
+
+TEST_P(ConvolutionTest, ThreeSpatialAxesGoToTheReference) {
+  EXPECT_THAT(check({{1, 2, 3, 4, 5}, 3, {{Axes(3, {2})}}}), Contains("reference"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, ConvolutionTest, each_isa());
+
+}  // namespace
+}  // namespace idaten::testing
