@@ -1,6 +1,7 @@
 #include "runtime/segment.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/stopwatch.h"
 
