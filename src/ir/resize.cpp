@@ -19,11 +19,13 @@ size_t count_of(const TensorView* tensor) {
 }
 
 void scale_axis(ResizedAxis& axis, double scale, double rounding) {
+  require(scale > 0, "scales that are positive");
   axis.scale = scale;
-  if (axis.input != dynamic) {
+  axis.output = axis.input;
+  if (axis.input != dynamic && scale != 1) {
     // In f32, as ONNX's shape inference has it.
     const double extent = std::floor(static_cast<float>(scale * axis.input) + rounding);
-    require(scale > 0 && extent <= INT32_MAX, "scales that are positive and give a possible size");
+    require(extent <= INT32_MAX, "scales that give a possible size");
     axis.output = static_cast<size_t>(extent);
   }
 }
@@ -31,22 +33,26 @@ void scale_axis(ResizedAxis& axis, double scale, double rounding) {
 }  // namespace
 
 double ResizedAxis::source(Coordinates coordinates, size_t index) const {
+  if (scale == 1 && coordinates != Coordinates::Crop) {
+    return static_cast<double>(index);
+  }
   const double half_pixel = (index + 0.5) / scale - 0.5;
   const double last = static_cast<double>(input) - 1;
-  const double length = scale * input;  // Before it is rounded to `output`.
+  const double corner_to_corner = output > 1 ? index * last / (output - 1) : 0;
   switch (coordinates) {
     case Coordinates::HalfPixelSymmetric:
-      return half_pixel + input / 2.0 * (1 - output / length);
+      return half_pixel + input / 2.0 * (1 - output / (scale * input));
     case Coordinates::PytorchHalfPixel:
       return output > 1 ? half_pixel : 0;
     case Coordinates::AlignCorners:
-      return length > 1 ? index * last / (length - 1) : 0;
+      return corner_to_corner;
     case Coordinates::Asymmetric:
       return index / scale;
     case Coordinates::TfHalfPixelForNearest:
       return (index + 0.5) / scale;
     case Coordinates::Crop:
-      return last * std::lerp(region_start, region_end, length > 1 ? index / (length - 1) : 0.5);
+      return region_start * last +
+             (region_end - region_start) * (output > 1 ? corner_to_corner : last / 2);
     default:
       return half_pixel;
   }
@@ -78,6 +84,8 @@ ResizedAxes place_resize(const Resize& op, const Shape& x, const TensorView* reg
     const auto rank = static_cast<int64_t>(x.rank());
     const int64_t axis = op.axes.empty() ? static_cast<int64_t>(index) : op.axes[index];
     require(axis >= -rank && axis < rank, "axes that its input has");
+    require(std::ranges::count(op.axes, axis) + std::ranges::count(op.axes, axis - rank) <= 1,
+            "each axis only once");
     return axes[(axis + rank) % rank];
   };
   double common = op.aspect_ratio == AspectRatio::NotLarger ? HUGE_VAL : 0;

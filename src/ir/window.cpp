@@ -1,7 +1,7 @@
 #include "ir/window.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <utility>
 
 #include "base/arithmetic.h"
 
@@ -11,8 +11,9 @@ namespace {
 // Products of two numbers below this, and sums of a few of those, fit in 64 bits.
 constexpr int64_t largest = int64_t{1} << 30;
 
-int64_t bounded(size_t value, std::string_view name, size_t least = 0) {
-  if (value < least || value > largest) {
+template <typename Integer>
+int64_t bounded(Integer value, std::string_view name, int64_t least = 0) {
+  if (std::cmp_less(value, least) || std::cmp_greater(value, largest)) {
     fail(ErrorCode::InvalidArgument, "a window's {} is {}; it must be from {} to {}", name, value,
          least, largest);
   }

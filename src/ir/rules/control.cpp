@@ -64,8 +64,14 @@ void infer(const Loop& op, const Inputs& in, Results& out) {
   in.expect(Loop::TripCount, DType::I64);
   in.expect(Loop::Condition, DType::Bool);
   expect_arguments(in, Loop::FirstCarried, *op.body, 2);
+  const auto takes = [&](size_t index) {
+    return op.body->value(op.body->inputs()[index]).type.dtype;
+  };
+  in.require(takes(0) == DType::I64 && takes(1) == DType::Bool,
+             "a body that first takes an i64 iteration number and a bool condition");
   const size_t outputs = op.body->outputs().size();
-  in.require(outputs > std::max<size_t>(op.carried, 1) && op.carried <= in.size() - Loop::FirstCarried &&
+  in.require(outputs > std::max<size_t>(op.carried, 1) &&
+                 op.carried <= in.size() - Loop::FirstCarried &&
                  output_type(*op.body, 0).dtype == DType::Bool,
              "a body that gives a condition and then every carried value");
   out.resize(outputs - 1);
@@ -82,7 +88,8 @@ void infer(const Loop& op, const Inputs& in, Results& out) {
     }
   }
   for (size_t index = 0; index < op.carried; ++index) {
-    out[index].shape = either(in.shape(Loop::FirstCarried + index), output_type(*op.body, index + 1).shape);
+    out[index].shape =
+        either(in.shape(Loop::FirstCarried + index), output_type(*op.body, index + 1).shape);
   }
 }
 

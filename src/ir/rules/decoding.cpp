@@ -46,7 +46,8 @@ void infer(const RotaryTable& /*op*/, const Inputs& in, Results& out) {
   in.expect(RotaryTable::Frequencies, DType::F32);
   out[0].dtype = DType::F32;
   const size_t pairs = in.shape(RotaryTable::Frequencies, 1)[0];
-  out[0].shape = {in.shape(RotaryTable::Positions, 1)[0], 2, pairs == dynamic ? dynamic : 2 * pairs};
+  out[0].shape = {in.shape(RotaryTable::Positions, 1)[0], 2,
+                  pairs == dynamic ? dynamic : 2 * pairs};
 }
 
 template <>

@@ -107,7 +107,9 @@ template <>
 void infer(const Resize& op, const Inputs& in, Results& out) {
   const Shape& x = in.shape(Resize::X);
   out[0].shape = Shape::filled(x.rank(), dynamic);
-  const auto given = [&](size_t input) { return in.has(input) ? in.value(input) : TensorView{{DType::F32, {0}}}; };
+  const auto given = [&](size_t input) {
+    return in.has(input) ? in.value(input) : TensorView{{DType::F32, {0}}};
+  };
   const TensorView region = given(Resize::Region);
   const TensorView scales = given(Resize::Scales);
   const TensorView sizes = given(Resize::Sizes);

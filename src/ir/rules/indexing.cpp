@@ -73,7 +73,8 @@ void infer(const Range& /*op*/, const Inputs& in, Results& out) {
     in.require(in.value(input).size() == 1, "scalars");
     return in.value(input).get<long double>(0);
   };
-  const long double count = std::ceil((scalar(Range::Limit) - scalar(Range::Start)) / scalar(Range::Step));
+  const long double count =
+      std::ceil((scalar(Range::Limit) - scalar(Range::Start)) / scalar(Range::Step));
   in.require(scalar(Range::Step) != 0 && count < PTRDIFF_MAX, "a step that reaches the limit");
   out[0].shape = {convert_scalar<size_t>(count)};
 }
@@ -96,7 +97,8 @@ void infer(const Concat& op, const Inputs& in, Results& out) {
     for (size_t axis = 0; axis < shape.rank(); ++axis) {
       shape[axis] = axis == joined || part[axis] == dynamic ? shape[axis] : part[axis];
     }
-    total = total == dynamic || part[joined] == dynamic ? dynamic : checked_add(total, part[joined]);
+    total =
+        total == dynamic || part[joined] == dynamic ? dynamic : checked_add(total, part[joined]);
   }
   shape[joined] = total;
   out[0].shape = shape;
@@ -134,9 +136,13 @@ void infer(const Pad& op, const Inputs& in, Results& out) {
     in.require(std::min(before, after) >= -INT32_MAX && std::max(before, after) <= INT32_MAX,
                "possible amounts, not {} and {}", before, after);
     const int64_t kept = x[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
-    in.require(kept > 0 || (kept == 0 && (op.mode == PadMode::Constant || std::max(before, after) <= 0)),
-               "something left of axis {} to pad", axis);
+    in.require(
+        kept > 0 || (kept == 0 && (op.mode == PadMode::Constant || std::max(before, after) <= 0)),
+        "something left of axis {} to pad", axis);
     out[0].shape[axis] = x[axis] + before + after;
+  }
+  if (in.has(Pad::Value) && in.shape(Pad::Value).is_fixed()) {
+    in.require(in.shape(Pad::Value).elements() <= 1, "one value to pad with");
   }
 }
 

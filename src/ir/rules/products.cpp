@@ -46,7 +46,8 @@ void infer(const Linear& op, const Inputs& in, Results& out) {
   in.expect(Linear::Bias, {weight[0]});
   in.require(weight.elements() > 0 && op.segments > 0, "at least one weight and one segment");
   in.require(!op.gated || weight[0] % 2 == 0, "an even number of columns to be gated");
-  out[0].shape = product_shape(in, in.shape(Linear::X), {weight[1], weight[0] / (op.gated ? 2 : 1)});
+  out[0].shape =
+      product_shape(in, in.shape(Linear::X), {weight[1], weight[0] / (op.gated ? 2 : 1)});
   in.expect(Linear::Residual, out[0].shape);
 }
 
@@ -76,8 +77,9 @@ void infer(const DotProductAttention& /*op*/, const Inputs& in, Results& out) {
   }
   in.expect(Op::Mask, DType::F32);
   const Shape scores = product_shape(in, in.shape(Op::Queries), in.shape(Op::Keys));
-  out[0].shape = product_shape(in, in.has(Op::Mask) ? in.broadcast(scores, in.shape(Op::Mask)) : scores,
-                               in.shape(Op::Values));
+  out[0].shape =
+      product_shape(in, in.has(Op::Mask) ? in.broadcast(scores, in.shape(Op::Mask)) : scores,
+                    in.shape(Op::Values));
 }
 
 template <>
@@ -102,7 +104,8 @@ void infer(const Recurrent& op, const Inputs& in, Results& out) {
   for (size_t input = 1; input < in.size(); ++input) {
     in.expect(input, input == Recurrent::Lengths ? DType::I32 : in.dtype(Recurrent::X));
   }
-  out.assign(op.cell == Cell::Lstm ? 3 : 2, {in.dtype(Recurrent::X), {directions, dynamic, dynamic}});
+  out.assign(op.cell == Cell::Lstm ? 3 : 2,
+             {in.dtype(Recurrent::X), {directions, dynamic, dynamic}});
   out[0].shape = {dynamic, directions, dynamic, dynamic};
   const Shape& x = in.shape(Recurrent::X, 3);
   const size_t width = in.shape(Recurrent::StateWeights, 3)[2];

@@ -35,10 +35,12 @@ void infer(const Reduce& op, const Inputs& in, Results& out) {
   if (op.keep_axes) {
     out[0].shape = Shape::filled(x.rank(), dynamic);
   }
-  const std::vector<int64_t> axes = in.integers(Reduce::Axes);
+  std::vector<size_t> axes;
+  for (const int64_t axis : in.integers(Reduce::Axes)) {
+    axes.push_back(in.axis(axis, x.rank()));
+  }
   out[0].shape = reduced(x, op.keep_axes, [&](size_t axis) {
-    const auto names_it = [&](int64_t listed) { return in.axis(listed, x.rank()) == axis; };
-    return axes.empty() ? !op.no_axes_means_none : std::ranges::count_if(axes, names_it) != 0;
+    return axes.empty() ? !op.no_axes_means_none : std::ranges::count(axes, axis) != 0;
   });
 }
 
