@@ -62,14 +62,12 @@ Failure run(const Select& /*op*/, const Operands& in) {
   const Walk walk(out.shape(),
                   {strides(Select::Condition), strides(Select::IfTrue), strides(Select::IfFalse)});
   const auto* conditions = in[Select::Condition].as<uint8_t>();
-  const auto select = [&]<size_t Size>(std::integral_constant<size_t, Size>) {
+  with_storage_type(out.type.dtype, [&]<typename T>(T /*zero*/) {
     walk.elements([&](size_t position, const Offsets& at) {
       const size_t chosen = conditions[at[0]] != 0 ? Select::IfTrue : Select::IfFalse;
-      std::memcpy(out.data + position * Size, in[chosen].data + at[chosen] * Size, Size);
+      std::memcpy(out.as<T>() + position, in[chosen].as<T>() + at[chosen], sizeof(T));
     });
-  };
-  with_storage_type(out.type.dtype,
-                    [&](auto stored) { select(std::integral_constant<size_t, sizeof(stored)>()); });
+  });
   return nullptr;
 }
 
