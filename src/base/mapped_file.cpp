@@ -16,7 +16,8 @@ MappedFile::MappedFile(const File& file) : size_(static_cast<size_t>(file.size()
     return;
   }
   const int descriptor = ::open(file.path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  address_ = descriptor < 0 ? MAP_FAILED : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  address_ =
+      descriptor < 0 ? MAP_FAILED : ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
   const int number = errno;
   if (descriptor >= 0) {
     ::close(descriptor);

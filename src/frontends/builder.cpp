@@ -29,7 +29,8 @@ int64_t Value::rank() const {
 
 int64_t Value::axis(int64_t index) const {
   if (index < -rank() || index >= rank()) {
-    fail(ErrorCode::InvalidArgument, "a tensor of shape {} has no axis {}", shape().to_string(), index);
+    fail(ErrorCode::InvalidArgument, "a tensor of shape {} has no axis {}", shape().to_string(),
+         index);
   }
   return index < 0 ? index + rank() : index;
 }
@@ -37,7 +38,8 @@ int64_t Value::axis(int64_t index) const {
 int64_t Value::fixed_extent(int64_t index) const {
   const size_t size = shape()[axis(index)];
   if (size == dynamic) {
-    fail(ErrorCode::Unsupported, "an input whose extent on axis {} is known only at run time", index);
+    fail(ErrorCode::Unsupported, "an input whose extent on axis {} is known only at run time",
+         index);
   }
   return static_cast<int64_t>(size);
 }
@@ -81,7 +83,8 @@ Values Builder::add_node(const ir::Operator& op, const Values& inputs) {
     return {Value{this, graph.add_constant({}, std::move(*known))}};
   }
   Values results(node.outputs.size());
-  std::ranges::transform(node.outputs, results.begin(), [&](ir::ValueId id) { return Value{this, id}; });
+  std::ranges::transform(node.outputs, results.begin(),
+                         [&](ir::ValueId id) { return Value{this, id}; });
   return results;
 }
 
@@ -163,7 +166,8 @@ Value extent(Value x, int64_t axis) {
 }
 
 Value product(Value numbers) {
-  return numbers.shape() == Shape{0} ? numbers.builder->integers({1}) : reduce(ReduceKind::Product, numbers, {0});
+  return numbers.shape() == Shape{0} ? numbers.builder->integers({1})
+                                     : reduce(ReduceKind::Product, numbers, {0});
 }
 
 Value iota(Value count) {

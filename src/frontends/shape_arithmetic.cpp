@@ -20,7 +20,9 @@ bool is_followed(const ir::TensorType& type) {
 
 Element combine(BinaryKind kind, const Element& left, const Element& right) {
   // Small enough that nothing below overflows.
-  const auto is_small = [](const Element& x) { return x.number > INT32_MIN && x.number <= INT32_MAX; };
+  const auto is_small = [](const Element& x) {
+    return x.number > INT32_MIN && x.number <= INT32_MAX;
+  };
   if (!is_small(left) || !is_small(right)) {
     return {};
   }
@@ -54,16 +56,22 @@ struct Rule {
   Element at(size_t input, size_t position) const {
     return position < operands[input].size() ? operands[input][position] : Element{};
   }
-  Element broadcast(size_t input) const { return at(input, operands[input].size() == 1 ? 0 : index); }
+  Element broadcast(size_t input) const {
+    return at(input, operands[input].size() == 1 ? 0 : index);
+  }
 
   Element operator()(const ir::ShapeOf& /*op*/) const {
     const size_t extent = graph.value(node.inputs[0]).type.shape[index];
-    return extent == dynamic ? Element{{}, node.inputs[0], index} : Element{static_cast<int64_t>(extent)};
+    return extent == dynamic ? Element{{}, node.inputs[0], index}
+                             : Element{static_cast<int64_t>(extent)};
   }
-  Element operator()(const ir::Binary& op) const { return combine(op.kind, broadcast(0), broadcast(1)); }
+  Element operator()(const ir::Binary& op) const {
+    return combine(op.kind, broadcast(0), broadcast(1));
+  }
   Element operator()(const ir::Select& /*op*/) const {
     const std::optional<int64_t> condition = broadcast(ir::Select::Condition).number;
-    return condition ? broadcast(*condition != 0 ? ir::Select::IfTrue : ir::Select::IfFalse) : Element{};
+    return condition ? broadcast(*condition != 0 ? ir::Select::IfTrue : ir::Select::IfFalse)
+                     : Element{};
   }
   Element operator()(const ir::Reduce& op) const {
     if (op.kind != ReduceKind::Product || op.no_axes_means_none || operands[0].empty()) {
@@ -126,21 +134,24 @@ std::optional<ir::Literal> ShapeArithmetic::follow(const ir::Graph& graph, const
     return std::nullopt;
   }
   std::vector<Elements> operands(node.inputs.size());
-  std::ranges::transform(node.inputs, operands.begin(), [&](ir::ValueId id) { return elements_of(graph, id); });
+  std::ranges::transform(node.inputs, operands.begin(),
+                         [&](ir::ValueId id) { return elements_of(graph, id); });
   Elements result(type.shape.elements());
   ir::Literal literal(type);
   for (size_t index = 0; index < result.size(); ++index) {
     result[index] = std::visit(Rule{graph, node, operands, index}, node.op);
     literal.view().set(index, result[index].number.value_or(0));
   }
-  if (std::ranges::all_of(result, [](const Element& element) { return element.number.has_value(); })) {
+  if (std::ranges::all_of(result,
+                          [](const Element& element) { return element.number.has_value(); })) {
     return literal;
   }
   partly_known_[node.output()] = std::move(result);
   return std::nullopt;
 }
 
-std::optional<std::vector<int64_t>> ShapeArithmetic::constant_extents(ir::ValueId x, ir::ValueId extents) const {
+std::optional<std::vector<int64_t>> ShapeArithmetic::constant_extents(ir::ValueId x,
+                                                                      ir::ValueId extents) const {
   const auto found = partly_known_.find(extents);
   if (found == partly_known_.end()) {
     return std::nullopt;

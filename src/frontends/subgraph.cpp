@@ -43,9 +43,11 @@ std::shared_ptr<const ir::Graph> Subgraph::finish(const Values& outputs) {
   return std::make_shared<const ir::Graph>(std::move(builder.graph));
 }
 
-Values loop(Builder& builder, const LoopInputs& inputs, const std::function<Values(const Trip&)>& body) {
+Values loop(Builder& builder, const LoopInputs& inputs,
+            const std::function<Values(const Trip&)>& body) {
   std::vector<ir::TensorType> types(inputs.carried.size());
-  std::ranges::transform(inputs.carried, types.begin(), [](Value value) { return value.info().type; });
+  std::ranges::transform(inputs.carried, types.begin(),
+                         [](Value value) { return value.info().type; });
   while (true) {
     Subgraph graph;
     graph.builder.node_name = builder.node_name;
@@ -59,7 +61,8 @@ Values loop(Builder& builder, const LoopInputs& inputs, const std::function<Valu
     trip.captured = graph.capture(inputs.captured);
     const Values outputs = body(trip);
     if (outputs.size() <= types.size()) {
-      fail(ErrorCode::InvalidArgument, "a loop's body must give a condition and every carried value");
+      fail(ErrorCode::InvalidArgument,
+           "a loop's body must give a condition and every carried value");
     }
     bool changed = false;
     for (size_t index = 0; index < types.size(); ++index) {

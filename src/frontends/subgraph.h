@@ -36,6 +36,7 @@ struct LoopInputs {
 
 // The body gives what ir::Loop's does. It is called again, with vaguer shapes, if a carried value
 // turns out to change its shape.
-Values loop(Builder& builder, const LoopInputs& inputs, const std::function<Values(const Trip&)>& body);
+Values loop(Builder& builder, const LoopInputs& inputs,
+            const std::function<Values(const Trip&)>& body);
 
 }  // namespace idaten::frontends

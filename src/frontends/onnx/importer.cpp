@@ -41,7 +41,8 @@ struct Scope {
 
   Values look_up(const Names& names) const {
     Values found(names.size());
-    std::ranges::transform(names, found.begin(), [&](std::string_view name) { return (*this)[name]; });
+    std::ranges::transform(names, found.begin(),
+                           [&](std::string_view name) { return (*this)[name]; });
     return found;
   }
 };
@@ -59,7 +60,8 @@ std::string full_type(const NodeView& node) {
 NodeView resolve_references(NodeView node, std::span<const AttributeView> call) {
   for (AttributeView& attribute : node.attributes) {
     if (const auto* reference = std::get_if<AttributeReference>(&attribute.value)) {
-      if (const auto found = std::ranges::find(call, reference->name, &AttributeView::name); found != call.end()) {
+      if (const auto found = std::ranges::find(call, reference->name, &AttributeView::name);
+          found != call.end()) {
         attribute.value = found->value;
       }
     }
@@ -110,7 +112,9 @@ class Importer {
  private:
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
 
-  static FunctionKey key_of(const NodeView& node) { return {node.domain, node.type, node.overload}; }
+  static FunctionKey key_of(const NodeView& node) {
+    return {node.domain, node.type, node.overload};
+  }
 
   const FunctionView* find_function(const NodeView& node) const {
     const auto found = functions_.find(key_of(node));
@@ -144,7 +148,8 @@ class Importer {
     std::optional<Value>& value = scope.values[input.name];
     attempt("input", input.name, [&] {
       refuse_if(!input.element_type, "a type other than a tensor");
-      value = scope.builder.input(std::string(input.name), {to_dtype(*input.element_type), input.shape});
+      value = scope.builder.input(std::string(input.name),
+                                  {to_dtype(*input.element_type), input.shape});
     });
   }
 
@@ -152,7 +157,8 @@ class Importer {
     scope.values.reserve(graph.constants.size() + graph.nodes.size());
     for (const ConstantView& constant : graph.constants) {
       std::optional<Value>& value = scope.values[constant.name] = std::nullopt;
-      attempt("initializer", constant.name, [&] { value = Value{&scope.builder, constant.add_to(scope.builder.graph)}; });
+      attempt("initializer", constant.name,
+              [&] { value = Value{&scope.builder, constant.add_to(scope.builder.graph)}; });
     }
   }
 
@@ -174,7 +180,8 @@ class Importer {
     const bool mapped = attempt(node.type, label(node), [&] {
       results = map(node, scope);
       for (size_t index = 0; index < node.outputs.size(); ++index) {
-        require(node.outputs[index].empty() || (index < results.size() && results[index]), "fewer outputs");
+        require(node.outputs[index].empty() || (index < results.size() && results[index]),
+                "fewer outputs");
       }
     });
     if (!mapped) {
@@ -190,7 +197,8 @@ class Importer {
     if (const FunctionView* function = find_function(view)) {
       std::vector<AttributeView> attributes = view.attributes;
       std::ranges::copy(function->signature.attributes, std::back_inserter(attributes));
-      Scope inner = {scope.builder, function->opset != 0 ? function->opset : scope.opset, attributes};
+      Scope inner = {scope.builder, function->opset != 0 ? function->opset : scope.opset,
+                     attributes};
       Values arguments = scope.look_up(view.inputs);
       arguments.resize(std::max(arguments.size(), function->body.inputs.size()));
       return inline_graph(function->body, inner, arguments);
@@ -207,13 +215,15 @@ class Importer {
     Node node(view, scope.builder, scope.opset);
     node.inputs = scope.look_up(view.inputs);
     node.captured = scope.look_up(captured);
-    node.inline_graph = [&](const GraphView& graph, Builder& builder, const Values& arguments, const Values& values) {
+    node.inline_graph = [&](const GraphView& graph, Builder& builder, const Values& arguments,
+                            const Values& values) {
       Scope inner = {builder, scope.opset, scope.call_attributes};
       for (size_t index = 0; index < captured.size(); ++index) {
         inner.values[captured[index]] = values[index];
       }
       Values outputs = inline_graph(graph, inner, arguments);
-      require(std::ranges::count(outputs, ir::absent, &Value::id) == 0, "subgraphs whose outputs are named");
+      require(std::ranges::count(outputs, ir::absent, &Value::id) == 0,
+              "subgraphs whose outputs are named");
       builder.node_name = label(view);
       return outputs;
     };
@@ -225,10 +235,12 @@ class Importer {
 
   Values inline_graph(const GraphView& graph, Scope& scope, const Values& arguments) {
     if (++depth_ > deepest_nesting) {
-      fail(ErrorCode::InvalidFile, "functions and graphs are nested more than {} deep", deepest_nesting);
+      fail(ErrorCode::InvalidFile, "functions and graphs are nested more than {} deep",
+           deepest_nesting);
     }
     if (arguments.size() != graph.inputs.size()) {
-      fail(ErrorCode::InvalidFile, "its body takes {} inputs, not {}", graph.inputs.size(), arguments.size());
+      fail(ErrorCode::InvalidFile, "its body takes {} inputs, not {}", graph.inputs.size(),
+           arguments.size());
     }
     add_constants(graph, scope);
     for (size_t index = 0; index < arguments.size(); ++index) {
@@ -237,7 +249,8 @@ class Importer {
     add_nodes(graph, scope);
     --depth_;
     Values outputs(graph.outputs.size());
-    std::ranges::transform(graph.outputs, outputs.begin(), [&](const PortView& output) { return scope[output.name]; });
+    std::ranges::transform(graph.outputs, outputs.begin(),
+                           [&](const PortView& output) { return scope[output.name]; });
     return outputs;
   }
 

@@ -19,19 +19,25 @@ using List = std::vector<int64_t>;
 class Node {
  public:
   // Adds a subgraph's nodes to a builder, given its inputs and the captured values there.
-  using Inliner = std::function<Values(const GraphView&, Builder&, const Values& arguments, const Values& captured)>;
+  using Inliner = std::function<Values(const GraphView&, Builder&, const Values& arguments,
+                                       const Values& captured)>;
 
-  Node(const NodeView& view, Builder& into, int64_t version) : builder(into), opset(version), view_(view), read_(view.attributes.size()) {}
+  Node(const NodeView& view, Builder& into, int64_t version)
+      : builder(into), opset(version), view_(view), read_(view.attributes.size()) {}
 
   Value input(size_t index) const;
-  Value optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : Value{}; }
+  Value optional_input(size_t index) const {
+    return index < inputs.size() ? inputs[index] : Value{};
+  }
   // Those from `first` on, none of which may be absent.
   Values inputs_from(size_t first) const;
   // A list that newer opsets give as an input, and older ones as an attribute. It may be absent.
   Value list_input(size_t index, std::string_view attribute) const;
 
   size_t output_count() const { return view_.outputs.size(); }
-  bool wants(size_t output) const { return output < output_count() && !view_.outputs[output].empty(); }
+  bool wants(size_t output) const {
+    return output < output_count() && !view_.outputs[output].empty();
+  }
 
   // Null if the node has no such attribute.
   template <typename T>
@@ -51,7 +57,9 @@ class Node {
     return *value;
   }
   int64_t integer(std::string_view name, int64_t otherwise) const;
-  bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise ? 1 : 0) != 0; }
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return integer(name, otherwise ? 1 : 0) != 0;
+  }
   // A required integer from 1 to 2^31, or this default.
   int64_t count(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   float real(std::string_view name, float otherwise) const;
@@ -61,7 +69,8 @@ class Node {
 
   // What a string attribute stands for. The first choice is the default.
   template <typename T>
-  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> choices) const {
+  T choice(std::string_view name,
+           std::initializer_list<std::pair<std::string_view, T>> choices) const {
     const std::string_view chosen = text(name, choices.begin()->first);
     for (const auto& [spelling, meaning] : choices) {
       if (spelling == chosen) {
@@ -107,9 +116,9 @@ struct Mapping {
 };
 
 // Each is defined by the file of that name in operators/.
-extern const std::span<const Mapping> control_mappings, elementwise_mappings, image_mappings, indexing_mappings,
-    normalization_mappings, product_mappings, reduction_mappings, shape_mappings, attention_mappings, loss_mappings,
-    quantization_mappings, recurrent_mappings, signal_mappings;
+extern const std::span<const Mapping> control_mappings, elementwise_mappings, image_mappings,
+    indexing_mappings, normalization_mappings, product_mappings, reduction_mappings, shape_mappings,
+    attention_mappings, loss_mappings, quantization_mappings, recurrent_mappings, signal_mappings;
 
 // Null for an operator that has no mapping.
 const Mapping* find_mapping(const NodeView& node);

@@ -16,7 +16,8 @@ OnnxModel load(onnx::TensorReader tensors) {
   } catch (const Error& error) {
     // Messages quote names from the file, which may hold any bytes.
     std::string message = error.what();
-    std::ranges::replace_if(message, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');
+    std::ranges::replace_if(
+        message, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');
     throw Error(error.code(), message);
   }
 }

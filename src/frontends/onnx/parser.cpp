@@ -61,7 +61,8 @@ void read_opset(std::string_view bytes, int64_t& standard_opset) {
 
 PortView parse_port(std::string_view bytes) {
   PortView port = {find_bytes(bytes, PortField::Name).value_or("")};
-  const auto tensor = find_bytes(find_bytes(bytes, PortField::Type).value_or(""), TypeField::Tensor);
+  const auto tensor =
+      find_bytes(find_bytes(bytes, PortField::Type).value_or(""), TypeField::Tensor);
   if (!tensor) {
     return port;
   }
@@ -213,7 +214,8 @@ class Parser {
   // Writers may leave out a value that is zero or empty, so the type says which field to look for.
   AttributeView attribute(std::string_view bytes) {
     const std::string_view name = find_bytes(bytes, AttributeField::Name).value_or("");
-    if (const auto reference = find_bytes(bytes, AttributeField::Reference); reference && !reference->empty()) {
+    if (const auto reference = find_bytes(bytes, AttributeField::Reference);
+        reference && !reference->empty()) {
       return {name, AttributeReference{*reference}};
     }
     // The field of each type has the number after the type's.
@@ -230,7 +232,8 @@ class Parser {
       case AttributeField::Tensor:
         return {name, tensors_.view(find_bytes(bytes, field).value_or(""))};
       case AttributeField::Graph:
-        return {name, std::make_shared<const GraphView>(graph(find_bytes(bytes, field).value_or("")))};
+        return {name,
+                std::make_shared<const GraphView>(graph(find_bytes(bytes, field).value_or("")))};
       case AttributeField::Floats:
         return {name, list<float>(bytes, field)};
       case AttributeField::Integers:
@@ -252,7 +255,8 @@ ModelView parse_model(TensorReader& tensors) {
   try {
     return Parser(tensors).model();
   } catch (const protozero::exception& error) {
-    fail(ErrorCode::InvalidFile, "not an ONNX model, or a damaged or incomplete one ({})", error.what());
+    fail(ErrorCode::InvalidFile, "not an ONNX model, or a damaged or incomplete one ({})",
+         error.what());
   }
 }
 

@@ -12,8 +12,17 @@ namespace {
 namespace fs = std::filesystem;
 
 enum TensorField : uint32_t {
-  Dims = 1, DataType = 2, FloatData = 4, Int32Data = 5, Int64Data = 7, Name = 8, RawData = 9,
-  DoubleData = 10, Uint64Data = 11, ExternalData = 13, DataLocation = 14,
+  Dims = 1,
+  DataType = 2,
+  FloatData = 4,
+  Int32Data = 5,
+  Int64Data = 7,
+  Name = 8,
+  RawData = 9,
+  DoubleData = 10,
+  Uint64Data = 11,
+  ExternalData = 13,
+  DataLocation = 14,
 };
 
 uint64_t parse_count(std::string_view text) {
@@ -59,7 +68,8 @@ ir::Literal from_list(const ir::TensorType& type, const std::vector<T>& list) {
 
 ir::ValueId add_literal(ir::Graph& graph, std::string_view name, ir::Literal literal) {
   if (literal.type.dtype == DType::Bool) {
-    std::ranges::replace_if(literal.bytes, [](std::byte byte) { return byte != std::byte{0}; }, std::byte{1});
+    std::ranges::replace_if(
+        literal.bytes, [](std::byte byte) { return byte != std::byte{0}; }, std::byte{1});
   }
   return graph.add_constant(std::string(name), std::move(literal));
 }
@@ -165,11 +175,13 @@ ir::ValueId TensorReader::add_to(ir::Graph& graph, const Fields& fields) {
       expect_bytes(type, parse_count(fields.external_entry("length")));
     }
     if (checked_add(offset, type.bytes()) > file->size()) {
-      fail(ErrorCode::InvalidFile, "it ends at byte {} of {}, which has {}; the download is probably incomplete",
+      fail(ErrorCode::InvalidFile,
+           "it ends at byte {} of {}, which has {}; the download is probably incomplete",
            offset + type.bytes(), file->path().string(), file->size());
     }
     if (type.dtype == DType::F32) {
-      return graph.add_constant(std::string(fields.name), quant::from_file(quant::Format::F32, type.shape, file, offset));
+      return graph.add_constant(std::string(fields.name),
+                                quant::from_file(quant::Format::F32, type.shape, file, offset));
     }
     ir::Literal literal(type);
     file->read(offset, literal.bytes);
@@ -193,9 +205,11 @@ quant::StoredTensor TensorReader::floats_in_model(const Shape& shape, std::strin
     return quant::from_file(quant::Format::F32, shape, file_, data.data() - model_.data());
   }
   quant::StoredTensor tensor = {quant::Format::F32, shape};
-  tensor.read = [owner = bytes_, data, pitch = tensor.row_bytes()](const quant::Region& region, std::byte* out) {
+  tensor.read = [owner = bytes_, data, pitch = tensor.row_bytes()](const quant::Region& region,
+                                                                   std::byte* out) {
     const size_t width = region.columns * sizeof(float);
-    const char* first = data.data() + region.first_row * pitch + region.first_column * sizeof(float);
+    const char* first =
+        data.data() + region.first_row * pitch + region.first_column * sizeof(float);
     for (size_t row = 0; row < region.rows; ++row) {
       std::memcpy(out + row * width, first + row * pitch, width);
     }
@@ -209,7 +223,8 @@ std::shared_ptr<const File> TensorReader::external_file(std::string_view locatio
     return file;
   }
   if (!file_) {
-    fail(ErrorCode::InvalidArgument, "its data is in the file '{}', so the model must be loaded by its path", location);
+    fail(ErrorCode::InvalidArgument,
+         "its data is in the file '{}', so the model must be loaded by its path", location);
   }
   const fs::path relative = fs::path(location).lexically_normal();
   const fs::path model = fs::absolute(file_->path());
@@ -217,7 +232,8 @@ std::shared_ptr<const File> TensorReader::external_file(std::string_view locatio
   try {
     if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
         location.find('\0') != std::string_view::npos || !belongs_to(model, path)) {
-      fail(ErrorCode::InvalidFile, "its external data '{}' is outside the model's folder", location);
+      fail(ErrorCode::InvalidFile, "its external data '{}' is outside the model's folder",
+           location);
     }
   } catch (const fs::filesystem_error& error) {
     fail(ErrorCode::NotFound, "its external data {}: {}", path.string(), error.code().message());

@@ -15,8 +15,10 @@ namespace idaten::frontends::onnx {
 class TensorReader {
  public:
   // `mapped` shows the file's bytes.
-  TensorReader(std::shared_ptr<const File> file, std::string_view mapped) : file_(std::move(file)), model_(mapped) {}
-  explicit TensorReader(std::shared_ptr<const std::string> bytes) : bytes_(std::move(bytes)), model_(*bytes_) {}
+  TensorReader(std::shared_ptr<const File> file, std::string_view mapped)
+      : file_(std::move(file)), model_(mapped) {}
+  explicit TensorReader(std::shared_ptr<const std::string> bytes)
+      : bytes_(std::move(bytes)), model_(*bytes_) {}
 
   std::string_view model() const { return model_; }
 

@@ -31,7 +31,8 @@ void append_free_names(const GraphView& graph, Names& free) {
     std::ranges::copy(needed_names(node), std::back_inserter(used));
   }
   std::ranges::transform(graph.outputs, std::back_inserter(used), &PortView::name);
-  std::ranges::copy_if(used, std::back_inserter(free), [&](std::string_view name) { return !defined.contains(name); });
+  std::ranges::copy_if(used, std::back_inserter(free),
+                       [&](std::string_view name) { return !defined.contains(name); });
 }
 
 }  // namespace

@@ -31,8 +31,9 @@ struct AttributeReference {
 struct AttributeView {
   std::string_view name;
   // The first stands for the kinds that no supported operator has.
-  std::variant<std::monostate, int64_t, float, std::string_view, std::vector<int64_t>, std::vector<float>, Names,
-               ConstantView, std::shared_ptr<const GraphView>, AttributeReference>
+  std::variant<std::monostate, int64_t, float, std::string_view, std::vector<int64_t>,
+               std::vector<float>, Names, ConstantView, std::shared_ptr<const GraphView>,
+               AttributeReference>
       value;
 };
 

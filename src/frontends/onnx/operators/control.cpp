@@ -17,12 +17,14 @@ Results map_if(const Node& node) {
   const GraphView& else_view = subgraph(node, "else_branch");
   // Exporters branch on ranks and extents, and the branch that is not taken need not fit them.
   if (const auto known = condition.info().literal; known && known->view().size() == 1) {
-    return node.inline_graph(known->view().get<bool>(0) ? then_view : else_view, node.builder, {}, node.captured);
+    return node.inline_graph(known->view().get<bool>(0) ? then_view : else_view, node.builder, {},
+                             node.captured);
   }
   Values arguments;
   const auto build = [&](const GraphView& view) {
     Subgraph branch = {.arguments = {condition}};
-    const Values outputs = node.inline_graph(view, branch.builder, {}, branch.capture(node.captured));
+    const Values outputs =
+        node.inline_graph(view, branch.builder, {}, branch.capture(node.captured));
     arguments = branch.arguments;
     return branch.finish(outputs);
   };
@@ -32,7 +34,8 @@ Results map_if(const Node& node) {
 
 Results map_loop(const Node& node) {
   const GraphView& body = subgraph(node, "body");
-  const LoopInputs inputs = {node.optional_input(0), node.optional_input(1), node.inputs_from(2), node.captured};
+  const LoopInputs inputs = {node.optional_input(0), node.optional_input(1), node.inputs_from(2),
+                             node.captured};
   return loop(node.builder, inputs, [&](const Trip& trip) {
     Values arguments = {trip.iteration, trip.condition};
     arguments.insert(arguments.end(), trip.carried.begin(), trip.carried.end());
@@ -74,7 +77,8 @@ Results map_scan(const Node& node) {
   });
   for (size_t index = 0; states + index < results.size(); ++index) {
     Value& y = results[states + index];
-    y = move_axis(directed(y, "scan_output_directions", index), 0, setting("scan_output_axes", index));
+    y = move_axis(directed(y, "scan_output_directions", index), 0,
+                  setting("scan_output_axes", index));
   }
   return results;
 }
@@ -85,7 +89,10 @@ Results map_optional_has_element(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"If", map_if}, {"Loop", map_loop}, {"OptionalHasElement", map_optional_has_element}, {"Scan", map_scan},
+    {"If", map_if},
+    {"Loop", map_loop},
+    {"OptionalHasElement", map_optional_has_element},
+    {"Scan", map_scan},
 };
 
 }  // namespace

@@ -40,7 +40,8 @@ Results map_mean(const Node& node) {
 Results map_pow(const Node& node) {
   const Value base = node.input(0);
   const Value exponent = node.input(1);
-  const DType common = is_float(exponent.dtype()) && !is_float(base.dtype()) ? DType::F64 : base.dtype();
+  const DType common =
+      is_float(exponent.dtype()) && !is_float(base.dtype()) ? DType::F64 : base.dtype();
   return cast(binary(Pow, cast(base, common), cast(exponent, common)), base.dtype());
 }
 
@@ -49,7 +50,8 @@ Results map_mod(const Node& node) {
 }
 
 Results map_bit_shift(const Node& node) {
-  const auto kind = node.choice<BinaryKind>("direction", {{"LEFT", ShiftLeft}, {"RIGHT", ShiftRight}});
+  const auto kind =
+      node.choice<BinaryKind>("direction", {{"LEFT", ShiftLeft}, {"RIGHT", ShiftRight}});
   return binary(kind, node.input(0), node.input(1));
 }
 
@@ -121,7 +123,8 @@ Results map_elu(const Node& node) {
 }
 
 Results map_selu(const Node& node) {
-  return unary(Elu, node.input(0), node.real("alpha", 1.67326324F)) * node.real("gamma", 1.05070099F);
+  return unary(Elu, node.input(0), node.real("alpha", 1.67326324F)) *
+         node.real("gamma", 1.05070099F);
 }
 
 Results map_celu(const Node& node) {
@@ -199,27 +202,80 @@ Results map_dropout(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"Abs", map_unary<Abs>}, {"Acos", map_unary<Acos>}, {"Acosh", map_unary<Acosh>}, {"Add", map_binary<Add>},
-    {"And", map_binary<And>}, {"Asin", map_unary<Asin>}, {"Asinh", map_unary<Asinh>}, {"Atan", map_unary<Atan>},
-    {"Atanh", map_unary<Atanh>}, {"BitShift", map_bit_shift}, {"BitwiseAnd", map_binary<And>},
-    {"BitwiseNot", map_unary<Not>}, {"BitwiseOr", map_binary<Or>}, {"BitwiseXor", map_binary<Xor>},
-    {"Cast", map_cast}, {"CastLike", map_cast_like}, {"Ceil", map_unary<Ceil>}, {"Celu", map_celu},
-    {"Clip", map_clip}, {"Cos", map_unary<Cos>}, {"Cosh", map_unary<Cosh>}, {"Div", map_binary<Divide>},
-    {"Dropout", map_dropout}, {"Elu", map_elu}, {"Equal", map_binary<Equal>}, {"Erf", map_unary<Erf>},
-    {"Exp", map_unary<Exp>}, {"Expm1", map_expm1}, {"Floor", map_unary<Floor>}, {"GeGLU", map_gated<gelu>},
-    {"Gelu", map_gated<gelu>}, {"Greater", map_swapped<Less>}, {"GreaterOrEqual", map_swapped<LessOrEqual>},
-    {"HardSigmoid", map_hard_sigmoid}, {"HardSwish", map_unary<HardSwish>}, {"IsInf", map_is_inf},
-    {"IsNaN", map_unary<IsNan>}, {"LeakyRelu", map_leaky_relu}, {"Less", map_binary<Less>},
-    {"LessOrEqual", map_binary<LessOrEqual>}, {"Log", map_unary<Log>}, {"Log1p", map_log1p},
-    {"Max", map_variadic<Maximum>}, {"Mean", map_mean}, {"Min", map_variadic<Minimum>}, {"Mish", map_mish},
-    {"Mod", map_mod}, {"Mul", map_binary<Multiply>}, {"Neg", map_unary<Negate>}, {"Not", map_unary<Not>},
-    {"Or", map_binary<Or>}, {"PRelu", map_binary<Prelu>}, {"Pow", map_pow}, {"Reciprocal", map_unary<Reciprocal>},
-    {"Relu", map_relu}, {"Round", map_unary<Round>}, {"Selu", map_selu}, {"Shrink", map_shrink},
-    {"Sigmoid", map_unary<Sigmoid>}, {"Sign", map_unary<Sign>}, {"Sin", map_unary<Sin>}, {"Sinh", map_unary<Sinh>},
-    {"Softplus", map_unary<Softplus>}, {"Softsign", map_softsign}, {"Sqrt", map_unary<Sqrt>},
-    {"Sub", map_binary<Subtract>}, {"Sum", map_variadic<Add>}, {"SwiGLU", map_gated<swish>},
-    {"Swish", map_gated<swish>}, {"Tan", map_unary<Tan>}, {"Tanh", map_unary<Tanh>},
-    {"ThresholdedRelu", map_thresholded_relu}, {"Where", map_where}, {"Xor", map_binary<Xor>},
+    {"Abs", map_unary<Abs>},
+    {"Acos", map_unary<Acos>},
+    {"Acosh", map_unary<Acosh>},
+    {"Add", map_binary<Add>},
+    {"And", map_binary<And>},
+    {"Asin", map_unary<Asin>},
+    {"Asinh", map_unary<Asinh>},
+    {"Atan", map_unary<Atan>},
+    {"Atanh", map_unary<Atanh>},
+    {"BitShift", map_bit_shift},
+    {"BitwiseAnd", map_binary<And>},
+    {"BitwiseNot", map_unary<Not>},
+    {"BitwiseOr", map_binary<Or>},
+    {"BitwiseXor", map_binary<Xor>},
+    {"Cast", map_cast},
+    {"CastLike", map_cast_like},
+    {"Ceil", map_unary<Ceil>},
+    {"Celu", map_celu},
+    {"Clip", map_clip},
+    {"Cos", map_unary<Cos>},
+    {"Cosh", map_unary<Cosh>},
+    {"Div", map_binary<Divide>},
+    {"Dropout", map_dropout},
+    {"Elu", map_elu},
+    {"Equal", map_binary<Equal>},
+    {"Erf", map_unary<Erf>},
+    {"Exp", map_unary<Exp>},
+    {"Expm1", map_expm1},
+    {"Floor", map_unary<Floor>},
+    {"GeGLU", map_gated<gelu>},
+    {"Gelu", map_gated<gelu>},
+    {"Greater", map_swapped<Less>},
+    {"GreaterOrEqual", map_swapped<LessOrEqual>},
+    {"HardSigmoid", map_hard_sigmoid},
+    {"HardSwish", map_unary<HardSwish>},
+    {"IsInf", map_is_inf},
+    {"IsNaN", map_unary<IsNan>},
+    {"LeakyRelu", map_leaky_relu},
+    {"Less", map_binary<Less>},
+    {"LessOrEqual", map_binary<LessOrEqual>},
+    {"Log", map_unary<Log>},
+    {"Log1p", map_log1p},
+    {"Max", map_variadic<Maximum>},
+    {"Mean", map_mean},
+    {"Min", map_variadic<Minimum>},
+    {"Mish", map_mish},
+    {"Mod", map_mod},
+    {"Mul", map_binary<Multiply>},
+    {"Neg", map_unary<Negate>},
+    {"Not", map_unary<Not>},
+    {"Or", map_binary<Or>},
+    {"PRelu", map_binary<Prelu>},
+    {"Pow", map_pow},
+    {"Reciprocal", map_unary<Reciprocal>},
+    {"Relu", map_relu},
+    {"Round", map_unary<Round>},
+    {"Selu", map_selu},
+    {"Shrink", map_shrink},
+    {"Sigmoid", map_unary<Sigmoid>},
+    {"Sign", map_unary<Sign>},
+    {"Sin", map_unary<Sin>},
+    {"Sinh", map_unary<Sinh>},
+    {"Softplus", map_unary<Softplus>},
+    {"Softsign", map_softsign},
+    {"Sqrt", map_unary<Sqrt>},
+    {"Sub", map_binary<Subtract>},
+    {"Sum", map_variadic<Add>},
+    {"SwiGLU", map_gated<swish>},
+    {"Swish", map_gated<swish>},
+    {"Tan", map_unary<Tan>},
+    {"Tanh", map_unary<Tanh>},
+    {"ThresholdedRelu", map_thresholded_relu},
+    {"Where", map_where},
+    {"Xor", map_binary<Xor>},
 };
 
 }  // namespace

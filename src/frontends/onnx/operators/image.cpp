@@ -13,23 +13,27 @@ ir::Window read_window(const Node& node, const List& sizes) {
   const size_t rank = sizes.size();
   const auto per_axis = [&](std::string_view name, size_t count, int64_t otherwise) {
     List values = node.list(name);
-    require(values.empty() || values.size() == count, "strides, dilations and pads that fit its window");
+    require(values.empty() || values.size() == count,
+            "strides, dilations and pads that fit its window");
     values.resize(count, otherwise);
     return values;
   };
   const List strides = per_axis("strides", rank, 1);
   const List dilations = per_axis("dilations", rank, 1);
   List pads = per_axis("pads", 2 * rank, 0);
-  ir::Window window = {
-      .padding = node.choice<ir::Padding>("auto_pad", {{"NOTSET", Explicit}, {"", Explicit}, {"VALID", Explicit},
-                                                       {"SAME_UPPER", SameUpper}, {"SAME_LOWER", SameLower}}),
-      .ceil_mode = node.flag("ceil_mode")};
+  ir::Window window = {.padding = node.choice<ir::Padding>("auto_pad", {{"NOTSET", Explicit},
+                                                                        {"", Explicit},
+                                                                        {"VALID", Explicit},
+                                                                        {"SAME_UPPER", SameUpper},
+                                                                        {"SAME_LOWER", SameLower}}),
+                       .ceil_mode = node.flag("ceil_mode")};
   if (node.text("auto_pad", "") == "VALID") {
     std::ranges::fill(pads, 0);
     window.ceil_mode = false;
   }
   for (size_t axis = 0; axis < rank; ++axis) {
-    require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0, "positive sizes, strides and dilations");
+    require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0,
+            "positive sizes, strides and dilations");
     window.axes.push_back({static_cast<size_t>(sizes[axis]), static_cast<size_t>(strides[axis]),
                            static_cast<size_t>(dilations[axis]), pads[axis], pads[rank + axis]});
   }
@@ -41,7 +45,8 @@ ir::Window read_window(const Node& node) {
 }
 
 Results map_conv(const Node& node) {
-  return emit(read_convolution(node, node.input(1)), {node.input(0), node.input(1), node.optional_input(2)});
+  return emit(read_convolution(node, node.input(1)),
+              {node.input(0), node.input(1), node.optional_input(2)});
 }
 
 Results map_conv_transpose(const Node& node) {
@@ -51,7 +56,8 @@ Results map_conv_transpose(const Node& node) {
   const List shape = node.list("output_shape");
   op.output_padding.assign(padding.begin(), padding.end());
   // Some exporters include the batch and the channels.
-  op.output_extents.assign(shape.end() - std::min(shape.size(), op.window.axes.size()), shape.end());
+  op.output_extents.assign(shape.end() - std::min(shape.size(), op.window.axes.size()),
+                           shape.end());
   return emit(op, {node.input(0), node.input(1), node.optional_input(2)});
 }
 
@@ -59,7 +65,8 @@ Results map_conv_transpose(const Node& node) {
 Value to_column_major(Value indices, Value x) {
   Value transposed = scalar_like(indices, 0);
   for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
-    transposed = transposed * extent(x, axis) + binary(BinaryKind::Modulus, indices, extent(x, axis));
+    transposed =
+        transposed * extent(x, axis) + binary(BinaryKind::Modulus, indices, extent(x, axis));
     indices = indices / extent(x, axis);
   }
   return indices * product(extents(x, 2)) + transposed;
@@ -76,7 +83,8 @@ Results map_max_pool(const Node& node) {
 }
 
 Results map_average_pool(const Node& node) {
-  const ir::PoolKind kind = node.flag("count_include_pad") ? ir::PoolKind::AverageWithPadding : ir::PoolKind::Average;
+  const ir::PoolKind kind =
+      node.flag("count_include_pad") ? ir::PoolKind::AverageWithPadding : ir::PoolKind::Average;
   return emit(ir::Pool{kind, read_window(node)}, {node.input(0)});
 }
 
@@ -95,12 +103,14 @@ Results map_lp_pool(const Node& node) {
     taps *= static_cast<double>(along.size);
     if (window.ceil_mode && window.padding == ir::Padding::Explicit) {
       const ir::PlacedAxis placed = ir::place_window(window, axis, x.fixed_extent(axis + 2));
-      const auto reach = static_cast<int64_t>((placed.output - 1) * along.stride + (along.size - 1) * along.dilation + 1);
+      const auto reach = static_cast<int64_t>((placed.output - 1) * along.stride +
+                                              (along.size - 1) * along.dilation + 1);
       along.pad_after = std::max<int64_t>(reach - along.pad_before - placed.input, 0);
     }
   }
   window.ceil_mode = false;
-  const Value mean = emit(ir::Pool{ir::PoolKind::AverageWithPadding, window}, {power(unary(UnaryKind::Abs, x), p)});
+  const Value mean = emit(ir::Pool{ir::PoolKind::AverageWithPadding, window},
+                          {power(unary(UnaryKind::Abs, x), p)});
   return cast(power(mean * taps, 1 / p), node.input(0).dtype());
 }
 
@@ -112,24 +122,34 @@ Results map_global_pool(const Node& node) {
 Results map_global_lp_pool(const Node& node) {
   const Value x = widen(node.input(0));
   const auto p = static_cast<double>(node.count("p", 2));
-  const Value sum = reduce(ReduceKind::Sum, power(unary(UnaryKind::Abs, x), p), axis_range(2, x.rank()));
+  const Value sum =
+      reduce(ReduceKind::Sum, power(unary(UnaryKind::Abs, x), p), axis_range(2, x.rank()));
   return cast(power(sum, 1 / p), node.input(0).dtype());
 }
 
 Results map_max_unpool(const Node& node) {
-  return emit(ir::Unpool{read_window(node)}, {node.input(0), node.input(1), node.optional_input(2)});
+  return emit(ir::Unpool{read_window(node)},
+              {node.input(0), node.input(1), node.optional_input(2)});
 }
 
 ir::Interpolation read_interpolation(const Node& node, std::string_view otherwise) {
   using enum ir::Interpolation;
-  return node.choice<ir::Interpolation>("mode", {{otherwise, otherwise == "nearest" ? Nearest : Linear}, {"nearest", Nearest},
-                                                 {"linear", Linear}, {"bilinear", Linear}, {"cubic", Cubic}, {"bicubic", Cubic}});
+  return node.choice<ir::Interpolation>("mode",
+                                        {{otherwise, otherwise == "nearest" ? Nearest : Linear},
+                                         {"nearest", Nearest},
+                                         {"linear", Linear},
+                                         {"bilinear", Linear},
+                                         {"cubic", Cubic},
+                                         {"bicubic", Cubic}});
 }
 
 Results map_upsample(const Node& node) {
   const auto* listed = node.find<std::vector<float>>("scales");
-  const Value scales = listed != nullptr ? node.builder.constant({DType::F32, {listed->size()}}, listed->data()) : node.input(1);
-  return emit(ir::Resize{read_interpolation(node, "nearest"), ir::Coordinates::Asymmetric, ir::Rounding::Floor},
+  const Value scales = listed != nullptr
+                           ? node.builder.constant({DType::F32, {listed->size()}}, listed->data())
+                           : node.input(1);
+  return emit(ir::Resize{read_interpolation(node, "nearest"), ir::Coordinates::Asymmetric,
+                         ir::Rounding::Floor},
               {node.input(0), {}, scales});
 }
 
@@ -142,28 +162,37 @@ Results map_resize(const Node& node) {
   using enum ir::AspectRatio;
   const ir::Resize op = {
       .interpolation = read_interpolation(node, "nearest"),
-      .coordinates = node.choice<ir::Coordinates>(
-          "coordinate_transformation_mode",
-          {{"half_pixel", HalfPixel}, {"half_pixel_symmetric", HalfPixelSymmetric}, {"pytorch_half_pixel", PytorchHalfPixel},
-           {"align_corners", AlignCorners}, {"asymmetric", Asymmetric}, {"tf_half_pixel_for_nn", TfHalfPixelForNearest},
-           {"tf_crop_and_resize", Crop}}),
-      .rounding = node.choice<ir::Rounding>(
-          "nearest_mode", {{"round_prefer_floor", HalfDown}, {"round_prefer_ceil", HalfUp}, {"floor", Floor}, {"ceil", Ceil}}),
+      .coordinates = node.choice<ir::Coordinates>("coordinate_transformation_mode",
+                                                  {{"half_pixel", HalfPixel},
+                                                   {"half_pixel_symmetric", HalfPixelSymmetric},
+                                                   {"pytorch_half_pixel", PytorchHalfPixel},
+                                                   {"align_corners", AlignCorners},
+                                                   {"asymmetric", Asymmetric},
+                                                   {"tf_half_pixel_for_nn", TfHalfPixelForNearest},
+                                                   {"tf_crop_and_resize", Crop}}),
+      .rounding = node.choice<ir::Rounding>("nearest_mode", {{"round_prefer_floor", HalfDown},
+                                                             {"round_prefer_ceil", HalfUp},
+                                                             {"floor", Floor},
+                                                             {"ceil", Ceil}}),
       .aspect_ratio = node.choice<ir::AspectRatio>(
-          "keep_aspect_ratio_policy", {{"stretch", Stretch}, {"not_larger", NotLarger}, {"not_smaller", NotSmaller}}),
+          "keep_aspect_ratio_policy",
+          {{"stretch", Stretch}, {"not_larger", NotLarger}, {"not_smaller", NotSmaller}}),
       .axes = node.list("axes"),
       .cubic_coefficient = node.real("cubic_coeff_a", -0.75F),
       .exclude_outside = node.flag("exclude_outside"),
       .antialias = node.flag("antialias"),
       .outside_value = node.real("extrapolation_value", 0)};
-  return emit(op, {node.input(0), node.optional_input(1), node.optional_input(2), node.optional_input(3)});
+  return emit(
+      op, {node.input(0), node.optional_input(1), node.optional_input(2), node.optional_input(3)});
 }
 
 Results map_grid_sample(const Node& node) {
   using enum ir::Border;
-  const auto border = node.choice<ir::Border>("padding_mode", {{"zeros", Zeros}, {"border", Edge}, {"reflection", Reflect}});
-  return emit(ir::GridSample{read_interpolation(node, "linear"), border, node.flag("align_corners")},
-              {node.input(0), node.input(1)});
+  const auto border = node.choice<ir::Border>(
+      "padding_mode", {{"zeros", Zeros}, {"border", Edge}, {"reflection", Reflect}});
+  return emit(
+      ir::GridSample{read_interpolation(node, "linear"), border, node.flag("align_corners")},
+      {node.input(0), node.input(1)});
 }
 
 // Each image's matrix times the homogeneous coordinates, from -1 to 1, of every position.
@@ -178,19 +207,30 @@ Results map_affine_grid(const Node& node) {
     const Value size = slice(grid, 0, axis, axis + 1);
     const Value index = cast(iota(size), theta.dtype());
     const Value count = cast(size, theta.dtype());
-    const Value position = to_corners ? index * 2 / maximum(count - 1, 1) - 1 : (index * 2 + 1) / count - 1;
+    const Value position =
+        to_corners ? index * 2 / maximum(count - 1, 1) - 1 : (index * 2 + 1) / count - 1;
     coordinates.push_back(expand(along_axis(position, axis, rank + 1), {grid, 1}));
   }
   coordinates.push_back(expand(scalar_like(theta, 1), {grid, 1}));
-  const Value points = matmul(reshape(concat(coordinates, -1), {-1, rank + 1}), transpose(theta, {0, 2, 1}));
+  const Value points =
+      matmul(reshape(concat(coordinates, -1), {-1, rank + 1}), transpose(theta, {0, 2, 1}));
   return cast(reshape(points, {extent(theta, 0), grid, rank}), node.input(0).dtype());
 }
 
 constexpr Mapping mappings[] = {
-    {"AffineGrid", map_affine_grid}, {"AveragePool", map_average_pool}, {"Conv", map_conv}, {"ConvTranspose", map_conv_transpose},
-    {"GlobalAveragePool", map_global_pool<ReduceKind::Mean>}, {"GlobalLpPool", map_global_lp_pool},
-    {"GlobalMaxPool", map_global_pool<ReduceKind::Maximum>}, {"GridSample", map_grid_sample}, {"LpPool", map_lp_pool},
-    {"MaxPool", map_max_pool}, {"MaxUnpool", map_max_unpool}, {"Resize", map_resize}, {"Upsample", map_upsample},
+    {"AffineGrid", map_affine_grid},
+    {"AveragePool", map_average_pool},
+    {"Conv", map_conv},
+    {"ConvTranspose", map_conv_transpose},
+    {"GlobalAveragePool", map_global_pool<ReduceKind::Mean>},
+    {"GlobalLpPool", map_global_lp_pool},
+    {"GlobalMaxPool", map_global_pool<ReduceKind::Maximum>},
+    {"GridSample", map_grid_sample},
+    {"LpPool", map_lp_pool},
+    {"MaxPool", map_max_pool},
+    {"MaxUnpool", map_max_unpool},
+    {"Resize", map_resize},
+    {"Upsample", map_upsample},
 };
 
 }  // namespace

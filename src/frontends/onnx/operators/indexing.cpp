@@ -15,14 +15,19 @@ Results map_gather_elements(const Node& node) {
 }
 
 Results map_gather_nd(const Node& node) {
-  return emit(ir::GatherNd{static_cast<size_t>(node.integer("batch_dims", 0))}, {node.input(0), node.input(1)});
+  return emit(ir::GatherNd{static_cast<size_t>(node.integer("batch_dims", 0))},
+              {node.input(0), node.input(1)});
 }
 
 template <typename Op>
 Value scatter(const Node& node, Op op) {
   using enum BinaryKind;
-  op.combine = node.choice<std::optional<BinaryKind>>(
-      "reduction", {{"none", std::nullopt}, {"add", Add}, {"mean", Add}, {"mul", Multiply}, {"min", Minimum}, {"max", Maximum}});
+  op.combine = node.choice<std::optional<BinaryKind>>("reduction", {{"none", std::nullopt},
+                                                                    {"add", Add},
+                                                                    {"mean", Add},
+                                                                    {"mul", Multiply},
+                                                                    {"min", Minimum},
+                                                                    {"max", Maximum}});
   const Value x = node.input(0);
   const Value updates = node.input(2);
   if (node.text("reduction", "") != "mean") {
@@ -31,7 +36,9 @@ Value scatter(const Node& node, Op op) {
   refuse_if(!is_float(x.dtype()), "a mean of integers");
   const Value sums = emit(op, {widen(x), node.input(1), widen(updates)});
   const Value one = scalar_like(sums, 1);
-  return cast(sums / emit(op, {expand(one, {extents(x)}), node.input(1), expand(one, {extents(updates)})}), x.dtype());
+  return cast(
+      sums / emit(op, {expand(one, {extents(x)}), node.input(1), expand(one, {extents(updates)})}),
+      x.dtype());
 }
 
 Results map_scatter_elements(const Node& node) {
@@ -63,19 +70,23 @@ Results map_non_zero(const Node& node) {
 Results map_compress(const Node& node) {
   const auto* axis = node.find<int64_t>("axis");
   const Value chosen = squeeze(emit(ir::NonZero{}, {node.input(1)}), {0});
-  return axis != nullptr ? gather(node.input(0), chosen, *axis) : gather(reshape(node.input(0), {-1}), chosen);
+  return axis != nullptr ? gather(node.input(0), chosen, *axis)
+                         : gather(reshape(node.input(0), {-1}), chosen);
 }
 
 Results map_top_k(const Node& node) {
   node.ignore({"sorted"});
-  const Value k = node.opset < 10 ? node.builder.integers({node.required<int64_t>("k")}) : node.input(1);
-  return node.builder.add_node(ir::TopK{node.integer("axis", -1), node.flag("largest", true)}, {node.input(0), k});
+  const Value k =
+      node.opset < 10 ? node.builder.integers({node.required<int64_t>("k")}) : node.input(1);
+  return node.builder.add_node(ir::TopK{node.integer("axis", -1), node.flag("largest", true)},
+                               {node.input(0), k});
 }
 
 Results map_one_hot(const Node& node) {
   const Value indices = unsqueeze(cast(node.input(0), DType::I64), {node.integer("axis", -1)});
   const Value depth = reshape(cast(node.input(1), DType::I64), {});
-  const Value classes = along_axis(iota(depth), indices.axis(node.integer("axis", -1)), indices.rank());
+  const Value classes =
+      along_axis(iota(depth), indices.axis(node.integer("axis", -1)), indices.rank());
   const Value is_on = equal(select(less(indices, 0), indices + depth, indices), classes);
   return select(is_on, slice(node.input(2), 0, 1, 2), slice(node.input(2), 0, 0, 1));
 }
@@ -88,7 +99,8 @@ Value diagonals(Value x) {
 Results map_trilu(const Node& node) {
   const Value x = node.input(0);
   const Value k = node.optional_input(1) ? node.input(1) : node.builder.scalar(DType::I64, 0);
-  const Value kept = node.flag("upper", true) ? less_or_equal(k, diagonals(x)) : less_or_equal(diagonals(x), k);
+  const Value kept =
+      node.flag("upper", true) ? less_or_equal(k, diagonals(x)) : less_or_equal(diagonals(x), k);
   return select(kept, x, scalar_like(x, 0));
 }
 
@@ -107,11 +119,20 @@ Results map_reverse_sequence(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"Compress", map_compress}, {"EyeLike", map_eye_like}, {"Gather", map_gather},
-    {"GatherElements", map_gather_elements}, {"GatherND", map_gather_nd}, {"NonZero", map_non_zero},
-    {"OneHot", map_one_hot}, {"ReverseSequence", map_reverse_sequence}, {"Scatter", map_scatter_elements},
-    {"ScatterElements", map_scatter_elements}, {"ScatterND", map_scatter_nd}, {"TensorScatter", map_tensor_scatter},
-    {"TopK", map_top_k}, {"Trilu", map_trilu},
+    {"Compress", map_compress},
+    {"EyeLike", map_eye_like},
+    {"Gather", map_gather},
+    {"GatherElements", map_gather_elements},
+    {"GatherND", map_gather_nd},
+    {"NonZero", map_non_zero},
+    {"OneHot", map_one_hot},
+    {"ReverseSequence", map_reverse_sequence},
+    {"Scatter", map_scatter_elements},
+    {"ScatterElements", map_scatter_elements},
+    {"ScatterND", map_scatter_nd},
+    {"TensorScatter", map_tensor_scatter},
+    {"TopK", map_top_k},
+    {"Trilu", map_trilu},
 };
 
 }  // namespace

@@ -29,13 +29,16 @@ Results map_batch_normalization(const Node& node) {
     const Value batch_mean = mean(x, axes);
     centre = squeeze(batch_mean, axes);
     variance = squeeze(mean(unary(Square, x - batch_mean), axes), axes);
-    results.push_back(cast(parameter(3) * momentum + centre * (1 - momentum), node.input(3).dtype()));
-    results.push_back(cast(parameter(4) * momentum + variance * (1 - momentum), node.input(4).dtype()));
+    results.push_back(
+        cast(parameter(3) * momentum + centre * (1 - momentum), node.input(3).dtype()));
+    results.push_back(
+        cast(parameter(4) * momentum + variance * (1 - momentum), node.input(4).dtype()));
   }
   refuse_if(results.size() == 1 && node.wants(1), "the outputs of training");
   const Value scale = parameter(1) / unary(Sqrt, variance + epsilon(node));
   const Value shift = parameter(2) - centre * scale;
-  results[0] = cast(x * along_axis(scale, 1, x.rank()) + along_axis(shift, 1, x.rank()), node.input(0).dtype());
+  results[0] = cast(x * along_axis(scale, 1, x.rank()) + along_axis(shift, 1, x.rank()),
+                    node.input(0).dtype());
   return results;
 }
 
@@ -51,8 +54,8 @@ Results map_layer_normalization(const Node& node) {
   const bool on_last = axis == -1 || x.axis(axis) == x.rank() - 1;
   const auto is_row = [&](Value vector) {
     const size_t width = x.shape().rank() > 0 ? x.shape().back() : dynamic;
-    return !vector || (vector.dtype() == x.dtype() && vector.shape() != Shape{1} && vector.shape().rank() == 1 &&
-                       vector.shape().matches({width}));
+    return !vector || (vector.dtype() == x.dtype() && vector.shape() != Shape{1} &&
+                       vector.shape().rank() == 1 && vector.shape().matches({width}));
   };
   Results results(3);
   if (on_last && is_row(scale) && is_row(bias)) {
@@ -82,7 +85,9 @@ Results map_group_normalization(const Node& node) {
   const int64_t groups = node.count("num_groups");
   // Before opset 21 there is one scale and one bias for each group.
   const auto per_channel = [&](Value vector) {
-    return node.opset >= 21 ? vector : reshape(expand(unsqueeze(vector, {1}), {extent(x, 1) / extent(vector, 0)}), {-1});
+    return node.opset >= 21
+               ? vector
+               : reshape(expand(unsqueeze(vector, {1}), {extent(x, 1) / extent(vector, 0)}), {-1});
   };
   return emit(ir::GroupNorm{static_cast<size_t>(groups), epsilon(node)},
               {x, per_channel(node.input(1)), per_channel(node.input(2))});
@@ -101,7 +106,8 @@ Results map_lp_normalization(const Node& node) {
   const Value x = widen(node.input(0));
   const int64_t p = node.integer("p", 2);
   require(p == 1 || p == 2, "p to be 1 or 2");
-  const Value sum = reduce(ReduceKind::Sum, unary(p == 1 ? Abs : Square, x), {node.integer("axis", -1)});
+  const Value sum =
+      reduce(ReduceKind::Sum, unary(p == 1 ? Abs : Square, x), {node.integer("axis", -1)});
   const Value norm = p == 1 ? sum : unary(Sqrt, sum);
   return cast(select(equal(norm, 0), norm, x / norm), node.input(0).dtype());
 }
@@ -110,18 +116,26 @@ Results map_lp_normalization(const Node& node) {
 Results map_lrn(const Node& node) {
   const Value x = widen(node.input(0));
   const int64_t size = node.count("size");
-  const ir::WindowAxis channels = {.size = static_cast<size_t>(size), .pad_before = (size - 1) / 2, .pad_after = size / 2};
-  const Value squares = reshape(unary(Square, x), {extent(x, 0), 1, extent(x, 1), product(extents(x, 2))});
+  const ir::WindowAxis channels = {
+      .size = static_cast<size_t>(size), .pad_before = (size - 1) / 2, .pad_after = size / 2};
+  const Value squares =
+      reshape(unary(Square, x), {extent(x, 0), 1, extent(x, 1), product(extents(x, 2))});
   const Value local = emit(ir::Pool{ir::PoolKind::AverageWithPadding, {{channels, {}}}}, {squares});
-  const Value base = reshape(local, {extents(x)}) * node.real("alpha", 1e-4F) + node.real("bias", 1);
-  return cast(x / binary(BinaryKind::Pow, base, scalar_like(x, node.real("beta", 0.75F))), node.input(0).dtype());
+  const Value base =
+      reshape(local, {extents(x)}) * node.real("alpha", 1e-4F) + node.real("bias", 1);
+  return cast(x / binary(BinaryKind::Pow, base, scalar_like(x, node.real("beta", 0.75F))),
+              node.input(0).dtype());
 }
 
 constexpr Mapping mappings[] = {
-    {"BatchNormalization", map_batch_normalization}, {"GroupNormalization", map_group_normalization},
-    {"InstanceNormalization", map_instance_normalization}, {"LRN", map_lrn},
-    {"LayerNormalization", map_layer_normalization<true>}, {"LpNormalization", map_lp_normalization},
-    {"MeanVarianceNormalization", map_mean_variance_normalization}, {"RMSNormalization", map_layer_normalization<false>},
+    {"BatchNormalization", map_batch_normalization},
+    {"GroupNormalization", map_group_normalization},
+    {"InstanceNormalization", map_instance_normalization},
+    {"LRN", map_lrn},
+    {"LayerNormalization", map_layer_normalization<true>},
+    {"LpNormalization", map_lp_normalization},
+    {"MeanVarianceNormalization", map_mean_variance_normalization},
+    {"RMSNormalization", map_layer_normalization<false>},
 };
 
 }  // namespace

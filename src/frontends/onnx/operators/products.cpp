@@ -37,7 +37,8 @@ Results map_grouped_matmul(const Node& node) {
   Value weights = gather(widen(node.input(1)), groups);
   weights = node.flag("transB") ? move_axis(weights, -1, -2) : weights;
   const Value y = squeeze(matmul(unsqueeze(widen(node.input(0)), {1, 2}), weights), {2});
-  return cast(node.optional_input(3) ? y + gather(widen(node.input(3)), groups) : y, node.input(0).dtype());
+  return cast(node.optional_input(3) ? y + gather(widen(node.input(3)), groups) : y,
+              node.input(0).dtype());
 }
 
 // A tensor with a letter for each axis. Digits stand for the axes of an ellipsis, 0 for the last.
@@ -59,7 +60,8 @@ std::string filter(std::string labels, std::string_view others, bool present) {
 std::string spell_out_ellipsis(std::string term, int64_t axes) {
   if (const size_t dots = term.find("..."); dots != std::string::npos) {
     const std::string_view digits = "76543210";
-    term.replace(dots, 3, digits.substr(digits.size() - std::clamp<int64_t>(axes, 0, std::ssize(digits))));
+    term.replace(dots, 3,
+                 digits.substr(digits.size() - std::clamp<int64_t>(axes, 0, std::ssize(digits))));
   }
   return term;
 }
@@ -70,7 +72,8 @@ Labelled take_diagonals(Labelled x) {
     const auto twin = static_cast<int64_t>(x.labels.find(x.labels[axis]));
     if (twin < axis) {
       const Value places = along_axis(iota(extent(x.value, twin)), twin, x.value.rank());
-      const Value indices = expand(places, {extents(x.value, 0, axis), 1, extents(x.value, axis + 1)});
+      const Value indices =
+          expand(places, {extents(x.value, 0, axis), 1, extents(x.value, axis + 1)});
       x.value = squeeze(emit(ir::GatherElements{axis}, {x.value, indices}), {axis});
       x.labels.erase(axis, 1);
     }
@@ -102,10 +105,13 @@ Labelled contract(const Labelled& left, const Labelled& right, const std::string
   const Value b = arrange(right, batch + depth + columns);
   const int64_t first = std::ssize(batch);
   const auto as_matrices = [&](Value x, int64_t split) {
-    return reshape(x, {extents(x, 0, first), product(extents(x, first, split)), product(extents(x, split))});
+    return reshape(
+        x, {extents(x, 0, first), product(extents(x, first, split)), product(extents(x, split))});
   };
-  const Value y = matmul(as_matrices(a, first + std::ssize(rows)), as_matrices(b, first + std::ssize(depth)));
-  return {reshape(y, {extents(y, 0, first), extents(a, first, first + std::ssize(rows)), extents(b, first + std::ssize(depth))}),
+  const Value y =
+      matmul(as_matrices(a, first + std::ssize(rows)), as_matrices(b, first + std::ssize(depth)));
+  return {reshape(y, {extents(y, 0, first), extents(a, first, first + std::ssize(rows)),
+                      extents(b, first + std::ssize(depth))}),
           batch + rows + columns};
 }
 
@@ -117,14 +123,18 @@ std::string result_labels(const std::string& equation, std::string all) {
   }
   std::ranges::sort(all);
   std::string labels = spell_out_ellipsis("...", ellipsis);
-  std::ranges::copy_if(all, std::back_inserter(labels), [&](char label) { return label > '9' && all.find(label) == all.rfind(label); });
+  std::ranges::copy_if(all, std::back_inserter(labels), [&](char label) {
+    return label > '9' && all.find(label) == all.rfind(label);
+  });
   return labels;
 }
 
 Results map_einsum(const Node& node) {
-  const std::string equation = filter(std::string(node.required<std::string_view>("equation")), " ", false);
+  const std::string equation =
+      filter(std::string(node.required<std::string_view>("equation")), " ", false);
   std::string terms = equation.substr(0, equation.find("->")) + ",";
-  require(!node.inputs.empty() && std::ranges::count(terms, ',') == std::ssize(node.inputs), "a term for each input");
+  require(!node.inputs.empty() && std::ranges::count(terms, ',') == std::ssize(node.inputs),
+          "a term for each input");
   std::vector<Labelled> operands;
   std::string all;
   for (const Value x : node.inputs_from(0)) {
@@ -149,7 +159,10 @@ Results map_einsum(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"Einsum", map_einsum}, {"Gemm", map_gemm}, {"GroupedMatMul", map_grouped_matmul}, {"MatMul", map_matmul},
+    {"Einsum", map_einsum},
+    {"Gemm", map_gemm},
+    {"GroupedMatMul", map_grouped_matmul},
+    {"MatMul", map_matmul},
 };
 
 }  // namespace

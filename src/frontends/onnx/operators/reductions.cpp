@@ -37,7 +37,8 @@ Results map_reduce_l2(const Node& node) {
 }
 
 Results map_reduce_log_sum(const Node& node) {
-  return cast(unary(UnaryKind::Log, reduce_as_told(node, Sum, real_input(node))), node.input(0).dtype());
+  return cast(unary(UnaryKind::Log, reduce_as_told(node, Sum, real_input(node))),
+              node.input(0).dtype());
 }
 
 // Subtracting the maximum, where it is finite, keeps the powers from overflowing.
@@ -46,19 +47,22 @@ Results map_reduce_log_sum_exp(const Node& node) {
   ir::Reduce keeping = reduction(node, Maximum);
   keeping.keep_axes = true;
   const Value largest = emit(keeping, {x, node.list_input(1, "axes")});
-  const Value shift = select(less(unary(UnaryKind::Abs, largest), INFINITY), largest, scalar_like(x, 0));
+  const Value shift =
+      select(less(unary(UnaryKind::Abs, largest), INFINITY), largest, scalar_like(x, 0));
   const Value sum = reduce_as_told(node, Sum, unary(UnaryKind::Exp, x - shift));
   return cast(unary(UnaryKind::Log, sum) + reshape(shift, {extents(sum)}), node.input(0).dtype());
 }
 
 template <bool Largest>
 Results map_arg_reduce(const Node& node) {
-  return emit(ir::ArgReduce{node.integer("axis", 0), Largest, node.flag("keepdims", true), node.flag("select_last_index")},
+  return emit(ir::ArgReduce{node.integer("axis", 0), Largest, node.flag("keepdims", true),
+                            node.flag("select_last_index")},
               {node.input(0)});
 }
 
 Results map_cumulative_sum(const Node& node) {
-  return emit(ir::CumulativeSum{node.flag("exclusive"), node.flag("reverse")}, {node.input(0), node.input(1)});
+  return emit(ir::CumulativeSum{node.flag("exclusive"), node.flag("reverse")},
+              {node.input(0), node.input(1)});
 }
 
 Value softmax(Value x, int64_t axis) {
@@ -86,12 +90,22 @@ Results map_along_axis(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"ArgMax", map_arg_reduce<true>}, {"ArgMin", map_arg_reduce<false>}, {"CumSum", map_cumulative_sum},
-    {"Hardmax", map_along_axis<hardmax>}, {"LogSoftmax", map_along_axis<log_softmax>},
-    {"ReduceL1", map_sum_of<UnaryKind::Abs>}, {"ReduceL2", map_reduce_l2}, {"ReduceLogSum", map_reduce_log_sum},
-    {"ReduceLogSumExp", map_reduce_log_sum_exp}, {"ReduceMax", map_reduce<Maximum>}, {"ReduceMean", map_reduce<Mean>},
-    {"ReduceMin", map_reduce<Minimum>}, {"ReduceProd", map_reduce<Product>}, {"ReduceSum", map_reduce<Sum>},
-    {"ReduceSumSquare", map_sum_of<UnaryKind::Square>}, {"Softmax", map_along_axis<softmax>},
+    {"ArgMax", map_arg_reduce<true>},
+    {"ArgMin", map_arg_reduce<false>},
+    {"CumSum", map_cumulative_sum},
+    {"Hardmax", map_along_axis<hardmax>},
+    {"LogSoftmax", map_along_axis<log_softmax>},
+    {"ReduceL1", map_sum_of<UnaryKind::Abs>},
+    {"ReduceL2", map_reduce_l2},
+    {"ReduceLogSum", map_reduce_log_sum},
+    {"ReduceLogSumExp", map_reduce_log_sum_exp},
+    {"ReduceMax", map_reduce<Maximum>},
+    {"ReduceMean", map_reduce<Mean>},
+    {"ReduceMin", map_reduce<Minimum>},
+    {"ReduceProd", map_reduce<Product>},
+    {"ReduceSum", map_reduce<Sum>},
+    {"ReduceSumSquare", map_sum_of<UnaryKind::Square>},
+    {"Softmax", map_along_axis<softmax>},
 };
 
 }  // namespace

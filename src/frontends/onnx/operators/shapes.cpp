@@ -29,9 +29,11 @@ Results map_constant(const Node& node) {
 
 Results map_constant_of_shape(const Node& node) {
   const auto* value = node.find<ConstantView>("value");
-  const Value element = value != nullptr ? constant(node, *value) : node.builder.scalar(DType::F32, 0);
+  const Value element =
+      value != nullptr ? constant(node, *value) : node.builder.scalar(DType::F32, 0);
   require(element.shape().elements() == 1, "a value of one element");
-  return expand(node.builder.constant({element.dtype(), {}}, element.info().literal->bytes.data()), {node.input(0)});
+  return expand(node.builder.constant({element.dtype(), {}}, element.info().literal->bytes.data()),
+                {node.input(0)});
 }
 
 Results map_identity(const Node& node) {
@@ -100,7 +102,8 @@ Results map_split(const Node& node) {
     begin = end;
   }
   const auto known = [](Value number) { return number.info().literal; };
-  require(!sizes || !known(begin) || !known(total) || *known(begin) == *known(total), "sizes that add up to the axis");
+  require(!sizes || !known(begin) || !known(total) || *known(begin) == *known(total),
+          "sizes that add up to the axis");
   return parts;
 }
 
@@ -120,7 +123,8 @@ Results map_tile(const Node& node) {
 
 Results map_pad(const Node& node) {
   using enum ir::PadMode;
-  const auto mode = node.choice<ir::PadMode>("mode", {{"constant", Constant}, {"reflect", Reflect}, {"edge", Edge}, {"wrap", Wrap}});
+  const auto mode = node.choice<ir::PadMode>(
+      "mode", {{"constant", Constant}, {"reflect", Reflect}, {"edge", Edge}, {"wrap", Wrap}});
   const Value x = node.input(0);
   const auto* fill = node.find<float>("value");
   Value value = fill != nullptr ? scalar_like(x, *fill) : node.optional_input(2);
@@ -148,8 +152,10 @@ Results map_depth_to_space(const Node& node) {
   const Value channels = extent(x, 1) / (block * block);
   const Value blocks =
       has_channel_first(node)
-          ? transpose(reshape(x, {extent(x, 0), channels, block, block, extents(x, 2)}), {0, 1, 4, 2, 5, 3})
-          : transpose(reshape(x, {extent(x, 0), block, block, channels, extents(x, 2)}), {0, 3, 4, 1, 5, 2});
+          ? transpose(reshape(x, {extent(x, 0), channels, block, block, extents(x, 2)}),
+                      {0, 1, 4, 2, 5, 3})
+          : transpose(reshape(x, {extent(x, 0), block, block, channels, extents(x, 2)}),
+                      {0, 3, 4, 1, 5, 2});
   return reshape(blocks, {extent(x, 0), channels, extents(x, 2) * block});
 }
 
@@ -159,17 +165,32 @@ Results map_space_to_depth(const Node& node) {
   const Value height = extent(x, 2) / block;
   const Value width = extent(x, 3) / block;
   const Value blocks = reshape(x, {extents(x, 0, 2), height, block, width, block});
-  return reshape(has_channel_first(node) ? transpose(blocks, {0, 1, 3, 5, 2, 4}) : transpose(blocks, {0, 3, 5, 1, 2, 4}),
+  return reshape(has_channel_first(node) ? transpose(blocks, {0, 1, 3, 5, 2, 4})
+                                         : transpose(blocks, {0, 3, 5, 1, 2, 4}),
                  {extent(x, 0), extent(x, 1) * (block * block), height, width});
 }
 
 constexpr Mapping mappings[] = {
-    {"CenterCropPad", map_center_crop_pad}, {"Concat", map_concat}, {"Constant", map_constant},
-    {"ConstantOfShape", map_constant_of_shape}, {"DepthToSpace", map_depth_to_space}, {"Expand", map_expand},
-    {"Flatten", map_flatten}, {"Identity", map_identity}, {"Pad", map_pad}, {"Range", map_range},
-    {"Reshape", map_reshape}, {"Shape", map_shape}, {"Size", map_size}, {"Slice", map_slice},
-    {"SpaceToDepth", map_space_to_depth}, {"Split", map_split}, {"Squeeze", map_with_axes<ir::Squeeze>},
-    {"Tile", map_tile}, {"Transpose", map_transpose}, {"Unsqueeze", map_with_axes<ir::Unsqueeze>},
+    {"CenterCropPad", map_center_crop_pad},
+    {"Concat", map_concat},
+    {"Constant", map_constant},
+    {"ConstantOfShape", map_constant_of_shape},
+    {"DepthToSpace", map_depth_to_space},
+    {"Expand", map_expand},
+    {"Flatten", map_flatten},
+    {"Identity", map_identity},
+    {"Pad", map_pad},
+    {"Range", map_range},
+    {"Reshape", map_reshape},
+    {"Shape", map_shape},
+    {"Size", map_size},
+    {"Slice", map_slice},
+    {"SpaceToDepth", map_space_to_depth},
+    {"Split", map_split},
+    {"Squeeze", map_with_axes<ir::Squeeze>},
+    {"Tile", map_tile},
+    {"Transpose", map_transpose},
+    {"Unsqueeze", map_with_axes<ir::Unsqueeze>},
 };
 
 }  // namespace

@@ -1,0 +1,89 @@
+// ONNX's RNN, GRU and LSTM.
+#include <cmath>
+
+#include "frontends/onnx/node.h"
+
+namespace idaten::frontends::onnx {
+namespace {
+
+// The lists of parameters have entries only for the functions that take them.
+std::vector<UnaryFunction> read_activations(const Node& node, const Names& names) {
+  using enum UnaryKind;
+  const auto parameters = [&](std::string_view attribute) {
+    return [list = node.find<std::vector<float>>(attribute),
+            next = size_t{0}](float otherwise) mutable {
+      return list != nullptr && next < list->size() ? (*list)[next++] : otherwise;
+    };
+  };
+  auto alpha = parameters("activation_alpha");
+  auto beta = parameters("activation_beta");
+  std::vector<UnaryFunction> functions;
+  for (const std::string_view name : names) {
+    if (name == "Sigmoid" || name == "Tanh" || name == "Softplus") {
+      functions.push_back({name == "Sigmoid" ? Sigmoid : name == "Tanh" ? Tanh : Softplus});
+    } else if (name == "Relu") {
+      functions.push_back({Clamp, 0, INFINITY});
+    } else if (name == "LeakyRelu") {
+      functions.push_back({LeakyRelu, alpha(0.01F)});
+    } else if (name == "Elu") {
+      functions.push_back({Elu, alpha(1)});
+    } else if (name == "HardSigmoid") {
+      functions.push_back({HardSigmoid, alpha(0.2F), beta(0.5F)});
+    } else {
+      fail(ErrorCode::Unsupported, "the activation {}", name);
+    }
+  }
+  return functions;
+}
+
+Names default_activations(ir::Cell cell, ir::Direction direction) {
+  Names names;
+  for (int count = direction == ir::Direction::Both ? 2 : 1; count > 0; --count) {
+    if (cell != ir::Cell::Plain) {
+      names.emplace_back("Sigmoid");
+    }
+    names.insert(names.end(), cell == ir::Cell::Lstm ? 2 : 1, "Tanh");
+  }
+  return names;
+}
+
+template <ir::Cell Cell>
+Results map_recurrent(const Node& node) {
+  using enum ir::Direction;
+  node.ignore({"hidden_size"});
+  const auto direction = node.choice<ir::Direction>(
+      "direction", {{"forward", Forward}, {"reverse", Backward}, {"bidirectional", Both}});
+  const auto* names = node.find<Names>("activations");
+  const ir::Recurrent op = {
+      .cell = Cell,
+      .direction = direction,
+      .activations =
+          read_activations(node, names != nullptr ? *names : default_activations(Cell, direction)),
+      .clip = node.real("clip", INFINITY),
+      .linear_before_reset = node.flag("linear_before_reset"),
+      .couples_input_and_forget = node.flag("input_forget")};
+  const bool batch_first = node.flag("layout");
+  Values inputs = node.inputs;
+  for (const size_t input : {ir::Recurrent::X, ir::Recurrent::State, ir::Recurrent::CellState}) {
+    if (batch_first && node.optional_input(input)) {
+      inputs[input] = transpose(inputs[input], {1, 0, 2});
+    }
+  }
+  Results results = node.builder.add_node(op, inputs);
+  for (size_t output = 0; batch_first && output < results.size(); ++output) {
+    results[output] = move_axis(results[output], output == 0 ? 2 : 1, 0);
+  }
+  return results;
+}
+
+constexpr Mapping mappings[] = {
+    {"GRU", map_recurrent<ir::Cell::Gru>},
+    {"LSTM", map_recurrent<ir::Cell::Lstm>},
+    {"RNN", map_recurrent<ir::Cell::Plain>},
+};
+
+}  // namespace
+
+constinit const std::span<const Mapping> recurrent_mappings = mappings;
+
+}  // namespace idaten::frontends::onnx
