@@ -1,6 +1,5 @@
 // `idaten bench`: prefill and decode speed, beside the memory bandwidth that bounds decoding.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -8,25 +7,11 @@
 #include "base/stopwatch.h"
 #include "common.h"
 #include "platform/resource_limits.h"
+#include "quantiles.h"
 #include "report.h"
 
 namespace idaten::cli {
 namespace {
-
-// Interpolated between the nearest samples; zero if there are none.
-double quantile(std::vector<double> samples, double share) {
-  if (samples.empty()) {
-    return 0;
-  }
-  std::ranges::sort(samples);
-  const double rank = share * static_cast<double>(samples.size() - 1);
-  const auto below = static_cast<size_t>(rank);
-  return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)], rank - below);
-}
-
-double median(const std::vector<double>& samples) {
-  return quantile(samples, 0.5);
-}
 
 // Bytes a second that these threads read from DRAM, with whichever number of streams is fastest.
 double measure_bandwidth(size_t threads) {
@@ -95,15 +80,16 @@ Samples take_samples(llm::Session& session, const Options& options, size_t longe
     samples.kv_bytes = std::max(samples.kv_bytes, session.kv_bytes());
     return clock.seconds();
   };
+  const size_t rounds = options.repeats != 0 ? options.repeats : 5;
   // Round 0 is the warm-up.
-  for (size_t round = 0; round <= options.repeats && options.prefill_tokens != 0; ++round) {
+  for (size_t round = 0; round <= rounds && options.prefill_tokens != 0; ++round) {
     session.truncate(options.depth);
     const double seconds = time(tokens.first(options.prefill_tokens));
     if (round != 0) {
       samples.prefill_seconds.push_back(seconds);
     }
   }
-  for (size_t round = 0; round <= options.repeats && options.decode_tokens != 0; ++round) {
+  for (size_t round = 0; round <= rounds && options.decode_tokens != 0; ++round) {
     session.truncate(options.depth);
     std::vector<double> seconds(options.decode_tokens);
     for (size_t index = 0; index < seconds.size(); ++index) {
@@ -150,6 +136,10 @@ Report time_model(const Options& options) {
 }  // namespace
 
 void bench(const Options& options) {
+  if (names_graph(options)) {
+    bench_graph(options);
+    return;
+  }
   Report report = time_model(options);
   // Last, so that its buffer neither counts in the peak nor needs room beside the model.
   report["bandwidth_gbps"] = measure_bandwidth(thread_count(options)) / 1e9;

@@ -3,11 +3,21 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "llm/generation.h"
 #include "llm/session.h"
 
 namespace idaten::cli {
+
+struct GraphOptions {
+  std::vector<std::string> inputs;  // NAME=FILE.npy
+  std::vector<std::string> shapes;  // NAME=1x3x224x224
+  std::optional<std::string> output_folder;
+  bool profile = false;
+  std::optional<std::string> trace;
+  std::optional<std::string> memory_plan;
+};
 
 // Each command reads the ones that it declares.
 struct Options {
@@ -29,8 +39,15 @@ struct Options {
   size_t prefill_tokens = 512;
   size_t decode_tokens = 128;
   size_t depth = 0;
-  size_t repeats = 5;
+  size_t repeats = 0;  // 0 for the default.
+
+  GraphOptions graph;
 };
+
+// Whether the model is an ONNX graph, and not a language model.
+inline bool names_graph(const Options& options) {
+  return options.model.ends_with(".onnx");
+}
 
 void run(const Options& options);
 void chat(const Options& options);
@@ -40,5 +57,9 @@ void quantize(const Options& options);
 void inspect(const Options& options);
 void cpu(const Options& options);
 void bench(const Options& options);
+
+void infer(const Options& options);
+void inspect_graph(const Options& options);
+void bench_graph(const Options& options);
 
 }  // namespace idaten::cli

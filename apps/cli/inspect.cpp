@@ -2,26 +2,17 @@
 #include <map>
 
 #include "common.h"
-#include "ir/schema.h"
+#include "operator_names.h"
 #include "passes/passes.h"
 #include "report.h"
 
 namespace idaten::cli {
-namespace {
-
-std::string describe(const ir::Node& node) {
-  std::string name(ir::schema_of(node.op).name);
-  if (const auto* linear = std::get_if<ir::Linear>(&node.op)) {
-    name += linear->gated ? "+gate" : "";
-    name += linear->activation && !linear->gated ? "+activation" : "";
-    name += node.inputs[ir::Linear::Residual] != ir::absent ? "+residual" : "";
-  }
-  return name;
-}
-
-}  // namespace
 
 void inspect(const Options& options) {
+  if (names_graph(options)) {
+    inspect_graph(options);
+    return;
+  }
   const llm::ModelFile file(locate_model(options));
   const models::Config& config = file.config;
   size_t parameters = 0;
@@ -34,11 +25,6 @@ void inspect(const Options& options) {
     tensors.push_back({{"name", name},
                        {"type", type},
                        {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())}});
-  }
-  std::map<std::string, size_t> operators;
-  const ir::Graph graph = passes::optimise(file.graph);
-  for (const ir::Node& node : graph.nodes()) {
-    ++operators[describe(node)];
   }
 
   Report report = {{"architecture", config.architecture},
@@ -56,7 +42,7 @@ void inspect(const Options& options) {
                    {"kv_per_token_bytes",
                     config.layers * 2 * config.kv_heads * config.head_size * size_of(DType::F16)},
                    {"chat_template", llm::load_chat_template(file).has_value()},
-                   {"operators", operators}};
+                   {"operators", count_operators(passes::optimise(file.graph))}};
   if (options.json) {
     report["tensors"] = tensors;
   }

@@ -17,6 +17,10 @@ namespace {
 
 constexpr int interrupted_status = 130;
 
+// The headings in the help of a command that takes both kinds of model.
+constexpr const char* language_group = "Language models";
+constexpr const char* graph_group = "ONNX graphs";
+
 // The parser alone would read "-1" as a huge count, and "010" as octal.
 CLI::Validator whole_number(uint64_t least, uint64_t most) {
   const auto check = [=](std::string& text) -> std::string {
@@ -49,13 +53,15 @@ class Grammar {
         "Examples:\n"
         "  idaten run hf:HuggingFaceTB/SmolLM2-360M-Instruct -p \"Why is the sky blue?\"\n"
         "  idaten quantize hf:HuggingFaceTB/SmolLM2-360M-Instruct smol.gguf --type q8_0\n"
-        "  idaten chat smol.gguf");
+        "  idaten chat smol.gguf\n"
+        "  idaten infer resnet.onnx --input image=cat.npy --output-dir results --profile");
     add_run();
     add_chat();
     add_tokenize();
     add_perplexity();
     add_quantize();
-    add_json(add_model_command("inspect", "Describe a model and the graph it runs as", inspect));
+    add_infer();
+    add_inspect();
     add_json(add_command("cpu", "Show the CPU's features and the kernels chosen for it", cpu));
     add_bench();
   }
@@ -63,6 +69,7 @@ class Grammar {
   int execute(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
+      check_model_kind();
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -95,6 +102,22 @@ class Grammar {
     return fmt::format("{}; see --help", error.what());
   }
 
+  void check_model_kind() const {
+    const bool is_graph = names_graph(options_);
+    for (const CLI::App* command : app_.get_subcommands()) {
+      if (is_graph && command_ != infer && command_ != inspect && command_ != bench) {
+        throw CLI::ValidationError(command->get_name(),
+                                   "an ONNX graph is for infer, inspect and bench");
+      }
+      for (const CLI::Option* option : command->parse_order()) {
+        if (option->get_group() == (is_graph ? language_group : graph_group)) {
+          throw CLI::ValidationError(option->get_name(), is_graph ? "this is for language models"
+                                                                  : "this is for .onnx files");
+        }
+      }
+    }
+  }
+
   CLI::App& add_command(const std::string& name, const std::string& summary, Command command) {
     command_names_.push_back(name);
     return *app_.add_subcommand(name, summary)->callback([this, command] { command_ = command; });
@@ -121,6 +144,16 @@ class Grammar {
         names, [&text](const std::string& value) { text = value; }, summary);
   }
 
+  // As a list option it would read "[a,b]" as two strings.
+  static CLI::Option* add_repeated(CLI::App& app, const std::string& name,
+                                   std::vector<std::string>& texts, const std::string& summary) {
+    return app
+        .add_option_function<std::string>(
+            name, [&texts](const std::string& text) { texts.push_back(text); },
+            summary + "; may be repeated")
+        ->trigger_on_parse();
+  }
+
   void add_json(CLI::App& app) { app.add_flag("--json", options_.json, "Print JSON"); }
 
   void add_threads(CLI::App& app) {
@@ -128,11 +161,14 @@ class Grammar {
               platform::WorkerPool::max_workers);
   }
 
+  CLI::Option* add_prefill_chunk(CLI::App& app) {
+    return add_count(app, "--prefill-chunk", options_.session.prefill_chunk,
+                     "The most prompt tokens in one pass; it never changes a result", 1);
+  }
+
   void add_engine(CLI::App& app) {
     add_threads(app);
-    add_count(app, "--prefill-chunk", options_.session.prefill_chunk,
-              "The most prompt tokens in one pass; it never changes a result", 1)
-        ->capture_default_str();
+    add_prefill_chunk(app)->capture_default_str();
   }
 
   void add_generation(CLI::App& app) {
@@ -167,12 +203,7 @@ class Grammar {
            "--seed", [&sampling](uint64_t seed) { sampling.seed = seed; }, "Default: random")
         ->transform(whole_number(0, UINT64_MAX))
         ->group("Sampling");
-    // As a list option it would read "[a,b]" as two strings.
-    app.add_option_function<std::string>(
-           "--stop",
-           [&generation](const std::string& stop) { generation.stop_strings.push_back(stop); },
-           "End the answer before this text; may be repeated")
-        ->trigger_on_parse()
+    add_repeated(app, "--stop", generation.stop_strings, "End the answer before this text")
         ->group("Sampling");
   }
 
@@ -220,18 +251,56 @@ class Grammar {
     add_threads(app);
   }
 
-  void add_bench() {
-    CLI::App& app = add_model_command("bench", "Time prefill and decode", bench);
-    add_count(app, "-p,--prefill", options_.prefill_tokens, "Tokens to prefill", 0)
-        ->capture_default_str();
-    add_count(app, "-n,--decode", options_.decode_tokens, "Tokens to decode", 0)
-        ->capture_default_str();
-    add_count(app, "-d,--depth", options_.depth, "Tokens already in the context", 0)
-        ->capture_default_str();
-    add_count(app, "-r,--repeats", options_.repeats, "Timed rounds, after one to warm up", 1)
-        ->capture_default_str();
-    add_engine(app);
+  CLI::Option* add_inputs(CLI::App& app) {
+    return add_repeated(app, "--input", options_.graph.inputs, "An input's values")
+        ->type_name("NAME=FILE.npy");
+  }
+
+  void add_infer() {
+    CLI::App& app = add_model_command("infer", "Run an ONNX model on .npy files", infer);
+    app.get_option("MODEL")->description("An ONNX file, or hf:owner/name/file.onnx");
+    add_inputs(app);
+    add_text(app, "-o,--output-dir", options_.graph.output_folder,
+             "Write each output there, as NAME.npy");
+    app.add_flag("--profile", options_.graph.profile, "Print each operator's kernel and speed");
+    add_text(app, "--trace", options_.graph.trace, "Write a trace that Perfetto opens");
+    add_threads(app);
     add_json(app);
+  }
+
+  CLI::App& add_any_model_command(const std::string& name, const std::string& summary,
+                                  Command command) {
+    CLI::App& app = add_model_command(name, summary, command);
+    app.get_option("MODEL")->description(
+        "A GGUF or .onnx file, a Hugging Face folder, or hf:owner/name[/file]");
+    add_threads(app);
+    add_json(app);
+    add_inputs(app)->group(graph_group);
+    add_repeated(app, "--shape", options_.graph.shapes, "An input's shape, with made-up values")
+        ->type_name("NAME=1x3x224x224")
+        ->group(graph_group);
+    return app;
+  }
+
+  void add_inspect() {
+    CLI::App& app =
+        add_any_model_command("inspect", "Describe a model and the graph it runs as", inspect);
+    add_text(app, "--memory-plan", options_.graph.memory_plan, "Draw the workspace over time")
+        ->type_name("FILE.svg")
+        ->group(graph_group);
+  }
+
+  void add_bench() {
+    CLI::App& app = add_any_model_command("bench", "Time a model", bench);
+    add_count(app, "-r,--repeats", options_.repeats,
+              "Timed rounds, after one to warm up; default: 5, or a second's worth of a graph", 1);
+    for (CLI::Option* option :
+         {add_count(app, "-p,--prefill", options_.prefill_tokens, "Tokens to prefill", 0),
+          add_count(app, "-n,--decode", options_.decode_tokens, "Tokens to decode", 0),
+          add_count(app, "-d,--depth", options_.depth, "Tokens already in the context", 0),
+          add_prefill_chunk(app)}) {
+      option->capture_default_str()->group(language_group);
+    }
   }
 
   CLI::App app_{"Idaten runs neural networks on CPUs.", "idaten"};

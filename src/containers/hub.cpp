@@ -34,7 +34,7 @@ constexpr std::array<std::string_view, 7> description_files = {config_file,
                                                                "chat_template.json",
                                                                tokenizer_file};
 
-// owner/name[/file.gguf]
+// owner/name[/file.gguf] or owner/name/file.onnx
 struct HubName {
   std::string repository;
   std::string file;
@@ -53,6 +53,10 @@ bool is_gguf_name(std::string_view file) {
   return file.ends_with(".gguf") && stays_inside(file);
 }
 
+bool is_onnx_name(std::string_view file) {
+  return file.ends_with(".onnx") && stays_inside(file);
+}
+
 std::optional<HubName> parse_hub_name(std::string_view text) {
   const size_t first = text.find('/');
   if (first == std::string_view::npos) {
@@ -62,7 +66,7 @@ std::optional<HubName> parse_hub_name(std::string_view text) {
   const std::string_view file = text.substr(std::min(second + 1, text.size()));
   if (!is_owner_or_name(text.substr(0, first)) ||
       !is_owner_or_name(text.substr(first + 1, second - first - 1)) ||
-      !(file.empty() || is_gguf_name(file))) {
+      !(file.empty() || is_gguf_name(file) || is_onnx_name(file))) {
     return std::nullopt;
   }
   return HubName{std::string(text.substr(0, second)), std::string(file)};
@@ -90,17 +94,19 @@ Listing parse_listing(const std::string& text) {
   }
 }
 
-// The GGUF file that the name stands for, or nothing if it stands for the folder.
-std::optional<std::string> choose_gguf(const HubName& name, const Listing& listing, bool weights) {
+// The file that the name stands for, or nothing if it stands for the folder.
+std::optional<std::string> choose_file(const HubName& name, const Listing& listing, bool weights) {
   const auto& files = listing.files;
   if (!name.file.empty() && files.contains(name.file)) {
     return name.file;
   }
   std::vector<std::string> choices;
-  std::ranges::copy_if(files, std::back_inserter(choices), is_gguf_name);
+  const bool is_onnx = is_onnx_name(name.file);
+  std::ranges::copy_if(files, std::back_inserter(choices), is_onnx ? is_onnx_name : is_gguf_name);
   if (!name.file.empty()) {
     fail(ErrorCode::NotFound, "the repository has no such file{}{}",
-         choices.empty() ? "" : "; its GGUF files are ", fmt::join(choices, ", "));
+         choices.empty() ? "" : fmt::format("; its {} files are ", is_onnx ? "ONNX" : "GGUF"),
+         fmt::join(choices, ", "));
   }
   if (weights ? files.contains(safetensors_file) || files.contains(safetensors_index)
               : files.contains(tokenizer_file)) {
@@ -159,7 +165,13 @@ class Resolver {
   fs::path assemble(const Listing& listing,
                     const std::function<void(std::string_view)>& obtain) const {
     fs::path folder = cache_.snapshot(listing.commit);
-    if (const auto file = choose_gguf(name_, listing, options_.weights)) {
+    if (const auto file = choose_file(name_, listing, options_.weights)) {
+      // Exporters put a large ONNX model's weights beside it, under one of these names.
+      for (const std::string& data : {*file + "_data", *file + ".data"}) {
+        if (listing.files.contains(data)) {
+          obtain(data);
+        }
+      }
       obtain(*file);
       return folder / *file;
     }
@@ -266,7 +278,8 @@ fs::path resolve_model(std::string_view model, const HubOptions& options) {
   return with_subject(printable(model), [&] {
     const std::optional<HubName> name = parse_hub_name(model.substr(scheme.size()));
     if (!name) {
-      fail(ErrorCode::InvalidArgument, "expected hf:owner/name or hf:owner/name/file.gguf");
+      fail(ErrorCode::InvalidArgument,
+           "expected hf:owner/name, or that and /file.gguf or /file.onnx");
     }
     try {
       return Resolver(*name, options).resolve();

@@ -17,8 +17,9 @@ struct HubOptions {
   std::function<void(const std::filesystem::path& config)> check_config;
 };
 
-// `model` is a file, a folder, or hf:owner/name[/file.gguf]. The result is a file or a folder that
-// exists. docs/model-sources.md describes the cache and the environment variables.
+// `model` is a file, a folder, hf:owner/name[/file.gguf] or hf:owner/name/file.onnx. The result is
+// a file or a folder that exists. docs/model-sources.md describes the cache and the environment
+// variables.
 std::filesystem::path resolve_model(std::string_view model, const HubOptions& options);
 
 }  // namespace idaten::containers

@@ -1,0 +1,68 @@
+#include "graphs/engine.h"
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "common.h"
+#include "containers/checks.h"
+#include "containers/partial_file.h"
+#include "terminal.h"
+
+namespace idaten::cli {
+
+GraphEngine::GraphEngine(const Options& options, MissingInputs missing)
+    : pool_(thread_count(options)) {
+  const std::filesystem::path path = locate_model(options);
+  const Stopwatch reading;
+  model_ = frontends::load_onnx(path);
+  load_seconds_ = reading.seconds();
+
+  inputs_ = gather_inputs(model_, options.graph, missing);
+
+  const Stopwatch compiling;
+  program_.emplace(model_.graph, pool_);
+  model_.graph.release_sources();
+  execution_.emplace(*program_, pool_);
+  load_seconds_ += compiling.seconds();
+}
+
+void GraphEngine::first_run() {
+  std::vector<Shape> shapes;
+  shapes.reserve(inputs_.tensors.size());
+  for (const ir::Literal& tensor : inputs_.tensors) {
+    shapes.push_back(tensor.type.shape);
+  }
+  try {
+    execution_->reshape(shapes);
+    for (size_t index = 0; index < shapes.size(); ++index) {
+      execution_->bind_input(index, inputs_.tensors[index].bytes.data());
+    }
+    execution_->invoke();
+  } catch (const Error& error) {
+    if (!inputs_.has_guessed_extents) {
+      throw;
+    }
+    fail(error.code(), "{}; the inputs were taken to be {}, which --shape or --input changes",
+         error.what(), describe_input_shapes());
+  }
+}
+
+std::string GraphEngine::describe_input_shapes() const {
+  std::string text;
+  for (size_t index = 0; index < inputs_.tensors.size(); ++index) {
+    text +=
+        fmt::format("{}{} {}", index == 0 ? "" : ", ",
+                    containers::printable(model_.graph.value(model_.graph.inputs()[index]).name),
+                    inputs_.tensors[index].type.shape.to_string());
+  }
+  return text;
+}
+
+void write_text_file(const std::filesystem::path& path, std::string_view text) {
+  const CatchTermination termination;
+  containers::PartialFile file(path);
+  file.append(std::as_bytes(std::span(text)));
+  CatchSignal::check();
+  file.commit();
+}
+
+}  // namespace idaten::cli
