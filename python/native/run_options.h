@@ -26,6 +26,10 @@ class RunOptions {
     std::list<std::atomic<bool>>::iterator own_;
   };
 
+  RunOptions() = default;
+  RunOptions(const RunOptions&) = delete;
+  RunOptions& operator=(const RunOptions&) = delete;
+
   bool terminate() const { return terminate_; }
   void set_terminate(bool terminate) {
     terminate_ = terminate;
