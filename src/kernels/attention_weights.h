@@ -16,7 +16,19 @@ struct PositionRange {
   size_t end;
 };
 
-// Replaces scores with exp(score - largest) inside `visible`, and with zero elsewhere.
+// Replaces whole vectors of scores with exp(score - largest), given each lane's largest.
+IDATEN_INLINE Softmax exponentiate(float* scores, size_t end, F32 largest) {
+  largest = largest_of_lanes(largest);
+  F32 sum{};
+  for (size_t index = 0; index < end; index += lanes) {
+    const F32 weights = exponential(load<F32>(scores + index) - largest);
+    store(scores + index, weights);
+    sum += weights;
+  }
+  return {largest[0], sum_of_lanes(sum)[0]};
+}
+
+// The same inside `visible`; elsewhere the weights are zero.
 inline Softmax weigh_scores(float* scores, size_t count, PositionRange visible) {
   const size_t end = pieces(count, lanes) * lanes;
   F32 largest = broadcast(-infinity);
@@ -32,14 +44,7 @@ inline Softmax weigh_scores(float* scores, size_t count, PositionRange visible) 
     }
     largest = larger(values, largest);
   }
-  largest = largest_of_lanes(largest);
-  F32 sum{};
-  for (size_t index = 0; index < end; index += lanes) {
-    const F32 weights = exponential(load<F32>(scores + index) - largest);
-    store(scores + index, weights);
-    sum += weights;
-  }
-  return {largest[0], sum_of_lanes(sum)[0]};
+  return exponentiate(scores, end, largest);
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -8,89 +8,126 @@ namespace {
 
 constexpr size_t tile_rows = strided_tile_rows;
 
-// Of at most one tile's rows.
-void multiply_tile(const DenseProduct& tile) {
-  const size_t whole = tile.columns / lanes;
-  StridedProduct product = {.left = tile.left.data,
-                            .left_stride = tile.left.stride,
-                            .right = reinterpret_cast<const std::byte*>(tile.right.data),
-                            .step_bytes = tile.right.stride * sizeof(float),
-                            .vector_stride_bytes = vector_bytes,
-                            .steps = tile.depth,
-                            .vectors = whole,
-                            .out = tile.out,
-                            .out_stride = tile.out_stride};
-  multiply_strided<false>(tile.rows, product);
-  if (const size_t rest = tile.columns % lanes; rest != 0) {
+// The whole vectors of the rows from `row` on.
+StridedProduct as_strided(const DenseProduct& product, size_t row) {
+  return {.left = product.left.data + row * product.left.stride,
+          .left_stride = product.left.stride,
+          .right = reinterpret_cast<const std::byte*>(product.right.data),
+          .step_bytes = product.right.stride * sizeof(float),
+          .vector_stride_bytes = vector_bytes,
+          .steps = product.depth,
+          .vectors = product.columns / lanes,
+          .out = product.out + row * product.out_stride,
+          .out_stride = product.out_stride};
+}
+
+void multiply(const DenseProduct& product) {
+  const size_t rest = product.columns % lanes;
+  for (size_t first = 0; first < product.rows; first += tile_rows) {
+    const size_t rows = smaller(tile_rows, product.rows - first);
+    StridedProduct tile = as_strided(product, first);
+    multiply_strided<false>(rows, tile);
+    if (rest == 0) {
+      continue;
+    }
+    float* out = tile.out + tile.vectors * lanes;
     float last[tile_rows * lanes];
-    product.right += whole * vector_bytes;
-    product.vectors = 1;
-    product.out = last;
-    product.out_stride = lanes;
-    multiply_strided<false>(tile.rows, product);
-    for (size_t row = 0; row < tile.rows; ++row) {
-      store_floats(tile.out + row * tile.out_stride + whole * lanes, load<F32>(last + row * lanes),
-                   rest);
+    tile.right += tile.vectors * vector_bytes;
+    tile.vectors = 1;
+    tile.out = last;
+    tile.out_stride = lanes;
+    multiply_strided<false>(rows, tile);
+    for (size_t row = 0; row < rows; ++row) {
+      store_floats(out + row * product.out_stride, load<F32>(last + row * lanes), rest);
     }
   }
 }
 
-void multiply(const DenseProduct& product) {
-  for (size_t row = 0; row < product.rows; row += tile_rows) {
-    DenseProduct tile = product;
-    tile.left.data += row * product.left.stride;
-    tile.out += row * product.out_stride;
-    tile.rows = smaller(tile_rows, product.rows - row);
-    multiply_tile(tile);
-  }
-}
+// The rows whose scores are held at once, so that a block of keys or values is fetched into the
+// L1 cache once for all of them.
+constexpr size_t band_rows = 4 * tile_rows;
+constexpr size_t block_positions = 64;
 
 size_t padded(size_t count) {
   return pieces(count, lanes) * lanes;
 }
 
-size_t attention_scratch_bytes(size_t positions) {
-  return tile_rows * padded(positions) * sizeof(float);
+// An odd number of cache lines apart, rows do not compete for the same sets of the cache.
+size_t score_stride(size_t positions) {
+  return (pieces(positions * sizeof(float), cache_line) | 1) * cache_line / sizeof(float);
 }
 
-// Returns the reciprocal of the weights' sum.
-float weigh_row(const DenseAttention& attention, size_t row, float* scores) {
-  const float* mask = attention.mask.data;
+size_t attention_scratch_bytes(size_t positions, size_t width) {
+  return band_rows * (score_stride(positions) + padded(width)) * sizeof(float);
+}
+
+// Replaces scores with exp(score - largest), and returns the reciprocal of their sum.
+float weigh_row(const DenseAttention& attention, const float* mask, float* scores) {
+  const F32 scale = broadcast(attention.scale);
+  F32 largest = broadcast(-infinity);
   for_each_vector(attention.positions, [&](size_t index, size_t count) {
-    F32 values = load<F32>(scores + index) * attention.scale;
-    if (mask != nullptr) {
-      values += load_floats(mask + row * attention.mask.stride + index, count);
-    }
+    const F32 bias = mask != nullptr ? load_floats(mask + index, count) : F32{};
+    const F32 values =
+        keep_first(multiply_add(load<F32>(scores + index), scale, bias), count, -infinity);
     store(scores + index, values);
+    largest = larger(values, largest);
   });
-  return 1.0F / weigh_scores(scores, attention.positions, {0, attention.positions}).sum;
+  return 1.0F / exponentiate(scores, padded(attention.positions), largest).sum;
+}
+
+// `whole` has whole vectors for columns, and one band's rows.
+void multiply_band(const DenseProduct& whole, bool accumulate) {
+  for (size_t row = 0; row < whole.rows; row += tile_rows) {
+    StridedProduct product = as_strided(whole, row);
+    product.accumulate = accumulate;
+    multiply_strided<false>(smaller(tile_rows, whole.rows - row), product);
+  }
+}
+
+void attend_band(const DenseAttention& attention, size_t first, size_t rows, float* scores) {
+  const auto& [queries, keys, values, mask, out, out_stride, all_rows, depth, positions, width,
+               scale] = attention;
+  const size_t stride = score_stride(positions);
+  float* sums = scores + band_rows * stride;
+  for (size_t start = 0; start < positions; start += block_positions) {
+    multiply_band({{queries.data + first * queries.stride, queries.stride},
+                   {keys.data + start, keys.stride},
+                   scores + start,
+                   stride,
+                   rows,
+                   depth,
+                   padded(smaller(block_positions, positions - start))},
+                  false);
+  }
+  float factors[band_rows];
+  for (size_t row = 0; row < rows; ++row) {
+    factors[row] = weigh_row(
+        attention, mask.data == nullptr ? nullptr : mask.data + (first + row) * mask.stride,
+        scores + row * stride);
+  }
+  for (size_t start = 0; start < positions; start += block_positions) {
+    multiply_band({{scores + start, stride},
+                   {values.data + start * values.stride, values.stride},
+                   sums,
+                   padded(width),
+                   rows,
+                   smaller(block_positions, positions - start),
+                   padded(width)},
+                  start != 0);
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    float* to = out + (first + row) * out_stride;
+    const float* from = sums + row * padded(width);
+    for_each_vector(width, [&](size_t index, size_t count) {
+      store_floats(to + index, load<F32>(from + index) * factors[row], count);
+    });
+  }
 }
 
 void attend(const DenseAttention& attention, std::byte* scratch) {
-  auto* scores = reinterpret_cast<float*>(scratch);
-  const size_t stride = padded(attention.positions);
-  for (size_t first = 0; first < attention.rows; first += tile_rows) {
-    const size_t rows = smaller(tile_rows, attention.rows - first);
-    const MatrixView queries = {attention.queries.data + first * attention.queries.stride,
-                                attention.queries.stride};
-    multiply_tile({queries, attention.keys, scores, stride, rows, attention.depth, stride});
-    float factors[tile_rows];
-    for (size_t row = 0; row < rows; ++row) {
-      factors[row] = weigh_row(attention, first + row, scores + row * stride);
-    }
-    float* out = attention.out + first * attention.out_stride;
-    multiply_tile({{scores, stride},
-                   attention.values,
-                   out,
-                   attention.out_stride,
-                   rows,
-                   attention.positions,
-                   attention.width});
-    for (size_t row = 0; row < rows; ++row, out += attention.out_stride) {
-      for_each_vector(attention.width, [&](size_t index, size_t count) {
-        store_floats(out + index, load_floats(out + index, count) * factors[row], count);
-      });
-    }
+  for (size_t first = 0; first < attention.rows; first += band_rows) {
+    attend_band(attention, first, smaller(band_rows, attention.rows - first),
+                reinterpret_cast<float*>(scratch));
   }
 }
 

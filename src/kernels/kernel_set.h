@@ -127,7 +127,7 @@ struct DenseKernels {
   size_t lanes;
   size_t tile_rows;
   void (*multiply)(const DenseProduct& product);
-  size_t (*attention_scratch_bytes)(size_t positions);
+  size_t (*attention_scratch_bytes)(size_t positions, size_t width);
   void (*attend)(const DenseAttention& attention, std::byte* scratch);
 };
 

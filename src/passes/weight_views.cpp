@@ -86,7 +86,7 @@ StoredTensor scaled_view(const StoredTensor& source, std::vector<float> factors)
       }
     }
   };
-  return {quant::Format::F32, source.shape, read};
+  return {quant::Format::F32, source.shape, read, source.by_columns};
 }
 
 StoredTensor narrow_float_view(std::shared_ptr<const ir::Literal> literal) {

@@ -183,6 +183,7 @@ StoredTensor concatenate(const std::vector<StoredTensor>& parts) {
     }
     result.shape[0] = checked_add(result.shape[0], part.shape[0]);
   }
+  result.by_columns = parts.front().by_columns;
   result.read = [parts](Region rest, std::byte* out) {
     const auto [first, count] = FirstAxis(parts.front().shape);
     for (const StoredTensor& part : parts) {
@@ -246,6 +247,7 @@ StoredTensor transpose(const StoredTensor& source) {
   }
   require_float_format("transpose", source);
   StoredTensor result{source.format, {source.shape[1], source.shape[0]}};
+  result.by_columns = !source.by_columns;
   result.read = [source](const Region& region, std::byte* out) {
     const auto buffer = scratch(region_bytes(source.format, region));
     source.read({region.first_column, region.columns, region.first_row, region.rows}, buffer.get());
@@ -262,6 +264,7 @@ StoredTensor convert(const StoredTensor& source, Format format) {
   }
   require_whole_blocks(format, source.columns());
   StoredTensor result{format, source.shape};
+  result.by_columns = source.by_columns;
   result.read = [source, format](const Region& region, std::byte* out) {
     // The region covers whole blocks of the new format, but may cut the source's.
     const size_t block = info(source.format).block_elements;

@@ -28,6 +28,8 @@ struct StoredTensor {
   Shape shape;
   // Writes the region's rows one after another. Safe to call from several threads; may throw.
   std::function<void(const Region&, std::byte* out)> read;
+  // Whether it is whole columns, not rows, that are cheap to read.
+  bool by_columns = false;
 
   size_t columns() const { return shape.rank() == 0 ? 1 : shape.back(); }
   size_t rows() const { return columns() == 0 ? 0 : shape.elements() / columns(); }

@@ -58,9 +58,9 @@ TEST_P(Products, MatMulIsCutIntoTasksBothWays) {
 
 TEST_P(Products, AttentionReadsStridedHeadsAndBroadcastMasks) {
   for (const size_t positions : {1, 7, 32, 75}) {
-    for (const Shape& mask : {Shape{}, Shape{2, 1, 1, positions}, Shape{29, positions}}) {
+    for (const Shape& mask : {Shape{}, Shape{2, 1, 1, positions}, Shape{53, positions}}) {
       Operands sketch;
-      const Value queries = sketch.heads(29, 10, {0, 2, 1, 3});
+      const Value queries = sketch.heads(53, 10, {0, 2, 1, 3});
       const Value keys = sketch.heads(positions, 10, {0, 2, 3, 1});
       const Value values = sketch.heads(positions, positions == 32 ? 16 : 21, {0, 2, 1, 3});
       sketch.output(

@@ -38,14 +38,20 @@ size_t rows_of(const Shape& shape) {
 }
 
 // An operand in the result's leading axes. It is copied if its rows are not contiguous or not a
-// whole `multiple` long. The padding of a copy is never used, so it needs no value.
-Stack stack_of(Emission& steps, ir::ValueId id, const Shape& result, size_t multiple) {
+// whole `multiple` long, or if it is `reread` and its rows lie far apart, where they would fall in
+// few sets of the cache. The padding of a copy is never used, so it needs no value.
+Stack stack_of(Emission& steps, ir::ValueId id, const Shape& result, size_t multiple,
+               bool reread = false) {
   const Shape& shape = steps.shape(id);
   Tensor tensor = steps.input(id);
   const size_t last = shape.rank() - 1;
-  if (tensor.strides[last] != 1 || tensor.strides[last - 1] < 0 || shape.back() % multiple != 0) {
+  const bool is_scattered = static_cast<size_t>(tensor.strides[last - 1]) > 2 * shape.back();
+  if ((reread && is_scattered) || tensor.strides[last] != 1 || tensor.strides[last - 1] < 0 ||
+      shape.back() % multiple != 0) {
     Shape padded = shape;
     padded.back() = round_up(shape.back(), multiple);
+    constexpr size_t line = 16;
+    padded.back() += padded.back() % (8 * line) == 0 ? line : 0;  // For the same reason.
     Tensor copy = steps.temporary(ir::TensorType{DType::F32, padded}.bytes());
     copy.strides = ir::dense_strides(padded);
     emit_copy(steps, steps.type(id), tensor, copy);
@@ -86,7 +92,7 @@ struct Blocks {
   Blocks(size_t all_rows, size_t row_work, size_t tile_rows, size_t column_blocks)
       : rows(all_rows), across(column_blocks) {
     constexpr size_t least_work = size_t{256} << 10;
-    task_rows = round_up(std::max(divide_up(least_work, row_work), 4 * tile_rows), tile_rows);
+    task_rows = round_up(divide_up(least_work, row_work), 4 * tile_rows);
   }
 
   size_t down() const { return divide_up(rows, task_rows); }
@@ -145,7 +151,8 @@ void emit_attention(const DotProductAttention& op, const ir::Node& node, Emissio
   const Shape& key_shape = steps.shape(node.inputs[Op::Keys]);
   const Stack queries = stack_of(steps, node.inputs[Op::Queries], shape, 1);
   const Stack keys = stack_of(steps, node.inputs[Op::Keys], shape, kernels.lanes);
-  const Stack values = stack_of(steps, node.inputs[Op::Values], shape, kernels.lanes);
+  const Stack values = stack_of(steps, node.inputs[Op::Values], shape, kernels.lanes,
+                                rows_of(shape) > 8 * kernels.tile_rows);
   const Stack mask = node.inputs[Op::Mask] == ir::absent
                          ? Stack()
                          : stack_of(steps, node.inputs[Op::Mask], shape, 1);
@@ -165,8 +172,8 @@ void emit_attention(const DotProductAttention& op, const ir::Node& node, Emissio
   };
   steps.add({"attention", 2.0 * matrices_in(shape) * rows_of(shape) * positions * (depth + width)},
             std::array{queries.tensor, keys.tensor, values.tensor, mask.tensor, out.tensor},
-            matrices_in(shape) * blocks.per_matrix(), kernels.attention_scratch_bytes(positions),
-            body);
+            matrices_in(shape) * blocks.per_matrix(),
+            kernels.attention_scratch_bytes(positions, width), body);
 }
 
 }  // namespace

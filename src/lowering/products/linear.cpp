@@ -114,10 +114,9 @@ Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) 
   compilation.taken_inputs = {Linear::Weight, Linear::Bias};
   const ir::ValueId weight = node.inputs[Linear::Weight];
   const ir::ValueId bias = node.inputs[Linear::Bias];
-  const PackedLinear linear(
-      op, reserve_matrix(compilation, weight, *compilation.graph.value(weight).stored, op.gated),
-      bias == ir::absent ? std::vector<float>()
-                         : compilation.graph.value(bias).stored->to_floats());
+  const PackedLinear linear(op, reserve_matrix(compilation, weight, op.gated),
+                            bias == ir::absent ? std::vector<float>()
+                                               : compilation.graph.value(bias).stored->to_floats());
   return [&node, linear](Emission& steps) {
     const Shape& shape = steps.shape(node.output());
     const ir::AxisOrder order = ir::row_major_order(shape.rank());
@@ -131,7 +130,7 @@ Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) 
 Emitter lower(const Embedding& /*op*/, const ir::Node& node, Compilation& compilation) {
   compilation.taken_inputs = {Embedding::Table};
   const ir::ValueId id = node.inputs[Embedding::Table];
-  const PackedMatrix table = reserve_matrix(compilation, id, *compilation.graph.value(id).stored);
+  const PackedMatrix table = reserve_matrix(compilation, id);
   return [&node, table](Emission& steps) {
     const Tensor indices = steps.input(node.inputs[Embedding::Indices]);
     const Tensor out = steps.dense_output(node.output());

@@ -5,6 +5,23 @@
 #include "base/arithmetic.h"
 
 namespace idaten::lowering {
+namespace {
+
+// The size of the part that one task packs: cheap to read, and small enough to stay in the cache
+// between reading and packing.
+quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_width) {
+  constexpr size_t task_bytes = size_t{256} << 10;
+  if (matrix.by_columns && quant::info(matrix.format).block_elements == 1) {
+    const size_t rows = std::min<size_t>(matrix.rows(), 8192);
+    const size_t columns =
+        round_up(divide_up(task_bytes, stored_bytes(matrix.format, rows)), kernels::block_depth);
+    return {.rows = rows, .columns = std::min(columns, matrix.columns())};
+  }
+  const size_t rows = round_up(divide_up(task_bytes, matrix.row_bytes()), panel_width);
+  return {.rows = std::min(rows, matrix.rows()), .columns = matrix.columns()};
+}
+
+}  // namespace
 
 std::vector<float> PackedMatrix::by_lane(const std::vector<float>& values) const {
   std::vector<float> spread(lanes());
@@ -14,8 +31,8 @@ std::vector<float> PackedMatrix::by_lane(const std::vector<float>& values) const
   return spread;
 }
 
-PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id,
-                            const quant::StoredTensor& matrix, bool gated, size_t part) {
+PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated) {
+  const quant::StoredTensor& matrix = *compilation.graph.value(id).stored;
   const kernels::MatmulKernel& kernel = compilation.isa.matmul(matrix.format);
   PackedMatrix layout = {.kernel = &kernel,
                          .columns = matrix.rows(),
@@ -24,25 +41,27 @@ PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id,
                          .bundles = divide_up(matrix.rows(), 4 * kernel.panel_width),
                          .panel_bytes = kernel.panel_bytes(matrix.columns())};
 
-  // Few enough to stay in the cache between reading and packing.
-  constexpr size_t task_bytes = size_t{512} << 10;
-  const size_t task_columns = std::min(
-      layout.columns, round_up(divide_up(task_bytes, matrix.row_bytes()), kernel.panel_width));
+  const quant::Region piece = packing_piece(matrix, kernel.panel_width);
+  const size_t deep = divide_up(layout.depth, piece.columns);
   const auto fill = [=](size_t task, std::byte* packed, std::byte* scratch) {
-    const size_t first = task * task_columns;
-    const size_t count = std::min(task_columns, layout.columns - first);
-    matrix.read_rows(first, count, scratch);
-    for (size_t index = 0; index < count; ++index) {
-      const size_t lane = layout.lane_of(first + index);
-      layout.kernel->pack_column(scratch + index * matrix.row_bytes(), layout.depth,
-                                 lane % layout.kernel->panel_width,
+    quant::Region region = {.first_row = task / deep * piece.rows,
+                            .first_column = task % deep * piece.columns};
+    region.rows = std::min(piece.rows, layout.columns - region.first_row);
+    region.columns = std::min(piece.columns, layout.depth - region.first_column);
+    matrix.read(region, scratch);
+    packed += layout.kernel->panel_bytes(region.first_column);
+    for (size_t index = 0; index < region.rows; ++index) {
+      const size_t lane = layout.lane_of(region.first_row + index);
+      layout.kernel->pack_column(scratch + index * stored_bytes(matrix.format, region.columns),
+                                 region.columns, lane % layout.kernel->panel_width,
                                  packed + layout.panel_offset(lane));
     }
   };
   layout.packed = &compilation.constants.reserve(
-      id, fmt::format("panels {} {}", gated, part),
+      id, gated ? "gated panels" : "panels",
       {checked_multiply(4 * layout.bundles, layout.panel_bytes),
-       divide_up(layout.columns, task_columns), task_columns * matrix.row_bytes(), fill});
+       divide_up(layout.columns, piece.rows) * deep,
+       piece.rows * stored_bytes(matrix.format, piece.columns), fill});
   return layout;
 }
 

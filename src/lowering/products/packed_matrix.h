@@ -31,8 +31,6 @@ struct PackedMatrix {
   std::vector<float> by_lane(const std::vector<float>& values) const;
 };
 
-// `matrix` is the constant `id`, or its part that `part` numbers.
-PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id,
-                            const quant::StoredTensor& matrix, bool gated = false, size_t part = 0);
+PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated = false);
 
 }  // namespace idaten::lowering
