@@ -8,7 +8,7 @@
 
 namespace idaten::cli {
 
-// "Linear+activation+residual"
+// "linear+activation+residual"
 std::string operator_name(const ir::Node& node);
 
 // Those of subgraphs count too.

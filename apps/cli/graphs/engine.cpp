@@ -42,7 +42,7 @@ void GraphEngine::first_run() {
       throw;
     }
     fail(error.code(), "{}; the inputs were taken to be {}, which --shape or --input changes",
-         error.what(), describe_input_shapes());
+         containers::printable(error.what()), describe_input_shapes());
   }
 }
 

@@ -93,7 +93,7 @@ void inspect_graph(const Options& options) {
     if (!engine.inputs().has_guessed_extents || options.graph.memory_plan) {
       throw;
     }
-    print_note(fmt::format("There is no plan to show: {}\n", containers::printable(error.what())));
+    print_note(fmt::format("There is no plan to show: {}\n", error.what()));
   }
   print_report(report, options.json);
 }

@@ -14,7 +14,7 @@ namespace {
 using runtime::StepReport;
 
 std::string operator_of(const StepReport& step) {
-  return step.node != nullptr ? operator_name(*step.node) : "Output";
+  return step.node != nullptr ? operator_name(*step.node) : "output";
 }
 
 std::string node_of(const StepReport& step) {
