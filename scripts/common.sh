@@ -51,6 +51,11 @@ configure() {
   cmake -S "$root" -B "$root/build/$2" --preset "$1" --log-level=WARNING "${@:3}" >/dev/null
 }
 
+# configure_with_package PRESET FOLDER also builds the Python package, for $python.
+configure_with_package() {
+  configure "$1" "$2" -DIDATEN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(command -v "$python")"
+}
+
 # build_program builds the optimised program without the tests, and sets $idaten to its path.
 build_program() {
   install_packages build
@@ -63,5 +68,11 @@ build_program() {
 
 # run_pytest PRESET [PYTEST_OPTION...] runs the Python tests against a preset's build.
 run_pytest() {
-  (cd "$root" && IDATEN_BUILD_DIR=$root/build/$1 "$python" -m pytest -q "${@:2}")
+  local build=$root/build/$1 libraries settings=()
+  libraries=$(ldd "$build"/python/idaten/*.so | awk '/lib[at]san|libstdc/ { print $3 }' | xargs)
+  if [[ $libraries == *san.so* ]]; then
+    # A sanitizer must be loaded before the interpreter, which does not free everything at exit.
+    settings=(LD_PRELOAD="$libraries" ASAN_OPTIONS=detect_leaks=0)
+  fi
+  (cd "$root" && env "${settings[@]}" IDATEN_BUILD_DIR="$build" "$python" -m pytest -q "${@:2}")
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs every test: the quick set with and without sanitizers, the comparisons with transformers and
-# llama.cpp, and an installation. It needs Python 3.11, and downloads several gigabytes once.
+# Runs every test: the quick set with and without sanitizers, the comparisons with transformers,
+# llama.cpp and ONNX Runtime, and both installations. It needs Python 3.11, and downloads several
+# gigabytes once.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -16,9 +17,9 @@ for layer in platform runtime; do
     --gtest_brief=1
 done
 
-say "Comparisons with transformers and llama.cpp"
+say "Comparisons with transformers, llama.cpp and ONNX Runtime"
 install_packages peers
-use_python test bench full
+use_python test package bench full graphs
 run_pytest release -m full
 
 say "A plain build and installation"
@@ -31,3 +32,8 @@ cmake --build "$scratch/build"
 cmake --install "$scratch/build" --prefix "$scratch/prefix"
 rm -rf "$scratch/build" # The installed program must stand alone.
 "$scratch/prefix/bin/idaten" cpu
+
+say "pip install"
+"$python" -m venv "$scratch/venv"
+"$scratch/venv/bin/pip" install --quiet --constraint "$root/requirements/constraints.txt" "$root"
+"$scratch/venv/bin/python" -I -c 'import idaten; print("idaten", idaten.__version__)'

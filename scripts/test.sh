@@ -7,10 +7,10 @@ source "$(dirname "$0")/common.sh"
 
 preset=${1:-release}
 install_packages build test
-use_python test
+use_python test package
 
 say "Building the $preset preset"
-configure "$preset" "$preset"
+configure_with_package "$preset" "$preset"
 cmake --build "$root/build/$preset"
 
 say "C++ tests"

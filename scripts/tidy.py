@@ -29,6 +29,8 @@ def read_commands(build: Path) -> dict[Path, list[Command]]:
     """A kernel's source has one command for each ISA."""
     commands = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
+        if "site-packages" in Path(entry["file"]).parts:
+            continue  # The build compiles nanobind's sources too.
         words = shlex.split(entry["command"])
         output = words.index("-o")
         del words[output : output + 2]

@@ -43,10 +43,12 @@ def idaten(idaten_path):
     """Runs the binary. Output is bytes, and `env` adds to the environment."""
 
     def run(*args, stdin=b"", env=None, check=True, timeout=600):
+        # Leaks are ignored in a Python that runs under a sanitizer, but not in the program.
+        env = {"ASAN_OPTIONS": "detect_leaks=1"} | (env or {})
         result = subprocess.run(
             [idaten_path, *map(str, args)],
             input=stdin,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            env=os.environ | {name: str(value) for name, value in env.items()},
             capture_output=True,
             timeout=timeout,
             check=False,
