@@ -2,11 +2,11 @@ idaten_add_layer(frontends
   SOURCES builder.cpp shape_arithmetic.cpp subgraph.cpp
           onnx/importer.cpp onnx/node.cpp onnx/onnx.cpp onnx/parser.cpp onnx/tensor_reader.cpp
           onnx/view.cpp
-          onnx/operators/attention.cpp onnx/operators/control.cpp onnx/operators/elementwise.cpp
-          onnx/operators/image.cpp onnx/operators/indexing.cpp onnx/operators/losses.cpp
-          onnx/operators/normalization.cpp onnx/operators/products.cpp
-          onnx/operators/quantization.cpp onnx/operators/recurrent.cpp onnx/operators/reductions.cpp
-          onnx/operators/shapes.cpp onnx/operators/signal.cpp
+          onnx/operators/attention.cpp onnx/operators/control.cpp onnx/operators/detection.cpp
+          onnx/operators/elementwise.cpp onnx/operators/image.cpp onnx/operators/indexing.cpp
+          onnx/operators/losses.cpp onnx/operators/normalization.cpp onnx/operators/products.cpp
+          onnx/operators/quantization.cpp onnx/operators/recurrent.cpp
+          onnx/operators/reductions.cpp onnx/operators/shapes.cpp onnx/operators/signal.cpp
   USES idaten_ir)
 target_include_directories(idaten_frontends SYSTEM PRIVATE ${protozero_INCLUDE_DIR})
 # This code runs once for each node, and inlining all of it would only make it several times larger.

@@ -243,4 +243,22 @@ Value matmul(Value left, Value right) {
   return emit(ir::MatMul{}, {left, right});
 }
 
+Value log_one_plus(Value x) {
+  const Value wide = cast(x, DType::F64);
+  const Value near_zero = unary(UnaryKind::Asinh, wide * ((wide + 2) / (wide * 2 + 2)));
+  const Value far = unary(UnaryKind::Log, wide + 1);
+  return cast(select(less(unary(UnaryKind::Abs, wide), 0.5), near_zero, far), x.dtype());
+}
+
+// The largest element's weight is 1, which would absorb the small ones if it were summed with them.
+Value log_softmax(Value x, int64_t axis) {
+  const Value wide = widen(x);
+  const Value below = wide - reduce(ReduceKind::Maximum, wide, {axis});
+  const Value weights = unary(UnaryKind::Exp, below);
+  const Value ones = unary(UnaryKind::Floor, weights);
+  const Value rest =
+      reduce(ReduceKind::Sum, weights - ones, {axis}) + (reduce(ReduceKind::Sum, ones, {axis}) - 1);
+  return cast(below - log_one_plus(rest), x.dtype());
+}
+
 }  // namespace idaten::frontends

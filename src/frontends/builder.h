@@ -121,4 +121,8 @@ Value along_axis(Value vector, int64_t axis, int64_t rank);
 Value reduce(ReduceKind kind, Value x, const std::vector<int64_t>& axes);
 Value matmul(Value left, Value right);
 
+// Both keep their relative precision where the result is near zero.
+Value log_one_plus(Value x);
+Value log_softmax(Value x, int64_t axis);
+
 }  // namespace idaten::frontends

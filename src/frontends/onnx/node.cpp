@@ -105,10 +105,10 @@ const Mapping* find_mapping(const NodeView& node) {
   static const auto by_type = [] {
     std::unordered_map<std::string_view, const Mapping*> table;
     for (const std::span<const Mapping> family :
-         {control_mappings, elementwise_mappings, image_mappings, indexing_mappings,
-          normalization_mappings, product_mappings, reduction_mappings, shape_mappings,
-          attention_mappings, loss_mappings, quantization_mappings, recurrent_mappings,
-          signal_mappings}) {
+         {control_mappings, detection_mappings, elementwise_mappings, image_mappings,
+          indexing_mappings, normalization_mappings, product_mappings, reduction_mappings,
+          shape_mappings, attention_mappings, loss_mappings, quantization_mappings,
+          recurrent_mappings, signal_mappings}) {
       for (const Mapping& mapping : family) {
         table[mapping.type] = &mapping;
       }

@@ -116,9 +116,10 @@ struct Mapping {
 };
 
 // Each is defined by the file of that name in operators/.
-extern const std::span<const Mapping> control_mappings, elementwise_mappings, image_mappings,
-    indexing_mappings, normalization_mappings, product_mappings, reduction_mappings, shape_mappings,
-    attention_mappings, loss_mappings, quantization_mappings, recurrent_mappings, signal_mappings;
+extern const std::span<const Mapping> control_mappings, detection_mappings, elementwise_mappings,
+    image_mappings, indexing_mappings, normalization_mappings, product_mappings, reduction_mappings,
+    shape_mappings, attention_mappings, loss_mappings, quantization_mappings, recurrent_mappings,
+    signal_mappings;
 
 // Null for an operator that has no mapping.
 const Mapping* find_mapping(const NodeView& node);

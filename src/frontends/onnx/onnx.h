@@ -21,7 +21,7 @@ struct OnnxModel {
 };
 
 // Both throw an Error: Unsupported, listing every node that cannot be run, or the reason why the
-// model is invalid. Large f32 weights are not copied, so the graph keeps the files open or the bytes
+// model is invalid. Weights in f32 are not copied, so the graph keeps the files open or the bytes
 // alive. External data must lie in the model's folder; a model given as bytes can have none.
 OnnxModel load_onnx(const std::filesystem::path& path);
 OnnxModel load_onnx(std::shared_ptr<const std::string> bytes);

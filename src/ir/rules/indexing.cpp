@@ -136,6 +136,10 @@ void infer(const Pad& op, const Inputs& in, Results& out) {
     in.require(std::min(before, after) >= -INT32_MAX && std::max(before, after) <= INT32_MAX,
                "possible amounts, not {} and {}", before, after);
     const int64_t kept = x[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
+    if (kept < 0 && op.mode == PadMode::Constant && std::max(before, after) >= -kept) {
+      fail(ErrorCode::Unsupported, "pad cannot crop axis {} into the padding of its other end",
+           axis);
+    }
     in.require(
         kept > 0 || (kept == 0 && (op.mode == PadMode::Constant || std::max(before, after) <= 0)),
         "something left of axis {} to pad", axis);

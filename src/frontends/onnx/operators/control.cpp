@@ -88,9 +88,14 @@ Results map_optional_has_element(const Node& node) {
   return node.builder.scalar(DType::Bool, node.optional_input(0) ? 1 : 0);
 }
 
+Results map_optional_get_element(const Node& node) {
+  return node.input(0);
+}
+
 constexpr Mapping mappings[] = {
     {"If", map_if},
     {"Loop", map_loop},
+    {"OptionalGetElement", map_optional_get_element},
     {"OptionalHasElement", map_optional_has_element},
     {"Scan", map_scan},
 };

@@ -172,7 +172,7 @@ Results map_shrink(const Node& node) {
   return cast(select(less(real, -threshold), real + bias, upper), x.dtype());
 }
 
-// Both use identities that subtract no nearly equal numbers where x is small.
+// Where x is small, an identity that subtracts no nearly equal numbers.
 Results map_expm1(const Node& node) {
   const Value x = cast(node.input(0), DType::F64);
   const Value power = unary(Exp, x);
@@ -181,10 +181,7 @@ Results map_expm1(const Node& node) {
 }
 
 Results map_log1p(const Node& node) {
-  const Value x = cast(node.input(0), DType::F64);
-  const Value near_zero = unary(Asinh, x * ((x + 2) / (x * 2 + 2)));
-  const Value far = unary(Log, x + 1);
-  return cast(select(less(unary(Abs, x), 0.5), near_zero, far), node.input(0).dtype());
+  return log_one_plus(node.input(0));
 }
 
 Results map_dropout(const Node& node) {

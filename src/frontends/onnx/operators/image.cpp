@@ -11,6 +11,7 @@ namespace {
 ir::Window read_window(const Node& node, const List& sizes) {
   using enum ir::Padding;
   const size_t rank = sizes.size();
+  require(rank > 0, "a window with at least one axis");
   const auto per_axis = [&](std::string_view name, size_t count, int64_t otherwise) {
     List values = node.list(name);
     require(values.empty() || values.size() == count,
@@ -83,9 +84,16 @@ Results map_max_pool(const Node& node) {
 }
 
 Results map_average_pool(const Node& node) {
-  const ir::PoolKind kind =
-      node.flag("count_include_pad") ? ir::PoolKind::AverageWithPadding : ir::PoolKind::Average;
-  return emit(ir::Pool{kind, read_window(node)}, {node.input(0)});
+  const ir::Window window = read_window(node);
+  const bool counts_padding = node.flag("count_include_pad");
+  // ONNX's tests count the part of a dilated window that overhangs the padding, but not that of a
+  // plain one, and ONNX Runtime counts neither.
+  const bool dilated = std::ranges::max(window.axes, {}, &ir::WindowAxis::dilation).dilation > 1;
+  refuse_if(dilated && counts_padding && window.ceil_mode,
+            "dilations, count_include_pad and ceil_mode together");
+  return emit(
+      ir::Pool{counts_padding ? ir::PoolKind::AverageWithPadding : ir::PoolKind::Average, window},
+      {node.input(0)});
 }
 
 Value power(Value x, double exponent) {

@@ -33,12 +33,16 @@ Value scatter(const Node& node, Op op) {
   if (node.text("reduction", "") != "mean") {
     return emit(op, {x, node.input(1), updates});
   }
-  refuse_if(!is_float(x.dtype()), "a mean of integers");
-  const Value sums = emit(op, {widen(x), node.input(1), widen(updates)});
+  const auto wide = [](Value value) {
+    return is_float(value.dtype()) ? widen(value) : cast(value, DType::I64);
+  };
+  const Value sums = emit(op, {wide(x), node.input(1), wide(updates)});
   const Value one = scalar_like(sums, 1);
-  return cast(
-      sums / emit(op, {expand(one, {extents(x)}), node.input(1), expand(one, {extents(updates)})}),
-      x.dtype());
+  const Value counts =
+      emit(op, {expand(one, {extents(x)}), node.input(1), expand(one, {extents(updates)})});
+  // A mean of integers rounds down.
+  return cast((is_float(x.dtype()) ? sums : sums - binary(Modulus, sums, counts)) / counts,
+              x.dtype());
 }
 
 Results map_scatter_elements(const Node& node) {

@@ -34,7 +34,7 @@ Results map_negative_log_likelihood(const Node& node) {
 }
 
 Results map_softmax_cross_entropy(const Node& node) {
-  const Value log_probabilities = emit(ir::Softmax{1, true}, {widen(node.input(0))});
+  const Value log_probabilities = log_softmax(widen(node.input(0)), 1);
   return {negative_log_likelihood(node, log_probabilities),
           cast(log_probabilities, node.input(0).dtype())};
 }

@@ -55,7 +55,7 @@ Results map_dynamic_quantize(const Node& node) {
   const Value x = node.input(0);
   const Value low = minimum(emit(ir::Reduce{ReduceKind::Minimum, false}, {x}), 0);
   const Value high = maximum(emit(ir::Reduce{ReduceKind::Maximum, false}, {x}), 0);
-  const Value scale = select(equal(low, high), scalar_like(x, 1), high - low) / UINT8_MAX;
+  const Value scale = select(equal(low, high), scalar_like(x, 1), (high - low) / UINT8_MAX);
   const Value zero_point = to_codes(0 - low / scale, {}, DType::U8);
   return {to_codes(x / scale, zero_point, DType::U8), scale, zero_point};
 }

@@ -69,10 +69,6 @@ Value softmax(Value x, int64_t axis) {
   return emit(ir::Softmax{axis}, {x});
 }
 
-Value log_softmax(Value x, int64_t axis) {
-  return emit(ir::Softmax{axis, true}, {x});
-}
-
 Value hardmax(Value x, int64_t axis) {
   const Value places = along_axis(iota(extent(x, axis)), x.axis(axis), x.rank());
   return cast(equal(emit(ir::ArgReduce{axis}, {x}), places), x.dtype());
