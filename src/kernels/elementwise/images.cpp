@@ -152,7 +152,7 @@ IDATEN_INLINE F32 blend(F32 first, F32 second, float share) {
     const ptrdiff_t taps = counts_padding ? padded_taps(pooling.vertical, place.y) *
                                                 padded_taps(pooling.horizontal, place.x)
                                           : window.size();
-    const float share = 1.0F / static_cast<float>(taps);
+    const float share = 1.0F / static_cast<float>(larger<ptrdiff_t>(taps, 1));
     window.fold(
         pixels.channels, 0, [](F32 sum, F32 values) { return sum + values; },
         [share](F32 sum) { return sum * share; }, out);
