@@ -244,6 +244,15 @@ def test_everything_unsupported_is_listed_at_once():
     )
 
 
+def test_an_extent_that_a_mapping_needs_must_be_fixed():
+    model = parse(
+        "g (float[2,4,8] x, float[c, 1, 3] w) => (float[] y) { y, s = CausalConvWithState(x, w) }",
+        opset=27,
+    )
+    with pytest.raises(idaten.UnsupportedError, match="axis 0 is known only at run time"):
+        load(model)
+
+
 def test_a_future_opset_is_unsupported():
     with pytest.raises(idaten.UnsupportedError, match="opset 1000"):
         load(parse("g (float x) => (float y) { y = Abs(x) }", 1000))

@@ -75,14 +75,16 @@ Results map_attention(const Node& node) {
   };
   const Value present_keys = after_past(PastKeys, by_head(Key, "kv_num_heads"));
   const Value present_values = after_past(PastValues, by_head(Content, "kv_num_heads"));
-  const Value queries = widen(by_head(Query, "q_num_heads"));
+  Value queries = widen(by_head(Query, "q_num_heads"));
   const Value keys = repeat_heads(widen(present_keys), queries);
   const Value values = repeat_heads(cast(present_values, queries.dtype()), queries);
 
-  const auto* given_scale = node.find<float>("scale");
-  const float scale = given_scale != nullptr
-                          ? *given_scale
-                          : 1 / std::sqrt(static_cast<float>(queries.fixed_extent(3)));
+  const size_t depth = queries.shape()[queries.axis(3)];
+  const float scale =
+      node.real("scale", depth == dynamic ? 1 : 1 / std::sqrt(static_cast<float>(depth)));
+  if (depth == dynamic && node.find<float>("scale") == nullptr) {
+    queries = queries * unary(UnaryKind::Rsqrt, cast(extent(queries, 3), queries.dtype()));
+  }
   const float cap = node.real("softcap", 0);
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   node.ignore({"softmax_precision"});
@@ -143,8 +145,8 @@ Results map_causal_conv(const Node& node) {
                          ? node.input(3)
                          : expand(scalar_like(x, 0), {extents(x, 0, 2), history});
   const Value samples = concat({past, x}, 2);
-  const ir::Convolution op = {{{{.size = taps, .dilation = dilation}}},
-                              static_cast<size_t>(node.input(1).fixed_extent(0))};
+  ir::Convolution op = {.groups = static_cast<size_t>(node.input(1).fixed_extent(0))};
+  op.window.axes.push_back({.size = taps, .dilation = dilation});
   // The convolution's window would not fit if there were no new samples.
   Value y = x.shape()[x.axis(2)] == 0
                 ? x

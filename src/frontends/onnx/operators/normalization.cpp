@@ -118,9 +118,10 @@ Results map_lrn(const Node& node) {
   const int64_t size = node.count("size");
   const ir::WindowAxis channels = {
       .size = static_cast<size_t>(size), .pad_before = (size - 1) / 2, .pad_after = size / 2};
+  const ir::Window window = {{channels, {}}};
   const Value squares =
       reshape(unary(Square, x), {extent(x, 0), 1, extent(x, 1), product(extents(x, 2))});
-  const Value local = emit(ir::Pool{ir::PoolKind::AverageWithPadding, {{channels, {}}}}, {squares});
+  const Value local = emit(ir::Pool{ir::PoolKind::AverageWithPadding, window}, {squares});
   const Value base =
       reshape(local, {extents(x)}) * node.real("alpha", 1e-4F) + node.real("bias", 1);
   return cast(x / binary(BinaryKind::Pow, base, scalar_like(x, node.real("beta", 0.75F))),
