@@ -83,6 +83,20 @@ TEST_P(Operators, MapsBroadcastOperandsOfAnyLayout) {
   });
 }
 
+TEST_P(Operators, WrapsSixtyFourBitIntegers) {
+  using enum BinaryKind;
+  check_each_width(0, [&](Trial& trial, size_t width) {
+    const Shape shape = shape_with(width);
+    const ir::Value left = trial.scattered(shape, DType::I64);
+    const ir::Value right = trial.scattered(broadcastable_to(shape), DType::I64);
+    for (const BinaryKind kind : {Add, Subtract, Multiply, Xor}) {
+      trial.add_output(ir::binary(kind, left, right));
+    }
+    const ir::Value large = trial.dense(shape, DType::U64) - trial.dense(shape, DType::U64);
+    trial.add_output(ir::binary(ShiftRight, large, trial.scattered(shape, DType::U64)));
+  });
+}
+
 TEST_P(Operators, CastsBetweenEveryPair) {
   using enum DType;
   check_each_width(0, [&](Trial& trial, size_t width) {

@@ -136,6 +136,38 @@ PatchKernel of_integers(BinaryKind kind) {
   }
 }
 
+// Indices and hashes. The SIMD layer has no lanes this wide, so the loop is left to the compiler.
+template <typename Function>
+PatchKernel on_longs(Function /*function*/) {
+  return [](const Patch& patch) {
+    const auto [out, left, right, unused] = patch.planes;
+    for (size_t row = 0, columns = patch.columns; row < patch.rows; ++row) {
+      for (size_t column = 0; column < columns; ++column) {
+        store(address(out, row, column), Function()(load<uint64_t>(address(left, row, column)),
+                                                    load<uint64_t>(address(right, row, column))));
+      }
+    }
+  };
+}
+
+PatchKernel of_longs(BinaryKind kind, bool is_signed) {
+  switch (kind) {
+    case BinaryKind::Add:
+      return on_longs([](uint64_t a, uint64_t b) { return a + b; });
+    case BinaryKind::Subtract:
+      return on_longs([](uint64_t a, uint64_t b) { return a - b; });
+    case BinaryKind::Multiply:
+      return on_longs([](uint64_t a, uint64_t b) { return a * b; });
+    case BinaryKind::Xor:
+      return on_longs([](uint64_t a, uint64_t b) { return a ^ b; });
+    case BinaryKind::ShiftRight:
+      return is_signed ? nullptr
+                       : on_longs([](uint64_t a, uint64_t b) { return b < 64 ? a >> b : 0; });
+    default:
+      return nullptr;
+  }
+}
+
 }  // namespace
 
 PatchKernel binary(BinaryKind kind, DType dtype) {
@@ -144,6 +176,9 @@ PatchKernel binary(BinaryKind kind, DType dtype) {
       return of_floats(kind);
     case DType::I32:
       return of_integers(kind);
+    case DType::I64:
+    case DType::U64:
+      return of_longs(kind, dtype == DType::I64);
     case DType::Bool:
       return bitwise<Bytes>(kind);
     default:

@@ -5,11 +5,6 @@
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
 
-IDATEN_INLINE std::byte* address(const Plane& plane, size_t row, size_t column) {
-  return plane.data + static_cast<ptrdiff_t>(row) * plane.row_stride +
-         static_cast<ptrdiff_t>(column) * plane.column_stride;
-}
-
 template <typename T>
 IDATEN_INLINE void copy_row(const std::byte* from, ptrdiff_t from_stride, std::byte* to,
                             ptrdiff_t to_stride, size_t count) {

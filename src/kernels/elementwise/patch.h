@@ -8,6 +8,11 @@
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 
+IDATEN_INLINE std::byte* address(const Plane& plane, size_t row, size_t column) {
+  return plane.data + static_cast<ptrdiff_t>(row) * plane.row_stride +
+         static_cast<ptrdiff_t>(column) * plane.column_stride;
+}
+
 // An element type says how `count` elements become the first lanes of a vector, and back.
 template <typename Vector>
 struct Words {
@@ -47,8 +52,7 @@ template <typename Element>
 class Reader {
  public:
   IDATEN_INLINE Reader(const Plane& plane, size_t row)
-      : start_(plane.data + static_cast<ptrdiff_t>(row) * plane.row_stride),
-        repeats_(plane.column_stride == 0) {
+      : start_(address(plane, row, 0)), repeats_(plane.column_stride == 0) {
     if (repeats_) {
       repeated_ = broadcast(Element::read(start_, 1)[0]);
     }
@@ -75,10 +79,9 @@ IDATEN_INLINE void map_row(std::byte* out, size_t columns, const Function& funct
 // The patch is a copy, so that the compiler knows that no store changes it.
 template <typename Out, typename... In, typename Function>
 IDATEN_INLINE void map(const Patch patch, const Function& function) {
-  const Plane& out = patch.planes[0];
   [&]<size_t... Input>(std::index_sequence<Input...>) {
     for (size_t row = 0; row < patch.rows; ++row) {
-      map_row<Out>(out.data + static_cast<ptrdiff_t>(row) * out.row_stride, patch.columns, function,
+      map_row<Out>(address(patch.planes[0], row, 0), patch.columns, function,
                    Reader<In>(patch.planes[1 + Input], row)...);
     }
   }(std::index_sequence_for<In...>());

@@ -22,6 +22,15 @@ IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return _mm256_fmadd_ps(a, b, c);
 }
 
+// As simd.h defines them. Given a constant, g++ would compare and blend instead.
+IDATEN_INLINE F32 smaller(F32 a, F32 b) {
+  return _mm256_min_ps(a, b);
+}
+
+IDATEN_INLINE F32 larger(F32 a, F32 b) {
+  return _mm256_max_ps(a, b);
+}
+
 IDATEN_INLINE F32 square_root(F32 values) {
   return _mm256_sqrt_ps(values);
 }

@@ -26,6 +26,15 @@ IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return _mm512_fmadd_ps(a, b, c);
 }
 
+// As simd.h defines them. Given a constant, g++ would compare and blend instead.
+IDATEN_INLINE F32 smaller(F32 a, F32 b) {
+  return _mm512_maskz_min_ps(all_lanes, a, b);
+}
+
+IDATEN_INLINE F32 larger(F32 a, F32 b) {
+  return _mm512_maskz_max_ps(all_lanes, a, b);
+}
+
 IDATEN_INLINE F32 square_root(F32 values) {
   return _mm512_maskz_sqrt_ps(all_lanes, values);
 }
