@@ -227,6 +227,13 @@ std::vector<MemoryReport> Execution::memory_reports() const {
       reports.push_back(stage.segment->memory());
     }
   }
+  for (const ir::Node& node : frame_.program.graph().nodes()) {
+    for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
+      if (const auto found = subexecutions_.find(subgraph); found != subexecutions_.end()) {
+        std::ranges::move(found->second->memory_reports(), std::back_inserter(reports));
+      }
+    }
+  }
   return reports;
 }
 

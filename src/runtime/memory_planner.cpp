@@ -10,6 +10,8 @@ namespace idaten::runtime {
 namespace {
 
 constexpr size_t alignment = 64;
+constexpr size_t worth_improving = size_t{64} << 10;
+constexpr size_t attempts = 12;
 
 struct Extent {
   size_t begin;
@@ -32,13 +34,7 @@ size_t best_offset(const std::vector<Extent>& taken, size_t bytes) {
   return best_gap == std::numeric_limits<size_t>::max() ? free_from : best;
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
-  std::vector<size_t> order(buffers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t id) { return buffers[id].bytes; });
-
+MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const size_t> order) {
   MemoryPlan plan = {std::vector<size_t>(buffers.size())};
   // The extents in use at each step, so that a buffer meets only those it overlaps in time.
   std::vector<std::vector<Extent>> in_use;
@@ -62,6 +58,43 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
     }
   }
   return plan;
+}
+
+}  // namespace
+
+std::vector<size_t> live_bytes(std::span<const Lifetime> buffers) {
+  std::vector<size_t> live;
+  for (const Lifetime& buffer : buffers) {
+    live.resize(std::max(live.size(), buffer.last_step + 1));
+    for (size_t step = buffer.first_step; step <= buffer.last_step; ++step) {
+      live[step] += buffer.bytes;
+    }
+  }
+  return live;
+}
+
+MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t id) { return buffers[id].bytes; });
+  MemoryPlan best = place_in_order(buffers, order);
+  if (best.bytes < worth_improving) {
+    return best;
+  }
+
+  const size_t least = std::ranges::max(live_bytes(buffers));
+  const size_t enough = least + least / 20;
+  MemoryPlan plan = best;
+  for (size_t attempt = 0; attempt < attempts && best.bytes > enough; ++attempt) {
+    // The buffers that stuck out choose first the next time.
+    std::ranges::stable_partition(
+        order, [&](size_t id) { return plan.offsets[id] + buffers[id].bytes > enough; });
+    plan = place_in_order(buffers, order);
+    if (plan.bytes < best.bytes) {
+      best = plan;
+    }
+  }
+  return best;
 }
 
 }  // namespace idaten::runtime

@@ -18,7 +18,11 @@ struct MemoryPlan {
   size_t bytes = 0;
 };
 
-// Places the largest first, each into the smallest gap that holds it.
+// What is in use at each step, up to the last that uses anything. No plan is below its maximum.
+std::vector<size_t> live_bytes(std::span<const Lifetime> buffers);
+
+// Places the largest first, each into the smallest gap that holds it. While that is more than 5%
+// above the bound, it tries a few other orders.
 MemoryPlan plan_memory(std::span<const Lifetime> buffers);
 
 }  // namespace idaten::runtime

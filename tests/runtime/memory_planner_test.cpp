@@ -55,6 +55,14 @@ TEST(MemoryPlanner, TakesTheSmallestGapThatFits) {
   EXPECT_EQ(plan.offsets[4], plan.offsets[2]);
 }
 
+TEST(MemoryPlanner, FindsABetterOrderThanLargestFirst) {
+  // By size, the two large ones share the bottom, and the two that meet them and each other stack.
+  constexpr size_t unit = 1 << 20;
+  const Lifetimes buffers = {
+      {3 * unit, 0, 0}, {3 * unit, 2, 2}, {2 * unit, 0, 1}, {2 * unit, 1, 2}};
+  EXPECT_EQ(plan_memory(buffers).bytes, 5 * unit);
+}
+
 TEST(MemoryPlanner, NeedsNoBytesForNoBuffers) {
   EXPECT_EQ(plan_memory({}).bytes, 0);
 }

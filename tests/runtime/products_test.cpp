@@ -1,4 +1,4 @@
-// Matmul and attention of operands that are not constant.
+// Matmul and attention of operands that are not constant, and recurrent layers.
 #include <gtest/gtest.h>
 
 #include "runtime/runner.h"
@@ -68,6 +68,41 @@ TEST_P(Products, AttentionReadsStridedHeadsAndBroadcastMasks) {
                     {queries, keys, values, mask.rank() == 0 ? Value() : sketch.tensor(mask)}));
       ASSERT_TRUE(sketch.matches_reference(isa(), "attention"))
           << positions << " " << mask.to_string();
+    }
+  }
+}
+
+TEST_P(Products, RecurrentLayersRunEitherWay) {
+  using enum UnaryKind;
+  const std::tuple<ir::Cell, size_t, std::vector<UnaryFunction>> cells[] = {
+      {ir::Cell::Plain, 1, {{Tanh}}},
+      {ir::Cell::Gru, 3, {{Sigmoid}, {Tanh}}},
+      {ir::Cell::Lstm, 4, {{Sigmoid}, {Tanh}, {Tanh}}}};
+  constexpr size_t width = 19;
+  for (const auto& [cell, gates, functions] : cells) {
+    for (const auto direction :
+         {ir::Direction::Forward, ir::Direction::Backward, ir::Direction::Both}) {
+      const bool full = direction == ir::Direction::Both;
+      const size_t ways = full ? 2 : 1;
+      const size_t batch = full ? 11 : 1;
+      ir::Recurrent op = {cell, direction, functions};
+      op.linear_before_reset = true;
+      op.activations.insert(op.activations.end(), functions.begin(),
+                            full ? functions.end() : functions.begin());
+      Operands sketch;
+      std::vector inputs = {sketch.tensor({4, batch, 5}), sketch.constant({ways, gates * width, 5}),
+                            sketch.constant({ways, gates * width, width})};
+      if (full) {
+        inputs.insert(inputs.end(),
+                      {sketch.constant({ways, 2 * gates * width}), Value(),
+                       sketch.tensor({ways, batch, width}),
+                       cell == ir::Cell::Lstm ? sketch.tensor({ways, batch, width}) : Value()});
+      }
+      for (const Value result : apply_all(op, inputs)) {
+        sketch.output(result);
+      }
+      ASSERT_TRUE(sketch.matches_reference(isa(), "recurrence"))
+          << gates << " gates, " << ways << " ways";
     }
   }
 }

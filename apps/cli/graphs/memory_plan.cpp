@@ -17,18 +17,6 @@ namespace {
 using runtime::Lifetime;
 using runtime::MemoryReport;
 
-// For each step, up to the last that uses the workspace.
-std::vector<size_t> live_bytes(const MemoryReport& segment) {
-  std::vector<size_t> live;
-  for (const Lifetime& buffer : segment.buffers) {
-    live.resize(std::max(live.size(), buffer.last_step + 1));
-    for (size_t step = buffer.first_step; step <= buffer.last_step; ++step) {
-      live[step] += buffer.bytes;
-    }
-  }
-  return live;
-}
-
 // Any bytes, as text that XML allows and reads no markup in.
 std::string escape(std::string_view bytes) {
   const std::string line = containers::printable(bytes);
@@ -133,7 +121,7 @@ std::string describe_step(std::span<const runtime::StepReport> steps, size_t ind
 size_t largest_live_set(std::span<const MemoryReport> segments) {
   size_t largest = 0;
   for (const MemoryReport& segment : segments) {
-    for (const size_t bytes : live_bytes(segment)) {
+    for (const size_t bytes : runtime::live_bytes(segment.buffers)) {
       largest = std::max(largest, bytes);
     }
   }
@@ -145,7 +133,7 @@ std::string draw_memory_plan(std::string_view title, std::span<const MemoryRepor
   size_t step_count = 0;
   size_t arena_bytes = 0;
   for (const MemoryReport& segment : segments) {
-    step_count += live_bytes(segment).size();
+    step_count += runtime::live_bytes(segment.buffers).size();
     arena_bytes = std::max(arena_bytes, segment.plan.bytes);
   }
   Drawing drawing(step_count, arena_bytes);
@@ -163,7 +151,7 @@ std::string draw_memory_plan(std::string_view title, std::span<const MemoryRepor
       drawing.add_buffer(origin, buffer, segment.plan.offsets[index],
                          describe_step(own_steps, buffer.first_step));
     }
-    const std::vector<size_t> live = live_bytes(segment);
+    const std::vector<size_t> live = runtime::live_bytes(segment.buffers);
     drawing.add_live_line(origin, live);
     if (origin != 0) {
       drawing.add_cut(origin);

@@ -21,18 +21,8 @@ quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_widt
   return {.rows = std::min(rows, matrix.rows()), .columns = matrix.columns()};
 }
 
-}  // namespace
-
-std::vector<float> PackedMatrix::by_lane(const std::vector<float>& values) const {
-  std::vector<float> spread(lanes());
-  for (size_t column = 0; column < columns; ++column) {
-    spread[lane_of(column)] = values[column];
-  }
-  return spread;
-}
-
-PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated) {
-  const quant::StoredTensor& matrix = *compilation.graph.value(id).stored;
+PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string& form,
+                     const quant::StoredTensor& matrix, bool gated) {
   const kernels::MatmulKernel& kernel = compilation.isa.matmul(matrix.format);
   PackedMatrix layout = {.kernel = &kernel,
                          .columns = matrix.rows(),
@@ -58,11 +48,33 @@ PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated
     }
   };
   layout.packed = &compilation.constants.reserve(
-      id, gated ? "gated panels" : "panels",
+      id, form,
       {checked_multiply(4 * layout.bundles, layout.panel_bytes),
        divide_up(layout.columns, piece.rows) * deep,
        piece.rows * stored_bytes(matrix.format, piece.columns), fill});
   return layout;
+}
+
+}  // namespace
+
+std::vector<float> PackedMatrix::by_lane(const std::vector<float>& values) const {
+  std::vector<float> spread(lanes());
+  for (size_t column = 0; column < columns; ++column) {
+    spread[lane_of(column)] = values[column];
+  }
+  return spread;
+}
+
+PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated) {
+  return reserve(compilation, id, gated ? "gated panels" : "panels",
+                 *compilation.graph.value(id).stored, gated);
+}
+
+PackedMatrix reserve_rows(Compilation& compilation, ir::ValueId id, size_t first, size_t count) {
+  quant::StoredTensor matrix = *compilation.graph.value(id).stored;
+  matrix.shape = {matrix.rows(), matrix.columns()};
+  return reserve(compilation, id, fmt::format("panels of {} rows from {}", count, first),
+                 quant::slice(matrix, first, count), false);
 }
 
 }  // namespace idaten::lowering

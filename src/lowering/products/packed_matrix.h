@@ -32,5 +32,7 @@ struct PackedMatrix {
 };
 
 PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated = false);
+// Of some rows of a constant, whose leading axes all count as rows.
+PackedMatrix reserve_rows(Compilation& compilation, ir::ValueId id, size_t first, size_t count);
 
 }  // namespace idaten::lowering
