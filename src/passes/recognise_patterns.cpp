@@ -150,7 +150,10 @@ class Recogniser {
                                                 : take_root(product.divisors, UnaryKind::Sqrt);
     const std::optional<Mean> mean =
         root != nullptr ? as_mean(root->inputs[Unary::X]) : std::nullopt;
-    const Node* square = mean ? flow_.sole_producer(mean->x) : nullptr;
+    if (!mean) {
+      return false;
+    }
+    const Node* square = flow_.sole_producer(mean->x);
     if (!is_unary(square, UnaryKind::Square) || !product.divisors.empty() ||
         product.coefficient != 1 || !(mean->offset >= 0)) {
       return false;
@@ -255,12 +258,39 @@ class Recogniser {
     if (!scores) {
       scores = as_masked_scores(flow_.sole_producer(softmax->inputs[Softmax::X]), mask);
     }
-    if (scores) {
-      rewriter_.emit(
-          node, DotProductAttention{static_cast<float>(scores->scale)},
-          {rewriter_[scores->queries], rewriter_[scores->keys], rewriter_[values], mask});
+    if (!scores) {
+      return false;
     }
-    return scores.has_value();
+    Graph& target = rewriter_.target();
+    const DotProductAttention op = {static_cast<float>(scores->scale)};
+    const Value result = {&target, rewriter_
+                                       .emit(node, op,
+                                             {rewriter_[scores->queries], rewriter_[scores->keys],
+                                              rewriter_[values], mask})
+                                       .output()};
+    // A row that is masked with infinities throughout is NaN in the result too, which is smaller.
+    const bool is_guarded = softmax->output() != node.inputs[MatMul::Left];
+    if (is_guarded && mask != absent &&
+        !has_finite_mask(flow_.producer(softmax->inputs[Softmax::X]))) {
+      rewriter_.emit(
+          node, Select{},
+          {unary(UnaryKind::IsNan, result).id, scalar(target, DType::F32, 0).id, result.id});
+    }
+    return true;
+  }
+
+  // Whether masked scores are a sum with a choice between two finite numbers.
+  bool has_finite_mask(const Node* masked) const {
+    return is_binary(masked, BinaryKind::Add) &&
+           std::ranges::any_of(masked->inputs, [&](ValueId mask) {
+             const Node* choice = flow_.producer(mask);
+             const auto is_finite = [&](size_t input) {
+               return std::isfinite(
+                   scalar_beside(source_, choice->inputs[input], mask).value_or(NAN));
+             };
+             return op_if<Select>(choice) != nullptr && is_finite(Select::IfTrue) &&
+                    is_finite(Select::IfFalse);
+           });
   }
 
   const Graph& source_;

@@ -1,1 +1,3 @@
-idaten_add_test(passes SOURCES passes_test.cpp USES idaten_passes idaten_reference)
+idaten_add_test(passes
+  SOURCES fold_into_weights_test.cpp passes_test.cpp recognise_patterns_test.cpp simplify_test.cpp
+  USES idaten_passes)

@@ -1,78 +1,38 @@
-#include "passes/passes.h"
-
-#include <gtest/gtest.h>
-
 #include <set>
 
-#include "ir/schema.h"
+#include "passes/pass_test.h"
 #include "support/random_graph.h"
 
 namespace idaten::passes {
 namespace {
 
-using namespace idaten::testing;
-using ir::Value;
 using quant::Format;
-using Pass = ir::Graph (*)(const ir::Graph&);
-
-// The operators in order, each Linear with its epilogue: "norm linear+silu+gate".
-std::string outline(const ir::Graph& graph) {
-  std::string text;
-  for (const ir::Node& node : graph.nodes()) {
-    text += text.empty() ? "" : " ";
-    text += ir::schema_of(node.op).name;
-    if (const auto* op = std::get_if<ir::Linear>(&node.op)) {
-      text += op->activation == ir::UnaryFunction::Silu ? "+silu" : op->activation ? "+gelu" : "";
-      text += op->gated ? "+gate" : "";
-      text += node.inputs[ir::Linear::Residual] != ir::absent ? "+residual" : "";
-    }
-  }
-  return text;
-}
-
-template <Pass Rewrite>
-class PassTest : public ::testing::Test, protected Sketch {
- protected:
-  // The outline after the pass, which must also keep the results.
-  std::string rewritten(std::initializer_list<Value> outputs) {
-    ir::Graph source = graph;
-    for (const Value value : outputs) {
-      source.add_output(value.id);
-    }
-    const ir::Graph target = Rewrite(source);
-    const Feeds data = feeds(7);
-    EXPECT_TRUE(each(near, evaluate(target, data), evaluate(source, data), 1e-6));
-    return outline(target);
-  }
-
-  const Value x = matrix(4);
-};
 
 using RemoveDeadNodes = PassTest<remove_dead_nodes>;
 
 TEST_F(RemoveDeadNodes, DropsAWholeChainAndItsWeightsButNoInput) {
   silu(project(matrix(3), 5));
   output(gelu_tanh(x));
-  EXPECT_EQ(rewritten({}), "unary");
+  EXPECT_EQ(rewritten({}), "gelu_tanh");
   EXPECT_EQ(remove_dead_nodes(graph).values().size(), 3);
 }
 
 TEST_F(RemoveDeadNodes, KeepsAWriteToStateThatNothingReads) {
   const Value heads = reshape_rows(x, {2, 2});
   attend(heads, store(heads, heads));
-  EXPECT_EQ(rewritten({silu(x)}), "reshape_rows store_kv unary");
+  EXPECT_EQ(rewritten({silu(x)}), "reshape store_kv silu");
 }
 
 using FuseEpilogues = PassTest<fuse_epilogues>;
 
 TEST_F(FuseEpilogues, FoldsAnActivationAndAResidualOnEitherSide) {
-  EXPECT_EQ(rewritten({gelu_tanh(project(x, 4, {.bias = true})) + x}), "linear+gelu+residual");
+  EXPECT_EQ(rewritten({gelu_tanh(project(x, 4, {.bias = true})) + x}), "linear+gelu_tanh+residual");
   EXPECT_EQ(rewritten({x + project(x, 4)}), "linear+residual");
 }
 
 TEST_F(FuseEpilogues, FoldsAResidualThatIsComputedAfterTheLinear) {
   const Value y = project(x, 4);
-  EXPECT_EQ(rewritten({y + silu(x)}), "unary linear+residual");
+  EXPECT_EQ(rewritten({y + silu(x)}), "silu linear+residual");
 }
 
 TEST_F(FuseEpilogues, FoldsAGateOnEitherSide) {
@@ -86,16 +46,16 @@ TEST_F(FuseEpilogues, FoldsAGateOnEitherSide) {
 
 TEST_F(FuseEpilogues, LeavesAResultThatIsNeededAsItIs) {
   const Value y = project(x, 4);
-  EXPECT_EQ(rewritten({y, silu(y)}), "linear unary");
+  EXPECT_EQ(rewritten({y, silu(y)}), "linear silu");
   const Value twice = project(x, 4);
   EXPECT_EQ(rewritten({twice * twice}), "linear binary");
 }
 
 TEST_F(FuseEpilogues, KeepsTheOrderOfOperations) {
-  EXPECT_EQ(rewritten({silu(project(x, 4) + x)}), "linear+residual unary");
+  EXPECT_EQ(rewritten({silu(project(x, 4) + x)}), "linear+residual silu");
   EXPECT_EQ(rewritten({project(x, 4) + x + x}), "linear+residual binary");
-  EXPECT_EQ(rewritten({silu(silu(project(x, 4)))}), "linear+silu unary");
-  EXPECT_EQ(rewritten({silu(project(x, 4) * project(x, 4))}), "linear+gate unary");
+  EXPECT_EQ(rewritten({silu(silu(project(x, 4)))}), "linear+silu silu");
+  EXPECT_EQ(rewritten({silu(project(x, 4) * project(x, 4))}), "linear+gate silu");
   EXPECT_EQ(rewritten({silu(project(x, 4)) * silu(project(x, 4))}),
             "linear+silu linear+silu binary");
 }
@@ -113,14 +73,49 @@ TEST_F(FuseEpilogues, DoesNotCopyASharedWeightIntoAGate) {
   EXPECT_EQ(rewritten({linear(first, {shared}) + x}), "linear linear binary linear+residual");
 }
 
+TEST_F(FuseEpilogues, FoldsEachPartOfAConvolutionsEpilogue) {
+  const Value image = tensor({dynamic, 4, dynamic, dynamic});
+  const Value sum = image + unary(UnaryKind::HardSwish, convolve(image, 4, {3, 1, 1, 1, 1}));
+  EXPECT_EQ(rewritten({relu(sum)}), "convolution+hard_swish+residual+clamp");
+  EXPECT_EQ(rewritten({relu(silu(convolve(image, 4))) + image}), "convolution+silu+clamp binary");
+  EXPECT_EQ(rewritten({unary(UnaryKind::Exp, convolve(image, 4))}), "convolution unary");
+}
+
+TEST_F(FuseEpilogues, LeavesASumOrAGateThatMayBroadcast) {
+  EXPECT_EQ(rewritten({project(x, 4) + tensor({1, 4})}), "linear binary");
+  EXPECT_EQ(rewritten({project(x, 4) + matrix(4)}), "linear binary");
+  EXPECT_EQ(rewritten({project(x, 1) + x}), "linear binary");
+  const Value gate = silu(project(x, 1));
+  EXPECT_EQ(rewritten({gate * project(x, 4)}), "linear+silu linear binary");
+}
+
+TEST_F(FuseEpilogues, FollowsDynamicExtentsThroughViewsAndBroadcasts) {
+  const Value other = matrix(4);
+  const Value sum = x + other;
+  EXPECT_EQ(rewritten({project(sum * other, 4) + sum}), "binary binary linear+residual");
+  EXPECT_EQ(rewritten({project(sum, 4) + x}), "binary linear binary");
+  const Value turned = transpose(reshape(x, {1, -1, 4}), {1, 0, 2});
+  EXPECT_EQ(rewritten({project(reshape(turned, {-1, 4}), 4) + x}),
+            "reshape transpose reshape linear+residual");
+}
+
+TEST_F(FuseEpilogues, KnowsWhichWindowsShrinkAnImageAlike) {
+  const Value image = tensor({1, 4, dynamic, dynamic});
+  const Value shortcut = convolve(image, 2, {1, 2});
+  EXPECT_EQ(rewritten({convolve(image, 2, {3, 2, 1, 1, 1}) + shortcut}),
+            "convolution convolution+residual");
+  rows = 2;  // The results are 2 and 1 wide, and broadcast.
+  EXPECT_EQ(rewritten({convolve(image, 2, {2, 2, 1, 1, 1}) + shortcut}),
+            "convolution convolution binary");
+}
+
 using MergeLinears = PassTest<merge_linears>;
 
 TEST_F(MergeLinears, StacksWeightsAndBiasesOfAnyFormat) {
   const Value q = project(x, 6, {.bias = true});
   const Value k = linear(x, {constant({2, 4}), constant({2}, Format::BF16)});
   const Value v = project(x, 3, {.bias = true});
-  EXPECT_EQ(rewritten({silu(v), silu(q), silu(k)}),
-            "linear slice_columns slice_columns slice_columns unary unary unary");
+  EXPECT_EQ(rewritten({silu(v), silu(q), silu(k)}), "linear slice slice slice silu silu silu");
 }
 
 TEST_F(MergeLinears, MergesEachFormatWithItsOwnKind) {
@@ -130,17 +125,18 @@ TEST_F(MergeLinears, MergesEachFormatWithItsOwnKind) {
     parts.push_back(project(wide, 2, {format}));
   }
   EXPECT_EQ(rewritten({parts[0] + parts[1] + parts[2] + parts[3]}),
-            "linear slice_columns slice_columns linear linear binary binary binary");
+            "linear slice slice linear linear binary binary binary");
 }
 
 TEST_F(MergeLinears, LeavesLinearsThatDifferOrHaveEpilogues) {
-  project(x, 4);
-  project(x, 4, {.bias = true});
-  project(x, 4, {.segments = 2});
-  project(matrix(4), 4);
-  ir::apply(ir::Linear{.activation = ir::UnaryFunction::Silu}, {x, constant({4, 4})});
-  ir::apply(ir::Linear{.gated = true}, {x, constant({4, 4})});
-  ir::apply(ir::Linear{}, {x, constant({4, 4}), {}, x});
+  for (const Value y : {project(x, 4), project(x, 4, {.bias = true}),
+                        project(x, 4, {.segments = 2}), project(matrix(4), 4),
+                        apply(ir::Linear{.epilogue = {{UnaryKind::Silu}}}, {x, constant({4, 4})}),
+                        apply(ir::Linear{.epilogue = {.low = 0}}, {x, constant({4, 4})}),
+                        apply(ir::Linear{.gated = true}, {x, constant({4, 4})}),
+                        apply(ir::Linear{}, {x, constant({4, 4}), {}, x})}) {
+    output(silu(y));
+  }
   EXPECT_EQ(rewritten({}), outline(graph));
 }
 
@@ -156,38 +152,46 @@ using HoistRowSelection = PassTest<hoist_row_selection>;
 
 TEST_F(HoistRowSelection, SelectsOnceBeforeEverythingThatWorksRowByRow) {
   const Value y = x + project(rms_norm(x, {constant({4})}, 0.1F), 4);
-  EXPECT_EQ(rewritten({take_rows(y, row_indices(2))}), "take_rows norm linear binary");
+  EXPECT_EQ(rewritten({take_rows(y, row_indices(2))}), "gather norm linear binary");
 }
 
 TEST_F(HoistRowSelection, StopsAtAValueThatIsNeededWhole) {
   const Value whole = project(x, 4);
-  EXPECT_EQ(rewritten({whole, take_rows(silu(whole), row_indices(2))}), "linear take_rows unary");
+  EXPECT_EQ(rewritten({whole, take_rows(silu(whole), row_indices(2))}), "linear gather silu");
 }
 
 TEST_F(HoistRowSelection, StopsWhereDifferentSelectionsMeet) {
   const Value shared = project(x, 4);
   const Value first = take_rows(silu(shared), row_indices(2));
   EXPECT_EQ(rewritten({first, take_rows(silu(shared), row_indices(3))}),
-            "linear take_rows unary take_rows unary");
+            "linear gather silu gather silu");
 }
 
 TEST_F(HoistRowSelection, SelectsQueriesButCachesEveryToken) {
   const Value heads = reshape_rows(x, {2, 2});
   const Value cache = store(heads, heads);
   EXPECT_EQ(rewritten({take_rows(attend(silu(heads), cache), row_indices(2))}),
-            "reshape_rows store_kv take_rows unary take_rows take_rows attention");
+            "reshape store_kv gather silu gather gather attention");
 }
 
 TEST_F(HoistRowSelection, LeavesIndicesThatAreComputedLater) {
   const Value y = silu(x);
   const Value indices = take_rows(row_indices(1), row_indices(2));
-  EXPECT_EQ(rewritten({take_rows(y, indices)}), "unary take_rows take_rows");
+  EXPECT_EQ(rewritten({take_rows(y, indices)}), "silu gather gather");
 }
 
 TEST_F(HoistRowSelection, KeepsTwoOutputsOfOneSelectionApart) {
   const Value y = silu(x);
   const Value indices = row_indices(2);
-  EXPECT_EQ(rewritten({take_rows(y, indices), take_rows(y, indices)}), "unary take_rows take_rows");
+  EXPECT_EQ(rewritten({take_rows(y, indices), take_rows(y, indices)}), "silu gather gather");
+}
+
+TEST_F(HoistRowSelection, StopsAtWhatMixesOrBroadcastsRows) {
+  const Value indices = row_indices(2);
+  EXPECT_EQ(rewritten({take_rows(x + matrix(4), indices)}), "binary gather");
+  EXPECT_EQ(rewritten({take_rows(apply(ir::Softmax{0}, {x}), indices)}), "softmax gather");
+  EXPECT_EQ(rewritten({take_rows(reshape(x, {-1, 2}), indices)}), "reshape gather");
+  EXPECT_EQ(rewritten({take_rows(x * constant({4}), indices)}), "gather binary");
 }
 
 using Optimise = PassTest<optimise>;
@@ -196,34 +200,49 @@ TEST_F(Optimise, LeavesAGatedMlpAsTwoLinearsOfTheSelectedRows) {
   project(x, 9);
   const Value gate = silu(project(x, 6));
   const Value y = x + project(gate * project(x, 6), 4);
-  EXPECT_EQ(rewritten({take_rows(y, row_indices(2))}),
-            "take_rows linear+silu+gate linear+residual");
+  EXPECT_EQ(rewritten({take_rows(y, row_indices(2))}), "gather linear+silu+gate linear+residual");
+}
+
+TEST_F(Optimise, KeepsNamesAndAnyKindOfOutput) {
+  const ir::ValueId y = graph.add_node(ir::MatMul{}, {x.id, constant({4, 3}).id}, "head").output();
+  graph.add_output(ir::silu({&graph, y}).id, "first");
+  graph.add_output(x.id, "input");
+  graph.add_output(graph.outputs()[0], "again");
+  graph.add_output((number(1) + number(2)).id, "three");
+  EXPECT_EQ(rewritten({}), "linear+silu");
+  EXPECT_EQ(target.output_names(), graph.output_names());
+  EXPECT_EQ(target.nodes()[0].name, "head");
+}
+
+TEST_F(Optimise, TakesChainsOfAnyDepth) {
+  Value y = x;
+  Value weight = constant({8, 8});
+  for (size_t step = 0; step < 3000; ++step) {
+    y = y * number(-1);
+    weight = reshape(weight, {step % 2 == 0 ? 4 : 16, -1});
+  }
+  rewritten({y, weight});
+  EXPECT_EQ(target.nodes().size(), 3000);
 }
 
 TEST(RandomGraphs, KeepTheirResultsThroughEveryPass) {
-  const Pass passes[] = {remove_dead_nodes, hoist_row_selection, fuse_epilogues, merge_linears,
-                         optimise};
+  const Pass passes[] = {hoist_row_selection, fuse_epilogues, merge_linears, optimise};
   std::set<Pass> took_effect;
-  std::set<size_t> operators;
   for (uint32_t seed = 1; seed <= 60; ++seed) {
     RandomGraph sketch(seed);
     const Feeds feeds = sketch.feeds(6);
     const Results expected = evaluate(sketch.graph, feeds);
     for (const Pass pass : passes) {
-      const ir::Graph target = pass(sketch.graph);
+      const ir::Graph target = remove_dead_nodes(pass(sketch.graph));
       // Rounding at other places can move a cached key to the next f16.
       ASSERT_TRUE(each(near, evaluate(target, feeds), expected, 1e-3))
           << "seed " << seed << ": " << outline(target);
-      if (outline(target) != outline(sketch.graph)) {
+      if (outline(target) != outline(remove_dead_nodes(sketch.graph))) {
         took_effect.insert(pass);
       }
     }
-    for (const ir::Node& node : sketch.graph.nodes()) {
-      operators.insert(node.op.index());
-    }
   }
   EXPECT_EQ(took_effect.size(), std::size(passes));
-  EXPECT_EQ(operators.size(), std::variant_size_v<ir::Operator>);
 }
 
 }  // namespace

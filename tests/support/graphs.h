@@ -74,11 +74,20 @@ class Sketch {
   Sketch(const Sketch&) = delete;
   Sketch& operator=(const Sketch&) = delete;
 
-  ir::Value matrix(size_t width) {
-    return input(DType::F32, {dynamic, width}, [this, width](size_t rows) {
-      return Feed({rows, width}, random.floats(rows * width));
+  // Every dynamic extent is fed as the number of rows.
+  ir::Value tensor(const Shape& shape) {
+    return input(DType::F32, shape, [this, shape](size_t rows) {
+      Shape fed;
+      for (const size_t extent : shape) {
+        fed.push_back(extent == dynamic ? rows : extent);
+      }
+      return Feed(fed, random.floats(fed.elements()));
     });
   }
+
+  ir::Value matrix(size_t width) { return tensor({dynamic, width}); }
+  ir::Value number(double value) { return scalar(graph, DType::F32, value); }
+  ir::Value list(const std::vector<int64_t>& values) { return integers(graph, values); }
 
   // One for each row.
   ir::Value indices_below(size_t bound) {
@@ -96,7 +105,7 @@ class Sketch {
 
   ir::Value project(ir::Value x, size_t columns, const Layer& layer = {}) {
     return linear(x,
-                  {constant({columns, x.shape()[1]}, layer.format),
+                  {constant({columns, x.shape().back()}, layer.format),
                    layer.bias ? constant({columns}) : ir::Value{}},
                   layer.segments);
   }
