@@ -25,7 +25,8 @@ IDATEN_INLINE void take_pixels(const Patch& patch, Cursor& cursor, const float* 
   const Span& rows = patch.rows;
   const Span& columns = patch.columns;
   repeat<Pixels>([&](size_t pixel) {
-    inputs[pixel] = cursor.input + static_cast<ptrdiff_t>(cursor.column) * columns.input_step;
+    inputs[pixel] =
+        opaque(cursor.input + static_cast<ptrdiff_t>(cursor.column) * columns.input_step);
     outputs[pixel] = cursor.output + cursor.column * columns.output_step;
     if (++cursor.column == columns.count) {
       cursor.column = 0;
@@ -35,53 +36,80 @@ IDATEN_INLINE void take_pixels(const Patch& patch, Cursor& cursor, const float* 
   });
 }
 
-// Adds one tap. Every tile shape adds an output's terms in the same order.
+// Adds one input channel of one tap. Every tile shape adds an output's terms in the same order.
 template <size_t Pixels, size_t Vectors>
-IDATEN_INLINE void add_tap(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
-                           ptrdiff_t offset, const float* weights, const PanelProduct& product,
-                           Cursor& cursor) {
-  const float* const end = weights + product.depth * Vectors * lanes;
+IDATEN_INLINE void add_term(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
+                            ptrdiff_t offset, const float* weights) {
+  F32 factors[Vectors];
+  repeat<Vectors>([&](size_t vector) { factors[vector] = load<F32>(weights + vector * lanes); });
+  tile.for_each([&](F32& sum, size_t pixel, size_t vector) {
+    sum = multiply_add(broadcast(inputs[pixel][offset]), factors[vector], sum);
+  });
+}
+
+template <size_t Pixels, size_t Vectors>
+IDATEN_INLINE void add_taps(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
+                            const PanelProduct& product, const Patch& patch, Cursor& cursor) {
+  constexpr size_t width = Vectors * lanes;
+  const Span& rows = patch.rows;
+  const Span& columns = patch.columns;
+  const auto tap_floats = static_cast<ptrdiff_t>(product.depth * width);
   const ptrdiff_t channel_step = product.channel_step;
-  do {
-    F32 factors[Vectors];
-    repeat<Vectors>([&](size_t vector) { factors[vector] = load<F32>(weights + vector * lanes); });
-    __builtin_prefetch(cursor.upcoming, 0, 2);
-    if constexpr (Vectors * vector_bytes > 2 * cache_line) {
-      __builtin_prefetch(cursor.upcoming + cache_line, 0, 2);
+  const auto for_each_tap = [&](const auto& body) {
+    for (ptrdiff_t y = 0; y < static_cast<ptrdiff_t>(rows.taps); ++y) {
+      const float* weights =
+          product.weights + (rows.weight + y * rows.weight_step + columns.weight) * tap_floats;
+      ptrdiff_t offset = y * rows.tap_step;
+      for (size_t left = columns.taps; left != 0; --left) {
+        body(offset, weights);
+        weights += columns.weight_step * tap_floats;
+        offset += columns.tap_step;
+      }
     }
-    cursor.upcoming += cursor.upcoming_step;
-    tile.for_each([&](F32& sum, size_t pixel, size_t vector) {
-      sum = multiply_add(broadcast(inputs[pixel][offset]), factors[vector], sum);
+  };
+  // The three colours of a photograph are too few to repay a loop.
+  if (product.depth == 3) {
+    for_each_tap([&](ptrdiff_t offset, const float* weights) {
+      repeat<3>([&](size_t channel) {
+        add_term(tile, inputs, offset, weights + channel * width);
+        offset = opaque(offset + channel_step);
+      });
     });
-    offset += channel_step;
-    weights += Vectors * lanes;
-  } while (weights != end);
+    return;
+  }
+  for_each_tap([&](ptrdiff_t offset, const float* weights) {
+    const float* const end = weights + tap_floats;
+    do {
+      __builtin_prefetch(cursor.upcoming, 0, 2);
+      if constexpr (width * sizeof(float) > 2 * cache_line) {
+        __builtin_prefetch(cursor.upcoming + cache_line, 0, 2);
+      }
+      cursor.upcoming += cursor.upcoming_step;
+      add_term(tile, inputs, offset, weights);
+      offset = opaque(offset + channel_step);
+      weights += width;
+    } while (weights != end);
+  });
 }
 
 template <size_t Pixels, size_t Vectors>
 [[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product, const Patch& patch,
                                                     Cursor& shared_cursor, size_t tiles) {
-  const Span& rows = patch.rows;
-  const Span& columns = patch.columns;
+  const Destination& to = product.destination;
   const size_t tail = product.channels - (Vectors - 1) * lanes;
-  const auto tap_floats = static_cast<ptrdiff_t>(product.depth * Vectors * lanes);
   Cursor cursor = shared_cursor;
   for (; tiles != 0; --tiles) {
     const float* inputs[Pixels];
     size_t outputs[Pixels];
     take_pixels(patch, cursor, inputs, outputs);
     Tile<Pixels, Vectors> tile;
+    tile.for_each([&](F32& /*sum*/, size_t pixel, size_t vector) {
+      prefetch_for_store(to.out + outputs[pixel] * to.out_stride + vector * lanes);
+    });
     tile.start(product.bias, 0, tail);
-    for (ptrdiff_t y = 0; y < static_cast<ptrdiff_t>(rows.taps); ++y) {
-      for (ptrdiff_t x = 0; x < static_cast<ptrdiff_t>(columns.taps); ++x) {
-        const ptrdiff_t tap =
-            rows.weight + y * rows.weight_step + columns.weight + x * columns.weight_step;
-        add_tap(tile, inputs, y * rows.tap_step + x * columns.tap_step,
-                product.weights + tap * tap_floats, product, cursor);
-      }
-    }
-    tile.finish(
-        product.destination, [&](size_t pixel) { return outputs[pixel]; }, ~0U, 0, tail);
+    add_taps(tile, inputs, product, patch, cursor);
+    // Read before the loops, the epilogue's constants would take registers from the sums.
+    tile.finish(*opaque(&to), [&](size_t pixel) { return outputs[pixel]; }, ~0U, 0, tail);
   }
   shared_cursor = cursor;
 }

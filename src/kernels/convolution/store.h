@@ -22,6 +22,24 @@ IDATEN_INLINE T opaque(T value) {
   return value;
 }
 
+// The same for a vector, which g++ would otherwise load again for each use or, if it is a constant
+// bound, compare and blend with instead of taking a maximum.
+IDATEN_INLINE F32 in_register(F32 value) {
+#ifdef __x86_64__
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
+
+// Takes a line over from whichever core has it, ahead of a store.
+IDATEN_INLINE void prefetch_for_store(const float* address) {
+#ifdef __x86_64__
+  asm("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // The bits of the indices from `first` to `end`, of those from 0 to N.
 template <ptrdiff_t N>
 IDATEN_INLINE uint32_t bits_between(ptrdiff_t first, ptrdiff_t end) {
@@ -98,13 +116,19 @@ struct Tile {
 
   IDATEN_INLINE void apply(const UnaryFunction& activation) {
     if (activation.kind == UnaryKind::HardSwish) {
-      for_each([](F32& sum, size_t, size_t) { sum = activate({UnaryKind::HardSwish}, sum); });
+      const F32 zero = in_register(F32{});
+      const F32 one = in_register(broadcast(1.0F));
+      for_each([&](F32& sum, size_t, size_t) {
+        sum *= smaller(one, larger(zero, polynomial(sum, 1.0F / 6, 0.5F)));
+      });
     } else if (activation.kind != UnaryKind::Identity) {
       // A copy, because sums whose address is taken would not stay in registers.
       F32 copy[Pixels * Vectors];
-      for_each([&](F32& sum, size_t pixel, size_t vector) { copy[pixel * Vectors + vector] = sum; });
+      for_each(
+          [&](F32& sum, size_t pixel, size_t vector) { copy[pixel * Vectors + vector] = sum; });
       activate_all(activation, copy, Pixels * Vectors);
-      for_each([&](F32& sum, size_t pixel, size_t vector) { sum = copy[pixel * Vectors + vector]; });
+      for_each(
+          [&](F32& sum, size_t pixel, size_t vector) { sum = copy[pixel * Vectors + vector]; });
     }
   }
 };

@@ -94,7 +94,8 @@ template <size_t Size>
     transform_square<3, side, Transforms<Size>::weights>(
         [&](size_t y, size_t x) { return load<F32>(taps + (y * 3 + x) * floats + index); },
         [&](size_t y, const Line<side>& row) {
-          repeat<side>([&](size_t x) { store(points + (y * side + x) * floats + index, row.at[x]); });
+          repeat<side>(
+              [&](size_t x) { store(points + (y * side + x) * floats + index, row.at[x]); });
         });
   }
 }

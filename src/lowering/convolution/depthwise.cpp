@@ -40,20 +40,18 @@ Runs aligned_input(const Layer& layer, const Geometry& geometry, Emission& steps
   return repeated;
 }
 
-// It follows the layers around it, which share out the channels of small images.
 Tiling choose_tiling(const Geometry& geometry, size_t vectors, size_t channels, size_t workers) {
-  constexpr size_t task_floats = size_t{8} << 10;
+  constexpr size_t least_floats = size_t{4} << 10;
+  constexpr size_t band_floats = size_t{32} << 10;
   const size_t pixels = geometry.output_pixels();
   const Tiling::Extents extents = {geometry.images, geometry.rows.output, geometry.columns.output,
                                    vectors};
-  const size_t tasks = divide_up(pixels * channels, task_floats);
-  if (channels > pixels) {
-    return {extents, pixels, std::min(tasks, workers), true};
+  const size_t sharers = std::min(workers, divide_up(pixels * channels, least_floats));
+  if (too_small_to_share(pixels, sharers)) {
+    return {extents, pixels, sharers, true};
   }
-  return {extents,
-          std::max(divide_up(pixels, tasks == 1 ? 1 : round_up(tasks, workers)),
-                   geometry.rows.output == 1 ? 1 : geometry.columns.output),
-          1, false};
+  const size_t bands = round_up(divide_up(pixels * channels, band_floats), sharers);
+  return {extents, divide_up(pixels, bands), 1, false};
 }
 
 struct DepthwiseStep {
@@ -72,8 +70,8 @@ struct DepthwiseStep {
     const Panel& first = panels[block.channels.first];
     const Panel& last = panels[block.channels.end - 1];
     kernels::Depthwise arguments = {
-        .input = x.run(block.image * geometry.rows.input * geometry.columns.input) +
-                 first.first_channel,
+        .input =
+            x.run(block.image * geometry.rows.input * geometry.columns.input) + first.first_channel,
         .weights = panels.weights(first),
         .window_taps = layer.taps,
         .bias = outputs.bias(first.first_channel),
@@ -114,17 +112,19 @@ void emit(const Layer& layer, const Panels& panels, Emission& steps) {
       choose_tiling(geometry, panels.size(), layer.op.groups * layer.outputs, steps.workers());
   const Pitches row_pitches = {x.stride * static_cast<ptrdiff_t>(geometry.columns.input),
                                geometry.columns.output, geometry.columns.size};
-  steps.add(geometry.label(sliding == nullptr ? "depthwise" : "sliding depthwise"),
-            outputs.used_with(x), tiling.tasks(), 0,
-            DepthwiseStep{layer, panels, sliding, geometry, x, outputs,
-                          AxisSpans(geometry.rows, layer.op.transposed, row_pitches),
-                          AxisSpans(geometry.columns, layer.op.transposed, {x.stride, 1, 1}), tiling});
+  steps.add(
+      geometry.label(sliding == nullptr ? "depthwise" : "sliding depthwise"), outputs.used_with(x),
+      tiling.tasks(), 0,
+      DepthwiseStep{layer, panels, sliding, geometry, x, outputs,
+                    AxisSpans(geometry.rows, layer.op.transposed, row_pitches),
+                    AxisSpans(geometry.columns, layer.op.transposed, {x.stride, 1, 1}), tiling});
 }
 
 }  // namespace
 
 Emitter lower_depthwise(const Layer& layer, Compilation& compilation) {
-  const PanelLayout layout = {1, layer.op.groups * layer.outputs, layer.taps, layer.kernels.lanes, 1};
+  const PanelLayout layout = {1, layer.op.groups * layer.outputs, layer.taps, layer.kernels.lanes,
+                              1};
   return [layer, panels = Panels(layer, layout, compilation)](Emission& steps) {
     emit(layer, panels, steps);
   };

@@ -1,5 +1,6 @@
 // Dense convolution as a matrix product that reads each window where it lies.
 #include <algorithm>
+#include <numeric>
 
 #include "lowering/convolution/geometry.h"
 #include "lowering/convolution/panels.h"
@@ -42,28 +43,32 @@ Image windowed_input(const Layer& layer, Emission& steps) {
 Tiling choose_tiling(const Layer& layer, const Geometry& geometry, const Panels& panels,
                      size_t workers) {
   constexpr double least_flops = 250e3;
-  // Weights that stay in the cache can serve small blocks, whose inputs then stay nearer still.
-  constexpr size_t resident_bytes = size_t{300} << 10;
-  constexpr size_t small_block = 48;
-  constexpr size_t large_block = 256;
+  // Enough to hide the reading of a panel, and few enough that their inputs stay in the cache.
+  constexpr size_t block_pixels = 200;
+  // Weights beyond this size probably come from memory, so a worker needs more pixels for them.
+  constexpr size_t cached_bytes = size_t{3} << 19;
 
   const size_t pixels = geometry.output_pixels();
-  const size_t phases = layer.op.transposed ? geometry.rows.stride * geometry.columns.stride : 1;
-  const auto most_tasks = static_cast<size_t>(geometry.flops / least_flops) + 1;
+  const size_t phases =
+      layer.op.transposed ? std::min(geometry.rows.stride * geometry.columns.stride, pixels) : 1;
+  const size_t most_tasks = static_cast<size_t>(std::min(geometry.flops / least_flops, 1e5)) + 1;
   const Tiling::Extents extents = {geometry.images, geometry.rows.output, geometry.columns.output,
                                    panels.size()};
-  // Workers share out whichever is larger, the weights or the image, and each reads all the other.
-  if (panels.size() > 1 && layer.outputs * layer.taps > pixels) {
+  const bool heavy = panels.bytes() > cached_bytes;
+  if (panels.size() > 1 && too_small_to_share(pixels / phases / (heavy ? 3 : 1), workers)) {
     const size_t parts = std::min(panels.size(), most_tasks);
-    const size_t blocks = std::min(divide_up(workers, parts), most_tasks / parts);
-    return {extents, std::min(large_block * phases, divide_up(pixels, blocks)), parts, true};
+    // A few panels are cut as well, so that the workers get equal shares.
+    const bool uneven = parts < most_tasks && parts < 4 * workers;
+    const size_t block = divide_up(pixels, uneven ? workers / std::gcd(workers, parts) : 1);
+    return {extents, std::min(block, block_pixels * phases), parts, true};
   }
   // The borders of a block are patches of their own, which need a few rows to fill a tile.
   const size_t band = layer.taps > 1 && geometry.rows.output > 1 ? 4 * geometry.columns.output : 0;
-  const size_t wanted = panels.bytes() > resident_bytes ? large_block : small_block;
-  const size_t block = std::max({wanted * phases, band, pixels / most_tasks});
-  const size_t blocks = std::min(round_up(divide_up(pixels, block), workers), most_tasks);
-  return {extents, divide_up(pixels, blocks), 1, false};
+  const size_t block = std::max({block_pixels * phases, band, pixels / most_tasks});
+  const size_t blocks = most_tasks == 1 ? 1 : round_up(divide_up(pixels, block), workers);
+  // With few blocks, their panels give an idle worker something to take over.
+  const size_t parts = std::min(divide_up(4 * workers, blocks), divide_up(most_tasks, blocks));
+  return {extents, divide_up(pixels, blocks), parts, false};
 }
 
 struct DirectStep {
@@ -78,11 +83,11 @@ struct DirectStep {
   void operator()(size_t task, std::byte* /*scratch*/) const {
     const Block block = tiling.block(task);
     for (size_t index = block.channels.first; index < block.channels.end; ++index) {
-      multiply(block, panels[index], panels[index + 1 == panels.size() ? 0 : index + 1]);
+      multiply(block, panels[index]);
     }
   }
 
-  void multiply(const Block& block, const Panel& panel, const Panel& next) const {
+  void multiply(const Block& block, const Panel& panel) const {
     const auto first_input = static_cast<ptrdiff_t>(panel.group * layer.depth);
     kernels::PanelProduct product = {
         .input = x.tensor.data() + static_cast<ptrdiff_t>(block.image) * x.image_step +
@@ -94,18 +99,12 @@ struct DirectStep {
         .channels = panel.channels,
         .destination = outputs.destination(
             block.image * tiling.extents.rows * tiling.extents.columns, panel.first_channel),
-        .upcoming = panels.weights(next)};
-    // The next step's weights lie behind this one's.
-    size_t upcoming = next.floats;
-    if (tiling.by_channels && next.offset == 0) {
-      product.upcoming = product.weights + panel.floats;
-    } else if (&next == &panel) {
-      upcoming = 0;
-    }
+        // Behind a panel lies the next, or the weights of the next layer.
+        .upcoming = panels.weights(panel) + panel.floats};
     const size_t pixels = block.rows.size() * block.columns.size();
     rows.for_each(block.rows, [&](const kernels::Span& row_span) {
       columns.for_each(block.columns, [&](const kernels::Span& column_span) {
-        product.upcoming_floats = upcoming * row_span.count * column_span.count / pixels;
+        product.upcoming_floats = panel.floats * row_span.count * column_span.count / pixels;
         layer.kernels.multiply(product, {row_span, column_span});
         product.upcoming += product.upcoming_floats;
       });

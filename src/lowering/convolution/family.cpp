@@ -31,7 +31,8 @@ const kernels::WinogradKernels* choose_winograd(const Layer& layer, const Shape&
   }
   for (const auto* winograd : {&layer.kernels.winograd_4, &layer.kernels.winograd_2}) {
     if (std::min(output[2], output[3]) >= winograd->size &&
-        divide_up(output[2], winograd->size) * divide_up(output[3], winograd->size) >= least_tiles) {
+        divide_up(output[2], winograd->size) * divide_up(output[3], winograd->size) >=
+            least_tiles) {
       return winograd;
     }
   }

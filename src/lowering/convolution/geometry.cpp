@@ -26,8 +26,9 @@ AxisSpans::AxisSpans(const ir::PlacedAxis& axis, bool transposed, const Pitches&
   const auto stride = static_cast<ptrdiff_t>(axis.stride);
   const auto dilation = static_cast<ptrdiff_t>(axis.dilation);
   if (!transposed) {
-    add_phase({0, static_cast<ptrdiff_t>(axis.output), -axis.pad_before, stride, dilation, size, 0, 1},
-              inputs, pitches);
+    add_phase(
+        {0, static_cast<ptrdiff_t>(axis.output), -axis.pad_before, stride, dilation, size, 0, 1},
+        inputs, pitches);
     return;
   }
   const ptrdiff_t common = std::gcd(stride, dilation);
@@ -62,7 +63,8 @@ void AxisSpans::add_phase(const Phase& phase, ptrdiff_t inputs, const Pitches& p
     const ptrdiff_t end_tap = std::min(steps_to_cover(inputs - start, phase.dilation), phase.taps);
     // The span ends when a tap enters the input or leaves it.
     ptrdiff_t count = phase.outputs - output;
-    for (const auto& [tap, edge] : {std::pair(first_tap, ptrdiff_t{0}), std::pair(end_tap, inputs)}) {
+    for (const auto& [tap, edge] :
+         {std::pair(first_tap, ptrdiff_t{0}), std::pair(end_tap, inputs)}) {
       if (tap > 0) {
         count = std::min(count,
                          steps_to_cover(edge - start - (tap - 1) * phase.dilation, phase.stride));

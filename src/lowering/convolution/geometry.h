@@ -59,6 +59,12 @@ class AxisSpans {
   std::vector<Entry> entries_;
 };
 
+// Workers keep their own pixels from layer to layer, which spares them each other's caches, until
+// so few are left that reading all the weights costs each of them more.
+inline bool too_small_to_share(size_t pixels, size_t workers) {
+  return pixels < 16 * workers;
+}
+
 // What one task computes.
 struct Block {
   size_t image;

@@ -44,8 +44,9 @@ struct Packer {
       return;
     }
     for (size_t input = 0; input < layer.depth; ++input) {
-      read((panel.group * layer.depth + input) * layer.outputs + panel.first_channel % layer.outputs,
-           panel.channels, spare);
+      read(
+          (panel.group * layer.depth + input) * layer.outputs + panel.first_channel % layer.outputs,
+          panel.channels, spare);
       for (size_t channel = 0; channel < panel.channels; ++channel) {
         std::copy_n(spare + channel * layer.taps, layer.taps,
                     filters + (channel * layer.depth + input) * layer.taps);
@@ -88,12 +89,13 @@ Panels::Panels(const Layer& layer, const PanelLayout& layout, Compilation& compi
                                                       std::byte* scratch) {
     const Range range = share(panels.size(), task, tasks);
     for (size_t index = range.first; index < range.end; ++index) {
-      packer.pack(panels[index], reinterpret_cast<float*>(packed), reinterpret_cast<float*>(scratch));
+      packer.pack(panels[index], reinterpret_cast<float*>(packed),
+                  reinterpret_cast<float*>(scratch));
     }
   };
-  const std::string form =
-      fmt::format("{}convolution {}x{}x{} in panels of {}x{}", layer.op.transposed ? "transposed " : "",
-                  layout.groups, layout.outputs, layout.length, layout.most_vectors, layout.lanes);
+  const std::string form = fmt::format(
+      "{}convolution {}x{}x{} in panels of {}x{}", layer.op.transposed ? "transposed " : "",
+      layout.groups, layout.outputs, layout.length, layout.most_vectors, layout.lanes);
   packed_ = &compilation.constants.reserve(weight, form,
                                            {bytes(), tasks, 2 * packer.room * sizeof(float), fill});
 }

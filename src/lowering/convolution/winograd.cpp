@@ -32,7 +32,8 @@ Tiling choose_tiling(const Layer& layer, size_t tiles, size_t points, const Pane
     blocks = std::min(round_up(blocks, workers), tiles);
   }
   // Parts of a block each transform its input again.
-  return {{1, 1, tiles, panels.size()}, divide_up(tiles, blocks), divide_up(workers, blocks), false};
+  return {
+      {1, 1, tiles, panels.size()}, divide_up(tiles, blocks), divide_up(workers, blocks), false};
 }
 
 struct WinogradStep {
@@ -104,7 +105,12 @@ void emit(const Layer& layer, const Panels& panels, const kernels::WinogradKerne
   const kernels::WinogradTiles tiles = {tiled(geometry.rows), tiled(geometry.columns)};
   const Runs x = input_pixels(layer, steps);
   const WinogradStep step = {
-      layer, panels, winograd, tiles, x, Outputs(layer, steps),
+      layer,
+      panels,
+      winograd,
+      tiles,
+      x,
+      Outputs(layer, steps),
       choose_tiling(layer, geometry.images * tiles.rows.tiles * tiles.columns.tiles,
                     count_points(winograd), panels, steps.workers())};
   steps.add(geometry.label(fmt::format("winograd {0}x{0}", winograd.size)),
@@ -117,10 +123,8 @@ Emitter lower_winograd(const Layer& layer, const kernels::WinogradKernels& winog
                        Compilation& compilation) {
   const PanelLayout layout = {1, layer.outputs, layer.depth * count_points(winograd),
                               layer.kernels.lanes, panel_vectors(layer.kernels, layer.depth)};
-  return [layer, &winograd,
-          panels = Panels(layer, layout, compilation, &winograd)](Emission& steps) {
-    emit(layer, panels, winograd, steps);
-  };
+  return [layer, &winograd, panels = Panels(layer, layout, compilation, &winograd)](
+             Emission& steps) { emit(layer, panels, winograd, steps); };
 }
 
 }  // namespace idaten::lowering::convolution
