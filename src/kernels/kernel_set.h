@@ -135,8 +135,8 @@ struct Norm {
   size_t width;
   bool centred;  // Layer norm subtracts the mean; RMS norm does not.
   float epsilon;
-  const float* scale;
-  const float* bias;  // Optional.
+  const float* scale;  // Optional.
+  const float* bias;   // Optional.
 };
 
 struct Rotation {

@@ -85,7 +85,7 @@ class StepList {
   // `granule` rows always stay together.
   template <typename Body>
   void add_by_rows(StepLabel label, std::span<const Tensor> used, size_t rows, size_t row_elements,
-                   Body body, size_t granule = 1) {
+                   const Body& body, size_t granule = 1) {
     const size_t task_rows = rows_per_task(rows, row_elements, granule);
     add(std::move(label), used, (rows + task_rows - 1) / task_rows, 0,
         [=](size_t task, std::byte* /*scratch*/) {

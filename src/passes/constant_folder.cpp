@@ -116,6 +116,7 @@ std::optional<ValueId> ConstantFolder::fold_lazily(const Node& node) {
 std::optional<std::vector<ValueId>> ConstantFolder::compute(const Node& node) {
   const Operands operands(graph_, node);
   std::vector<TensorType> types;
+  types.reserve(node.outputs.size());
   for (const ValueId output : node.outputs) {
     types.push_back(graph_.value(output).type);
   }
@@ -126,6 +127,7 @@ std::optional<std::vector<ValueId>> ConstantFolder::compute(const Node& node) {
     return std::nullopt;  // The node reports it if it ever runs.
   }
   std::vector<ValueId> results;
+  results.reserve(literals.size());
   for (Literal& literal : literals) {
     results.push_back(canonical(graph_.add_constant(node.name, std::move(literal))));
   }

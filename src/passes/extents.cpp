@@ -74,7 +74,7 @@ Elements sliced(const Graph& graph, const Node& node, const Elements& x) {
   const auto ends = integers_of(graph, node.inputs[Slice::Ends]);
   const auto steps = integers_of(graph, node.inputs[Slice::Steps]);
   if (!starts || !ends || !steps || starts->size() != 1 ||
-      !(steps->empty() || steps->front() == 1)) {
+      (!steps->empty() && steps->front() != 1)) {
     return {};
   }
   const auto [first, count] = slice_axis(x.size(), starts->front(), ends->front(), 1);

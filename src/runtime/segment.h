@@ -56,7 +56,7 @@ class Segment {
 
   void import(ir::ValueId id);
   void add_exports(ir::ValueId id, bool needs_home);
-  void emit(size_t node);
+  void emit(size_t index);
   void plan_workspace();
   std::byte* bind(Export& value, std::byte* bound) const;
 

@@ -77,7 +77,7 @@ void infer(const Options& options) {
     }
     if (wanted.profile) {
       report["profile"] = summarise_profile(steps);
-      text += "\n" + format_profile(report["profile"]);
+      text += fmt::format("\n{}", format_profile(report["profile"]));
     }
   }
   if (options.json) {

@@ -158,6 +158,8 @@ PatchKernel of_longs(BinaryKind kind, bool is_signed) {
       return on_longs([](uint64_t a, uint64_t b) { return a - b; });
     case BinaryKind::Multiply:
       return on_longs([](uint64_t a, uint64_t b) { return a * b; });
+    case BinaryKind::Equal:
+      return on_longs([](uint64_t a, uint64_t b) { return a == b; });
     case BinaryKind::Xor:
       return on_longs([](uint64_t a, uint64_t b) { return a ^ b; });
     case BinaryKind::ShiftRight:

@@ -18,7 +18,7 @@ bool is_float_image(const ir::TensorType& type) {
 // Calls body(pixels) over the node's first result, each pixel of which reads `taps` of its input's.
 template <typename Body>
 void add_by_pixels(const ir::Node& node, Emission& steps, StepLabel label, size_t taps,
-                   const Tensor& also_used, Body body) {
+                   const Tensor& also_used, const Body& body) {
   const Shape& shape = steps.shape(node.output());
   const ir::AxisOrder order = ir::channels_last_order(shape.rank());
   const Runs x = steps.input_runs(node.inputs[0], order);

@@ -43,7 +43,8 @@ void store(const TensorView& out, const Elements& elements, double* numbers) {
 
 bool is_outside(const Resize& op, const ResizedAxis& axis, size_t index) {
   const double position = axis.source(op.coordinates, index);
-  return op.coordinates == Coordinates::Crop && !(position >= 0 && position <= axis.input - 1.0);
+  const bool inside = position >= 0 && position <= axis.input - 1.0;
+  return op.coordinates == Coordinates::Crop && !inside;
 }
 
 // Each axis has a table of the offsets that its outputs read.
