@@ -40,8 +40,9 @@ IDATEN_INLINE void add_row(Tile<strip_pixels, 1>& tile, const float* input, ptrd
 
 // `inner` is a constant: columns known to be inside, in a strip known to be whole, or else zero.
 template <size_t Width, size_t Stride>
-IDATEN_INLINE void convolve_vector(const Depthwise& layer, const Patch& patch, const Strip& strip,
-                                   uint32_t inner, size_t channel, size_t count) {
+IDATEN_INLINE void convolve_vector(const Depthwise& layer, const OutputPatch& patch,
+                                   const Strip& strip, uint32_t inner, size_t channel,
+                                   size_t count) {
   const Span& rows = patch.rows;
   const Span& columns = patch.columns;
   const ptrdiff_t column_taps = Width == 1 ? static_cast<ptrdiff_t>(columns.taps) : 1;
@@ -65,7 +66,8 @@ IDATEN_INLINE void convolve_vector(const Depthwise& layer, const Patch& patch, c
 
 // Channels are the inner loop, so that every pixel is a stream in memory.
 template <size_t Width, size_t Stride>
-IDATEN_INLINE void convolve_strip(const Depthwise& layer, const Patch& patch, const Strip& strip) {
+IDATEN_INLINE void convolve_strip(const Depthwise& layer, const OutputPatch& patch,
+                                  const Strip& strip) {
   // In most strips every output is wanted, and only the outermost columns may be padding.
   constexpr size_t columns = strip_columns<Width, Stride>;
   const uint32_t inner = bits_between<columns>(Width / 2, columns - Width / 2);
@@ -83,10 +85,10 @@ IDATEN_INLINE void convolve_strip(const Depthwise& layer, const Patch& patch, co
 }  // namespace
 
 template <size_t Width, size_t Stride>
-[[gnu::flatten]] void depthwise(const Depthwise& layer, const Patch& patch) {
+[[gnu::flatten]] void depthwise(const Depthwise& layer, const OutputPatch& patch) {
   // Copies, which the stores cannot alias.
   const Depthwise own_layer = layer;
-  const Patch own_patch = patch;
+  const OutputPatch own_patch = patch;
   const auto& [rows, columns] = own_patch;
   for (size_t column = 0; column < columns.count; column += strip_pixels) {
     const auto first = static_cast<ptrdiff_t>(column * Stride);
@@ -104,10 +106,10 @@ template <size_t Width, size_t Stride>
   }
 }
 
-template void depthwise<1, 1>(const Depthwise&, const Patch&);
-template void depthwise<3, 1>(const Depthwise&, const Patch&);
-template void depthwise<3, 2>(const Depthwise&, const Patch&);
-template void depthwise<5, 1>(const Depthwise&, const Patch&);
-template void depthwise<5, 2>(const Depthwise&, const Patch&);
+template void depthwise<1, 1>(const Depthwise&, const OutputPatch&);
+template void depthwise<3, 1>(const Depthwise&, const OutputPatch&);
+template void depthwise<3, 2>(const Depthwise&, const OutputPatch&);
+template void depthwise<5, 1>(const Depthwise&, const OutputPatch&);
+template void depthwise<5, 2>(const Depthwise&, const OutputPatch&);
 
 }  // namespace idaten::kernels::IDATEN_ISA::convolution

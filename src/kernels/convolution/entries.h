@@ -10,10 +10,10 @@ namespace idaten::kernels::IDATEN_ISA::convolution {
 inline constexpr size_t panel_vectors = vector_registers >= 32 ? 4 : 3;
 
 void pack_panel(const Filters& filters, float* panel);
-void multiply(const PanelProduct& product, const Patch& patch);
+void multiply(const PanelProduct& product, const OutputPatch& patch);
 
 template <size_t Width, size_t Stride>
-void depthwise(const Depthwise& layer, const Patch& patch);
+void depthwise(const Depthwise& layer, const OutputPatch& patch);
 
 template <size_t Size>
 struct Winograd {

@@ -26,7 +26,7 @@ struct Span {
 
 // Outputs that share their taps. Padding is never read or multiplied, since the borders of an
 // image are patches with fewer taps; so are the phases of a transposed convolution.
-struct Patch {
+struct OutputPatch {
   Span rows;
   Span columns;
 };
@@ -67,7 +67,7 @@ struct Depthwise {
   ptrdiff_t end_column;
 };
 
-using DepthwiseKernel = void (*)(const Depthwise&, const Patch&);
+using DepthwiseKernel = void (*)(const Depthwise&, const OutputPatch&);
 
 // Its patches step through the input one column at a time, whatever the stride.
 struct SlidingKernel {
@@ -120,7 +120,7 @@ struct ConvolutionKernels {
   size_t lanes;
   size_t panel_vectors;  // The most that a panel may have.
   void (*pack_panel)(const Filters&, float* panel);
-  void (*multiply)(const PanelProduct&, const Patch&);
+  void (*multiply)(const PanelProduct&, const OutputPatch&);
   DepthwiseKernel depthwise;
   SlidingKernel sliding[4];
   WinogradKernels winograd_2;

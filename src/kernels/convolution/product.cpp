@@ -20,8 +20,8 @@ struct Cursor {
 };
 
 template <size_t Pixels>
-IDATEN_INLINE void take_pixels(const Patch& patch, Cursor& cursor, const float* (&inputs)[Pixels],
-                               size_t (&outputs)[Pixels]) {
+IDATEN_INLINE void take_pixels(const OutputPatch& patch, Cursor& cursor,
+                               const float* (&inputs)[Pixels], size_t (&outputs)[Pixels]) {
   const Span& rows = patch.rows;
   const Span& columns = patch.columns;
   repeat<Pixels>([&](size_t pixel) {
@@ -49,7 +49,7 @@ IDATEN_INLINE void add_term(Tile<Pixels, Vectors>& tile, const float* const (&in
 
 template <size_t Pixels, size_t Vectors>
 IDATEN_INLINE void add_taps(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
-                            const PanelProduct& product, const Patch& patch, Cursor& cursor) {
+                            const PanelProduct& product, const OutputPatch& patch, Cursor& cursor) {
   constexpr size_t width = Vectors * lanes;
   const Span& rows = patch.rows;
   const Span& columns = patch.columns;
@@ -93,8 +93,9 @@ IDATEN_INLINE void add_taps(Tile<Pixels, Vectors>& tile, const float* const (&in
 }
 
 template <size_t Pixels, size_t Vectors>
-[[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product, const Patch& patch,
-                                                    Cursor& shared_cursor, size_t tiles) {
+[[gnu::noinline, gnu::flatten]] void multiply_tiles(const PanelProduct& product,
+                                                    const OutputPatch& patch, Cursor& shared_cursor,
+                                                    size_t tiles) {
   const Destination& to = product.destination;
   const size_t tail = product.channels - (Vectors - 1) * lanes;
   Cursor cursor = shared_cursor;
@@ -116,7 +117,7 @@ template <size_t Pixels, size_t Vectors>
 
 // The tiles differ by one pixel at most, so that none is left too short to hide its latencies.
 template <size_t Vectors>
-void multiply_patch(const PanelProduct& product, const Patch& patch) {
+void multiply_patch(const PanelProduct& product, const OutputPatch& patch) {
   const size_t pixels = patch.rows.count * patch.columns.count;
   const size_t tiles = pieces(pixels, tallest_tile<Vectors>);
   const size_t steps = tiles * patch.rows.taps * patch.columns.taps * product.depth;
@@ -137,7 +138,7 @@ void multiply_patch(const PanelProduct& product, const Patch& patch) {
 
 }  // namespace
 
-void multiply(const PanelProduct& product, const Patch& patch) {
+void multiply(const PanelProduct& product, const OutputPatch& patch) {
   with_count<panel_vectors>(pieces(product.channels, lanes),
                             [&](auto vectors) { multiply_patch<vectors.value>(product, patch); });
 }

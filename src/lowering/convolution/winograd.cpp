@@ -75,7 +75,7 @@ struct WinogradStep {
     // The output transform adds the point (1, 1) once to every output, so the bias goes in there.
     const size_t bias_point = winograd.size + 3;
     const size_t floats = layer.depth * sums.tile_stride;
-    const kernels::Patch patch = {
+    const kernels::OutputPatch patch = {
         .columns = {.count = tiles, .input_step = static_cast<ptrdiff_t>(inputs.tile_stride)}};
     for (size_t point = 0; point < count_points(winograd); ++point) {
       const float* weights = panels.weights(panel) + point * floats;
