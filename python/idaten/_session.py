@@ -93,6 +93,10 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return self._options
 
+    def release_memory(self) -> None:
+        """Frees the workspaces that no run is using. The weights stay."""
+        self._session.release_memory()
+
     @property
     def threads(self) -> int:
         """How many threads work on a run, the calling one included."""

@@ -90,6 +90,7 @@ void define(nb::module_& module) {
       .def_static("from_file", from_file)
       .def_static("from_bytes", from_bytes)
       .def_prop_ro("threads", &Session::threads)
+      .def("release_memory", &Session::release_memory)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("run", &Session::run, nb::arg("output_names"), nb::arg("feed"),

@@ -31,6 +31,7 @@ class Runners {
   std::unique_ptr<Runner> take(const runtime::Program& program, size_t threads,
                                const std::vector<Shape>& shapes);
   void give_back(std::unique_ptr<Runner> runner);
+  void clear() { idle_.clear(); }
 
  private:
   // Each keeps its workspace, so a burst of callers must not leave one apiece.

@@ -36,6 +36,8 @@ class Session {
   // No names means every output. The options may be null.
   nb::list run(const nb::list& output_names, const nb::dict& feed, RunOptions* options);
 
+  void release_memory() { runners_.clear(); }
+
  private:
   std::vector<size_t> find_outputs(const nb::list& names) const;
   std::vector<Array> read_inputs(const nb::dict& feed) const;

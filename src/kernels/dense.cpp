@@ -1,4 +1,5 @@
 // Matmul and attention of f32 operands that are all computed at run time.
+#include "base/attention_mask.h"
 #include "kernels/attention_weights.h"
 #include "kernels/strided_product.h"
 #include "kernels/table.h"
@@ -67,8 +68,8 @@ float weigh_row(const DenseAttention& attention, const float* mask, float* score
   F32 largest = broadcast(-infinity);
   for_each_vector(attention.positions, [&](size_t index, size_t count) {
     const F32 bias = mask != nullptr ? load_floats(mask + index, count) : F32{};
-    const F32 values =
-        keep_first(multiply_add(load<F32>(scores + index), scale, bias), count, -infinity);
+    const F32 sums = multiply_add(load<F32>(scores + index), scale, bias);
+    const F32 values = keep_first(bias < absorbing_mask ? bias : sums, count, -infinity);
     store(scores + index, values);
     largest = larger(values, largest);
   });

@@ -116,10 +116,15 @@ Tensor Emission::output(ir::ValueId id, const ir::AxisOrder& order,
     }
     // In x + convolution(x), one use of the memory is expendable and the other is not.
     Slot* slot = tensors_.at(candidate).slot;
+    const auto is_here = [&](const auto& copy) { return copy.second.slot == slot; };
     const auto uses = std::ranges::count_if(graph_.nodes()[node()].inputs, [&](ir::ValueId other) {
-      return is_placed(other) && tensors_.at(other).slot == slot;
+      const auto [first_copy, end] = copies_.equal_range(other);
+      return (is_placed(other) && tensors_.at(other).slot == slot) ||
+             std::any_of(first_copy, end, is_here);
     });
     if (uses == std::ranges::count(expendable, candidate)) {
+      // The input may be a view of another value's copy, which is about to stop being one.
+      std::erase_if(copies_, is_here);
       return made_in(slot);
     }
   }

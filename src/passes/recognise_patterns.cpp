@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/attention_mask.h"
 #include "ir/builder.h"
 #include "passes/algebra.h"
 #include "passes/passes.h"
@@ -31,9 +32,6 @@ constexpr GatedForm gated_forms[] = {
     {UnaryKind::HardSwish, {0, 1.0 / 6}, {UnaryKind::Clamp, 0, 6}, {3, 1}},
     {UnaryKind::HardSwish, {0, 1}, {UnaryKind::Clamp, 0, 1}, {0.5, 1.0 / 6}},
 };
-
-// Adding a score to a number below this gives the same number, so filling with it is a mask.
-constexpr float absorbing_fill = -1e30F;
 
 // Each pattern is matched backwards from its last node. Its other nodes are left without readers.
 class Recogniser {
@@ -233,7 +231,7 @@ class Recogniser {
       const std::optional<Scores> scores = as_scores(node->inputs[kept]);
       if (!scores ||
           (fills && !(scalar_beside(source_, node->inputs[other], node->inputs[kept]).value_or(0) <
-                      absorbing_fill))) {
+                      absorbing_mask))) {
         continue;
       }
       mask = rewriter_[node->inputs[other]];

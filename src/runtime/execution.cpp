@@ -110,6 +110,7 @@ void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double
   has_results_ = false;
   profile_.clear();
   frame_.state.cancel = cancel;
+  frame_.large_homes.clear();
   for (size_t stage = 0;; ++stage) {
     Segment& segment = *stages_[stage].segment;
     segment.run(origin);
@@ -118,6 +119,7 @@ void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double
       std::ranges::move(segment.step_reports(), std::back_inserter(profile_));
     }
     const size_t cut = segment.end();
+    frame_.free_homes_before(cut);
     if (cut == graph.nodes().size()) {
       break;
     }
@@ -172,6 +174,16 @@ void Execution::run_control_flow(size_t stage, size_t cut, std::optional<double>
         return run_subgraph(subgraph, arguments, origin);
       });
 
+  for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
+    if (const auto found = subexecutions_.find(subgraph); found != subexecutions_.end()) {
+      for (const Stage& inner : found->second->stages_) {
+        if (inner.segment) {
+          inner.segment->free_outputs();
+        }
+      }
+    }
+  }
+
   const bool fits = stage < stages_.size() && stages_[stage].segment &&
                     std::ranges::equal(results, stages_[stage].results, {}, &ir::Literal::type,
                                        &ir::Literal::type);
@@ -179,7 +191,7 @@ void Execution::run_control_flow(size_t stage, size_t cut, std::optional<double>
   next.results = std::move(results);
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     frame_.facts[node.outputs[index]].type = next.results[index].type;
-    frame_.homes[node.outputs[index]] = next.results[index].bytes.data();
+    frame_.set_home(node.outputs[index], next.results[index].bytes);
   }
   if (!fits) {
     next.segment = std::make_unique<Segment>(frame_, cut + 1, node.outputs);

@@ -6,6 +6,28 @@
 #include "base/stopwatch.h"
 
 namespace idaten::runtime {
+namespace {
+
+constexpr size_t large_bytes = size_t{1} << 20;
+
+}  // namespace
+
+void Frame::set_home(ir::ValueId id, std::vector<std::byte>& bytes) {
+  homes[id] = bytes.data();
+  if (bytes.size() >= large_bytes) {
+    large_homes.emplace_back(id, &bytes);
+  }
+}
+
+void Frame::free_homes_before(size_t node) {
+  std::erase_if(large_homes, [&](const auto& home) {
+    const bool is_dead = program.readers()[home.first].last_node < node;
+    if (is_dead) {
+      *home.second = std::vector<std::byte>();
+    }
+    return is_dead;
+  });
+}
 
 Segment::Segment(Frame& frame, size_t begin, std::span<const ir::ValueId> arrived)
     : frame_(frame),
@@ -104,7 +126,8 @@ void Segment::run(std::optional<double> origin) {
     slot->address = frame_.homes[id];
   }
   for (Export& value : homes_) {
-    frame_.homes[value.id] = bind(value, nullptr);
+    bind(value, nullptr);
+    frame_.set_home(value.id, value.own);
   }
   for (auto& [index, value] : outputs_) {
     frame_.outputs[index] = bind(value, frame_.bound_outputs[index]);
@@ -123,6 +146,14 @@ void Segment::run(std::optional<double> origin) {
     frame_.pool.run({steps_.steps(), steps_.scratch_bytes(), &frame_.state.halt, finish_times_,
                      frame_.state.cancel});
   });
+}
+
+void Segment::free_outputs() {
+  for (auto& [index, value] : outputs_) {
+    if (value.own.size() >= large_bytes) {
+      value.own = std::vector<std::byte>();
+    }
+  }
 }
 
 std::vector<StepReport> Segment::step_reports() const {

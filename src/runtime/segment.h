@@ -23,6 +23,12 @@ struct Frame {
   std::vector<std::byte*> homes;
   std::vector<std::byte*> bound_outputs;
   std::vector<std::byte*> outputs;  // Where each one went in the last invoke.
+  // The large homes of this invoke. Small ones are kept, to spare the next their allocation.
+  std::vector<std::pair<ir::ValueId, std::vector<std::byte>*>> large_homes;
+
+  void set_home(ir::ValueId id, std::vector<std::byte>& bytes);
+  // Frees the large homes that no node from this one on reads.
+  void free_homes_before(size_t node);
 
   // Of a value that is known or has a home. The home comes first: what a later segment learnt of
   // the value is from the last invoke.
@@ -43,6 +49,8 @@ class Segment {
 
   // Given an origin on the steady clock, it times the steps.
   void run(std::optional<double> origin);
+  // Frees the large outputs that were not bound, once they have been read.
+  void free_outputs();
   std::vector<StepReport> step_reports() const;
   const MemoryReport& memory() const { return memory_; }
 

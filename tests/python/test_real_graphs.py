@@ -9,6 +9,7 @@ import pytest
 from bench.graphs import runners
 from bench.graphs.agreement import TOLERANCE, relative_error
 from bench.graphs.zoo import DEFAULT_FOLDER, MODELS, cached_model, is_cached
+from commands import json_output
 from conftest import hub_refusal
 
 pytestmark = pytest.mark.full
@@ -51,6 +52,16 @@ def test_different_inputs_give_clearly_different_outputs(name):
         common = min(a.size, b.size)  # The length of speech depends on the phonemes.
         difference = np.abs(a[:common] - b[:common]).max()
         assert difference > CLEARLY_DIFFERENT * np.abs(a).max(), output
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_workspace_is_near_the_largest_live_set(idaten, tmp_path, name):
+    options = []
+    for index, (key, values) in enumerate(MODELS[name].inputs(0).items()):
+        np.save(tmp_path / f"{index}.npy", values)
+        options += ["--input", f"{key}={tmp_path / f'{index}.npy'}"]
+    report = json_output(idaten, "inspect", model_path(MODELS[name]), *options)
+    assert 0 < report["workspace_bytes"] <= 1.1 * report["largest_live_set_bytes"]
 
 
 @pytest.mark.parametrize("name", ["mobilenetv3_small", "resnet18", "detector", "minilm"])

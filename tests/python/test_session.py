@@ -246,3 +246,16 @@ def test_the_example_classifies_a_jpeg(tmp_path):
     assert float(text.split("%")[0]) == pytest.approx(
         100 / np.exp(logits - logits.max()).sum(), abs=1
     )
+
+
+def test_released_memory_goes_back_to_the_system():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    session = session_of(graphs.classifier())
+    feed = {"image": random_floats(1, 3, 1500, 1500)}
+    expected = session.run(None, feed)
+    held = resident_bytes()
+    session.release_memory()
+    assert resident_bytes() < held - feed["image"].nbytes / 2
+    assert_close(session.run(None, feed), expected)

@@ -106,6 +106,23 @@ TEST_F(Cuts, BranchesMayGiveDifferentShapes) {
   EXPECT_EQ(run({feed({-1, 2})}), (Results{{-2, 4}, {-1, 5}}));
 }
 
+TEST_F(Cuts, LargeValuesAreMadeAgainAfterBeingFreed) {
+  auto doubling = std::make_shared<ir::Graph>();
+  const Value inner = vector(*doubling);
+  doubling->add_output((inner + inner).id);
+  const Value x = vector(graph);
+  const Value positive = binary(BinaryKind::Less, number(x, 0), slice_columns(x, 0, 1));
+  Value y = x;
+  for (int link = 0; link < 8; ++link) {
+    y = ir::apply(ir::If{doubling, doubling}, {positive, y + number(x, 0.5)});
+  }
+  graph.add_output(slice_columns(y, 0, 1).id);
+  constexpr size_t size = 1 << 19;
+  const Feeds ones = {feed(Floats(size, 1))};
+  EXPECT_EQ(run(ones), Results{{511}});
+  EXPECT_EQ(run(ones), Results{{511}});
+}
+
 TEST_F(Cuts, ALoopCarriesValuesAndStacksOthers) {
   auto body = std::make_shared<ir::Graph>();
   ir::input(*body, "iteration", DType::I64, {});

@@ -72,6 +72,19 @@ TEST_P(Products, AttentionReadsStridedHeadsAndBroadcastMasks) {
   }
 }
 
+TEST_P(Products, AMaskedKeyMayBeNan) {
+  Operands sketch;
+  const auto given = [&](const Shape& shape, const Floats& values) {
+    sketch.data.emplace_back(shape, values);
+    return ir::input(sketch.graph, "operand", DType::F32, shape);
+  };
+  sketch.output(
+      ir::apply(ir::DotProductAttention{}, {given({1, 1}, {1}), given({1, 2}, {NAN, 1}),
+                                            given({2, 1}, {3, 5}), given({1, 2}, {-INFINITY, 0})}));
+  EXPECT_TRUE(sketch.matches_reference(isa(), "attention"));
+  EXPECT_EQ(evaluate(sketch.graph, sketch.data), Results{{5}});
+}
+
 TEST_P(Products, RecurrentLayersRunEitherWay) {
   using enum UnaryKind;
   const std::tuple<ir::Cell, size_t, std::vector<UnaryFunction>> cells[] = {

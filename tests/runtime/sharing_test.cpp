@@ -82,6 +82,17 @@ TEST_F(Sharing, AValueThatAViewStillShowsIsNotOverwritten) {
   EXPECT_TRUE(each(near, Runner(graph, {}).run(data), evaluate(graph, data), 1e-5));
 }
 
+TEST_F(Sharing, ACopyThatIsOverwrittenIsNotReadAgain) {
+  const Value turned = ir::apply(ir::Transpose{}, {matrix(50)});
+  const auto reshaped = [&](const std::vector<int64_t>& extents) {
+    return ir::apply(ir::Reshape{}, {turned, ir::integers(graph, extents)});
+  };
+  output(unary(UnaryKind::Sin, unary(UnaryKind::Exp, reshaped({-1}))));
+  output(unary(UnaryKind::Negate, reshaped({4, -1})));
+  const Feeds data = feeds(40);
+  EXPECT_TRUE(each(near, Runner(graph, {}).run(data), evaluate(graph, data), 1e-5));
+}
+
 TEST_F(Sharing, ProductsWriteStraightIntoTheConcatThatReadsThem) {
   const Value first = project(matrix(8), 24);
   output(ir::apply(ir::Concat{1}, {first, project(first, 5)}));

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/attention_mask.h"
 #include "reference/functions.h"
 #include "reference/operators/definitions.h"
 
@@ -134,8 +135,9 @@ Failure run(const DotProductAttention& op, const Operands& in) {
       add_scaled(scores, double{op.scale} * queries.as<float>()[at[0] + step],
                  keys.as<float>() + at[1] + step * key_count, key_count == 1 ? 0 : 1);
     }
-    if (mask != nullptr && !scores.empty()) {
-      add_scaled(scores, 1, mask->as<float>() + at[3], mask_strides[last]);
+    for (size_t key = 0; key < scores.size() && mask != nullptr; ++key) {
+      const float bias = mask->as<float>()[at[3] + key * mask_strides[last]];
+      scores[key] = bias < absorbing_mask ? bias : scores[key] + bias;
     }
     softmax(scores);
     for (size_t position = 0; position < scores.size(); ++position) {
