@@ -13,7 +13,7 @@ namespace nb = nanobind;
 
 // Names come from a model's file, and need not be UTF-8.
 inline nb::str to_python(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace");
   if (decoded == nullptr) {
     throw nb::python_error();
   }

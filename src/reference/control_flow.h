@@ -10,8 +10,8 @@
 namespace idaten::reference {
 
 // The results are valid until the same subgraph runs again.
-using RunSubgraph = std::function<std::vector<ir::TensorView>(const ir::Graph& subgraph,
-                                                              std::span<const ir::TensorView> inputs)>;
+using RunSubgraph = std::function<std::vector<ir::TensorView>(
+    const ir::Graph& subgraph, std::span<const ir::TensorView> inputs)>;
 
 // None for any other operator.
 std::vector<const ir::Graph*> subgraphs_of(const ir::Operator& op);

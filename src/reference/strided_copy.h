@@ -7,7 +7,7 @@
 namespace idaten::reference {
 
 // The pointers are to the first elements. It neither throws nor allocates.
-void strided_copy(const ir::TensorType& type, const std::byte* from, const ir::Strides& from_strides,
-                  std::byte* to, const ir::Strides& to_strides);
+void strided_copy(const ir::TensorType& type, const std::byte* from,
+                  const ir::Strides& from_strides, std::byte* to, const ir::Strides& to_strides);
 
 }  // namespace idaten::reference

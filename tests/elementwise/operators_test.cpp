@@ -68,7 +68,8 @@ TEST_P(Operators, MapsBroadcastOperandsOfAnyLayout) {
       return trial.scattered(broadcastable_to(shape), dtype);
     };
     trial.add_output(ir::unary(UnaryKind::Tanh, trial.scattered(shape)));
-    trial.add_output(operand(DType::F32) - operand(DType::F32));
+    const ir::Value minuend = operand(DType::F32);
+    trial.add_output(minuend - operand(DType::F32));
     trial.add_output(operand(DType::I32) / trial.scattered(shape, DType::I32));
     trial.add_output(
         ir::binary(BinaryKind::Pow, operand(DType::F32), ir::scalar(trial.graph, DType::F32, 2)));

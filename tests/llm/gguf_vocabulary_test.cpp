@@ -143,7 +143,7 @@ TEST(GgufVocabulary, RewritingInPlaceDoesNotWakeAnUnusedUnknownToken) {
 class PublishedCases : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(PublishedCases, GiveThePublishedIdsAlsoAfterWriting) {
-  const auto checkout = std::filesystem::path(__FILE__).parent_path() / "../..";
+  const std::filesystem::path checkout = IDATEN_SOURCE_DIR;
   const std::string path = checkout / "../shared/data/vocab" / GetParam();
   if (!std::filesystem::exists(path)) {
     GTEST_SKIP() << "the optional test data is not at " << path;

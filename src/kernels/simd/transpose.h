@@ -10,7 +10,11 @@ namespace idaten::kernels::IDATEN_ISA {
 // Lane i receives lane Source()(i) of the two vectors laid end to end.
 template <typename Source, size_t... Lane>
 IDATEN_INLINE F32 shuffle(F32 first, F32 second, std::index_sequence<Lane...> /*lanes*/) {
+#ifdef __clang__
   return __builtin_shufflevector(first, second, Source()(Lane)...);
+#else
+  return __builtin_shuffle(first, second, I32{static_cast<int32_t>(Source()(Lane))...});
+#endif
 }
 
 template <typename Source>
