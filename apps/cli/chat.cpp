@@ -45,8 +45,9 @@ class LineEditor {
     el_set(editor_.get(), EL_EDITOR, "emacs");
     el_set(editor_.get(), EL_PROMPT, +[](EditLine* /*editor*/) { return "> "; });
     el_set(editor_.get(), EL_SIGNAL, 1);
-    el_set(editor_.get(), EL_ADDFN, "enter", "Send the message, unless it is being pasted",
-           on_enter);
+    // The narrow call leaks its copies of the two strings.
+    el_wset(editor_.get(), EL_ADDFN, L"enter", L"Send the message, unless it is being pasted",
+            on_enter);
     bind(send_keys, "ed-newline");
     bind("^J", "enter");
     bind("^M", "enter");
