@@ -141,7 +141,8 @@ struct TensorReader::Fields {
     std::string_view key;
     std::string_view value;
     for (Message entry(bytes); entry.next();) {
-      (entry.field() == 1 ? key : value) = entry.bytes();
+      std::string_view& target = entry.field() == 1 ? key : value;
+      target = entry.bytes();
     }
     external[key] = value;
   }

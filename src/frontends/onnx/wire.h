@@ -22,6 +22,7 @@ class Message {
     }
     return reader_.next();
   }
+  // Only until the field has been read.
   uint32_t field() const { return reader_.tag(); }
 
   int64_t integer() { return expect(Wire::varint).get_int64(); }
