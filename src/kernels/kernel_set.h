@@ -27,7 +27,9 @@ struct Matmul {
   size_t bundles;
   size_t depth;
   // Each segment's blocks are summed in order; segments then add up as binary trees of eight, and
-  // the trees in order. Entries count blocks, and the last one covers the depth.
+  // the trees in order. They start at `first_block` and their ends count blocks; no other block of
+  // the weights or the activations is used, so a shard can sum a part of the depth.
+  size_t first_block;
   const uint32_t* segment_ends;
   size_t segments;
   const float* bias;  // Optional. One value for each lane of each panel, padding included.
@@ -56,7 +58,8 @@ struct MatmulKernel {
   // Puts one stored row of the weights into a lane of a zeroed panel, exactly, or reads it back.
   void (*pack_column)(const std::byte* stored, size_t depth, size_t lane, std::byte* panel);
   void (*unpack_column)(const std::byte* panel, size_t depth, size_t lane, float* out);
-  // Fills one tile from up to tile_rows rows. No row affects how another is quantised.
+  // Fills one tile from up to tile_rows rows, block after block, with activation_block_bytes for
+  // each row of a block. No row affects how another is quantised.
   void (*pack_activations)(const float* in, size_t stride, size_t rows, size_t depth,
                            std::byte* tile);
   void (*multiply)(const Matmul& matmul, const MatmulTask& task, std::byte* scratch);

@@ -37,9 +37,11 @@ void pack_activations(const float* in, size_t stride, size_t rows, size_t depth,
 }
 
 template <typename Product>
-void decode_pair(const std::byte* const* panels, size_t blocks, std::byte* const (&decoded)[2]) {
+void decode_pair(const Matmul& matmul, const std::byte* const* panels,
+                 std::byte* const (&decoded)[2]) {
   using Block = typename Product::Decoded::Block;
-  for (size_t block = 0; block < blocks; ++block) {
+  const size_t end = matmul.segment_ends[matmul.segments - 1];
+  for (size_t block = matmul.first_block; block < end; ++block) {
     for (size_t half = 0; half < 2; ++half) {
       prefetch<Product::block_bytes>(panels[half] + Product::block_offset(block) +
                                      prefetch_distance);
@@ -66,7 +68,7 @@ void multiply_pair(const Matmul& matmul, const MatmulTask& task, size_t pair,
   if constexpr (can_decode<Product>) {
     if (task.rows >= rows_worth_decoding) {
       std::byte* const decoded[2] = {scratch, scratch + scratch_bytes<Product>(matmul.depth) / 2};
-      decode_pair<Product>(panels, matmul.depth / block_depth, decoded);
+      decode_pair<Product>(matmul, panels, decoded);
       for (; row + Product::tile_rows <= end_row; row += Product::tile_rows) {
         multiply_tile<IntegerProduct<typename Product::Decoded>, Product::tile_rows, 2, false>(
             matmul, row, pair, decoded);

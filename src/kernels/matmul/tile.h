@@ -96,7 +96,7 @@ template <typename Product, size_t Rows, size_t Panels, bool Prefetch>
 
   SegmentTree<Rows, Panels> tree;
   F32 sums[Rows][Panels];
-  size_t block = 0;
+  size_t block = matmul.first_block;
   size_t segment = 0;
   do {
     for_each_sum<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
