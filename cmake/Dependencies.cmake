@@ -22,7 +22,7 @@ endmacro()
 find_package(Threads REQUIRED)
 idaten_find_package(PkgConfig pkg-config)
 idaten_find_package(fmt libfmt-dev)
-pkg_check_modules(hwloc QUIET IMPORTED_TARGET hwloc>=2)
+pkg_check_modules(hwloc QUIET IMPORTED_TARGET hwloc>=2.1)
 find_path(protozero_INCLUDE_DIR protozero/pbf_reader.hpp)
 idaten_require(protozero_INCLUDE_DIR libprotozero-dev)
 

@@ -1,5 +1,6 @@
 idaten_add_layer(platform
-  SOURCES cpu_features.cpp memory.cpp plan_run.cpp resource_limits.cpp topology.cpp worker_pool.cpp
+  SOURCES cpu_features.cpp memory.cpp memory_nodes.cpp plan_run.cpp resource_limits.cpp
+          system_posix.cpp topology.cpp worker_layout.cpp worker_pool.cpp
   USES idaten_base Threads::Threads)
 if(hwloc_FOUND)
   target_compile_definitions(idaten_platform PRIVATE IDATEN_HWLOC)

@@ -3,16 +3,19 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string_view>
 
 namespace idaten::platform {
 
-// Zeroed and page-aligned. A page becomes resident when first touched, on the toucher's node.
+// Zeroed and page-aligned. A page becomes resident when first touched, on the toucher's node unless
+// the buffer has one. A node that is full or refused is reported, and others serve.
 // Huge pages are requested: they fault in five times faster and keep weight streams in the TLB.
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(size_t size);  // Throws OutOfMemory.
+  explicit Buffer(size_t size, std::optional<unsigned> node = {});  // Throws OutOfMemory.
 
   // A buffer that has been moved from is empty.
   std::byte* data() const { return mapping_ ? data_ : nullptr; }
@@ -21,6 +24,7 @@ class Buffer {
  private:
   struct Unmap {
     size_t bytes;
+    std::optional<unsigned> strict_node;
     void operator()(void* start) const;
   };
 
@@ -34,5 +38,14 @@ class Buffer {
 void require_memory(size_t bytes, std::string_view purpose);
 
 size_t peak_resident_bytes();
+
+// Of the resident pages, the share that is on `node`. Empty if there are none, or the system will
+// not say.
+std::optional<double> share_on_node(std::span<const std::byte> bytes, unsigned node);
+
+// `report` hears of the first time in this process that memory or a thread cannot be put where it
+// belongs. It may be called on any thread, and must not throw.
+void on_misplacement(void (*report)(std::string_view line));
+void report_misplacement(std::string_view what_happened);
 
 }  // namespace idaten::platform

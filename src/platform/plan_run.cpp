@@ -1,10 +1,13 @@
 #include "platform/plan_run.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/stopwatch.h"
+#include "platform/worker_layout.h"
 
 namespace idaten::platform {
 namespace {
@@ -17,10 +20,11 @@ bool is_set(const std::atomic<bool>* flag) {
   return flag != nullptr && flag->load(std::memory_order_relaxed);
 }
 
-struct TaskRange {
-  size_t first = 0;
-  size_t count = 0;
-};
+// The tasks that fall to workers `begin` to `end`, when all are cut evenly among `workers`.
+TaskRange cut(size_t tasks, size_t begin, size_t end, size_t workers) {
+  const size_t first = divide_up(begin * tasks, workers);
+  return {first, divide_up(end * tasks, workers) - first};
+}
 
 // Takes tasks from a home range. The owner works from the front and thieves from the back, so the
 // owner's streams of memory stay unbroken. The owner takes half of what is left at once, because
@@ -47,9 +51,12 @@ TaskRange claim(std::atomic<uint64_t>& claims, size_t step, TaskRange home, bool
 
 }  // namespace
 
-PlanRun::PlanRun(std::span<const size_t> group_sizes) : groups_(group_sizes.size()) {
+PlanRun::PlanRun(std::span<const size_t> group_sizes)
+    : groups_(group_sizes.size()), awaited_(groups_.size() > 1 ? max_plan_count : 0) {
   for (size_t group = 0; group < groups_.size(); ++group) {
     groups_[group].claims = std::vector<Counter>(group_sizes[group]);
+    groups_[group].first_worker = workers_;
+    workers_ += group_sizes[group];
   }
 }
 
@@ -57,87 +64,150 @@ void PlanRun::start(const Plan& plan) {
   plan_ = plan;
   for (Group& group : groups_) {
     group.progress.value.store(0, std::memory_order_relaxed);
+    group.published.value.store(0, std::memory_order_relaxed);
+    group.end = 0;
     for (Counter& claims : group.claims) {
       claims.value.store(0, std::memory_order_relaxed);
+    }
+  }
+  untimed_groups_.store(plan.times.empty() ? 0 : groups_.size(), std::memory_order_relaxed);
+  if (groups_.size() > 1) {
+    find_awaited_steps();
+  }
+}
+
+void PlanRun::find_awaited_steps() {
+  std::fill_n(awaited_.begin(), plan_.steps.size(), false);
+  for (size_t index = 0; index < plan_.steps.size(); ++index) {
+    for (const size_t earlier : plan_.steps[index].waits) {
+      awaited_[earlier] = true;
+    }
+    for (const size_t group : groups_of(index, 0, groups_.size())) {
+      groups_[group].end = index + 1;
+    }
+  }
+  for (const Group& group : groups_) {
+    if (group.end != 0) {
+      awaited_[group.end - 1] = true;
     }
   }
 }
 
 void PlanRun::work(Seat seat, std::byte* scratch) {
-  size_t previous_end = 0;
-  for (size_t index = 0; index < plan_.steps.size(); ++index) {
-    const Step& step = plan_.steps[index];
-    if (step.group != seat.group) {
-      continue;
+  std::array<size_t, max_groups> previous_ends = {};
+  for (size_t step = 0; step < plan_.steps.size(); ++step) {
+    for (const size_t group : groups_of(step, seat.group, seat.group + seat.groups)) {
+      pass({step, std::exchange(previous_ends[group], step + 1), group, seat.rank,
+            share_of(step, group), scratch});
     }
-    for (const size_t earlier : step.waits) {
-      wait_for(earlier);
-    }
-    // Runs of tiny steps stay on the first worker, with their data in its cache.
-    const bool left_to_first =
-        step.tasks == 1 && seat.rank != 0 && spin_until([&] { return is_over(index); });
-    if (!left_to_first) {
-      take_part({index, previous_end, seat, scratch});
-      wait_for(index);
-    }
-    previous_end = index + 1;
-    if (!plan_.finish_times.empty() && seat.group == 0 && seat.rank == 0) {
-      plan_.finish_times[index] = steady_seconds();
-    }
+  }
+  if (!plan_.times.empty() && seat.rank == 0) {
+    untimed_groups_ -= seat.groups;
+    timed_.notify();
   }
 }
 
 void PlanRun::wait_for_all_groups() {
-  for (size_t index = 0; index < plan_.steps.size() && groups_.size() > 1; ++index) {
-    wait_for(index);
+  for (Group& group : groups_) {
+    group.announced.wait_until([&] { return group.published.value >= group.end; });
   }
+  timed_.wait_until([&] { return untimed_groups_ == 0; });
 }
 
-bool PlanRun::is_over(size_t step) const {
-  return groups_[plan_.steps[step].group].progress.value >> 32 > step;
+PlanRun::GroupRange PlanRun::groups_of(size_t step, size_t begin, size_t end) const {
+  const size_t group = plan_.steps[step].group;
+  if (group == all_groups) {
+    return {begin, end};
+  }
+  return {group, group + (group >= begin && group < end ? 1 : 0)};
 }
 
-void PlanRun::wait_for(size_t step) {
-  groups_[plan_.steps[step].group].advanced.wait_until([&] { return is_over(step); });
+TaskRange PlanRun::share_of(size_t step, size_t group) const {
+  const size_t tasks = plan_.steps[step].tasks;
+  if (plan_.steps[step].group != all_groups) {
+    return {0, tasks};
+  }
+  const size_t first = groups_[group].first_worker;
+  return cut(tasks, first, first + groups_[group].claims.size(), workers_);
 }
 
-void PlanRun::take_part(const Visit& visit) {
-  const size_t workers = groups_[visit.seat.group].claims.size();
-  drain(visit, visit.seat.rank);
-  for (size_t offset = 1; offset < workers && !is_over(visit.step); ++offset) {
-    drain(visit, (visit.seat.rank + offset) % workers);
+bool PlanRun::is_over(const Visit& visit) const {
+  return groups_[visit.group].progress.value >> 32 > visit.step;
+}
+
+void PlanRun::pass(const Visit& visit) {
+  const auto record = [&](double StepTime::* moment) {
+    if (!plan_.times.empty() && visit.rank == 0) {
+      plan_.times[visit.step * groups_.size() + visit.group].*moment = steady_seconds();
+    }
+  };
+  const auto over = [&] { return is_over(visit); };
+  record(&StepTime::arrived);
+  wait_for_other_groups(visit);
+  record(&StepTime::started);
+  // Runs of tiny steps stay on the first worker, with their data in its cache.
+  const bool left_to_first = visit.share.count <= 1 && visit.rank != 0 && spin_until(over);
+  if (!left_to_first) {
+    const size_t workers = groups_[visit.group].claims.size();
+    drain(visit, visit.rank);
+    for (size_t offset = 1; offset < workers && !over(); ++offset) {
+      drain(visit, (visit.rank + offset) % workers);
+    }
+    groups_[visit.group].advanced.wait_until(over);
+  }
+  record(&StepTime::finished);
+}
+
+void PlanRun::wait_for_other_groups(const Visit& visit) {
+  for (const size_t earlier : plan_.steps[visit.step].waits) {
+    for (const size_t other : groups_of(earlier, 0, groups_.size())) {
+      if (other != visit.group) {
+        Group& group = groups_[other];
+        group.announced.wait_until([&] { return group.published.value > earlier; });
+      }
+    }
   }
 }
 
 void PlanRun::drain(const Visit& visit, size_t owner) {
   const Step& step = plan_.steps[visit.step];
-  Group& group = groups_[step.group];
-  const size_t first = divide_up(owner * step.tasks, group.claims.size());
-  const TaskRange home = {first, divide_up((owner + 1) * step.tasks, group.claims.size()) - first};
+  Group& group = groups_[visit.group];
+  // An empty share has one task that does nothing, which takes the group past the step.
+  const size_t tasks = std::max<size_t>(visit.share.count, 1);
+  const TaskRange home = cut(tasks, owner, owner + 1, group.claims.size());
   uint64_t progress = 0;
   while (home.count != 0) {
-    const TaskRange taken =
-        claim(group.claims[owner].value, visit.step, home, owner == visit.seat.rank);
+    const TaskRange taken = claim(group.claims[owner].value, visit.step, home, owner == visit.rank);
     if (taken.count == 0) {
       break;
     }
-    for (size_t task = taken.first; task < taken.first + taken.count; ++task) {
+    const size_t end = std::min(taken.first + taken.count, visit.share.count);
+    for (size_t task = taken.first; task < end; ++task) {
       if (!is_set(plan_.halt) && !is_set(plan_.cancel)) {
-        step.run(step.arguments, task, visit.scratch);
+        step.run(step.arguments, visit.share.first + task, visit.scratch);
       }
     }
     progress += taken.count;
     if (taken.first == 0) {
-      progress += (uint64_t{visit.step + 1 - visit.previous_end} << 32) - step.tasks;
+      progress += (uint64_t{visit.step + 1 - visit.previous_end} << 32) - tasks;
     }
   }
-  if (progress == 0) {
-    return;
-  }
-  const uint64_t reached = group.progress.value += progress;
-  if (reached >> 32 > visit.step) {
+  if (progress != 0 && (group.progress.value += progress) >> 32 > visit.step) {
+    publish(visit);
     group.advanced.notify();
   }
+}
+
+void PlanRun::publish(const Visit& visit) {
+  if (awaited_.empty() || !awaited_[visit.step]) {
+    return;
+  }
+  Group& group = groups_[visit.group];
+  // The group goes on meanwhile, so a later step may be published first.
+  uint64_t seen = 0;
+  while (seen <= visit.step && !group.published.value.compare_exchange_weak(seen, visit.step + 1)) {
+  }
+  group.announced.notify();
 }
 
 }  // namespace idaten::platform

@@ -26,10 +26,10 @@ std::optional<uint64_t> keyed_number(const fs::path& path, std::string_view key)
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);
-    std::string word;
-    uint64_t number = 0;
-    if (words >> word >> number && word == key) {
-      return number;
+    for (std::string word; words >> word;) {
+      if (uint64_t number = 0; word == key && words >> number) {
+        return number;
+      }
     }
   }
   return std::nullopt;
@@ -84,6 +84,21 @@ ResourceLimits read_resource_limits(const fs::path& root) {
     }
   }
   return limits;
+}
+
+std::optional<NodeMemory> read_node_memory(unsigned node, const fs::path& root) {
+  const fs::path meminfo =
+      root / "sys/devices/system/node" / ("node" + std::to_string(node)) / "meminfo";
+  const auto total = keyed_number(meminfo, "MemTotal:");
+  if (!total) {
+    return std::nullopt;
+  }
+  // FilePages would also count shared memory, which cannot be dropped.
+  uint64_t available = 0;
+  for (const char* key : {"MemFree:", "Active(file):", "Inactive(file):", "SReclaimable:"}) {
+    available += keyed_number(meminfo, key).value_or(0);
+  }
+  return NodeMemory{*total * 1024, available * 1024};
 }
 
 }  // namespace idaten::platform

@@ -3,12 +3,16 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <thread>
 
 #include "platform/cpu_control.h"
 
 namespace idaten::platform {
+
+// Data this far apart shares no cache line, nor a pair of lines that is fetched together.
+inline constexpr size_t cache_distance = 128;
 
 // Returns whether the condition came true before sleeping would have been the better choice.
 template <typename Condition>
@@ -37,7 +41,7 @@ bool spin_until(const Condition& condition) {
 
 // The condition must read, and its makers write, sequentially consistent atomics: then either the
 // sleeper sees the change or notify() sees the sleeper.
-class alignas(64) Signal {
+class alignas(cache_distance) Signal {
  public:
   template <typename Condition>
   void wait_until(const Condition& condition) {

@@ -12,6 +12,11 @@ namespace idaten::platform {
 // The most steps in a plan, and the most tasks in a step.
 inline constexpr size_t max_plan_count = (size_t{1} << 21) - 1;
 
+// A step of this group has a place in every group's order. Its tasks are cut into contiguous
+// shares, in proportion to the groups' workers. Each group goes on after its own share, even an
+// empty one; a step that names it in `waits` waits until every group has.
+inline constexpr size_t all_groups = SIZE_MAX;
+
 struct Step {
   // Tasks run in any order, at once. `scratch` is the worker's own, and page-aligned.
   void (*run)(const void* arguments, size_t task, std::byte* scratch) noexcept;
@@ -31,13 +36,20 @@ Step make_step(const Body& body, size_t tasks) {
   return {run, &body, tasks};
 }
 
+// One group's passage through a step, in seconds of the steady clock.
+struct StepTime {
+  double arrived;
+  double started;  // Its `waits` were over.
+  double finished;
+};
+
 struct Plan {
   std::span<const Step> steps;
   size_t scratch_bytes = 0;
   // Once this is set, the tasks that have not started are skipped.
   const std::atomic<bool>* halt = nullptr;
-  // If not empty, receives the steady clock's seconds at the end of each of group 0's steps.
-  std::span<double> finish_times;
+  // If not empty, each group records its own steps here, at step * groups + group.
+  std::span<StepTime> times;
   const std::atomic<bool>* cancel = nullptr;  // Like `halt`, but set from outside the plan.
 };
 

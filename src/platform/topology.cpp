@@ -1,6 +1,5 @@
 #include "platform/topology.h"
 
-#include <sched.h>
 #ifdef IDATEN_HWLOC
 #include <hwloc.h>
 #endif
@@ -8,92 +7,191 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <memory>
+#include <string_view>
+#include <thread>
 
+#include "platform/memory.h"
+#include "platform/memory_nodes.h"
 #include "platform/resource_limits.h"
 
 namespace idaten::platform {
 namespace {
 
-// A mask with room for the most CPUs that Linux supports; one cpu_set_t holds 1024.
-struct CpuMask {
-  static constexpr unsigned capacity = 8192;
-  cpu_set_t sets[capacity / CPU_SETSIZE] = {};
+// The whole machine, whatever the affinity mask.
+struct Topology {
+  std::vector<Core> cores;
+  size_t nodes = 1;
+  bool is_simulated = false;
+#ifdef IDATEN_HWLOC
+  hwloc_topology_t handle = nullptr;
+#endif
 };
 
-std::vector<unsigned> allowed_cpus() {
-  CpuMask mask;
-  if (sched_getaffinity(0, sizeof(mask), mask.sets) != 0) {
-    return {0};
+#ifdef IDATEN_HWLOC
+std::vector<unsigned> members(hwloc_const_bitmap_t set) {
+  std::vector<unsigned> numbers;
+  for (int bit = hwloc_bitmap_first(set); bit >= 0; bit = hwloc_bitmap_next(set, bit)) {
+    numbers.push_back(static_cast<unsigned>(bit));
   }
-  std::vector<unsigned> cpus;
-  for (unsigned cpu = 0; cpu < CpuMask::capacity; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof(mask), mask.sets)) {
-      cpus.push_back(cpu);
-    }
-  }
-  return cpus;
+  return numbers;
 }
 
-// Empty unless every CPU could be placed.
-std::vector<Core> group_into_cores([[maybe_unused]] const std::vector<unsigned>& cpus) {
-  std::vector<Core> cores;
-#ifdef IDATEN_HWLOC
+std::vector<hwloc_obj_t> objects(hwloc_topology_t handle, hwloc_obj_type_t type) {
+  std::vector<hwloc_obj_t> found;
+  for (hwloc_obj_t object = nullptr;
+       (object = hwloc_get_next_obj_by_type(handle, type, object)) != nullptr;) {
+    found.push_back(object);
+  }
+  return found;
+}
+
+std::vector<MemoryNode> memory_nodes(hwloc_topology_t handle) {
+  std::vector<MemoryNode> nodes;
+  for (hwloc_obj_t node : objects(handle, HWLOC_OBJ_NUMANODE)) {
+    nodes.push_back(
+        {.number = node->os_index,
+         .cpus = members(node->cpuset),
+         .is_usable =
+             node->attr->numanode.local_memory != 0 &&
+             hwloc_bitmap_isset(hwloc_topology_get_allowed_nodeset(handle), node->os_index) != 0,
+         .is_dram = node->subtype == nullptr || std::string_view(node->subtype) == "DRAM"});
+  }
+  unsigned matrices = 1;
+  hwloc_distances_s* matrix = nullptr;
+  if (hwloc_distances_get_by_type(handle, HWLOC_OBJ_NUMANODE, &matrices, &matrix,
+                                  HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) == 0 &&
+      matrices != 0) {
+    for (unsigned from = 0; from < matrix->nbobjs; ++from) {
+      for (unsigned to = 0; to < matrix->nbobjs; ++to) {
+        nodes[matrix->objs[from]->logical_index].distances[matrix->objs[to]->os_index] =
+            matrix->values[from * matrix->nbobjs + to];
+      }
+    }
+    hwloc_distances_release(handle, matrix);
+  }
+  return nodes;
+}
+
+Topology load_topology() {
   hwloc_topology_t handle = nullptr;
   if (hwloc_topology_init(&handle) != 0) {
     return {};
   }
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(handle,
-                                                                          hwloc_topology_destroy);
   hwloc_topology_set_cache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
+  // A node that the cpuset excludes still says where its CPUs are.
+  hwloc_topology_set_flags(handle, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   if (hwloc_topology_load(handle) != 0) {
+    hwloc_topology_destroy(handle);
     return {};
   }
-  std::map<unsigned, Core> by_index;
-  for (const unsigned cpu : cpus) {
-    hwloc_obj_t unit = hwloc_get_pu_obj_by_os_index(handle, cpu);
-    hwloc_obj_t core =
-        unit == nullptr ? nullptr : hwloc_get_ancestor_obj_by_type(handle, HWLOC_OBJ_CORE, unit);
-    if (core == nullptr) {
-      return {};
+  const std::vector<MemoryNode> nodes = memory_nodes(handle);
+  std::map<unsigned, unsigned> node_of_cpu = choose_memory_nodes(nodes);
+  Topology topology = {{}, nodes.size(), hwloc_topology_is_thissystem(handle) == 0, handle};
+  const bool has_cores = hwloc_get_nbobjs_by_type(handle, HWLOC_OBJ_CORE) > 0;
+  for (hwloc_obj_t core : objects(handle, has_cores ? HWLOC_OBJ_CORE : HWLOC_OBJ_PU)) {
+    if (const std::vector<unsigned> cpus = members(core->cpuset); !cpus.empty()) {
+      topology.cores.push_back({cpus, node_of_cpu[cpus[0]]});
     }
-    Core& entry = by_index[core->logical_index];
-    entry.cpus.push_back(cpu);
-    entry.node = static_cast<unsigned>(std::max(0, hwloc_bitmap_first(core->nodeset)));
   }
-  cores.reserve(by_index.size());
-  for (auto& [index, core] : by_index) {
-    cores.push_back(std::move(core));
-  }
+  return topology;
+}
+#else
+Topology load_topology() {
+  return {};
+}
 #endif
-  return cores;
+
+// Never destroyed, since a pool may be at work while the process exits.
+const Topology& topology() {
+  static const Topology* const loaded = new Topology(load_topology());
+  return *loaded;
+}
+
+system::CpuMask allowed_cpus() {
+  if (const auto mask = system::thread_affinity()) {
+    return *mask;
+  }
+  system::CpuMask all;
+  for (unsigned cpu = 0; cpu < std::max(1U, std::thread::hardware_concurrency()); ++cpu) {
+    all.add(cpu);
+  }
+  return all;
 }
 
 }  // namespace
 
 std::vector<Core> allowed_cores() {
-  const std::vector<unsigned> cpus = allowed_cpus();
-  std::vector<Core> cores = group_into_cores(cpus);
-  if (cores.empty()) {
-    for (const unsigned cpu : cpus) {
-      cores.push_back({{cpu}, 0});
+  std::vector<Core> cores = topology().cores;
+  if (machine_is_simulated()) {
+    return cores;
+  }
+  const system::CpuMask allowed = allowed_cpus();
+  system::CpuMask known;
+  for (Core& core : cores) {
+    std::erase_if(core.cpus, [&](unsigned cpu) { return !allowed.has(cpu); });
+    for (const unsigned cpu : core.cpus) {
+      known.add(cpu);
+    }
+  }
+  std::erase_if(cores, [](const Core& core) { return core.cpus.empty(); });
+  const unsigned some_node = cores.empty() ? 0 : cores[0].node;
+  for (unsigned cpu = 0; cpu < system::CpuMask::capacity; ++cpu) {
+    if (allowed.has(cpu) && !known.has(cpu)) {
+      cores.push_back({{cpu}, some_node});
     }
   }
   return cores;
 }
 
-size_t default_thread_count() {
-  const auto cores = static_cast<double>(allowed_cores().size());
-  const double quota = read_resource_limits().cpus.value_or(cores);
-  return static_cast<size_t>(std::clamp(std::round(quota), 1.0, cores));
+Machine this_machine() {
+  return {allowed_cores(), topology().nodes,
+          machine_is_simulated() ? std::nullopt : read_resource_limits().cpus};
 }
 
-void bind_thread(std::span<const unsigned> cpus) {
-  CpuMask mask;
-  for (const unsigned cpu : cpus) {
-    CPU_SET_S(cpu, sizeof(mask), mask.sets);
+bool machine_is_simulated() {
+  return topology().is_simulated;
+}
+
+size_t default_thread_count(const Machine& machine) {
+  const auto cores = static_cast<double>(machine.cores.size());
+  return static_cast<size_t>(std::clamp(std::round(machine.cpu_quota.value_or(cores)), 1.0, cores));
+}
+
+ThreadBinding::ThreadBinding(std::span<const unsigned> cpus) {
+  if (cpus.empty() || machine_is_simulated()) {
+    return;
   }
-  sched_setaffinity(0, sizeof(mask), mask.sets);
+  system::CpuMask mask;
+  for (const unsigned cpu : cpus) {
+    mask.add(cpu);
+  }
+  previous_ = system::thread_affinity();
+  if (!previous_ || !system::set_thread_affinity(mask)) {
+    previous_.reset();
+    report_misplacement("the system refused to bind a thread to its NUMA node's CPUs");
+  }
+}
+
+ThreadBinding::~ThreadBinding() {
+  if (previous_) {
+    system::set_thread_affinity(*previous_);
+  }
+}
+
+bool bind_memory([[maybe_unused]] std::span<std::byte> pages, [[maybe_unused]] unsigned node,
+                 [[maybe_unused]] MemoryPolicy policy) {
+#ifdef IDATEN_HWLOC
+  hwloc_topology_t handle = topology().handle;
+  hwloc_obj_t object =
+      handle == nullptr ? nullptr : hwloc_get_numanode_obj_by_os_index(handle, node);
+  const int flags =
+      HWLOC_MEMBIND_BYNODESET | (policy == MemoryPolicy::Strict ? HWLOC_MEMBIND_STRICT : 0);
+  return object != nullptr &&
+         hwloc_set_area_membind(handle, pages.data(), pages.size(), object->nodeset,
+                                HWLOC_MEMBIND_BIND, flags) == 0;
+#else
+  return false;
+#endif
 }
 
 }  // namespace idaten::platform

@@ -1,8 +1,7 @@
 #include "platform/worker_pool.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <deque>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -14,6 +13,7 @@
 #include "platform/cpu_control.h"
 #include "platform/memory.h"
 #include "platform/plan_run.h"
+#include "platform/system.h"
 #include "platform/topology.h"
 
 namespace idaten::platform {
@@ -25,101 +25,194 @@ std::vector<size_t> sizes_of(const std::vector<WorkerGroup>& groups) {
   return sizes;
 }
 
-}  // namespace
+// One for each thread.
+std::vector<Seat> seats_of(const WorkerLayout& layout) {
+  const size_t groups = layout.groups.size();
+  const size_t teams = std::min(groups, layout.threads);
+  std::vector<Seat> seats;
+  for (size_t team = 0; team < teams; ++team) {
+    const size_t first = team * groups / teams;
+    for (size_t rank = 0; rank < layout.groups[first].workers; ++rank) {
+      seats.push_back({first, rank, (team + 1) * groups / teams - first});
+    }
+  }
+  return seats;
+}
 
-// The threads of one process, and the state they share.
-class WorkerPool::Crew {
+// Lets workers into a plan, and tells when they have all left it. Each group has its own, so that
+// entering stays within the node.
+class Gate {
  public:
-  Crew(const std::vector<WorkerGroup>& groups, size_t workers)
-      : run_(sizes_of(groups)), scratch_(workers) {
-    try {
-      for (size_t group = 0; group < groups.size(); ++group) {
-        for (size_t rank = group == 0 ? 1 : 0; rank < groups[group].workers; ++rank) {
-          threads_.emplace_back(&Crew::serve, this, Seat{group, rank}, threads_.size() + 1,
-                                groups[group].cpus);
-        }
-      }
-    } catch (const std::system_error& error) {
-      dismiss();
-      fail(ErrorCode::OutOfMemory, "cannot start {} threads: {}", workers, error.what());
-    }
-  }
-
-  ~Crew() { dismiss(); }
-
-  bool is_in_this_process() const { return process_ == getpid(); }
-
-  void run(const Plan& plan) {
-    const std::lock_guard lock(turn_);
-    for (Buffer& scratch : scratch_) {
-      if (scratch.size() < plan.scratch_bytes) {
-        scratch = Buffer(plan.scratch_bytes);
-      }
-    }
-    if (plan.steps.empty()) {
-      return;
-    }
-    const FlushDenormals flush;
-    run_.start(plan);
-    gate_ += one_plan + open;
+  void open() {
+    state_ += one_plan + is_open;
     opened_.notify();
-    run_.work({0, 0}, scratch_[0].data());
-    run_.wait_for_all_groups();
-    // The plan is the caller's, so nobody may still be reading it on return.
-    gate_ -= open;
-    emptied_.wait_until([&] { return gate_ % open == 0; });
   }
 
- private:
-  // The gate counts plans in its high bits and the workers inside in its low bits.
-  static constexpr uint64_t open = uint64_t{1} << 16;
-  static constexpr uint64_t one_plan = 2 * open;
+  void close() { state_ -= is_open; }
 
-  void serve(Seat seat, size_t worker, const std::vector<unsigned>& cpus) {
-    if (!cpus.empty()) {
-      bind_thread(cpus);
-    }
-    const FlushDenormals flush;
-    uint64_t last_plan = 0;
-    while (!dismissed_) {
-      uint64_t gate = 0;
-      opened_.wait_until([&] {
-        gate = gate_;
-        return dismissed_ || ((gate & open) != 0 && gate / one_plan != last_plan);
-      });
-      if (!dismissed_ && gate_.compare_exchange_strong(gate, gate + 1)) {
-        last_plan = gate / one_plan;
-        run_.work(seat, scratch_[worker].data());
-        --gate_;
-        emptied_.notify();
-      }
-    }
+  void wait_until_empty() {
+    emptied_.wait_until([&] { return state_ % is_open == 0; });
   }
 
   void dismiss() {
     dismissed_ = true;
     opened_.notify();
-    threads_.clear();
   }
+
+  // Calls `work` once for each plan that this thread is in time for, until it is dismissed.
+  template <typename Work>
+  void attend(const Work& work) {
+    uint64_t last_plan = 0;
+    while (!dismissed_) {
+      uint64_t state = 0;
+      opened_.wait_until([&] {
+        state = state_;
+        return dismissed_ || ((state & is_open) != 0 && state / one_plan != last_plan);
+      });
+      if (!dismissed_ && state_.compare_exchange_strong(state, state + 1)) {
+        last_plan = state / one_plan;
+        work();
+        --state_;
+        emptied_.notify();
+      }
+    }
+  }
+
+ private:
+  // The state counts plans in its high bits and the workers inside in its low bits.
+  static constexpr uint64_t is_open = uint64_t{1} << 16;
+  static constexpr uint64_t one_plan = 2 * is_open;
 
   Signal opened_;
   Signal emptied_;
-  std::atomic<uint64_t> gate_ = 0;
+  std::atomic<uint64_t> state_ = 0;
   std::atomic<bool> dismissed_ = false;
-  pid_t process_ = getpid();
-  std::mutex turn_;
+};
+
+// Loops whose bodies may throw, as the steps of one plan.
+class Loops {
+ public:
+  using Body = std::function<void(size_t group, size_t index, std::byte* scratch)>;
+
+  explicit Loops(Body body) : body_(std::move(body)) {}
+
+  void add(size_t group, size_t count) {
+    if (count != 0) {
+      const Loop& loop = loops_.emplace_back(Loop{this, group, count});
+      steps_.push_back(make_step(loop, divide_up(count, loop.per_task)));
+      steps_.back().group = group;
+    }
+  }
+
+  void run(WorkerPool& pool, size_t scratch_bytes) {
+    if (!steps_.empty()) {
+      pool.run({steps_, scratch_bytes, &failed_});
+    }
+    if (failure_) {
+      std::rethrow_exception(failure_);
+    }
+  }
+
+ private:
+  struct Loop {
+    Loops* owner;
+    size_t group;
+    size_t count;
+    size_t per_task = divide_up(count, max_plan_count);
+
+    void operator()(size_t task, std::byte* scratch) const {
+      try {
+        const size_t end = std::min(count, (task + 1) * per_task);
+        for (size_t index = task * per_task; index < end; ++index) {
+          owner->body_(group, index, scratch);
+        }
+      } catch (...) {
+        if (!owner->failed_.exchange(true)) {
+          owner->failure_ = std::current_exception();
+        }
+      }
+    }
+  };
+
+  Body body_;
+  std::deque<Loop> loops_;
+  std::vector<Step> steps_;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+// The threads of one process, and the state they share.
+class WorkerPool::Crew {
+ public:
+  explicit Crew(const WorkerLayout& layout)
+      : run_(sizes_of(layout.groups)),
+        groups_(layout.groups),
+        seats_(seats_of(layout)),
+        gates_(groups_.size()),
+        scratch_(seats_.size()) {
+    try {
+      for (size_t thread = 1; thread < seats_.size(); ++thread) {
+        threads_.emplace_back(&Crew::serve, this, thread);
+      }
+    } catch (const std::system_error& error) {
+      dismiss();
+      fail(ErrorCode::OutOfMemory, "cannot start {} threads: {}", layout.threads, error.what());
+    }
+  }
+
+  ~Crew() { dismiss(); }
+
+  bool is_in_this_process() const { return process_ == system::process_id(); }
+
+  void run(const Plan& plan) {
+    const std::lock_guard lock(turn_);
+    for (size_t thread = 0; thread < seats_.size(); ++thread) {
+      if (scratch_[thread].size() < plan.scratch_bytes) {
+        scratch_[thread] = Buffer(plan.scratch_bytes, groups_[seats_[thread].group].node);
+      }
+    }
+    if (plan.steps.empty()) {
+      return;
+    }
+    const ThreadBinding binding(groups_[0].cpus);
+    const FlushDenormals flush;
+    run_.start(plan);
+    std::ranges::for_each(gates_, &Gate::open);
+    run_.work(seats_[0], scratch_[0].data());
+    run_.wait_for_all_groups();
+    // The plan is the caller's, so nobody may still be reading it on return.
+    std::ranges::for_each(gates_, &Gate::close);
+    std::ranges::for_each(gates_, &Gate::wait_until_empty);
+  }
+
+ private:
+  void serve(size_t thread) {
+    const Seat seat = seats_[thread];
+    const ThreadBinding binding(groups_[seat.group].cpus);
+    const FlushDenormals flush;
+    gates_[seat.group].attend([&] { run_.work(seat, scratch_[thread].data()); });
+  }
+
+  void dismiss() {
+    std::ranges::for_each(gates_, &Gate::dismiss);
+    threads_.clear();
+  }
+
   PlanRun run_;
+  uint64_t process_ = system::process_id();
+  std::mutex turn_;
+  std::span<const WorkerGroup> groups_;
+  std::vector<Seat> seats_;
+  std::vector<Gate> gates_;
   std::vector<Buffer> scratch_;
   std::vector<std::jthread> threads_;
 };
 
-WorkerPool::WorkerPool(std::vector<WorkerGroup> groups) : groups_(std::move(groups)) {
-  if (groups_.empty() || std::ranges::count(groups_, size_t{0}, &WorkerGroup::workers) != 0 ||
-      workers() > max_workers) {
-    fail(ErrorCode::InvalidArgument, "the thread count is {}; it must be from 1 to {}", workers(),
-         max_workers);
-  }
-  crew_ = std::make_unique<Crew>(groups_, workers()).release();
+WorkerPool::WorkerPool(WorkerLayout layout) : layout_(std::move(layout)) {
+  check_layout(layout_);
+  crew_ = std::make_unique<Crew>(layout_).release();
 }
 
 WorkerPool::~WorkerPool() {
@@ -128,18 +221,10 @@ WorkerPool::~WorkerPool() {
   }
 }
 
-size_t WorkerPool::workers() const {
-  size_t total = 0;
-  for (const WorkerGroup& group : groups_) {
-    total += group.workers;
-  }
-  return total;
-}
-
 WorkerPool::Crew& WorkerPool::crew() {
   Crew* current = crew_;
   if (!current->is_in_this_process()) {
-    auto fresh = std::make_unique<Crew>(groups_, workers());
+    auto fresh = std::make_unique<Crew>(layout_);
     if (crew_.compare_exchange_strong(current, fresh.get())) {
       current = fresh.release();
     }
@@ -157,29 +242,22 @@ void WorkerPool::run(const Plan& plan) {
 
 void WorkerPool::parallel_for(size_t count, size_t scratch_bytes,
                               const std::function<void(size_t, std::byte*)>& body) {
-  if (count == 0) {
-    return;
+  Loops loops([&](size_t /*group*/, size_t index, std::byte* scratch) { body(index, scratch); });
+  loops.add(all_groups, count);
+  loops.run(*this, scratch_bytes);
+}
+
+void WorkerPool::parallel_for_groups(std::span<const size_t> counts, size_t scratch_bytes,
+                                     const std::function<void(size_t, size_t, std::byte*)>& body) {
+  if (counts.size() != groups().size()) {
+    fail(ErrorCode::InvalidArgument, "there are {} loops for {} groups of workers", counts.size(),
+         groups().size());
   }
-  const size_t per_task = divide_up(count, max_plan_count);
-  std::atomic<bool> failed = false;
-  std::exception_ptr failure;
-  const auto task_body = [&](size_t task, std::byte* scratch) {
-    try {
-      for (size_t index = task * per_task; index < std::min(count, (task + 1) * per_task);
-           ++index) {
-        body(index, scratch);
-      }
-    } catch (...) {
-      if (!failed.exchange(true)) {
-        failure = std::current_exception();
-      }
-    }
-  };
-  const Step step = make_step(task_body, divide_up(count, per_task));
-  run({{&step, 1}, scratch_bytes, &failed});
-  if (failure) {
-    std::rethrow_exception(failure);
+  Loops loops(std::cref(body));
+  for (size_t group = 0; group < counts.size(); ++group) {
+    loops.add(group, counts[group]);
   }
+  loops.run(*this, scratch_bytes);
 }
 
 }  // namespace idaten::platform

@@ -4,31 +4,29 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
-#include <vector>
+#include <span>
 
 #include "platform/step.h"
+#include "platform/worker_layout.h"
 
 namespace idaten::platform {
 
-struct WorkerGroup {
-  size_t workers;
-  std::vector<unsigned> cpus;  // Where its threads may run; empty for anywhere.
-};
-
-// The calling thread is the first worker of group 0. Workers wake once for a plan, and sleep soon
-// after it. Callers on several threads take turns, and a forked child gets threads of its own.
-// A task must not call its own pool, whose turn it would wait for.
+// The calling thread is the first worker of group 0, and keeps to its CPUs while a plan runs.
+// Workers wake once for a plan, and sleep soon after it. Callers on several threads take turns,
+// and a forked child gets threads of its own. A task must not call its own pool, whose turn it
+// would wait for.
 class WorkerPool {
  public:
-  static constexpr size_t max_workers = 1024;
+  static constexpr size_t max_workers = max_threads;
 
-  explicit WorkerPool(size_t workers) : WorkerPool({WorkerGroup{workers, {}}}) {}
-  explicit WorkerPool(std::vector<WorkerGroup> groups);
+  explicit WorkerPool(size_t workers) : WorkerPool(WorkerLayout{{WorkerGroup{workers}}, workers}) {}
+  explicit WorkerPool(WorkerLayout layout);
   ~WorkerPool();
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
 
-  size_t workers() const;
+  size_t workers() const { return layout_.threads; }
+  std::span<const WorkerGroup> groups() const { return layout_.groups; }
 
   // After this, running a plan that needs no more scratch allocates nothing.
   void reserve_scratch(size_t bytes);
@@ -38,12 +36,16 @@ class WorkerPool {
   // For work outside a plan, such as loading. The first exception ends the loop and is rethrown.
   void parallel_for(size_t count, size_t scratch_bytes,
                     const std::function<void(size_t index, std::byte* scratch)>& body);
+  // Likewise, with a loop for each group that only its workers run.
+  void parallel_for_groups(
+      std::span<const size_t> counts, size_t scratch_bytes,
+      const std::function<void(size_t group, size_t index, std::byte* scratch)>& body);
 
  private:
   class Crew;
   Crew& crew();
 
-  std::vector<WorkerGroup> groups_;
+  WorkerLayout layout_;
   std::atomic<Crew*> crew_;  // Owned, but abandoned after a fork: its threads are gone.
 };
 

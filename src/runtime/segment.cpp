@@ -165,9 +165,9 @@ std::vector<StepReport> Segment::step_reports() const {
         reports.emplace_back(label.node < nodes.size() ? &nodes[label.node] : nullptr, label.kernel,
                              label.flops, steps_.steps()[step].tasks);
     if (!finish_times_.empty()) {
-      const double start = step == 0 ? start_time_ : finish_times_[step - 1];
+      const double start = step == 0 ? start_time_ : finish_times_[step - 1].finished;
       report.start_seconds = start - origin_;
-      report.seconds = finish_times_[step] - start;
+      report.seconds = finish_times_[step].finished - start;
     }
   }
   return reports;

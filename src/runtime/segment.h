@@ -77,7 +77,7 @@ class Segment {
   std::vector<lowering::Slot*> planned_;
   MemoryReport memory_;
   std::byte* workspace_start_ = nullptr;
-  std::vector<double> finish_times_;
+  std::vector<platform::StepTime> finish_times_;
   double start_time_ = 0;
   double origin_ = 0;
 };

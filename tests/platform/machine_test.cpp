@@ -83,8 +83,8 @@ TEST(Topology, FollowsABindingAndSurvivesARefusedOne) {
   const unsigned cpu = allowed_cores().back().cpus.back();
   // On a thread of its own, so that later tests keep every CPU.
   std::thread([&] {
-    bind_thread(std::vector{cpu});
-    bind_thread(std::vector{1U << 20});
+    const ThreadBinding granted(std::vector{cpu});
+    const ThreadBinding refused(std::vector{1U << 20});
     ASSERT_EQ(allowed_cores().size(), 1);
     EXPECT_THAT(allowed_cores()[0].cpus, ElementsAre(cpu));
     EXPECT_EQ(default_thread_count(), 1);

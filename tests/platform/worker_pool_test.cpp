@@ -40,9 +40,11 @@ class RecordedPlan {
         task.delay = random.one_in(500) ? long_pause : random.one_in(30) ? 20us : 0us;
       }
       Step step = make_step(record, record.tasks.size());
-      step.group = random.below(groups);
-      if (const Record* previous = std::exchange(latest[step.group], &record)) {
-        record.earlier.push_back(previous);
+      step.group = random.one_in(4) ? all_groups : random.below(groups);
+      if (step.group != all_groups) {
+        if (const Record* previous = std::exchange(latest[step.group], &record)) {
+          record.earlier.push_back(previous);
+        }
       }
       while (groups > 1 && index > 0 && random.one_in(3)) {
         record.earlier.push_back(&records_[step.waits.emplace_back(random.below(index))]);
@@ -98,6 +100,14 @@ class RecordedPlan {
   return recorded.ran_once_in_order();
 }
 
+WorkerLayout layout_of(const std::vector<WorkerGroup>& groups) {
+  WorkerLayout layout = {groups, 0};
+  for (const WorkerGroup& group : groups) {
+    layout.threads += group.workers;
+  }
+  return layout;
+}
+
 // No task ends before all have started, so each is on a worker of its own.
 template <typename Body>
 void on_every_worker(WorkerPool& pool, size_t scratch_bytes, const Body& body) {
@@ -127,7 +137,7 @@ TEST(WorkerPool, GroupsKeepTheirOwnOrderAndHonourWaits) {
     for (WorkerGroup& group : groups) {
       group.workers = random.between(1, 4);
     }
-    WorkerPool pool(groups);
+    WorkerPool pool(layout_of(groups));
     for (int plan = 0; plan < 8; ++plan) {
       ASSERT_TRUE(runs_a_plan(pool, random, groups.size())) << "trial " << trial;
     }
@@ -136,7 +146,7 @@ TEST(WorkerPool, GroupsKeepTheirOwnOrderAndHonourWaits) {
 
 TEST(WorkerPool, AGroupRunsAheadOfAnotherThatIsStuck) {
   for (const size_t stuck_group : {0, 1}) {
-    WorkerPool pool({{2, {}}, {2, {}}});
+    WorkerPool pool(layout_of({{2}, {2}}));
     std::latch others_done(3);
     std::string order;
     const auto stuck = [&](size_t, std::byte*) {
@@ -299,7 +309,7 @@ TEST(WorkerPool, RefusesTooFewOrTooManyWorkers) {
   EXPECT_THAT([] { WorkerPool pool(0); },
               fails_with(ErrorCode::InvalidArgument, "is 0; it must be from 1 to 1024"));
   EXPECT_THAT([] { WorkerPool pool(1025); }, fails_with(ErrorCode::InvalidArgument, "is 1025"));
-  EXPECT_THROW(WorkerPool({{2, {}}, {0, {}}}), Error);
+  EXPECT_THROW(WorkerPool(layout_of({{2}, {0}})), Error);
 }
 
 }  // namespace

@@ -1,0 +1,75 @@
+// For Linux and Android. Other POSIX systems go without affinity, huge pages and page lookup.
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sched.h>
+#include <sys/syscall.h>
+#endif
+
+#include "platform/system.h"
+
+namespace idaten::platform::system {
+
+std::optional<CpuMask> thread_affinity() {
+#ifdef __linux__
+  if (CpuMask mask; sched_getaffinity(0, sizeof(mask), reinterpret_cast<cpu_set_t*>(&mask)) == 0) {
+    return mask;
+  }
+#endif
+  return std::nullopt;
+}
+
+bool set_thread_affinity([[maybe_unused]] const CpuMask& mask) {
+#ifdef __linux__
+  return sched_setaffinity(0, sizeof(mask), reinterpret_cast<const cpu_set_t*>(&mask)) == 0;
+#else
+  return false;
+#endif
+}
+
+uint64_t process_id() {
+  return static_cast<uint64_t>(getpid());
+}
+
+size_t peak_resident_bytes() {
+#ifdef __APPLE__
+  constexpr size_t unit = 1;
+#else
+  constexpr size_t unit = 1024;
+#endif
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<size_t>(usage.ru_maxrss) * unit;
+}
+
+size_t page_bytes() {
+  return static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+void* map_pages(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return start == MAP_FAILED ? nullptr : start;
+}
+
+void unmap_pages(void* start, size_t bytes) {
+  munmap(start, bytes);
+}
+
+void request_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+}
+
+bool find_page_nodes([[maybe_unused]] std::span<const void* const> pages,
+                     [[maybe_unused]] std::span<int> nodes) {
+  // Android kills an app that makes this call.
+#if defined(SYS_move_pages) && !defined(__ANDROID__)
+  return syscall(SYS_move_pages, 0, pages.size(), pages.data(), nullptr, nodes.data(), 0) == 0;
+#else
+  return false;
+#endif
+}
+
+}  // namespace idaten::platform::system
