@@ -21,6 +21,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Kernels.cmake)
 include(cmake/Targets.cmake)
 
 foreach(layer base platform quant kernels ir reference passes lowering runtime frontends)

@@ -1,33 +1,41 @@
-idaten_add_layer(kernels SOURCES kernel_sets.cpp USES idaten_quant)
+# The kernel list, which drives dispatch, tests and microbenchmarks. cmake/Kernels.cmake explains
+# the columns.
 
-# Adds sources of the calling folder to every ISA's objects.
-function(idaten_add_kernels)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-  set_property(GLOBAL APPEND PROPERTY idaten_kernel_sources ${ARGN})
-endfunction()
+idaten_add_family(attention AttentionKernel attention_kernel attention.cpp)
+idaten_add_family(dense DenseKernels dense_kernels dense.cpp)
+idaten_add_family(rows RowKernels row_kernels rows.cpp)
+idaten_add_family(convolution ConvolutionKernels convolution_kernels
+  convolution/depthwise.cpp convolution/packing.cpp convolution/product.cpp convolution/store.cpp
+  convolution/table.cpp convolution/winograd.cpp)
+idaten_add_family(elementwise ElementwiseKernels elementwise_kernels
+  elementwise/binary.cpp elementwise/cast.cpp elementwise/copy.cpp elementwise/images.cpp
+  elementwise/lines.cpp elementwise/table.cpp elementwise/unary.cpp)
+idaten_add_family(float_matmul FloatMatmulKernels float_matmul_kernels matmul/float.cpp)
+idaten_add_family(bf16_matmul MatmulKernel bf16_matmul_kernel matmul/bf16.cpp)
+idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels matmul/integer.cpp)
 
-idaten_add_kernels(attention.cpp dense.cpp rows.cpp table.cpp)
-foreach(family convolution elementwise matmul)
-  add_subdirectory(${family})
-endforeach()
-
-# Compiles every kernel family for one ISA, whose header is simd/<isa>.h. Kernels are optimised in
-# every build type and kept out of LTO, which could move their instructions into common code.
-function(idaten_add_isa isa)
-  get_property(sources GLOBAL PROPERTY idaten_kernel_sources)
-  add_library(idaten_kernels_${isa} OBJECT ${sources})
-  target_link_libraries(idaten_kernels_${isa} PRIVATE idaten_settings)
-  target_compile_definitions(idaten_kernels_${isa} PRIVATE IDATEN_ISA=${isa}
-                             IDATEN_ISA_HEADER="kernels/simd/${isa}.h")
-  target_compile_options(idaten_kernels_${isa} PRIVATE -O3 -fno-exceptions ${ARGN})
-  set_target_properties(idaten_kernels_${isa} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
-  target_sources(idaten_kernels PRIVATE $<TARGET_OBJECTS:idaten_kernels_${isa}>)
-endfunction()
-
+# From the slowest to the fastest: the last tier that the CPU supports is chosen.
 idaten_add_isa(scalar)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(idaten_kernels PRIVATE IDATEN_X86_KERNELS)
-  set(avx2_flags -mavx2 -mfma -mf16c)
-  idaten_add_isa(avx2 ${avx2_flags})
-  idaten_add_isa(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  idaten_add_isa(avx2
+    FLAGS -mavx2 -mfma -mf16c
+    FEATURES avx2 fma f16c)
+  idaten_add_isa(avxvnni BASE avx2 FAMILIES integer_matmul
+    FLAGS -mavxvnni
+    FEATURES avxvnni)
+  idaten_add_isa(avx512 BASE avx2
+    FLAGS -mavx512f -mavx512bw -mavx512dq -mavx512vl
+    FEATURES avx512f avx512bw avx512dq avx512vl)
+  idaten_add_isa(avx512vnni BASE avx512 FAMILIES integer_matmul
+    FLAGS -mavx512vnni
+    FEATURES avx512vnni)
+endif()
+
+idaten_add_layer(kernels SOURCES kernel_sets.cpp USES idaten_quant)
+idaten_link_isas(idaten_kernels compiled_isas)
+
+if(IDATEN_BUILD_TESTS)
+  idaten_add_layer(test_kernels USES idaten_kernels)
+  idaten_link_isas(idaten_test_kernels test_isas)
 endif()

@@ -162,20 +162,32 @@ struct RowKernels {
   uint32_t (*read_streams)(const std::byte* data, size_t bytes, size_t streams);
 };
 
-struct MatmulKernels {
-  MatmulKernel by_format[quant::formats.size()];  // Indexed by quant::Format.
+struct FloatMatmulKernels {
+  MatmulKernel f32;
+  MatmulKernel f16;
+};
+
+// The formats from this one on are block-quantised.
+inline constexpr quant::Format first_integer_format = quant::Format::Q8_0;
+
+struct IntegerMatmulKernels {
+  MatmulKernel by_format[quant::formats.size() - static_cast<size_t>(first_integer_format)];
 };
 
 struct ConvolutionKernels;
 struct ElementwiseKernels;
 
+// One table for each family. A tier may take a family from its base, so none relies on another's
+// layouts.
 struct KernelSet {
-  const MatmulKernels* matmul;
   const AttentionKernel* attention;
   const DenseKernels* dense;
   const RowKernels* rows;
   const ConvolutionKernels* convolution;
   const ElementwiseKernels* elementwise;
+  const FloatMatmulKernels* float_matmul;
+  const MatmulKernel* bf16_matmul;
+  const IntegerMatmulKernels* integer_matmul;
 };
 
 }  // namespace idaten::kernels

@@ -1,35 +1,35 @@
 #include "kernels/kernel_sets.h"
 
-#include <array>
+#include <algorithm>
+
+#include "base/error.h"
 
 namespace idaten::kernels {
 
-namespace scalar {
-extern const KernelSet kernel_set;
+std::string_view matmul_family(quant::Format format) {
+  if (format >= first_integer_format) {
+    return "integer_matmul";
+  }
+  return format == quant::Format::BF16 ? "bf16_matmul" : "float_matmul";
 }
 
-#ifdef IDATEN_X86_KERNELS
-namespace avx2 {
-extern const KernelSet kernel_set;
-constexpr auto features = std::to_array<std::string_view>({"avx2", "fma", "f16c"});
-}  // namespace avx2
+const MatmulKernel& Isa::matmul(quant::Format format) const {
+  const auto index = static_cast<size_t>(format);
+  if (format >= first_integer_format) {
+    return kernels->integer_matmul->by_format[index - static_cast<size_t>(first_integer_format)];
+  }
+  if (format == quant::Format::BF16) {
+    return *kernels->bf16_matmul;
+  }
+  return format == quant::Format::F32 ? kernels->float_matmul->f32 : kernels->float_matmul->f16;
+}
 
-namespace avx512 {
-extern const KernelSet kernel_set;
-constexpr auto features = std::to_array<std::string_view>(
-    {"avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"});
-}  // namespace avx512
-#endif
-
-std::span<const Isa> compiled_isas() {
-  static constexpr std::array isas = {
-      Isa{"scalar", {}, &scalar::kernel_set},
-#ifdef IDATEN_X86_KERNELS
-      Isa{"avx2", avx2::features, &avx2::kernel_set},
-      Isa{"avx512", avx512::features, &avx512::kernel_set},
-#endif
-  };
-  return isas;
+std::string_view Isa::origin(std::string_view family) const {
+  const auto found = std::ranges::find(origins, family, &FamilyOrigin::family);
+  if (found == origins.end()) {
+    fail(ErrorCode::InvalidArgument, "there is no kernel family \"{}\"", family);
+  }
+  return found->isa;
 }
 
 }  // namespace idaten::kernels

@@ -1,4 +1,4 @@
-// The list of ISAs in this binary, which drives dispatch and the kernel tests.
+// The list of ISAs in this binary, as CMake makes it from the kernel list.
 #pragma once
 
 #include <span>
@@ -8,14 +8,24 @@
 
 namespace idaten::kernels {
 
+// Which tier's objects serve a family. Families are named like the members of KernelSet.
+struct FamilyOrigin {
+  std::string_view family;
+  std::string_view isa;
+};
+
+std::string_view matmul_family(quant::Format format);
+
 struct Isa {
   std::string_view name;
   std::span<const std::string_view> required_features;  // As platform::cpu_features spells them.
   const KernelSet* kernels;
+  std::span<const FamilyOrigin> origins;
 
-  const MatmulKernel& matmul(quant::Format format) const {
-    return kernels->matmul->by_format[static_cast<size_t>(format)];
-  }
+  // This tier's name, or that of the base which it shares the family with.
+  std::string_view origin(std::string_view family) const;
+
+  const MatmulKernel& matmul(quant::Format format) const;
   const AttentionKernel& attention() const { return *kernels->attention; }
   const ConvolutionKernels& convolution() const { return *kernels->convolution; }
   const ElementwiseKernels& elementwise() const { return *kernels->elementwise; }
@@ -25,5 +35,8 @@ struct Isa {
 
 // From the slowest to the fastest. The first runs on any CPU.
 std::span<const Isa> compiled_isas();
+
+// Tiers that stand in for hardware. Only idaten_test_kernels has them.
+std::span<const Isa> test_isas();
 
 }  // namespace idaten::kernels

@@ -5,12 +5,13 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
-extern const MatmulKernels matmul_kernels;
 extern const AttentionKernel attention_kernel;
 extern const DenseKernels dense_kernels;
 extern const RowKernels row_kernels;
 extern const ConvolutionKernels convolution_kernels;
 extern const ElementwiseKernels elementwise_kernels;
-extern const KernelSet kernel_set;
+extern const FloatMatmulKernels float_matmul_kernels;
+extern const MatmulKernel bf16_matmul_kernel;
+extern const IntegerMatmulKernels integer_matmul_kernels;
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -1,6 +1,6 @@
 #include "platform/cpu_features.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 #endif
 
@@ -10,14 +10,14 @@
 namespace idaten::platform {
 namespace {
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 
 enum Register { Eax, Ebx, Ecx, Edx };
 
 // All zero for a leaf that the CPU lacks.
-std::array<uint32_t, 4> cpuid(uint32_t leaf) {
+std::array<uint32_t, 4> cpuid(uint32_t leaf, uint32_t subleaf = 0) {
   std::array<uint32_t, 4> out{};
-  __get_cpuid_count(leaf, 0, &out[Eax], &out[Ebx], &out[Ecx], &out[Edx]);
+  __get_cpuid_count(leaf, subleaf, &out[Eax], &out[Ebx], &out[Ecx], &out[Edx]);
   return out;
 }
 
@@ -44,12 +44,22 @@ std::vector<std::string_view> detect_features() {
   // Each cpuid traps in a virtual machine, so each leaf is read once.
   const auto basic = cpuid(1);
   const auto extended = cpuid(7);
+  const auto extended_1 = extended[Eax] >= 1 ? cpuid(7, 1) : std::array<uint32_t, 4>{};
   const uint32_t state = saved_state();
   const Feature features[] = {
-      {"fma", basic[Ecx], 12, ymm},         {"f16c", basic[Ecx], 29, ymm},
-      {"avx2", extended[Ebx], 5, ymm},      {"avx512f", extended[Ebx], 16, zmm},
-      {"avx512dq", extended[Ebx], 17, zmm}, {"avx512bw", extended[Ebx], 30, zmm},
-      {"avx512vl", extended[Ebx], 31, zmm}, {"avx512vnni", extended[Ecx], 11, zmm},
+      {"sse2", basic[Edx], 26, 0},
+      {"ssse3", basic[Ecx], 9, 0},
+      {"sse4.1", basic[Ecx], 19, 0},
+      {"fma", basic[Ecx], 12, ymm},
+      {"f16c", basic[Ecx], 29, ymm},
+      {"avx2", extended[Ebx], 5, ymm},
+      {"avxvnni", extended_1[Eax], 4, ymm},
+      {"avx512f", extended[Ebx], 16, zmm},
+      {"avx512dq", extended[Ebx], 17, zmm},
+      {"avx512bw", extended[Ebx], 30, zmm},
+      {"avx512vl", extended[Ebx], 31, zmm},
+      {"avx512vnni", extended[Ecx], 11, zmm},
+      {"avx512bf16", extended_1[Eax], 5, zmm},
   };
   std::vector<std::string_view> found;
   for (const Feature& feature : features) {

@@ -1,1 +1,1 @@
-idaten_add_test(convolution SOURCES convolution_test.cpp USES idaten_runtime)
+idaten_add_test(convolution SOURCES convolution_test.cpp USES idaten_runtime idaten_test_kernels)

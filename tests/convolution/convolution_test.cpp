@@ -249,7 +249,7 @@ TEST_P(ConvolutionTest, ThreeSpatialAxesGoToTheReference) {
   EXPECT_THAT(check({{1, 2, 3, 4, 5}, 3, {{Axes(3, {2})}}}), Contains("reference"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, ConvolutionTest, each_isa());
+INSTANTIATE_TEST_SUITE_P(, ConvolutionTest, each_isa("convolution"));
 
 }  // namespace
 }  // namespace idaten::testing

@@ -1,3 +1,3 @@
 idaten_add_test(elementwise
   SOURCES accuracy_test.cpp operators_test.cpp trial.cpp
-  USES idaten_runtime)
+  USES idaten_runtime idaten_test_kernels)

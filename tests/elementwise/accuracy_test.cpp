@@ -196,7 +196,7 @@ TEST_P(Accuracy, CastsRoundAndSaturateAsTheReferenceDoes) {
   EXPECT_TRUE(trial.matches_reference());
 }
 
-INSTANTIATE_TEST_SUITE_P(, Accuracy, each_isa());
+INSTANTIATE_TEST_SUITE_P(, Accuracy, each_isa("elementwise"));
 
 }  // namespace
 }  // namespace idaten::testing

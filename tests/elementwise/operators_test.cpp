@@ -303,7 +303,7 @@ TEST_P(Operators, ResizesUpAndDown) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(, Operators, each_isa());
+INSTANTIATE_TEST_SUITE_P(, Operators, each_isa("elementwise"));
 
 }  // namespace
 }  // namespace idaten::testing

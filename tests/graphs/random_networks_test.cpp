@@ -75,7 +75,7 @@ TEST_P(RandomNetworks, RunLikeTheReferenceAndAlikeOnAnyNumberOfThreads) {
       [](RandomNetwork& network) { return runs_like_the_reference(network, isa()); });
 }
 
-INSTANTIATE_TEST_SUITE_P(, RandomNetworks, each_isa());
+INSTANTIATE_TEST_SUITE_P(, RandomNetworks, each_isa("convolution"));
 
 TEST(OptimisedNetworks, KeepTheirResults) {
   expect_of_every_network([](RandomNetwork& network) {

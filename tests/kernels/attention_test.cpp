@@ -149,7 +149,7 @@ class AttentionTest : public IsaTest {
   std::optional<PagedHead> head;
 };
 
-INSTANTIATE_TEST_SUITE_P(, AttentionTest, each_isa());
+INSTANTIATE_TEST_SUITE_P(, AttentionTest, each_isa("attention"));
 
 TEST_P(AttentionTest, MatchesTheOracleForOddAndUsualHeadSizes) {
   for (const size_t size : {1, 2, 3, 7, 8, 15, 16, 17, 33, 48, 64, 80, 97, 128}) {

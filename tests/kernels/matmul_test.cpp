@@ -76,8 +76,17 @@ class MatmulTest : public ::testing::TestWithParam<std::tuple<Isa, quant::Format
   Random random;
 };
 
-INSTANTIATE_TEST_SUITE_P(, MatmulTest,
-                         ::testing::Combine(each_isa(), ::testing::ValuesIn(quant::formats)));
+std::vector<MatmulTest::ParamType> distinct_kernels() {
+  std::vector<MatmulTest::ParamType> kernels;
+  for (const quant::FormatInfo& info : quant::formats) {
+    for (const Isa& isa : all_isas(matmul_family(info.format))) {
+      kernels.emplace_back(isa, info);
+    }
+  }
+  return kernels;
+}
+
+INSTANTIATE_TEST_SUITE_P(, MatmulTest, ::testing::ValuesIn(distinct_kernels()));
 
 TEST_P(MatmulTest, UnpacksExactlyWhatTheCodecDecodes) {
   for (const size_t depth : {depth_of(1), depth_of(77), depth_of(513)}) {
@@ -301,7 +310,7 @@ struct Extreme {
 };
 
 using IntegerSumTest = IsaTest;
-INSTANTIATE_TEST_SUITE_P(, IntegerSumTest, each_isa());
+INSTANTIATE_TEST_SUITE_P(, IntegerSumTest, each_isa("integer_matmul"));
 
 TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
   const Extreme extremes[] = {{Format::Q8_0, uniform_block<quant::Q8_0Block>(0x80), -128},

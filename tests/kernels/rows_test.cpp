@@ -20,7 +20,7 @@ class RowsTest : public IsaTest {
   Random random;
 };
 
-INSTANTIATE_TEST_SUITE_P(, RowsTest, each_isa());
+INSTANTIATE_TEST_SUITE_P(, RowsTest, each_isa("rows"));
 
 std::vector<Estimate> exact_norm(const Norm& norm, const Floats& x) {
   std::vector<Estimate> results;

@@ -35,7 +35,7 @@ def test_kernel_objects_keep_to_their_namespace(idaten, build_dir):
         pytest.skip("sanitizers add initialisers of their own")
     isas = json_output(idaten, "cpu")["compiled_isas"]
     assert isas
-    for isa in isas:
+    for isa in (name.replace(".", "_") for name in isas):
         folder = build_dir / f"src/kernels/CMakeFiles/idaten_kernels_{isa}.dir"
         objects = list(folder.rglob("*.o"))
         assert objects, f"{folder} has no objects"

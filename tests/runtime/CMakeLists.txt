@@ -1,4 +1,4 @@
 idaten_add_test(runtime
   SOURCES allocations.cpp cuts_test.cpp decoder_test.cpp execution_test.cpp memory_planner_test.cpp
           products_test.cpp sharing_test.cpp
-  USES idaten_models idaten_runtime)
+  USES idaten_models idaten_runtime idaten_test_kernels)

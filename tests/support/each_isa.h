@@ -1,9 +1,10 @@
-// Tests that run once for each ISA in the binary, and are skipped where the CPU lacks it.
+// Tests that run once for each tier of the kernel list, and are skipped where the CPU lacks it.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <ostream>
+#include <vector>
 
 #include "kernels/kernel_sets.h"
 #include "lowering/isa_choice.h"
@@ -25,9 +26,23 @@ inline void skip_unless_supported(const kernels::Isa& isa) {
   }
 }
 
-// INSTANTIATE_TEST_SUITE_P(, Suite, each_isa());
-inline auto each_isa() {
-  return ::testing::ValuesIn(kernels::compiled_isas().begin(), kernels::compiled_isas().end());
+// The program's tiers and the test-only ones. Given a family, those with kernels of their own in
+// it.
+inline std::vector<kernels::Isa> all_isas(std::string_view family = {}) {
+  std::vector<kernels::Isa> isas;
+  for (const auto list : {kernels::compiled_isas(), kernels::test_isas()}) {
+    for (const kernels::Isa& isa : list) {
+      if (family.empty() || isa.origin(family) == isa.name) {
+        isas.push_back(isa);
+      }
+    }
+  }
+  return isas;
+}
+
+// INSTANTIATE_TEST_SUITE_P(, Suite, each_isa("attention"));
+inline auto each_isa(std::string_view family = {}) {
+  return ::testing::ValuesIn(all_isas(family));
 }
 
 class IsaTest : public ::testing::TestWithParam<kernels::Isa> {

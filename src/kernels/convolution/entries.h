@@ -9,6 +9,11 @@ namespace idaten::kernels::IDATEN_ISA::convolution {
 // A wider tile would be too short to repay the loads of its weights.
 inline constexpr size_t panel_vectors = vector_registers >= 32 ? 4 : 3;
 
+// A tile leaves a register for each vector of weights and one for an input. More than eight pixels
+// would run out of general registers for their addresses.
+template <size_t Vectors>
+constexpr size_t tallest_tile = smaller<size_t>((vector_registers - Vectors - 1) / Vectors, 8);
+
 void pack_panel(const Filters& filters, float* panel);
 void multiply(const PanelProduct& product, const OutputPatch& patch);
 

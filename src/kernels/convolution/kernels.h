@@ -119,6 +119,7 @@ struct Filters {
 struct ConvolutionKernels {
   size_t lanes;
   size_t panel_vectors;  // The most that a panel may have.
+  size_t tile_pixels;    // Of a tile as wide as that.
   void (*pack_panel)(const Filters&, float* panel);
   void (*multiply)(const PanelProduct&, const OutputPatch&);
   DepthwiseKernel depthwise;

@@ -5,11 +5,6 @@
 namespace idaten::kernels::IDATEN_ISA::convolution {
 namespace {
 
-// A tile leaves a register for each vector of weights and one for an input. More than eight pixels
-// would run out of general registers for their addresses.
-template <size_t Vectors>
-constexpr size_t tallest_tile = smaller<size_t>((vector_registers - Vectors - 1) / Vectors, 8);
-
 // A place in a patch, whose pixels are taken row by row, and in the upcoming weights.
 struct Cursor {
   const float* input;

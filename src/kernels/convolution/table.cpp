@@ -20,6 +20,7 @@ constexpr WinogradKernels winograd = {Size, Winograd<Size>::transform_weights,
 constinit const ConvolutionKernels convolution_kernels = {
     .lanes = lanes,
     .panel_vectors = convolution::panel_vectors,
+    .tile_pixels = tallest_tile<convolution::panel_vectors>,
     .pack_panel = convolution::pack_panel,
     .multiply = convolution::multiply,
     .depthwise = convolution::depthwise<1, 1>,

@@ -99,9 +99,6 @@ class BlockDot {
   IDATEN_INLINE I32 total() const { return sum_; }
 
  private:
-  using I16 [[gnu::vector_size(vector_bytes)]] = int16_t;
-  using U16 [[gnu::vector_size(vector_bytes)]] = uint16_t;
-
   static IDATEN_INLINE I32 add_halves(I16 pairs) {
     return (bits_as<I32>(pairs) >> 16) + (bits_as<I32>(bits_as<U32>(pairs) << 16) >> 16);
   }

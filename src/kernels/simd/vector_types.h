@@ -16,6 +16,8 @@ inline constexpr size_t lanes = vector_bytes / 4;
 using F32 [[gnu::vector_size(vector_bytes)]] = float;
 using I32 [[gnu::vector_size(vector_bytes)]] = int32_t;
 using U32 [[gnu::vector_size(vector_bytes)]] = uint32_t;
+using I16 [[gnu::vector_size(vector_bytes)]] = int16_t;
+using U16 [[gnu::vector_size(vector_bytes)]] = uint16_t;
 
 template <typename To, typename From>
 IDATEN_INLINE To bits_as(From from) {

@@ -1,11 +1,10 @@
 // Matmul from one row to many: which tiles cover a task, for each weight format.
-#include "kernels/matmul/float_product.h"
+#pragma once
+
 #include "kernels/matmul/integer_product.h"
 #include "kernels/matmul/tile.h"
-#include "kernels/table.h"
 
 namespace idaten::kernels::IDATEN_ISA {
-namespace {
 
 // Floats and whole bytes have nothing to gain from being decoded ahead.
 template <typename Product>
@@ -111,17 +110,5 @@ constexpr MatmulKernel kernel_for = {
     .pack_activations = pack_activations<Product>,
     .multiply = multiply<Product>,
 };
-
-}  // namespace
-
-constinit const MatmulKernels matmul_kernels = {{
-    kernel_for<FloatProduct<float, load<F32>>>,
-    kernel_for<FloatProduct<uint16_t, load_f16>>,
-    kernel_for<FloatProduct<uint16_t, load_bf16>>,
-    kernel_for<IntegerProduct<Q8_0Format>>,
-    kernel_for<IntegerProduct<Q4_0Format>>,
-    kernel_for<IntegerProduct<Q4_1Format>>,
-    kernel_for<IntegerProduct<Q6_KFormat>>,
-}};
 
 }  // namespace idaten::kernels::IDATEN_ISA

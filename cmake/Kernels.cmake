@@ -1,0 +1,103 @@
+# The functions behind the kernel list in src/kernels/CMakeLists.txt.
+
+# idaten_add_family(NAME TYPE TABLE source...) declares the member NAME of KernelSet, for which the
+# sources define `constinit const TYPE TABLE`. Families come in the order of those members.
+function(idaten_add_family name type table)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  set_property(GLOBAL APPEND PROPERTY idaten_families ${name})
+  set_property(GLOBAL PROPERTY idaten_${name}_type ${type})
+  set_property(GLOBAL PROPERTY idaten_${name}_table ${table})
+  set_property(GLOBAL PROPERTY idaten_${name}_sources ${ARGN})
+endfunction()
+
+# idaten_add_isa(NAME [option...]) compiles a tier into the objects idaten_kernels_ID, where ID is
+# NAME as an identifier. Its header is simd/ID.h and its namespace idaten::kernels::ID.
+#   BASE isa            an earlier tier, whose flags and features this one adds to
+#   FLAGS flag...       for the compiler
+#   FEATURES name...    what the CPU must have, as platform::cpu_features spells it
+#   FAMILIES family...  the only ones to compile; the others are the base's objects
+#   SOURCES file...     compiled in place of those families' own sources
+#   TEST_ONLY           listed by test_isas(), and not linked into the program
+function(idaten_add_isa name)
+  cmake_parse_arguments(isa "TEST_ONLY" "BASE" "FLAGS;FEATURES;FAMILIES;SOURCES" ${ARGN})
+  string(MAKE_C_IDENTIFIER ${name} id)
+  set(target idaten_kernels_${id})
+  get_property(families GLOBAL PROPERTY idaten_families)
+  set(unknown ${isa_UNPARSED_ARGUMENTS} ${isa_FAMILIES})
+  list(REMOVE_ITEM unknown ${families})
+  if(unknown OR (isa_FAMILIES AND NOT isa_BASE))
+    message(FATAL_ERROR "ISA ${name}: FAMILIES needs a BASE, and takes only ${families}")
+  endif()
+
+  add_library(${target} OBJECT ${isa_SOURCES})
+  if(isa_BASE)
+    string(MAKE_C_IDENTIFIER idaten_kernels_${isa_BASE} base)
+    foreach(inherited FLAGS FEATURES)
+      get_property(values TARGET ${base} PROPERTY IDATEN_${inherited})
+      list(PREPEND isa_${inherited} ${values})
+    endforeach()
+  endif()
+  foreach(family ${families})
+    if(isa_FAMILIES AND NOT family IN_LIST isa_FAMILIES)
+      get_property(origin TARGET ${base} PROPERTY IDATEN_ORIGIN_${family})
+    else()
+      set(origin ${name})
+      if(NOT isa_SOURCES)
+        get_property(sources GLOBAL PROPERTY idaten_${family}_sources)
+        target_sources(${target} PRIVATE ${sources})
+      endif()
+    endif()
+    set_property(TARGET ${target} PROPERTY IDATEN_ORIGIN_${family} ${origin})
+  endforeach()
+
+  target_link_libraries(${target} PRIVATE idaten_settings)
+  target_compile_definitions(${target} PRIVATE IDATEN_ISA=${id}
+                             IDATEN_ISA_HEADER="kernels/simd/${id}.h")
+  # Kernels are optimised in every build type and kept out of LTO, which could move their
+  # instructions into common code.
+  target_compile_options(${target} PRIVATE -O3 -fno-exceptions ${isa_FLAGS})
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
+                        IDATEN_FLAGS "${isa_FLAGS}" IDATEN_FEATURES "${isa_FEATURES}")
+  if(isa_TEST_ONLY)
+    set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL ON)
+    set_property(GLOBAL APPEND PROPERTY idaten_test_isas ${name})
+  else()
+    set_property(GLOBAL APPEND PROPERTY idaten_compiled_isas ${name})
+  endif()
+endfunction()
+
+# Gives a library the objects of the tiers of one list, compiled_isas or test_isas, and the C++
+# function of that name.
+function(idaten_link_isas library list)
+  get_property(names GLOBAL PROPERTY idaten_${list})
+  get_property(families GLOBAL PROPERTY idaten_families)
+  list(LENGTH names count)
+  foreach(name ${names})
+    string(MAKE_C_IDENTIFIER ${name} id)
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:idaten_kernels_${id}>)
+    set(tables "")
+    set(origins "")
+    foreach(family ${families})
+      get_property(type GLOBAL PROPERTY idaten_${family}_type)
+      get_property(table GLOBAL PROPERTY idaten_${family}_table)
+      get_property(origin TARGET idaten_kernels_${id} PROPERTY IDATEN_ORIGIN_${family})
+      string(MAKE_C_IDENTIFIER ${origin} space)
+      string(APPEND declarations "namespace ${space} { extern const ${type} ${table}; }\n")
+      string(APPEND tables ".${family} = &${space}::${table}, ")
+      string(APPEND origins "{\"${family}\", \"${origin}\"}, ")
+    endforeach()
+    get_property(features TARGET idaten_kernels_${id} PROPERTY IDATEN_FEATURES)
+    list(LENGTH features feature_count)
+    list(TRANSFORM features REPLACE ".+" "\"\\0\"")
+    list(JOIN features ", " features)
+    string(APPEND declarations "namespace ${id} {
+constexpr std::array<std::string_view, ${feature_count}> features = {${features}};
+constexpr FamilyOrigin origins[] = {${origins}};
+constexpr KernelSet kernel_set = {${tables}};
+}\n\n")
+    string(APPEND rows
+           "      Isa{\"${name}\", ${id}::features, &${id}::kernel_set, ${id}::origins},\n")
+  endforeach()
+  configure_file(${PROJECT_SOURCE_DIR}/src/kernels/kernel_sets.cpp.in ${list}.cpp @ONLY)
+  target_sources(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${list}.cpp)
+endfunction()

@@ -1,1 +1,0 @@
-idaten_add_kernels(matmul.cpp)
