@@ -22,6 +22,10 @@ install_packages peers
 use_python test package bench full graphs
 run_pytest release -m full
 
+say "Inner loops in llvm-mca"
+install_packages mca
+(cd "$root" && "$python" -m bench.mca)
+
 say "A plain build and installation"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

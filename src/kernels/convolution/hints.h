@@ -34,7 +34,7 @@ IDATEN_INLINE F32 in_register(F32 value) {
 // Takes a line over from whichever core has it, ahead of a store.
 IDATEN_INLINE void prefetch_for_store(const float* address) {
 #ifdef __x86_64__
-  asm("prefetchw %a0" : : "p"(address));
+  asm("prefetchw %0" : : "m"(*address));
 #else
   __builtin_prefetch(address, 1);
 #endif
