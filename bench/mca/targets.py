@@ -97,7 +97,8 @@ class Kernel:
 
 def matmul(name: str, product: str, weights: str) -> Kernel:
     pattern = rf"multiply_tile<{product}.*>,(?P<rows>\d+)ul,(?P<vectors>\d+)ul,(true|false)>\("
-    return Kernel(name, "matmul/matmul.cpp", pattern, weights)
+    source = "matmul/float.cpp" if weights == "f32" else "matmul/integer.cpp"
+    return Kernel(name, source, pattern, weights)
 
 
 KERNELS = [
