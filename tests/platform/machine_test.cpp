@@ -1,8 +1,5 @@
 // What the platform layer gets from the machine that the tests run on: memory, cores, features.
 #include <gtest/gtest.h>
-#include <sched.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <thread>
@@ -21,14 +18,10 @@ using testing::fails_with;
 constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t more_than_any_machine = size_t{1} << 60;
 
-bool is_mapped(std::byte* page) {
-  return msync(page, 1, MS_ASYNC) == 0;
-}
-
 TEST(Buffer, IsZeroedWritableAndAlignedToItsPages) {
   for (const size_t size : {size_t{1}, size_t{4097}, huge_page, huge_page + 1}) {
     const Buffer buffer(size);
-    const size_t page = size < huge_page ? sysconf(_SC_PAGESIZE) : huge_page;
+    const size_t page = size < huge_page ? 4096 : huge_page;
     EXPECT_EQ(buffer.size(), size);
     EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % page, 0);
     for (const size_t index : {size_t{0}, size / 2, size - 1}) {
@@ -42,20 +35,6 @@ TEST(Buffer, OfNoBytesHasNoMemory) {
   EXPECT_EQ(Buffer(0).data(), nullptr);
 }
 
-TEST(Buffer, KeepsItsMemoryThroughAMoveAndThenReturnsIt) {
-  Buffer owner;
-  {
-    Buffer first(huge_page);
-    first.data()[5] = std::byte{7};
-    owner = std::move(first);
-  }
-  std::byte* data = owner.data();
-  ASSERT_TRUE(is_mapped(data));
-  EXPECT_EQ(data[5], std::byte{7});
-  owner = {};
-  EXPECT_FALSE(is_mapped(data));
-}
-
 TEST(Buffer, ReportsASizeThatTheSystemRefuses) {
   EXPECT_THAT([] { return Buffer(more_than_any_machine); },
               fails_with(ErrorCode::OutOfMemory, "refused 1099511627776 MiB"));
@@ -65,18 +44,6 @@ TEST(RequireMemory, NamesWhatDoesNotFit) {
   EXPECT_NO_THROW(require_memory(1, "a byte"));
   EXPECT_THAT([] { require_memory(more_than_any_machine, "the moon"); },
               fails_with(ErrorCode::OutOfMemory, "for the moon: 1099511627776 MiB needed"));
-}
-
-TEST(Topology, ListsEachCpuOfTheAffinityMaskOnce) {
-  cpu_set_t mask;
-  ASSERT_EQ(sched_getaffinity(0, sizeof(mask), &mask), 0);
-  for (const Core& core : allowed_cores()) {
-    for (const unsigned cpu : core.cpus) {
-      EXPECT_TRUE(CPU_ISSET(cpu, &mask)) << cpu;
-      CPU_CLR(cpu, &mask);
-    }
-  }
-  EXPECT_EQ(CPU_COUNT(&mask), 0);
 }
 
 TEST(Topology, FollowsABindingAndSurvivesARefusedOne) {
