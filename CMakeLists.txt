@@ -7,7 +7,7 @@ endif()
 
 option(IDATEN_BUILD_PROGRAM "Build the idaten program, and the layers that only it needs" ON)
 option(IDATEN_BUILD_PYTHON "Build the Python package" OFF)
-option(IDATEN_BUILD_TESTS "Build the tests, which need the program" OFF)
+option(IDATEN_BUILD_TESTS "Build the tests of what is built" OFF)
 option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(IDATEN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= spells them")
 
@@ -28,8 +28,15 @@ foreach(layer base platform quant kernels ir reference passes lowering runtime f
   add_subdirectory(src/${layer})
 endforeach()
 
+# The core's tests run a language model too.
+if(IDATEN_BUILD_PROGRAM OR IDATEN_BUILD_TESTS)
+  foreach(layer json containers models)
+    add_subdirectory(src/${layer})
+  endforeach()
+endif()
+
 if(IDATEN_BUILD_PROGRAM)
-  foreach(layer json containers text text/tokenizer text/chat models llm)
+  foreach(layer text text/tokenizer text/chat llm)
     add_subdirectory(src/${layer})
   endforeach()
   add_subdirectory(apps/cli)

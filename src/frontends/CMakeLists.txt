@@ -8,6 +8,6 @@ idaten_add_layer(frontends
           onnx/operators/quantization.cpp onnx/operators/recurrent.cpp
           onnx/operators/reductions.cpp onnx/operators/shapes.cpp onnx/operators/signal.cpp
   USES idaten_ir)
-target_include_directories(idaten_frontends SYSTEM PRIVATE ${protozero_INCLUDE_DIR})
+target_link_libraries(idaten_frontends PRIVATE protozero::protozero)
 # This code runs once for each node, and inlining all of it would only make it several times larger.
 target_compile_options(idaten_frontends PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)

@@ -1,4 +1,8 @@
 idaten_add_test(runtime
-  SOURCES allocations.cpp cuts_test.cpp decoder_test.cpp execution_test.cpp memory_planner_test.cpp
+  SOURCES allocations.cpp cuts_test.cpp execution_test.cpp memory_planner_test.cpp
           products_test.cpp sharing_test.cpp
-  USES idaten_models idaten_runtime idaten_test_kernels)
+  USES idaten_runtime idaten_test_kernels)
+
+# Apart from the rest, since it needs layers above the core.
+idaten_add_test(decoder SOURCES decoder_test.cpp
+                USES idaten_models idaten_runtime idaten_test_kernels)

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Usage: scripts/test-cross.sh TARGET [quick | all | TEST...]
+# Builds the core and its tests for another system, and runs them under its emulator. A TEST is a
+# test program's name without "_test". The default is the quick set.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+quick=(kernels decoder)
+all=(base platform quant kernels ir reference passes runtime decoder graphs convolution elementwise)
+
+# A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
+# machines is a CPU for qemu, and the ISA that must be chosen on it, if that is known.
+target=${1:-}
+case $target in
+  arm64) machines=(cortex-a53: neoverse-n1: max:) ;;
+  *) die "the target is \"$target\"; the choices are the files in cmake/toolchains" ;;
+esac
+
+case ${2:-quick} in
+  quick) tests=("${quick[@]}") ;;
+  all) tests=("${all[@]}") ;;
+  *) tests=("${@:2}") ;;
+esac
+
+install_packages build cross "$target"
+say "Building for $target: ${tests[*]}"
+build=$root/build/cross-$target
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+configure cross "cross-$target" --toolchain "$root/cmake/toolchains/$target.cmake" \
+  -DIDATEN_WARNINGS_AS_ERRORS=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+cmake --build "$build" --target "${tests[@]/%/_test}"
+
+# run_test CPU:ISA TEST. CTest would start the emulator, and translate the code, for every case.
+run_test() {
+  local emulator program output
+  IFS=';' read -ra emulator < <(sed -n 's/^CMAKE_CROSSCOMPILING_EMULATOR:[A-Z]*=//p' \
+    "$build/CMakeCache.txt") || true
+  program=$(find "$build/tests" -type f \( -name "$2_test" -o -name "$2_test.exe" \))
+  if output=$(QEMU_CPU=${1%:*} IDATEN_EXPECTED_ISA=${1#*:} "${emulator[@]}" "$program" \
+    --gtest_brief=1 2>&1); then
+    say "$2 on ${1%:*}, $SECONDS s: $(grep -F PASSED <<<"$output")"
+  else
+    printf '%s\n' "$output" >&2
+    die "$2 failed on ${1%:*}"
+  fi
+}
+
+export build
+export -f run_test say die
+for machine in "${machines[@]}"; do
+  printf "$machine %s\n" "${tests[@]}"
+done | xargs --max-procs "$(nproc)" --max-lines=1 bash -c 'run_test "$@"' run_test
