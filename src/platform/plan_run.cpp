@@ -29,7 +29,10 @@ TaskRange cut(size_t tasks, size_t begin, size_t end, size_t workers) {
 // Takes tasks from a home range. The owner works from the front and thieves from the back, so the
 // owner's streams of memory stay unbroken. The owner takes half of what is left at once, because
 // an atomic operation waits for the stores before it, and the streams run dry meanwhile.
-TaskRange claim(std::atomic<uint64_t>& claims, size_t step, TaskRange home, bool owner) {
+// A thief takes one task. If the owner is absent it takes as many as it has `stolen` in this step
+// already, since a large haul shows that few others are helping.
+TaskRange claim(std::atomic<uint64_t>& claims, size_t step, TaskRange home, bool owner,
+                size_t stolen) {
   const uint64_t untouched = uint64_t{step} << (2 * field_bits);
   uint64_t seen = claims.load(std::memory_order_relaxed);
   while (seen >> (2 * field_bits) <= step) {
@@ -39,7 +42,8 @@ TaskRange claim(std::atomic<uint64_t>& claims, size_t step, TaskRange home, bool
     if (left == 0) {
       break;
     }
-    const size_t count = owner ? divide_up(left, 2) : 1;
+    const size_t half = divide_up(left, 2);
+    const size_t count = owner ? half : std::clamp<size_t>(front == 0 ? stolen : 1, 1, half);
     if (claims.compare_exchange_weak(seen,
                                      current + count * (owner ? one_from_front : one_from_back),
                                      std::memory_order_relaxed)) {
@@ -149,9 +153,9 @@ void PlanRun::pass(const Visit& visit) {
   const bool left_to_first = visit.share.count <= 1 && visit.rank != 0 && spin_until(over);
   if (!left_to_first) {
     const size_t workers = groups_[visit.group].claims.size();
-    drain(visit, visit.rank);
-    for (size_t offset = 1; offset < workers && !over(); ++offset) {
-      drain(visit, (visit.rank + offset) % workers);
+    drain(visit, visit.rank, 0);
+    for (size_t offset = 1, stolen = 0; offset < workers && !over(); ++offset) {
+      stolen += drain(visit, (visit.rank + offset) % workers, stolen);
     }
     groups_[visit.group].advanced.wait_until(over);
   }
@@ -169,15 +173,17 @@ void PlanRun::wait_for_other_groups(const Visit& visit) {
   }
 }
 
-void PlanRun::drain(const Visit& visit, size_t owner) {
+size_t PlanRun::drain(const Visit& visit, size_t owner, size_t stolen) {
   const Step& step = plan_.steps[visit.step];
   Group& group = groups_[visit.group];
   // An empty share has one task that does nothing, which takes the group past the step.
   const size_t tasks = std::max<size_t>(visit.share.count, 1);
   const TaskRange home = cut(tasks, owner, owner + 1, group.claims.size());
+  size_t count = 0;
   uint64_t progress = 0;
   while (home.count != 0) {
-    const TaskRange taken = claim(group.claims[owner].value, visit.step, home, owner == visit.rank);
+    const TaskRange taken =
+        claim(group.claims[owner].value, visit.step, home, owner == visit.rank, stolen + count);
     if (taken.count == 0) {
       break;
     }
@@ -187,6 +193,7 @@ void PlanRun::drain(const Visit& visit, size_t owner) {
         step.run(step.arguments, visit.share.first + task, visit.scratch);
       }
     }
+    count += taken.count;
     progress += taken.count;
     if (taken.first == 0) {
       progress += (uint64_t{visit.step + 1 - visit.previous_end} << 32) - tasks;
@@ -196,6 +203,7 @@ void PlanRun::drain(const Visit& visit, size_t owner) {
     publish(visit);
     group.advanced.notify();
   }
+  return count;
 }
 
 void PlanRun::publish(const Visit& visit) {

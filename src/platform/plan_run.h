@@ -78,7 +78,8 @@ class PlanRun {
   bool is_over(const Visit& visit) const;
   void pass(const Visit& visit);
   void wait_for_other_groups(const Visit& visit);
-  void drain(const Visit& visit, size_t owner);
+  // Runs what it can get of the owner's home range, and returns how many tasks that was.
+  size_t drain(const Visit& visit, size_t owner, size_t stolen);
   void publish(const Visit& visit);
 
   Signal timed_;
