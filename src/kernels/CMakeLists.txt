@@ -30,6 +30,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   idaten_add_isa(avx512vnni BASE avx512 FAMILIES integer_matmul
     FLAGS -mavx512vnni
     FEATURES avx512vnni)
+  idaten_add_isa(avx512bf16 BASE avx512vnni FAMILIES bf16_matmul
+    SOURCES matmul/bf16_dot.cpp
+    FLAGS -mavx512bf16
+    FEATURES avx512bf16)
 endif()
 
 idaten_add_layer(kernels SOURCES kernel_sets.cpp USES idaten_quant)

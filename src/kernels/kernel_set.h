@@ -63,6 +63,8 @@ struct MatmulKernel {
   void (*pack_activations)(const float* in, size_t stride, size_t rows, size_t depth,
                            std::byte* tile);
   void (*multiply)(const Matmul& matmul, const MatmulTask& task, std::byte* scratch);
+  // Optional: a faster kernel, with layouts of its own, that rounds activations to bf16.
+  const MatmulKernel* rounding;
 };
 
 // A KV page holds this many positions. Within it, each head's keys and values are contiguous.

@@ -36,4 +36,19 @@ const kernels::Isa& default_isa() {
   return *best;
 }
 
+std::string_view bf16_setting() {
+  const char* variable = std::getenv("IDATEN_BF16");
+  return variable != nullptr ? variable : "";
+}
+
+const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Format format,
+                                           std::string_view setting) {
+  if (!setting.empty() && setting != "exact" && setting != "round") {
+    fail(ErrorCode::InvalidArgument, "IDATEN_BF16 is \"{}\"; the choices are exact, round",
+         setting);
+  }
+  const kernels::MatmulKernel& exact = isa.matmul(format);
+  return setting == "round" && exact.rounding != nullptr ? *exact.rounding : exact;
+}
+
 }  // namespace idaten::lowering

@@ -1,5 +1,6 @@
 // Conversions between element types, by way of f32.
 #include "kernels/elementwise/patch.h"
+#include "kernels/simd/bf16.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
@@ -7,14 +8,6 @@ namespace {
 // 2^16 is the first power of two that rounds to infinity.
 IDATEN_INLINE void store_any_f16(void* to, F32 values) {
   store_f16(to, clamp(values, -0x1p16F, 0x1p16F));
-}
-
-// Rounds to nearest, ties to even.
-IDATEN_INLINE void store_bf16(void* to, F32 values) {
-  using Packed [[gnu::vector_size(vector_bytes / 2)]] = uint16_t;
-  const auto bits = bits_as<U32>(values);
-  const U32 rounded = is_nan(values) ? bits | 0x400000 : bits + 0x7fff + ((bits >> 16) & 1);
-  store(to, __builtin_convertvector(rounded >> 16, Packed));
 }
 
 IDATEN_INLINE F32 load_u8(const void* from) {

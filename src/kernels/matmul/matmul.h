@@ -111,4 +111,9 @@ constexpr MatmulKernel kernel_for = {
     .multiply = multiply<Product>,
 };
 
+consteval MatmulKernel with_rounding(MatmulKernel exact, const MatmulKernel& rounding) {
+  exact.rounding = &rounding;
+  return exact;
+}
+
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "lowering/isa_choice.h"
 
 namespace idaten::lowering {
 namespace {
@@ -23,7 +24,7 @@ quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_widt
 
 PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string& form,
                      const quant::StoredTensor& matrix, bool gated) {
-  const kernels::MatmulKernel& kernel = compilation.isa.matmul(matrix.format);
+  const kernels::MatmulKernel& kernel = matmul_kernel(compilation.isa, matrix.format);
   PackedMatrix layout = {.kernel = &kernel,
                          .columns = matrix.rows(),
                          .depth = matrix.columns(),
