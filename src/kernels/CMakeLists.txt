@@ -17,8 +17,17 @@ idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels mat
 # From the slowest to the fastest: the last tier that the CPU supports is chosen.
 idaten_add_isa(scalar)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  idaten_add_isa(avx2
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
+  idaten_add_isa(sse2
+    FLAGS -msse2
+    FEATURES sse2)
+  idaten_add_isa(sse4.1 BASE sse2 FAMILIES elementwise integer_matmul
+    FLAGS -msse4.1
+    FEATURES ssse3 sse4.1)
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  idaten_add_isa(avx2 BASE sse4.1
     FLAGS -mavx2 -mfma -mf16c
     FEATURES avx2 fma f16c)
   idaten_add_isa(avxvnni BASE avx2 FAMILIES integer_matmul
@@ -34,6 +43,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     SOURCES matmul/bf16_dot.cpp
     FLAGS -mavx512bf16
     FEATURES avx512bf16)
+endif()
+
+# Optimised any harder, vectors wider than the registers take minutes to compile.
+if(NOT CMAKE_CROSSCOMPILING)
+  idaten_add_isa(generic512 TEST_ONLY FLAGS -O0 -Wno-psabi)
 endif()
 
 idaten_add_layer(kernels SOURCES kernel_sets.cpp USES idaten_quant)

@@ -7,7 +7,7 @@
 namespace idaten::kernels::IDATEN_ISA::convolution {
 
 // A wider tile would be too short to repay the loads of its weights.
-inline constexpr size_t panel_vectors = vector_registers >= 32 ? 4 : 3;
+inline constexpr size_t panel_vectors = vector_registers >= 32 ? 4 : vector_registers > 8 ? 3 : 2;
 
 // A tile leaves a register for each vector of weights and one for an input. More than eight pixels
 // would run out of general registers for their addresses.

@@ -25,7 +25,7 @@ IDATEN_INLINE T opaque(T value) {
 // The same for a vector, which g++ would otherwise load again for each use or, if it is a constant
 // bound, compare and blend with instead of taking a maximum.
 IDATEN_INLINE F32 in_register(F32 value) {
-#ifdef __x86_64__
+#if defined(__SSE2__) && !defined(IDATEN_VECTORS_EXCEED_REGISTERS)
   asm volatile("" : "+v"(value));
 #endif
   return value;

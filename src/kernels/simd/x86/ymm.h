@@ -1,4 +1,4 @@
-// 256-bit vectors: AVX2 with FMA and F16C. scalar.h says what each function must do.
+// 256-bit vectors: AVX2 with FMA and F16C. portable.h says what each function must do.
 #pragma once
 
 #include <immintrin.h>
@@ -68,7 +68,6 @@ IDATEN_INLINE void store_f16(void* to, F32 values) {
   store(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// Both multiply neighbours and add each pair: unsigned by signed bytes, with saturation, and words.
 IDATEN_INLINE I16 multiply_byte_pairs(U32 first, I32 second) {
   return bits_as<I16>(_mm256_maddubs_epi16(bits_as<__m256i>(first), bits_as<__m256i>(second)));
 }

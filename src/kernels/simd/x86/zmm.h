@@ -1,4 +1,4 @@
-// 512-bit vectors: AVX-512 with BW, DQ and VL. scalar.h says what each function must do.
+// 512-bit vectors: AVX-512 with BW, DQ and VL. portable.h says what each function must do.
 #pragma once
 
 #include <immintrin.h>
@@ -73,7 +73,6 @@ IDATEN_INLINE void store_f16(void* to, F32 values) {
   store(to, _mm512_maskz_cvtps_ph(all_lanes, values, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// Both multiply neighbours and add each pair: unsigned by signed bytes, with saturation, and words.
 IDATEN_INLINE I16 multiply_byte_pairs(U32 first, I32 second) {
   return bits_as<I16>(_mm512_maddubs_epi16(bits_as<__m512i>(first), bits_as<__m512i>(second)));
 }
