@@ -70,3 +70,7 @@ if(IDATEN_BUILD_TESTS AND CMAKE_CROSSCOMPILING)
 elseif(IDATEN_BUILD_TESTS)
   idaten_find_package(GTest "libgtest-dev and libgmock-dev")
 endif()
+
+if(IDATEN_BUILD_MICROBENCHMARKS)
+  idaten_find_package(benchmark libbenchmark-dev)
+endif()

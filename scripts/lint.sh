@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
 
-install_packages build test lint
+install_packages build test lint microbenchmarks
 use_python lint
 
 failed=()
@@ -13,13 +13,14 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-mapfile -t sources < <(find src apps python tests -name '*.cpp' -o -name '*.h')
+mapfile -t sources < <(find src apps bench python tests -name '*.cpp' -o -name '*.h')
 check clang-format clang-format-19 --dry-run --Werror "${sources[@]}"
 check "ruff check" "$python" -m ruff check --quiet
 check "ruff format" "$python" -m ruff format --check --quiet
 check mypy "$python" -m mypy
 check shellcheck shellcheck --external-sources --source-path=scripts scripts/*.sh bench/*.sh .ci/run
 
+configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy"
 

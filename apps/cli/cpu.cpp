@@ -1,13 +1,53 @@
 // `idaten cpu`: what Idaten finds on this machine, and what it chooses.
+#include <fmt/core.h>
+
+#include <array>
 #include <set>
 
 #include "common.h"
+#include "kernels/convolution/kernels.h"
 #include "lowering/isa_choice.h"
 #include "platform/cpu_features.h"
 #include "platform/topology.h"
 #include "report.h"
 
 namespace idaten::cli {
+namespace {
+
+// The rows and columns of results that a family's usual kernel holds in registers.
+std::array<size_t, 2> tile_of(const kernels::Isa& isa, std::string_view family) {
+  for (const quant::FormatInfo& info : quant::formats) {
+    if (kernels::matmul_family(info.format) == family) {
+      const kernels::MatmulKernel& matmul = isa.matmul(info.format);
+      return {matmul.tile_rows, 2 * matmul.panel_width};
+    }
+  }
+  if (family == "attention") {
+    return {isa.attention().tile_rows, isa.attention().tile_columns};
+  }
+  if (family == "dense") {
+    return {isa.dense().tile_rows, isa.dense().tile_columns};
+  }
+  const kernels::ConvolutionKernels& convolution = isa.convolution();
+  if (family == "convolution") {
+    return {convolution.tile_pixels, convolution.panel_vectors * convolution.lanes};
+  }
+  return {1, convolution.lanes};
+}
+
+void add_kernels(Report& report, const kernels::Isa& isa, bool json) {
+  for (const auto& [family, origin] : isa.origins) {
+    const auto tile = tile_of(isa, family);
+    if (json) {
+      report["kernels"][family] = {{"isa", origin}, {"tile", tile}};
+    } else {
+      report[fmt::format("{}_kernel", family)] =
+          fmt::format("{}, tile {} x {}", origin, tile[0], tile[1]);
+    }
+  }
+}
+
+}  // namespace
 
 void cpu(const Options& options) {
   std::vector<std::string_view> compiled;
@@ -25,16 +65,17 @@ void cpu(const Options& options) {
     nodes.insert(core.node);
     cpus += core.cpus.size();
   }
-  print_report({{"name", platform::cpu_name()},
-                {"features", platform::cpu_features()},
-                {"isa", lowering::default_isa().name},
-                {"compiled_isas", compiled},
-                {"supported_isas", supported},
-                {"numa_nodes", nodes.size()},
-                {"cores", cores.size()},
-                {"hardware_threads", cpus},
-                {"threads", thread_count(options)}},
-               options.json);
+  Report report = {{"name", platform::cpu_name()},
+                   {"features", platform::cpu_features()},
+                   {"isa", lowering::default_isa().name},
+                   {"compiled_isas", compiled},
+                   {"supported_isas", supported},
+                   {"numa_nodes", nodes.size()},
+                   {"cores", cores.size()},
+                   {"hardware_threads", cpus},
+                   {"threads", thread_count(options)}};
+  add_kernels(report, lowering::default_isa(), options.json);
+  print_report(report, options.json);
 }
 
 }  // namespace idaten::cli

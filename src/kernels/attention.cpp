@@ -219,7 +219,7 @@ void attend(const Attention& attention, std::byte* scratch) {
 
 }  // namespace
 
-constinit const AttentionKernel attention_kernel = {tile_rows, head_bytes, Task::scratch_bytes,
-                                                    store_position, attend};
+constinit const AttentionKernel attention_kernel = {
+    tile_rows, strided_tile_columns, head_bytes, Task::scratch_bytes, store_position, attend};
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -134,7 +134,7 @@ void attend(const DenseAttention& attention, std::byte* scratch) {
 
 }  // namespace
 
-constinit const DenseKernels dense_kernels = {lanes, tile_rows, multiply, attention_scratch_bytes,
-                                              attend};
+constinit const DenseKernels dense_kernels = {
+    lanes, tile_rows, strided_tile_columns, multiply, attention_scratch_bytes, attend};
 
 }  // namespace idaten::kernels::IDATEN_ISA

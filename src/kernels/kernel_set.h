@@ -89,6 +89,7 @@ struct Attention {
 
 struct AttentionKernel {
   size_t tile_rows;
+  size_t tile_columns;
   size_t (*head_bytes)(size_t head_size);
   size_t (*scratch_bytes)(size_t rows, size_t head_size);  // A row is one head of one token.
   void (*store)(const float* key, const float* value, size_t head_size, size_t slot,
@@ -131,6 +132,7 @@ struct DenseAttention {
 struct DenseKernels {
   size_t lanes;
   size_t tile_rows;
+  size_t tile_columns;
   void (*multiply)(const DenseProduct& product);
   size_t (*attention_scratch_bytes)(size_t positions, size_t width);
   void (*attend)(const DenseAttention& attention, std::byte* scratch);

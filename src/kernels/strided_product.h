@@ -8,6 +8,11 @@ namespace idaten::kernels::IDATEN_ISA {
 
 inline constexpr size_t strided_tile_rows = 6;
 
+template <size_t Rows>
+constexpr size_t widest_strided_tile = 4 * (Rows + 1) < vector_registers ? 4 : 2;  // In vectors.
+
+inline constexpr size_t strided_tile_columns = widest_strided_tile<strided_tile_rows> * lanes;
+
 // out[row][vector] (+)= sum over steps of left[row][step] * right[step][vector]
 struct StridedProduct {
   const float* left;
@@ -72,7 +77,7 @@ IDATEN_INLINE void multiply_vectors(const StridedProduct& product, size_t first)
 template <bool IsF16, size_t Rows>
 [[gnu::noinline]] void multiply_strided_rows(const StridedProduct& product) {
   size_t vector = 0;
-  if constexpr (4 * (Rows + 1) < vector_registers) {
+  if constexpr (widest_strided_tile<Rows> == 4) {
     for (; vector + 4 <= product.vectors; vector += 4) {
       multiply_vectors<IsF16, Rows, 4>(product, vector);
     }

@@ -1,4 +1,5 @@
 # The lowering layer only says which ISAs this CPU supports.
 idaten_add_test(kernels
   SOURCES attention_test.cpp dispatch_test.cpp matmul_test.cpp rounded_matmul_test.cpp rows_test.cpp
+          tiers_test.cpp
   USES idaten_lowering idaten_test_kernels)

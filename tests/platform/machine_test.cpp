@@ -58,11 +58,15 @@ TEST(Topology, FollowsABindingAndSurvivesARefusedOne) {
   }).join();
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 TEST(CpuFeatures, AgreeWithTheCompilersRuntime) {
   const auto has = [](std::string_view name) {
     return std::ranges::count(cpu_features(), name) != 0;
   };
+  EXPECT_EQ(has("sse2"), __builtin_cpu_supports("sse2") != 0);
+  EXPECT_EQ(has("ssse3"), __builtin_cpu_supports("ssse3") != 0);
+  EXPECT_EQ(has("sse4.1"), __builtin_cpu_supports("sse4.1") != 0);
+  EXPECT_EQ(has("avxvnni"), __builtin_cpu_supports("avxvnni") != 0);
   EXPECT_EQ(has("fma"), __builtin_cpu_supports("fma") != 0);
   EXPECT_EQ(has("avx2"), __builtin_cpu_supports("avx2") != 0);
   EXPECT_EQ(has("avx512f"), __builtin_cpu_supports("avx512f") != 0);

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 import sys
 import urllib.request
@@ -28,6 +29,12 @@ sys.path.insert(0, str(BUILD_DIR / "python"))
 @pytest.fixture(scope="session")
 def build_dir():
     return BUILD_DIR
+
+
+@pytest.fixture(scope="session")
+def is_sanitized(build_dir):
+    cache = (build_dir / "CMakeCache.txt").read_text()
+    return re.search(r"^IDATEN_SANITIZE:STRING=.", cache, re.MULTILINE) is not None
 
 
 @pytest.fixture(scope="session")

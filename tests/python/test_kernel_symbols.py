@@ -30,8 +30,8 @@ def hazards(path, isa):
     return found
 
 
-def test_kernel_objects_keep_to_their_namespace(idaten, build_dir):
-    if re.search(r"^IDATEN_SANITIZE:STRING=.", (build_dir / "CMakeCache.txt").read_text(), re.M):
+def test_kernel_objects_keep_to_their_namespace(idaten, build_dir, is_sanitized):
+    if is_sanitized:
         pytest.skip("sanitizers add initialisers of their own")
     isas = json_output(idaten, "cpu")["compiled_isas"]
     assert isas

@@ -96,6 +96,21 @@ def test_cpu_chooses_an_isa_that_it_can_run(idaten):
     assert cpu["isa"].encode() in idaten("cpu").stdout
 
 
+def test_cpu_names_the_tier_and_tile_of_each_family(idaten):
+    supported = json_output(idaten, "cpu")["supported_isas"]
+    for index, isa in enumerate(supported):
+        kernels = json_output(idaten, "cpu", env={"IDATEN_ISA": isa})["kernels"]
+        assert {"attention", "convolution", "float_matmul", "integer_matmul"} <= set(kernels)
+        origins = {kernel["isa"] for kernel in kernels.values()}
+        assert isa in origins
+        assert origins <= set(supported[: index + 1])
+        text = idaten("cpu", env={"IDATEN_ISA": isa}).stdout.decode()
+        for kernel in kernels.values():
+            rows, columns = kernel["tile"]
+            assert rows >= 1 and columns % 4 == 0
+            assert f"{kernel['isa']}, tile {rows} x {columns}" in text
+
+
 def test_the_environment_caps_the_isa(idaten):
     for isa in json_output(idaten, "cpu")["supported_isas"]:
         assert json_output(idaten, "cpu", env={"IDATEN_ISA": isa})["isa"] == isa

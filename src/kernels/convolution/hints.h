@@ -33,7 +33,7 @@ IDATEN_INLINE F32 in_register(F32 value) {
 
 // Takes a line over from whichever core has it, ahead of a store.
 IDATEN_INLINE void prefetch_for_store(const float* address) {
-#ifdef __x86_64__
+#ifdef __AVX2__  // The first x86-64 CPUs from Intel fault on it.
   asm("prefetchw %0" : : "m"(*address));
 #else
   __builtin_prefetch(address, 1);
