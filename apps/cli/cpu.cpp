@@ -18,7 +18,7 @@ namespace {
 std::array<size_t, 2> tile_of(const kernels::Isa& isa, std::string_view family) {
   for (const quant::FormatInfo& info : quant::formats) {
     if (kernels::matmul_family(info.format) == family) {
-      const kernels::MatmulKernel& matmul = isa.matmul(info.format);
+      const kernels::MatmulKernel& matmul = lowering::matmul_kernel(isa, info.format);
       return {matmul.tile_rows, 2 * matmul.panel_width};
     }
   }

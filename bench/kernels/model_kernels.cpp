@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "cases.h"
+#include "lowering/isa_choice.h"
 
 namespace idaten::bench {
 namespace {
@@ -15,7 +16,7 @@ using platform::Buffer;
 void matmul(quant::Format format, size_t rows, State& state, const Isa& isa) {
   constexpr size_t depth = 1024;
   constexpr size_t columns = 128;
-  const kernels::MatmulKernel& kernel = isa.matmul(format);
+  const kernels::MatmulKernel& kernel = lowering::matmul_kernel(isa, format);
   const size_t panel_bytes = kernel.panel_bytes(depth);
   const Buffer weights(columns / kernel.panel_width * panel_bytes);
   const quant::StoredTensor stored = testing::Random().tensor({columns, depth}, format);

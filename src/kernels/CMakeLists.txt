@@ -14,6 +14,10 @@ idaten_add_family(float_matmul FloatMatmulKernels float_matmul_kernels matmul/fl
 idaten_add_family(bf16_matmul MatmulKernel bf16_matmul_kernel matmul/bf16.cpp)
 idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels matmul/integer.cpp)
 
+set(amx_kernels
+  FAMILIES bf16_matmul integer_matmul
+  SOURCES matmul/amx/bf16.cpp matmul/amx/integer.cpp)
+
 # From the slowest to the fastest: the last tier that the CPU supports is chosen.
 idaten_add_isa(scalar)
 
@@ -43,17 +47,21 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8
     SOURCES matmul/bf16_dot.cpp
     FLAGS -mavx512bf16
     FEATURES avx512bf16)
+  idaten_add_isa(amx BASE avx512bf16 ${amx_kernels}
+    FEATURES amxtile amxint8 amxbf16)
 endif()
 
 # Optimised any harder, vectors wider than the registers take minutes to compile.
 if(NOT CMAKE_CROSSCOMPILING)
   idaten_add_isa(generic512 TEST_ONLY FLAGS -O0 -Wno-psabi)
+  idaten_add_isa(amx-model TEST_ONLY BASE generic512 ${amx_kernels})
 endif()
 
 idaten_add_layer(kernels SOURCES kernel_sets.cpp USES idaten_quant)
 idaten_link_isas(idaten_kernels compiled_isas)
 
 if(IDATEN_BUILD_TESTS)
-  idaten_add_layer(test_kernels USES idaten_kernels)
+  idaten_add_layer(test_kernels SOURCES simd/x86/tile_model.cpp USES idaten_kernels)
+  set_property(SOURCE simd/x86/tile_model.cpp PROPERTY COMPILE_OPTIONS -O3)
   idaten_link_isas(idaten_test_kernels test_isas)
 endif()

@@ -7,6 +7,8 @@
 #include <array>
 #include <cstdint>
 
+#include "platform/system.h"
+
 namespace idaten::platform {
 namespace {
 
@@ -41,11 +43,15 @@ std::vector<std::string_view> detect_features() {
   };
   constexpr uint32_t ymm = 0x06;
   constexpr uint32_t zmm = 0xe6;
+  constexpr uint32_t tmm = 0x60000;
   // Each cpuid traps in a virtual machine, so each leaf is read once.
   const auto basic = cpuid(1);
   const auto extended = cpuid(7);
   const auto extended_1 = extended[Eax] >= 1 ? cpuid(7, 1) : std::array<uint32_t, 4>{};
-  const uint32_t state = saved_state();
+  uint32_t state = saved_state();
+  if ((state & tmm) == tmm && !system::request_tile_registers()) {
+    state &= ~tmm;
+  }
   const Feature features[] = {
       {"sse2", basic[Edx], 26, 0},
       {"ssse3", basic[Ecx], 9, 0},
@@ -60,6 +66,9 @@ std::vector<std::string_view> detect_features() {
       {"avx512vl", extended[Ebx], 31, zmm},
       {"avx512vnni", extended[Ecx], 11, zmm},
       {"avx512bf16", extended_1[Eax], 5, zmm},
+      {"amxtile", extended[Edx], 24, tmm},
+      {"amxint8", extended[Edx], 25, tmm},
+      {"amxbf16", extended[Edx], 22, tmm},
   };
   std::vector<std::string_view> found;
   for (const Feature& feature : features) {

@@ -31,6 +31,9 @@ struct CpuMask {
 std::optional<CpuMask> thread_affinity();
 bool set_thread_affinity(const CpuMask& mask);
 
+// Asks to use x86's AMX tiles in every thread of the process. False if the system refuses.
+bool request_tile_registers();
+
 uint64_t process_id();
 size_t peak_resident_bytes();
 

@@ -28,6 +28,17 @@ bool set_thread_affinity([[maybe_unused]] const CpuMask& mask) {
 #endif
 }
 
+bool request_tile_registers() {
+#if defined(__linux__) && defined(__x86_64__)
+  // Tiles add 8 KiB to a signal frame, so Linux refuses if a thread's signal stack is too small.
+  constexpr int request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM, from Linux 5.16 on.
+  constexpr int tile_data = 18;
+  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+#else
+  return false;
+#endif
+}
+
 uint64_t process_id() {
   return static_cast<uint64_t>(getpid());
 }

@@ -22,6 +22,7 @@ struct MatmulProblem {
   UnaryKind activation = UnaryKind::Identity;
   bool gated = false;
   std::vector<uint32_t> segment_ends;
+  size_t first_block = 0;
 
   size_t rows() const { return x.size() / depth; }
   size_t column_bytes() const { return quant::stored_bytes(format, depth); }
@@ -87,6 +88,7 @@ class KernelProduct {
                                     .weights = weights_.data(),
                                     .bundles = bundles_,
                                     .depth = depth,
+                                    .first_block = problem_.first_block,
                                     .segment_ends = segment_ends.data(),
                                     .segments = ends.size(),
                                     .bias = bias_.data_or_null(),

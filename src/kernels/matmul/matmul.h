@@ -98,17 +98,18 @@ void multiply(const Matmul& matmul, const MatmulTask& task, std::byte* scratch) 
   }
 }
 
-template <typename Product>
+template <typename Product, auto Multiply = multiply<Product>,
+          auto ScratchBytes = scratch_bytes<Product>>
 constexpr MatmulKernel kernel_for = {
     .panel_width = lanes,
     .tile_rows = Product::tile_rows,
     .activation_block_bytes = sizeof(typename Product::Activations),
     .panel_bytes = panel_bytes<Product>,
-    .scratch_bytes = scratch_bytes<Product>,
+    .scratch_bytes = ScratchBytes,
     .pack_column = Product::pack_column,
     .unpack_column = Product::unpack_column,
     .pack_activations = pack_activations<Product>,
-    .multiply = multiply<Product>,
+    .multiply = Multiply,
 };
 
 consteval MatmulKernel with_rounding(MatmulKernel exact, const MatmulKernel& rounding) {
