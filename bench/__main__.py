@@ -1,13 +1,11 @@
 """Times Idaten beside llama.cpp on the same files, and prints a Markdown table."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from bench.agreement import checked_logprob_difference
 from bench.engines import (
-    ROOT,
-    BenchError,
+    NumaFlags,
     checked_llama_cpp_features,
     ik_llama_cpp_peers,
     llama_cpp_peers,
@@ -15,31 +13,17 @@ from bench.engines import (
     without_network,
 )
 from bench.measure import measure_row
+from bench.options import existing_file, language_model_parser, positive, run_main
 from bench.random_model import SHAPES, TYPE_MIXES, cached_model
 from bench.report import markdown_table
 from bench.workload import Workload
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not positive")
-    return int(text)
-
-
-def existing_file(text: str) -> Path:
-    if not Path(text).is_file():
-        raise argparse.ArgumentTypeError(f"{text} is not a file")
-    return Path(text).resolve()
-
-
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "bench/run.sh", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = language_model_parser("bench/run.sh", __doc__)
     add = parser.add_argument
     add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="models to generate")
     add("--types", nargs="+", choices=TYPE_MIXES, default=["q4_0"], help="their weight types")
-    add("--model-dir", type=Path, default=ROOT / "build/models", help="where they are kept")
     add("--gguf", nargs="+", type=existing_file, help="time these files instead")
     rows = ["prefill", "decode", "depth"]
     add("--rows", nargs="+", choices=rows, default=rows[:2], help="what to time")
@@ -47,9 +31,7 @@ def parse_options() -> argparse.Namespace:
     add("-n", "--decode", type=positive, default=32, help="tokens in the decode and depth rows")
     add("-d", "--depth", type=positive, default=4096, help="tokens before the depth row's")
     add("-t", "--threads", type=positive, help="for all engines, instead of Idaten's default")
-    add("--rounds", type=positive, default=3, help="fresh processes of each engine a row")
     add("--repeats", type=positive, default=1, help="timed passes in each process")
-    add("--idaten", type=existing_file, required=True, help="run.sh builds one if none is given")
     add("--ik-llama-bench", type=existing_file, help="also time this llama-bench of ik_llama.cpp")
     return parser.parse_args()
 
@@ -71,11 +53,12 @@ def list_workloads(options: argparse.Namespace, model: Path, threads: int) -> li
     return [rows[name] for name in options.rows]
 
 
-def compare(options: argparse.Namespace) -> None:
+def compare() -> None:
+    options = parse_options()
     cpu = run_for_json([options.idaten, "cpu", "--json"])
     threads = options.threads or cpu["threads"]
     features = checked_llama_cpp_features()
-    peers = [llama_cpp_peers()]
+    peers = [llama_cpp_peers(NumaFlags())]
     if options.ik_llama_bench:
         peers.append(ik_llama_cpp_peers(options.ik_llama_bench))
 
@@ -99,7 +82,4 @@ def compare(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        compare(parse_options())
-    except (BenchError, OSError) as error:
-        sys.exit(f"error: {error}")
+    run_main(compare)

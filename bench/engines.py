@@ -31,6 +31,14 @@ class Peer:
     tokens_per_second: Callable[[Workload], float]
 
 
+@dataclass(frozen=True)
+class NumaFlags:
+    """llama.cpp's own strategy, and a command that it is started under."""
+
+    strategy: str = "disabled"
+    prefix: tuple[str, ...] = ()
+
+
 def run_for_json(command: Sequence[object], stdin: str = "") -> Any:
     words = [str(word) for word in command]
     result = subprocess.run(words, input=stdin.encode(), capture_output=True, cwd=ROOT, check=False)
@@ -53,11 +61,11 @@ def without_network() -> list[str]:
 def time_idaten(idaten: Path, work: Workload) -> dict[str, Any]:
     prefill, decode = (0, work.tokens) if work.decode else (work.tokens, 0)
     sizes = ["-p", prefill, "-n", decode, "-d", work.depth, "-t", work.threads, "-r", work.repeats]
-    return dict(run_for_json([idaten, "bench", work.model, *sizes, "--json"]))
+    return dict(run_for_json([idaten, "bench", work.model, *sizes, *work.idaten_flags, "--json"]))
 
 
-def ask_llama_cpp(job: str, **arguments: object) -> Any:
-    command = [*without_network(), sys.executable, "-m", "bench.llama_cpp_worker"]
+def ask_llama_cpp(job: str, prefix: Sequence[str] = (), **arguments: object) -> Any:
+    command = [*without_network(), *prefix, sys.executable, "-m", "bench.llama_cpp_worker"]
     return run_for_json(command, json.dumps({"job": job, **arguments}, default=str))
 
 
@@ -71,14 +79,17 @@ def checked_llama_cpp_features() -> list[str]:
     return features
 
 
-def llama_cpp_peers() -> list[Peer]:
+def llama_cpp_peers(numa: NumaFlags) -> list[Peer]:
     def measure(flags: dict[str, bool], work: Workload) -> float:
-        return float(ask_llama_cpp("time", flags=flags, **asdict(work)))
+        settings = flags | {"numa": numa.strategy}
+        return float(ask_llama_cpp("time", numa.prefix, flags=settings, **asdict(work)))
+
+    placement = "" if numa == NumaFlags() else " ".join([f" numa={numa.strategy}", *numa.prefix[2:]])
 
     return [
         Peer(
             "llama.cpp",
-            f"fa={flash:d} repack={repack:d}",
+            f"fa={flash:d} repack={repack:d}{placement}",
             functools.partial(measure, {"flash_attention": flash, "repack": repack}),
         )
         for flash, repack in itertools.product([True, False], repeat=2)

@@ -17,6 +17,7 @@ class Settings:
     threads: int
     flash_attention: bool = True
     repack: bool = True
+    numa: str = "disabled"  # As its --numa option spells the strategies.
 
 
 def system_info() -> str:
@@ -29,6 +30,7 @@ class LlamaCppModel:
 
     def __init__(self, path: Path, settings: Settings) -> None:
         llama.llama_backend_init()
+        llama.llama_numa_init(getattr(llama, f"GGML_NUMA_STRATEGY_{settings.numa.upper()}"))
         model_params = llama.llama_model_default_params()
         model_params.use_extra_bufts = settings.repack
         self._model = llama.llama_model_load_from_file(bytes(path), model_params)

@@ -26,7 +26,7 @@ def time_pass(model: LlamaCppModel, work: Workload) -> float:
     return time.perf_counter() - start
 
 
-def tokens_per_second(work: Workload, flags: dict[str, bool]) -> float:
+def tokens_per_second(work: Workload, flags: dict[str, Any]) -> float:
     settings = Settings(work.depth + work.tokens, work.threads, **flags)
     with LlamaCppModel(work.model, settings) as model:
         # Even at depth 0, one token pages the weights in.

@@ -28,16 +28,26 @@ def memory_cell(row: Row) -> str:
     return f"{peak / MIB:.0f} / {budget / MIB:.0f}" + (" **over**" if peak > budget else "")
 
 
-def cells(row: Row) -> dict[str, str]:
+def speed_cells(row: Row) -> dict[str, str]:
     ours = [idaten_speed(row.work, result) for result in row.idaten]
-    result = {"Model": row.work.model.stem, "Test": row.work.label, "Idaten": f"{median(ours):.1f}"}
+    cells = {"Idaten": f"{median(ours):.1f}"}
     for peer, speeds in row.peers.items():
-        result[peer.name] = f"{median(speeds):.1f} (`{peer.flags}`)"
-        result[f"Ratio to {peer.name}"] = ratio_cell(ours, speeds)
-    return result | {"Bandwidth": bandwidth_cell(row), "Peak / budget, MiB": memory_cell(row)}
+        cells[peer.name] = f"{median(speeds):.1f} (`{peer.flags}`)"
+        cells[f"Ratio to {peer.name}"] = ratio_cell(ours, speeds)
+    return cells
+
+
+def format_table(rows: list[dict[str, str]]) -> str:
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def markdown_table(rows: list[Row]) -> str:
-    table = [cells(row) for row in rows]
-    lines = [list(table[0]), ["---"] * len(table[0]), *(list(line.values()) for line in table)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return format_table(
+        [
+            {"Model": row.work.model.stem, "Test": row.work.label}
+            | speed_cells(row)
+            | {"Bandwidth": bandwidth_cell(row), "Peak / budget, MiB": memory_cell(row)}
+            for row in rows
+        ]
+    )

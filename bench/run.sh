@@ -4,12 +4,4 @@
 set -euo pipefail
 source "$(dirname "$0")/../scripts/common.sh"
 
-install_packages build peers
-use_python bench
-
-options=("$@")
-if [[ ! " $* " =~ \ (--idaten[\ =]|--help\ |-h\ ) ]]; then
-  build_program
-  options+=(--idaten "$idaten")
-fi
-PYTHONPATH=$root exec "$python" -m bench "${options[@]}"
+run_benchmark bench "$@"

@@ -14,6 +14,7 @@ class Workload:
     tokens: int
     decode: bool = False
     depth: int = 0
+    idaten_flags: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

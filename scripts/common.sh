@@ -66,6 +66,18 @@ build_program() {
   idaten=$root/build/program/idaten
 }
 
+# run_benchmark MODULE [OPTION...] times the program beside llama.cpp, and builds what it lacks.
+run_benchmark() {
+  local options=("${@:2}")
+  install_packages build peers
+  use_python bench
+  if [[ ! " ${options[*]} " =~ \ (--idaten[\ =]|--help\ |-h\ ) ]]; then
+    build_program
+    options+=(--idaten "$idaten")
+  fi
+  PYTHONPATH=$root exec "$python" -m "$1" "${options[@]}"
+}
+
 # run_pytest PRESET [PYTEST_OPTION...] runs the Python tests against a preset's build.
 run_pytest() {
   local build=$root/build/$1 libraries settings=()

@@ -1,8 +1,8 @@
 add_executable(idaten
   bench.cpp chat.cpp common.cpp cpu.cpp inspect.cpp main.cpp operator_names.cpp perplexity.cpp
-  quantize.cpp report.cpp run.cpp terminal.cpp tokenize.cpp
+  profile.cpp quantize.cpp report.cpp run.cpp terminal.cpp tokenize.cpp
   graphs/bench.cpp graphs/engine.cpp graphs/infer.cpp graphs/inputs.cpp graphs/inspect.cpp
-  graphs/memory_plan.cpp graphs/npy.cpp graphs/profile.cpp)
+  graphs/memory_plan.cpp graphs/npy.cpp)
 target_include_directories(idaten PRIVATE .)
 target_link_libraries(idaten PRIVATE idaten_frontends idaten_hub idaten_llm CLI11::CLI11
                                      PkgConfig::edit)

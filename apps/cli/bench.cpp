@@ -4,26 +4,41 @@
 #include <numeric>
 #include <random>
 
+#include "base/error.h"
 #include "base/stopwatch.h"
 #include "common.h"
+#include "llm/sharding.h"
 #include "platform/resource_limits.h"
+#include "profile.h"
 #include "quantiles.h"
 #include "report.h"
+#include "terminal.h"
 
 namespace idaten::cli {
 namespace {
 
-// Bytes a second that these threads read from DRAM, with whichever number of streams is fastest.
-double measure_bandwidth(size_t threads) {
+// Bytes a second that these threads read from their own nodes' DRAM, with whichever number of
+// streams is fastest.
+double measure_bandwidth(const platform::WorkerLayout& layout) {
   constexpr uint64_t past_any_cache = uint64_t{2} << 30;
   constexpr size_t passes = 5;
+  platform::WorkerPool pool(layout);
+  std::vector<size_t> workers(layout.groups.size());
+  std::ranges::transform(layout.groups, workers.begin(), &platform::WorkerGroup::workers);
+  const size_t parts = std::accumulate(workers.begin(), workers.end(), size_t{0});
   const uint64_t available = platform::read_resource_limits().memory_bytes.value_or(UINT64_MAX);
-  const size_t part = std::min(past_any_cache, available / 2) / threads / 4096 * 4096;
-  const platform::Buffer buffer(part * threads);
-  platform::WorkerPool pool(threads);
-  pool.parallel_for(threads, 0, [&](size_t thread, std::byte* /*scratch*/) {
-    std::memset(buffer.data() + thread * part, 1, part);
-  });
+  const size_t part = std::min(past_any_cache, available / 2) / parts / 4096 * 4096;
+  std::vector<platform::Buffer> buffers;
+  buffers.reserve(workers.size());
+  for (const platform::WorkerGroup& group : layout.groups) {
+    buffers.emplace_back(part * group.workers, group.node);
+  }
+  const auto for_each_part = [&](const auto& visit) {
+    pool.parallel_for_groups(workers, 0, [&](size_t group, size_t index, std::byte* /*scratch*/) {
+      visit(buffers[group].data() + index * part);
+    });
+  };
+  for_each_part([&](std::byte* start) { std::memset(start, 1, part); });
 
   const kernels::RowKernels& kernels = lowering::default_isa().rows();
   double best = 0;
@@ -31,10 +46,8 @@ double measure_bandwidth(size_t threads) {
     std::vector<double> rates;
     while (rates.size() < passes) {
       const Stopwatch clock;
-      pool.parallel_for(threads, 0, [&](size_t thread, std::byte* /*scratch*/) {
-        kernels.read_streams(buffer.data() + thread * part, part, streams);
-      });
-      rates.push_back(per_second(buffer.size(), clock.seconds()));
+      for_each_part([&](const std::byte* start) { kernels.read_streams(start, part, streams); });
+      rates.push_back(per_second(parts * part, clock.seconds()));
     }
     best = std::max(best, median(rates));
   }
@@ -54,7 +67,8 @@ double bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
   if (file.config.window != 0) {
     positions = std::min<double>(positions, file.config.window);
   }
-  return bytes + positions * model.program.page_bytes() / ir::page_positions;
+  const std::span<const size_t> parts = model.program.page_bytes();
+  return bytes + positions * std::accumulate(parts.begin(), parts.end(), 0.0) / ir::page_positions;
 }
 
 struct Samples {
@@ -77,7 +91,7 @@ Samples take_samples(llm::Session& session, const Options& options, size_t longe
   const auto time = [&](std::span<const llm::TokenId> part) {
     const Stopwatch clock;
     session.append(part);
-    samples.kv_bytes = std::max(samples.kv_bytes, session.kv_bytes());
+    samples.kv_bytes = std::max(samples.kv_bytes, session.kv().bytes_in_use());
     return clock.seconds();
   };
   const size_t rounds = options.repeats != 0 ? options.repeats : 5;
@@ -104,6 +118,20 @@ Samples take_samples(llm::Session& session, const Options& options, size_t longe
   return samples;
 }
 
+Report describe_placement(const Engine& engine) {
+  const auto or_null = [](std::optional<double> share) {
+    return share ? Report(*share) : Report();
+  };
+  Report nodes = describe_groups(engine.pool);
+  size_t index = 0;
+  for (const llm::ShardPlacement& shard : llm::find_placement(engine.session, engine.pool)) {
+    nodes[index++].update({{"local_weights", or_null(shard.weights)},
+                           {"local_kv", or_null(shard.kv)},
+                           {"local_activations", or_null(shard.activations)}});
+  }
+  return nodes;
+}
+
 Report time_model(const Options& options) {
   const std::filesystem::path path = locate_model(options);
   const Stopwatch clock;
@@ -115,22 +143,31 @@ Report time_model(const Options& options) {
 
   const Samples samples = take_samples(engine.session, options, longest);
   const double decode_tps = median(samples.decode_rates);
-  return {{"isa", engine.model.program.isa().name},
-          {"threads", engine.pool.workers()},
-          {"prefill_tokens", options.prefill_tokens},
-          {"decode_tokens", options.decode_tokens},
-          {"depth", options.depth},
-          {"load_seconds", load_seconds},
-          {"weight_bytes", file.weight_bytes()},
-          {"kv_bytes", samples.kv_bytes},
-          {"peak_memory_bytes", platform::peak_resident_bytes()},
-          {"prefill_tps", per_second(options.prefill_tokens, median(samples.prefill_seconds))},
-          {"prefill_median_ms", 1e3 * median(samples.prefill_seconds)},
-          {"prefill_p95_ms", 1e3 * quantile(samples.prefill_seconds, 0.95)},
-          {"decode_tps", decode_tps},
-          {"decode_median_ms", 1e3 * median(samples.token_seconds)},
-          {"decode_p95_ms", 1e3 * quantile(samples.token_seconds, 0.95)},
-          {"decode_gbps", decode_tps * bytes_per_token(file, engine.model, options) / 1e9}};
+  Report report = {
+      {"isa", engine.model.program.isa().name},
+      {"threads", engine.pool.workers()},
+      {"prefill_tokens", options.prefill_tokens},
+      {"decode_tokens", options.decode_tokens},
+      {"depth", options.depth},
+      {"load_seconds", load_seconds},
+      {"weight_bytes", file.weight_bytes()},
+      {"kv_bytes", samples.kv_bytes},
+      {"peak_memory_bytes", platform::peak_resident_bytes()},
+      {"prefill_tps", per_second(options.prefill_tokens, median(samples.prefill_seconds))},
+      {"prefill_median_ms", 1e3 * median(samples.prefill_seconds)},
+      {"prefill_p95_ms", 1e3 * quantile(samples.prefill_seconds, 0.95)},
+      {"decode_tps", decode_tps},
+      {"decode_median_ms", 1e3 * median(samples.token_seconds)},
+      {"decode_p95_ms", 1e3 * quantile(samples.token_seconds, 0.95)},
+      {"decode_gbps", decode_tps * bytes_per_token(file, engine.model, options) / 1e9},
+      {"nodes", describe_placement(engine)}};
+  if (options.profile || options.trace) {
+    if (longest == options.depth) {
+      fail(ErrorCode::InvalidArgument, "there is nothing to profile: --prefill and --decode are 0");
+    }
+    report.update(profile_as_asked(engine.session.execution(), options));
+  }
+  return report;
 }
 
 }  // namespace
@@ -142,8 +179,15 @@ void bench(const Options& options) {
   }
   Report report = time_model(options);
   // Last, so that its buffer neither counts in the peak nor needs room beside the model.
-  report["bandwidth_gbps"] = measure_bandwidth(thread_count(options)) / 1e9;
-  print_report(report, options.json);
+  report["bandwidth_gbps"] = measure_bandwidth(worker_layout(options)) / 1e9;
+  if (options.json || !options.profile) {
+    print_report(report, options.json);
+    return;
+  }
+  const std::string profile = format_profile(report["profile"]);
+  report.erase("profile");
+  print_report(report, false);
+  print("\n" + profile);
 }
 
 }  // namespace idaten::cli

@@ -14,8 +14,6 @@ struct GraphOptions {
   std::vector<std::string> inputs;  // NAME=FILE.npy
   std::vector<std::string> shapes;  // NAME=1x3x224x224
   std::optional<std::string> output_folder;
-  bool profile = false;
-  std::optional<std::string> trace;
   std::optional<std::string> memory_plan;
 };
 
@@ -23,7 +21,10 @@ struct GraphOptions {
 struct Options {
   std::string model;
   size_t threads = 0;  // 0 for the default.
+  platform::NumaChoice numa;
   bool json = false;
+  bool profile = false;
+  std::optional<std::string> trace;
   llm::SessionOptions session;
 
   std::optional<std::string> prompt;

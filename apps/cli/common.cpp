@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "containers/checks.h"
 #include "containers/hub.h"
+#include "containers/partial_file.h"
 #include "models/family.h"
 #include "platform/topology.h"
 #include "terminal.h"
@@ -33,8 +34,21 @@ size_t thread_count(const Options& options) {
   return options.threads != 0 ? options.threads : platform::default_thread_count();
 }
 
+platform::WorkerLayout worker_layout(const Options& options) {
+  return platform::plan_workers(options.threads, options.numa);
+}
+
+Report describe_groups(const platform::WorkerPool& pool) {
+  Report groups = Report::array();
+  for (const platform::WorkerGroup& group : pool.groups()) {
+    groups.push_back(
+        {{"node", group.node ? Report(*group.node) : Report()}, {"threads", group.workers}});
+  }
+  return groups;
+}
+
 Engine::Engine(const llm::ModelFile& file, const Options& options)
-    : pool(thread_count(options)),
+    : pool(worker_layout(options)),
       model(file, pool),
       session(model, pool, cancellable(options.session)) {}
 
@@ -60,6 +74,14 @@ std::vector<text::Message> start_conversation(const Options& options) {
     return {{"system", *options.system}};
   }
   return {};
+}
+
+void write_text_file(const std::filesystem::path& path, std::string_view text) {
+  const CatchTermination termination;
+  containers::PartialFile file(path);
+  file.append(std::as_bytes(std::span(text)));
+  CatchSignal::check();
+  file.commit();
 }
 
 double per_second(size_t count, double seconds) {

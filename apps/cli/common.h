@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "llm/model.h"
 #include "llm/session.h"
+#include "report.h"
 
 namespace idaten::cli {
 
@@ -13,6 +14,11 @@ namespace idaten::cli {
 std::filesystem::path locate_model(const Options& options, bool weights = true);
 
 size_t thread_count(const Options& options);
+// For a language model, which is spread over the NUMA nodes.
+platform::WorkerLayout worker_layout(const Options& options);
+
+// An object for each of a pool's groups, with its "node" and its "threads".
+Report describe_groups(const platform::WorkerPool& pool);
 
 // A model with a session that a caught signal cancels.
 struct Engine {
@@ -29,6 +35,9 @@ llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm:
 
 // The system message, if there is one.
 std::vector<text::Message> start_conversation(const Options& options);
+
+// The file appears whole or not at all.
+void write_text_file(const std::filesystem::path& path, std::string_view text);
 
 double per_second(size_t count, double seconds);
 

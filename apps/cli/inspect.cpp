@@ -1,12 +1,44 @@
-// `idaten inspect`: what a model is, and the graph that it would run as. It reads no weights.
+// `idaten inspect`: what a model is, and the plan that it would run as. It reads no matrices.
 #include <map>
 
 #include "common.h"
+#include "llm/sharding.h"
 #include "operator_names.h"
 #include "passes/passes.h"
 #include "report.h"
 
 namespace idaten::cli {
+namespace {
+
+Report describe_sharding(const llm::ModelFile& file, const Options& options) {
+  platform::WorkerPool pool(worker_layout(options));
+  const llm::ShardingSummary summary = llm::summarise_sharding(file, pool, options.session.sync);
+  Report nodes = describe_groups(pool);
+  size_t read_bytes = 0;
+  size_t remote_bytes = 0;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const llm::ShardSummary& shard = summary.shards[index];
+    nodes[index].update({{"heads", shard.heads},
+                         {"kv_heads", shard.kv_heads},
+                         {"feed_forward", shard.feed_forward},
+                         {"vocabulary", shard.vocabulary},
+                         {"weight_bytes", shard.weight_bytes},
+                         {"kv_per_token_bytes", shard.kv_bytes_per_position},
+                         {"activation_bytes", shard.activation_bytes},
+                         {"read_bytes_per_token", shard.read_bytes},
+                         {"steps_per_token", shard.steps}});
+    read_bytes += shard.read_bytes;
+    remote_bytes += shard.remote_bytes;
+  }
+  return {{"threads", pool.workers()},
+          {"nodes", nodes},
+          {"global_waits_per_layer", summary.global_waits_per_layer},
+          {"global_waits_per_token", summary.global_waits_per_token},
+          {"read_bytes_per_token", read_bytes},
+          {"remote_bytes_per_token", remote_bytes}};
+}
+
+}  // namespace
 
 void inspect(const Options& options) {
   if (names_graph(options)) {
@@ -43,6 +75,7 @@ void inspect(const Options& options) {
                     config.layers * 2 * config.kv_heads * config.head_size * size_of(DType::F16)},
                    {"chat_template", llm::load_chat_template(file).has_value()},
                    {"operators", count_operators(passes::optimise(file.graph))}};
+  report.update(describe_sharding(file, options));
   if (options.json) {
     report["tensors"] = tensors;
   }

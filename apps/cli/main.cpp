@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
 #include <charconv>
 #include <new>
 
@@ -33,6 +34,19 @@ CLI::Validator whole_number(uint64_t least, uint64_t most) {
     return {};
   };
   return {check, ""};
+}
+
+platform::NumaChoice parse_numa(const std::string& value) {
+  std::string text = CLI::detail::to_lower(value);
+  if (text == "auto" || text == "off") {
+    return {text == "auto" ? platform::NumaChoice::Auto : platform::NumaChoice::Off};
+  }
+  if (!whole_number(1, platform::max_groups)(text).empty()) {
+    throw CLI::ValidationError(
+        "--numa", fmt::format("\"{}\" is not auto, off or a whole number from 1 to {}", value,
+                              platform::max_groups));
+  }
+  return {platform::NumaChoice::Count, std::stoul(text)};
 }
 
 // The parser alone would read it as zero.
@@ -166,8 +180,29 @@ class Grammar {
                      "The most prompt tokens in one pass; it never changes a result", 1);
   }
 
+  std::array<CLI::Option*, 2> add_numa(CLI::App& app) {
+    const auto set_numa = [this](const std::string& text) { options_.numa = parse_numa(text); };
+    const auto set_sync = [this](const std::string& text) {
+      options_.session.sync =
+          text == "lockstep" ? runtime::Sync::Lockstep : runtime::Sync::AtGathers;
+    };
+    return {app.add_option_function<std::string>(
+                   "--numa", set_numa, "The NUMA nodes to spread the model over; default: auto")
+                ->type_name("auto|off|N"),
+            app.add_option_function<std::string>(
+                   "--sync", set_sync,
+                   "Lockstep makes the nodes wait for each other after every operator")
+                ->transform(CLI::IsMember({"async", "lockstep"}, CLI::ignore_case))};
+  }
+
+  std::array<CLI::Option*, 2> add_profile(CLI::App& app, const std::string& summary) {
+    return {app.add_flag("--profile", options_.profile, summary),
+            add_text(app, "--trace", options_.trace, "Write a trace that Perfetto opens")};
+  }
+
   void add_engine(CLI::App& app) {
     add_threads(app);
+    add_numa(app);
     add_prefill_chunk(app)->capture_default_str();
   }
 
@@ -262,8 +297,7 @@ class Grammar {
     add_inputs(app);
     add_text(app, "-o,--output-dir", options_.graph.output_folder,
              "Write each output there, as NAME.npy");
-    app.add_flag("--profile", options_.graph.profile, "Print each operator's kernel and speed");
-    add_text(app, "--trace", options_.graph.trace, "Write a trace that Perfetto opens");
+    add_profile(app, "Print each operator's kernel and speed");
     add_threads(app);
     add_json(app);
   }
@@ -275,6 +309,9 @@ class Grammar {
         "A GGUF or .onnx file, a Hugging Face folder, or hf:owner/name[/file]");
     add_threads(app);
     add_json(app);
+    for (CLI::Option* option : add_numa(app)) {
+      option->group(language_group);
+    }
     add_inputs(app)->group(graph_group);
     add_repeated(app, "--shape", options_.graph.shapes, "An input's shape, with made-up values")
         ->type_name("NAME=1x3x224x224")
@@ -301,6 +338,9 @@ class Grammar {
           add_prefill_chunk(app)}) {
       option->capture_default_str()->group(language_group);
     }
+    for (CLI::Option* option : add_profile(app, "Print where the last pass's time goes")) {
+      option->group(language_group);
+    }
   }
 
   CLI::App app_{"Idaten runs neural networks on CPUs.", "idaten"};
@@ -314,6 +354,8 @@ class Grammar {
 
 int main(int argc, char** argv) {
   using namespace idaten;
+  platform::on_misplacement(
+      [](std::string_view line) { cli::print_note(fmt::format("warning: {}\n", line)); });
   try {
     return cli::Grammar().execute(argc, argv);
   } catch (const Error& error) {

@@ -22,7 +22,27 @@ std::string format_value(const Report& value) {
     const auto number = value.get<double>();
     return number >= 1000 ? fmt::format("{:.0f}", number) : fmt::format("{:.4g}", number);
   }
-  return value.is_string() ? value.get<std::string>() : value.dump();
+  return value.is_string() ? value.get<std::string>() : value.is_null() ? "-" : value.dump();
+}
+
+std::string format_entry(const std::string& key, const Report& value) {
+  const bool counts_bytes = key.ends_with("_bytes") || key.ends_with("_bytes_per_token");
+  return counts_bytes ? format_bytes(value) : format_value(value);
+}
+
+void print_line(std::string key, std::string_view text) {
+  std::ranges::replace(key, '_', ' ');
+  print(fmt::format("{:23} {}\n", key, text.substr(0, text.find_last_not_of(' ') + 1)));
+}
+
+void print_table(const Report& columns) {
+  for (const auto& [key, first] : columns.front().items()) {
+    std::string cells;
+    for (const Report& column : columns) {
+      cells += fmt::format("{:11} ", format_entry(key, column[key]));
+    }
+    print_line("  " + key, cells);
+  }
 }
 
 }  // namespace
@@ -33,10 +53,12 @@ void print_report(const Report& report, bool json) {
     return;
   }
   for (const auto& [key, value] : report.items()) {
-    std::string label = key;
-    std::ranges::replace(label, '_', ' ');
-    print(fmt::format("{:24}{}\n", label,
-                      key.ends_with("_bytes") ? format_bytes(value) : format_value(value)));
+    if (value.is_array() && !value.empty() && value.front().is_object()) {
+      print_line(key, std::to_string(value.size()));
+      print_table(value);
+    } else {
+      print_line(key, format_entry(key, value));
+    }
   }
 }
 

@@ -30,11 +30,6 @@ def _ratio_cells(row: Row) -> dict[str, str]:
     return {"Speed-up over the best peer": ratio_cell(peers[best], ours) if best else "-"}
 
 
-def _table(rows: list[dict[str, str]]) -> str:
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def markdown_tables(rows: list[Row], engines: list[str]) -> str:
     speed, cost = [], []
     for row in rows:
@@ -43,6 +38,6 @@ def markdown_tables(rows: list[Row], engines: list[str]) -> str:
         speed.append(blank | {name: _speed_cell(t) for name, t in results} | _ratio_cells(row))
         cost.append(blank | {name: _cost_cell(t) for name, t in results})
     return (
-        f"Milliseconds a pass:\n\n{_table(speed)}\n\n"
-        f"Load + first pass, and peak memory:\n\n{_table(cost)}"
+        f"Milliseconds a pass:\n\n{format_table(speed)}\n\n"
+        f"Load + first pass, and peak memory:\n\n{format_table(cost)}"
     )

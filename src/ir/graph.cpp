@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/schema.h"
 
@@ -34,6 +36,7 @@ std::shared_ptr<const Literal> ValueInfo::read() const {
 }
 
 ValueId Graph::add_value(ValueInfo info) {
+  shards_ = info.shard == unsharded ? shards_ : std::max(shards_, info.shard + 1);
   values_.push_back(std::move(info));
   return values_.size() - 1;
 }
@@ -42,9 +45,10 @@ ValueId Graph::add_input(std::string name, const TensorType& type) {
   return inputs_.emplace_back(add_value({type, std::move(name)}));
 }
 
-ValueId Graph::add_constant(std::string name, quant::StoredTensor tensor) {
+ValueId Graph::add_constant(std::string name, quant::StoredTensor tensor, Shard shard) {
   const TensorType type = {DType::F32, tensor.shape};
   ValueInfo info = {type, std::move(name), std::move(tensor)};
+  info.shard = shard;
   if (type.shape.elements() <= small_constant) {
     info.literal = info.read();
   }
@@ -62,6 +66,28 @@ ValueId Graph::add_constant(std::string name, Literal literal) {
 
 ValueId Graph::add_constant(const ValueInfo& constant) {
   return add_value(constant);
+}
+
+Shard Graph::shard_of_result(const Node& node, size_t result) const {
+  if (std::holds_alternative<Scatter>(node.op) || std::holds_alternative<GatherSum>(node.op)) {
+    return result;
+  }
+  if (std::holds_alternative<GatherColumns>(node.op)) {
+    return unsharded;
+  }
+  std::optional<Shard> shard;
+  for (const ValueId id : node.inputs) {
+    // Any shard may read a constant that belongs to none, such as a Slice's bounds.
+    if (id == absent || (values_[id].is_constant() && values_[id].shard == unsharded)) {
+      continue;
+    }
+    if (shard.value_or(values_[id].shard) != values_[id].shard) {
+      fail(ErrorCode::InvalidArgument, "{} needs its inputs to be in one shard",
+           schema_of(node.op).name);
+    }
+    shard = values_[id].shard;
+  }
+  return shard.value_or(unsharded);
 }
 
 const Node& Graph::add_node(const Operator& op, std::vector<ValueId> inputs, std::string name) {
@@ -86,8 +112,9 @@ const Node& Graph::add_node(const Operator& op, std::vector<ValueId> inputs, std
   }
   Node node = {op, std::move(inputs), {}, std::move(name)};
   for (const TensorType& type : infer_types(op, operands)) {
-    node.outputs.push_back(
-        add_value({.type = type, .is_state = std::holds_alternative<StoreKv>(op)}));
+    node.outputs.push_back(add_value({.type = type,
+                                      .is_state = std::holds_alternative<StoreKv>(op),
+                                      .shard = shard_of_result(node, node.outputs.size())}));
   }
   return nodes_.emplace_back(std::move(node));
 }

@@ -26,6 +26,7 @@ struct ValueInfo {
   // Every constant of another dtype has this, and so do small f32 ones.
   std::shared_ptr<const Literal> literal;
   bool is_state = false;  // It lives in the KV pages, not in a tensor.
+  Shard shard = unsharded;
 
   bool is_constant() const { return stored || literal; }
   // Of a constant.
@@ -45,7 +46,7 @@ struct Node {
 class Graph {
  public:
   ValueId add_input(std::string name, const TensorType& type);
-  ValueId add_constant(std::string name, quant::StoredTensor tensor);
+  ValueId add_constant(std::string name, quant::StoredTensor tensor, Shard shard = unsharded);
   ValueId add_constant(std::string name, Literal literal);
   // A constant of another graph.
   ValueId add_constant(const ValueInfo& constant);
@@ -61,6 +62,9 @@ class Graph {
   const std::vector<ValueId>& outputs() const { return outputs_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
 
+  // Zero unless it has been cut into shards.
+  size_t shards() const { return shards_; }
+
   // Lets go of what the f32 constants are read from, once they have been read.
   void release_sources();
 
@@ -69,12 +73,14 @@ class Graph {
 
  private:
   ValueId add_value(ValueInfo info);
+  Shard shard_of_result(const Node& node, size_t result) const;
 
   std::vector<ValueInfo> values_;
   std::vector<Node> nodes_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<std::string> output_names_;
+  size_t shards_ = 0;
 };
 
 }  // namespace idaten::ir

@@ -11,6 +11,7 @@
 #include "ir/operators/indexing.h"
 #include "ir/operators/products.h"
 #include "ir/operators/reductions.h"
+#include "ir/operators/shards.h"
 #include "ir/operators/views.h"
 
 namespace idaten::ir {
@@ -23,6 +24,7 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               Linear, MatMul, DotProductAttention, Recurrent,                 //
                               Convolution, Pool, Unpool, Resize, GridSample,                  //
                               Embedding, RotaryTable, Rope, StoreKv, Attention,               //
+                              Scatter, PartialLinear, GatherSum, GatherColumns,               //
                               If, Loop>;
 
 }  // namespace idaten::ir

@@ -11,9 +11,6 @@
 namespace idaten::kernels::IDATEN_ISA {
 namespace {
 
-// Each chunk gets its own softmax, and chunks are merged in order. They start at fixed absolute
-// positions, so the result does not depend on how a prompt was cut up.
-constexpr size_t chunk_positions = 4 * page_positions;
 constexpr size_t tile_rows = strided_tile_rows;
 constexpr float largest_f16 = 65504;
 
@@ -27,6 +24,11 @@ size_t key_bytes(size_t head_size) {
 
 size_t head_bytes(size_t head_size) {
   return key_bytes(head_size) + page_positions * padded(head_size) * 2;
+}
+
+// A chunk's output and its softmax. Different workers write neighbours, so they share no line.
+size_t result_bytes(size_t head_size) {
+  return pieces(padded(head_size) * sizeof(float) + sizeof(Softmax), cache_line) * cache_line;
 }
 
 void store_position(const float* key, const float* value, size_t head_size, size_t slot,
@@ -67,22 +69,54 @@ class Task {
         extent_(visible_to_any(0, rows_)) {}
 
   void run() {
-    for (size_t row = 0; row < rows_; ++row) {
-      start_row(row);
+    start_rows();
+    attend_chunks([&](size_t row, size_t /*chunk*/, Softmax part, const float* output) {
+      merge(row, part, output);
+    });
+    finish_rows();
+  }
+
+  void run_part(const ChunkResults& results, size_t part, size_t parts) {
+    const size_t first = extent_.begin / chunk_positions;
+    const size_t chunks = pieces(extent_.end, chunk_positions) - first;
+    const auto start_of = [&](size_t index) {
+      return (first + index * chunks / parts) * chunk_positions;
+    };
+    extent_ = {start_of(part), smaller(extent_.end, start_of(part + 1))};
+    if (extent_.begin >= extent_.end) {
+      return;
     }
-    // Chunks are the outer loop, so that every tile after the first finds one in the cache.
-    for (size_t chunk = extent_.begin / chunk_positions * chunk_positions; chunk < extent_.end;
-         chunk += chunk_positions) {
-      for (size_t row = 0; row < rows_; row += tile_rows) {
-        attend_chunk(row, smaller(tile_rows, rows_ - row), chunk);
+    start_rows();
+    attend_chunks([&](size_t row, size_t chunk, Softmax softmax, const float* output) {
+      float* result = result_of(results, row, chunk);
+      for (size_t index = 0; index < width_; index += lanes) {
+        store(result + index, load<F32>(output + index));
+      }
+      store(result + width_, softmax);
+    });
+  }
+
+  void merge_parts(const ChunkResults& results) {
+    start_rows();
+    for (size_t row = 0; row < rows_; ++row) {
+      const PositionRange visible = visible_to(row);
+      for (size_t chunk = chunk_of(visible.begin); chunk < visible.end; chunk += chunk_positions) {
+        const float* result = result_of(results, row, chunk);
+        merge(row, load<Softmax>(result + width_), result);
       }
     }
-    for (size_t row = 0; row < rows_; ++row) {
-      finish_row(row);
-    }
+    finish_rows();
   }
 
  private:
+  static size_t chunk_of(size_t position) { return position / chunk_positions * chunk_positions; }
+
+  float* result_of(const ChunkResults& results, size_t row, size_t chunk) const {
+    return reinterpret_cast<float*>(results.data + chunk / chunk_positions * results.chunk_stride +
+                                    row / attention_.heads * results.token_stride +
+                                    row % attention_.heads * result_bytes(attention_.head_size));
+  }
+
   PositionRange visible_to(size_t row) const {
     const size_t end = static_cast<size_t>(attention_.positions[row / attention_.heads]) + 1;
     return {attention_.window == 0 ? 0 : end - smaller(end, attention_.window), end};
@@ -114,41 +148,58 @@ class Task {
     return row / attention_.heads * token_stride + row % attention_.heads * attention_.head_size;
   }
 
-  void start_row(size_t row) {
-    const float* query = attention_.queries + offset_of(row, attention_.query_stride);
-    for_each_vector(attention_.head_size, [&](size_t index, size_t count) {
-      store(queries_ + row * width_ + index, load_floats(query + index, count) * attention_.scale);
-      store(outputs_ + row * width_ + index, F32{});
-    });
-    totals_[row] = {-infinity, 0};
+  void start_rows() {
+    for (size_t row = 0; row < rows_; ++row) {
+      const float* query = attention_.queries + offset_of(row, attention_.query_stride);
+      for_each_vector(attention_.head_size, [&](size_t index, size_t count) {
+        store(queries_ + row * width_ + index,
+              load_floats(query + index, count) * attention_.scale);
+        store(outputs_ + row * width_ + index, F32{});
+      });
+      totals_[row] = {-infinity, 0};
+    }
   }
 
-  void finish_row(size_t row) const {
-    float* out = attention_.out + offset_of(row, attention_.out_stride);
-    const float factor = 1.0F / totals_[row].sum;
-    for_each_vector(attention_.head_size, [&](size_t index, size_t count) {
-      store_floats(out + index, load<F32>(outputs_ + row * width_ + index) * factor, count);
-    });
+  void finish_rows() const {
+    for (size_t row = 0; row < rows_; ++row) {
+      float* out = attention_.out + offset_of(row, attention_.out_stride);
+      const float factor = 1.0F / totals_[row].sum;
+      for_each_vector(attention_.head_size, [&](size_t index, size_t count) {
+        store_floats(out + index, load<F32>(outputs_ + row * width_ + index) * factor, count);
+      });
+    }
   }
 
-  void attend_chunk(size_t first_row, size_t rows, size_t chunk) {
+  // Calls take(row, chunk, softmax, output) for each chunk that a row sees, in order. Chunks are
+  // the outer loop, so that every tile after the first finds one in the cache.
+  template <typename Take>
+  void attend_chunks(const Take& take) {
+    for (size_t chunk = chunk_of(extent_.begin); chunk < extent_.end; chunk += chunk_positions) {
+      for (size_t first = 0; first < rows_; first += tile_rows) {
+        const size_t rows = smaller(tile_rows, rows_ - first);
+        Softmax parts[tile_rows];
+        attend_tile(first, rows, chunk, parts);
+        for (size_t row = 0; row < rows; ++row) {
+          const PositionRange own = within(visible_to(first + row), chunk);
+          if (own.begin != own.end) {
+            take(first + row, chunk, parts[row], chunk_outputs_ + row * width_);
+          }
+        }
+      }
+    }
+  }
+
+  [[gnu::noinline]] void attend_tile(size_t first_row, size_t rows, size_t chunk, Softmax* parts) {
     const PositionRange needed = within(visible_to_any(first_row, rows), chunk);
     if (needed.begin == needed.end) {
       return;
     }
     score_keys(first_row, rows, chunk, needed.end);
-    Softmax parts[tile_rows];
     for (size_t row = 0; row < rows; ++row) {
       parts[row] = weigh_scores(scores_ + row * chunk_positions, needed.end,
                                 within(visible_to(first_row + row), chunk));
     }
     sum_values(first_row, rows, chunk, needed.end);
-    for (size_t row = 0; row < rows; ++row) {
-      const PositionRange own = within(visible_to(first_row + row), chunk);
-      if (own.begin != own.end) {
-        merge(first_row + row, parts[row], chunk_outputs_ + row * width_);
-      }
-    }
   }
 
   void score_keys(size_t first_row, size_t rows, size_t chunk, size_t count) const {
@@ -217,9 +268,19 @@ void attend(const Attention& attention, std::byte* scratch) {
   Task(attention, scratch).run();
 }
 
+void attend_part(const Attention& attention, const ChunkResults& results, size_t part, size_t parts,
+                 std::byte* scratch) {
+  Task(attention, scratch).run_part(results, part, parts);
+}
+
+void merge_parts(const Attention& attention, const ChunkResults& results, std::byte* scratch) {
+  Task(attention, scratch).merge_parts(results);
+}
+
 }  // namespace
 
 constinit const AttentionKernel attention_kernel = {
-    tile_rows, strided_tile_columns, head_bytes, Task::scratch_bytes, store_position, attend};
+    tile_rows, strided_tile_columns, head_bytes,  Task::scratch_bytes, store_position,
+    attend,    result_bytes,         attend_part, merge_parts};
 
 }  // namespace idaten::kernels::IDATEN_ISA

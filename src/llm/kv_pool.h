@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,20 +13,34 @@ namespace idaten::llm {
 
 class KvPool {
  public:
-  explicit KvPool(size_t page_bytes) : page_bytes_(page_bytes) {}
+  // What one shard keeps of every page, and where.
+  struct Part {
+    size_t bytes;
+    std::optional<unsigned> node;
+  };
+
+  explicit KvPool(std::span<const Part> parts);
 
   // Returns an index into pages(). Throws OutOfMemory.
   int32_t acquire();
   void release(int32_t page) { free_.push_back(page); }
 
-  // Valid until the next acquire().
-  std::span<std::byte* const> pages() const { return pages_; }
-  size_t bytes_in_use() const { return (pages_.size() - free_.size()) * page_bytes_; }
+  // A shard's part of each page. Valid until the next acquire().
+  std::span<std::byte* const> pages(size_t shard) const { return shards_[shard].pages; }
+  std::span<const platform::Buffer> slabs(size_t shard) const { return shards_[shard].slabs; }
+  size_t bytes_in_use() const { return (pages(0).size() - free_.size()) * page_bytes_; }
 
  private:
-  size_t page_bytes_;
-  std::vector<platform::Buffer> slabs_;
-  std::vector<std::byte*> pages_;
+  struct Shard {
+    Part part;
+    std::vector<platform::Buffer> slabs;
+    std::vector<std::byte*> pages;
+  };
+
+  void grow();
+
+  size_t page_bytes_ = 0;
+  std::vector<Shard> shards_;
   std::vector<int32_t> free_;
 };
 

@@ -18,6 +18,15 @@ void check_ids(std::span<const TokenId> tokens, size_t vocabulary) {
   }
 }
 
+std::vector<KvPool::Part> page_parts(const runtime::Program& program,
+                                     const platform::WorkerPool& pool) {
+  std::vector<KvPool::Part> parts;
+  for (const size_t bytes : program.page_bytes()) {
+    parts.push_back({bytes, pool.groups()[parts.size()].node});
+  }
+  return parts;
+}
+
 }  // namespace
 
 size_t context_of(const models::Config& config, const SessionOptions& options) {
@@ -35,12 +44,16 @@ void check_fits(size_t tokens, size_t context) {
   }
 }
 
+std::vector<Shape> input_shapes(size_t tokens, size_t pages, size_t logit_rows) {
+  return {{tokens}, {tokens}, {tokens}, {1, pages}, {logit_rows}};
+}
+
 Session::Session(const Model& model, platform::WorkerPool& pool, const SessionOptions& options)
     : model_(model),
       options_(options),
       context_(context_of(model.config, options)),
-      execution_(model.program, pool),
-      kv_(model.program.page_bytes()),
+      execution_(model.program, pool, std::make_shared<runtime::Workspace>(), options.sync),
+      kv_(page_parts(model.program, pool)),
       page_table_(divide_up(context_, ir::page_positions), -1) {
   if (options.prefill_chunk == 0) {
     fail(ErrorCode::InvalidArgument, "the prefill chunk must be at least one token");
@@ -118,14 +131,16 @@ void Session::evaluate(std::span<const TokenId> tokens, size_t logit_rows) {
   std::iota(logit_rows_.begin(), logit_rows_.end(), static_cast<int32_t>(count - logit_rows));
   logits_.resize(logit_rows * model_.config.vocabulary);
 
-  execution_.reshape({{count}, {count}, {count}, {1, page_table_.size()}, {logit_rows}});
+  execution_.reshape(input_shapes(count, page_table_.size(), logit_rows));
   execution_.bind_input(models::Tokens, tokens.data());
   execution_.bind_input(models::Positions, positions_.data());
   execution_.bind_input(models::Sequences, sequences_.data());
   execution_.bind_input(models::PageTable, page_table_.data());
   execution_.bind_input(models::LogitRows, logit_rows_.data());
   execution_.bind_output(0, logits_.data());
-  execution_.bind_pages(kv_.pages());
+  for (size_t part = 0; part < model_.program.page_bytes().size(); ++part) {
+    execution_.bind_pages(part, kv_.pages(part));
+  }
   execution_.invoke(options_.cancel);
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
 }

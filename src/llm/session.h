@@ -21,12 +21,15 @@ struct SessionOptions {
   size_t prefill_chunk = 512;
   // Setting this makes a running evaluation throw Cancelled. The session stays usable.
   std::atomic<bool>* cancel = nullptr;
+  runtime::Sync sync = runtime::Sync::AtGathers;
 };
 
 // The context that these options give a model. Throws if they ask for more than it has.
 size_t context_of(const models::Config& config, const SessionOptions& options);
 // Throws ContextOverflow if the tokens do not fit.
 void check_fits(size_t tokens, size_t context);
+// Of a decoder's inputs, for one sequence.
+std::vector<Shape> input_shapes(size_t tokens, size_t pages, size_t logit_rows);
 
 // The model and the pool must outlive it.
 class Session {
@@ -37,7 +40,10 @@ class Session {
   size_t context() const { return context_; }
   // Those whose keys and values are cached.
   std::span<const TokenId> tokens() const { return tokens_; }
-  size_t kv_bytes() const { return kv_.bytes_in_use(); }
+  const KvPool& kv() const { return kv_; }
+  // Invoking it repeats the last pass, which changes nothing.
+  runtime::Execution& execution() { return execution_; }
+  const runtime::Execution& execution() const { return execution_; }
 
   // Returns the logits after the last token, valid until the next call.
   std::span<const float> append(std::span<const TokenId> tokens);

@@ -20,8 +20,8 @@ struct Compilation {
   Constants& constants;
   // The inputs, by index, that the current node packs. Its other constants are kept as tensors.
   std::set<size_t> taken_inputs;
-  // Every cache has a part of every KV page.
-  size_t page_bytes = 0;
+  // Every cache has a place in its shard's part of every KV page. An unsharded graph has one part.
+  std::vector<size_t> page_bytes = std::vector<size_t>(std::max<size_t>(graph.shards(), 1));
   std::map<ir::ValueId, size_t> cache_offsets;
 };
 

@@ -1,7 +1,6 @@
 // A program's constants, in the form that its kernels read.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -34,27 +33,42 @@ struct Packed {
 // share their panels. References stay valid for the object's life.
 class Constants {
  public:
+  struct Kept {
+    std::shared_ptr<const ir::Literal> literal;
+    const Packed* local = nullptr;  // For a shard's constant, a copy on the shard's node.
+  };
+
+  explicit Constants(const ir::Graph& graph) : graph_(graph) {}
+
   // Only reserves the weights, so that a model is known to fit before any of it is read. `form`
   // tells different packings of one value apart, and must name all else that they depend on.
   const Packed& reserve(ir::ValueId id, const std::string& form, Packing packing);
   // Keeps a constant's plain elements.
-  const ir::Literal& keep(const ir::Graph& graph, ir::ValueId id);
-  const std::map<ir::ValueId, std::shared_ptr<const ir::Literal>>& kept() const { return kept_; }
+  void keep(ir::ValueId id);
+  const std::map<ir::ValueId, Kept>& kept() const { return kept_; }
 
-  // Packs all that is reserved: into one allocation or, if there is one, into the cache.
+  // Packs all that is reserved: into one allocation for each shard or, if there is one, into the
+  // cache. A shard's weights are on its node, and its own workers pack them.
   void pack(platform::WorkerPool& pool, WeightsCache* cache);
 
   size_t bytes() const;
+  std::map<ir::Shard, size_t> reserved_bytes() const;
+  const auto& buffers() const { return buffers_; }
 
  private:
   struct Reservation {
+    ir::Shard shard;
     Packing packing;
     Packed packed;
   };
 
-  std::map<ir::ValueId, std::shared_ptr<const ir::Literal>> kept_;
+  void pack_together(platform::WorkerPool& pool);
+  void pack_into(WeightsCache& cache, platform::WorkerPool& pool);
+
+  const ir::Graph& graph_;
+  std::map<ir::ValueId, Kept> kept_;
   std::map<std::pair<ir::ValueId, std::string>, Reservation> reservations_;
-  std::vector<std::shared_ptr<const platform::Buffer>> buffers_;
+  std::multimap<ir::Shard, std::shared_ptr<const platform::Buffer>> buffers_;
 };
 
 }  // namespace idaten::lowering

@@ -27,8 +27,8 @@ std::optional<Runs> as_runs(const Tensor& tensor, const Shape& shape, const ir::
 
 Emission::Emission(const ir::Graph& graph, std::span<const Readers> readers,
                    std::span<const Fact> facts, size_t end_node, const kernels::Isa& isa,
-                   size_t workers, RunState& state)
-    : StepList(workers, state),
+                   const platform::WorkerPool& pool, Sync sync, RunState& state)
+    : StepList(pool, sync, state),
       graph_(graph),
       readers_(readers),
       facts_(facts),
@@ -50,7 +50,9 @@ Tensor Emission::input(ir::ValueId id) {
   }
   // What no step has made is either known or empty.
   if (!is_placed(id)) {
-    const void* elements = known(id) != nullptr ? known(id)->bytes.data() : nullptr;
+    const Fact& fact = facts_[id];
+    const void* elements =
+        fact.local == nullptr && fact.known ? fact.known->bytes.data() : fact.local;
     place(id, {&outside(elements), 0, ir::dense_strides(shape(id))});
   }
   return tensors_.at(id);
@@ -96,7 +98,7 @@ bool Emission::can_overwrite(ir::ValueId input, ir::ValueId output,
   }
   const Tensor& tensor = tensors_.at(input);
   return tensor.slot->planned_bytes == type(output).bytes() && tensor.slot->last_node == node() &&
-         ir::is_dense(shape(input), tensor.strides, order);
+         !tensor.slot->is_shared && ir::is_dense(shape(input), tensor.strides, order);
 }
 
 Tensor Emission::output(ir::ValueId id, const ir::AxisOrder& order,
@@ -165,6 +167,7 @@ Tensor Emission::concat_part(const ir::Node& concat, size_t input, const ir::Axi
 void Emission::deliver(ir::ValueId id) {
   for (auto [entry, end] = destinations_.equal_range(id); entry != end; ++entry) {
     const Tensor from = input(id);
+    move_to(shard(id));
     if (from.slot != entry->second && shape(id).elements() != 0) {
       emit_copy(*this, type(id), from, {entry->second, 0, ir::dense_strides(shape(id))});
     }

@@ -18,6 +18,7 @@ namespace idaten::lowering {
 struct Fact {
   ir::TensorType type;
   std::shared_ptr<const ir::Literal> known;
+  const std::byte* local = nullptr;  // A copy of those elements on their shard's node.
 };
 
 // A tensor as contiguous runs that lie `stride` elements apart: pixels, or the rows of a matrix.
@@ -40,12 +41,14 @@ class Emission : public StepList {
  public:
   // For the nodes before `end_node` that have not been emitted elsewhere.
   Emission(const ir::Graph& graph, std::span<const Readers> readers, std::span<const Fact> facts,
-           size_t end_node, const kernels::Isa& isa, size_t workers, RunState& state);
+           size_t end_node, const kernels::Isa& isa, const platform::WorkerPool& pool, Sync sync,
+           RunState& state);
 
   const kernels::Isa& isa() const { return isa_; }
   // These are valid only while steps are being emitted, not in the steps.
   const ir::TensorType& type(ir::ValueId id) const { return facts_[id].type; }
   const Shape& shape(ir::ValueId id) const { return type(id).shape; }
+  ir::Shard shard(ir::ValueId id) const { return graph_.value(id).shard; }
   // Never null for an input whose role is Shape, or for a constant that no node has taken.
   const ir::Literal* known(ir::ValueId id) const;
 

@@ -3,6 +3,7 @@
 #include "ir/views.h"
 #include "lowering/convolution/family.h"
 #include "lowering/elementwise/family.h"
+#include "lowering/exchange.h"
 #include "lowering/products/family.h"
 #include "reference/operators.h"
 
@@ -123,7 +124,7 @@ Emitter lower(const ir::Node& node, Compilation& compilation) {
     const ir::ValueId id = node.inputs[input];
     if (id != ir::absent && compilation.graph.value(id).is_constant() &&
         !compilation.taken_inputs.contains(input)) {
-      compilation.constants.keep(compilation.graph, id);
+      compilation.constants.keep(id);
     }
   }
   return emit;

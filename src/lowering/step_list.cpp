@@ -3,8 +3,17 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "lowering/groups.h"
 
 namespace idaten::lowering {
+
+void StepList::move_to(ir::Shard shard) {
+  group_ = group_of(shard, pool_);
+}
+
+size_t StepList::workers() const {
+  return group_ == platform::all_groups ? pool_.workers() : pool_.groups()[group_].workers;
+}
 
 Slot& StepList::outside(const void* address) {
   return slots_.emplace_back(Slot{static_cast<std::byte*>(const_cast<void*>(address))});
@@ -24,12 +33,21 @@ void StepList::append(StepLabel label, platform::Step step, std::span<const Tens
          platform::max_plan_count);
   }
   for (const Tensor& tensor : used) {
-    if (tensor.slot != nullptr) {
-      tensor.slot->first_step = std::min(tensor.slot->first_step, steps_.size());
-      tensor.slot->last_step = steps_.size();
+    Slot* slot = tensor.slot;
+    if (slot == nullptr ||
+        (slot->first_step <= steps_.size() && slot->last_step == steps_.size())) {
+      continue;
+    }
+    slot->first_step = std::min(slot->first_step, steps_.size());
+    slot->last_step = steps_.size();
+    slot->is_shared |= slot->group != group_;
+    if (slot->group != group_ || group_ == platform::all_groups) {
+      label.remote_bytes += slot->planned_bytes + slot->bound_bytes;
     }
   }
   scratch_bytes_ = std::max(scratch_bytes_, scratch_bytes);
+  step.group = group_;
+  step.waits = order_.add(group_, node_);
   label.node = node_;
   labels_.push_back(std::move(label));
   steps_.push_back(std::move(step));

@@ -11,14 +11,18 @@
 
 #include "ir/graph.h"
 #include "ir/layout.h"
-#include "platform/step.h"
+#include "lowering/step_order.h"
+#include "platform/worker_pool.h"
 
 namespace idaten::lowering {
 
 // Steps are made before memory is planned or bound, so they find an address through its slot.
 struct Slot {
   std::byte* address = nullptr;
-  size_t planned_bytes = 0;  // Zero for memory that is not the workspace's.
+  size_t planned_bytes = 0;             // Zero for memory that is not the workspace's.
+  size_t bound_bytes = 0;               // Of memory that is the caller's, or outlives the segment.
+  size_t group = platform::all_groups;  // Whose arena it is in.
+  bool is_shared = false;               // Whether another group uses it.
   size_t first_step = platform::max_plan_count;
   size_t last_step = 0;
   size_t last_node = 0;  // That reads any value in it.
@@ -43,7 +47,7 @@ struct Tensor {
 
 // What steps share while they run.
 struct RunState {
-  std::span<std::byte* const> pages;
+  std::vector<std::span<std::byte* const>> pages;  // Each shard's part of them.
   const std::atomic<bool>* cancel = nullptr;
   std::atomic<bool> halt = false;
   std::atomic<const char*> fault = nullptr;
@@ -58,15 +62,25 @@ struct RunState {
 // For the profile.
 struct StepLabel {
   std::string kernel;
-  double flops = 0;  // Of the operator's definition, whatever the algorithm saves.
-  size_t node = 0;   // Set by the list.
+  double flops = 0;         // Of the operator's definition, whatever the algorithm saves.
+  size_t weight_bytes = 0;  // Of the matrices that it reads through.
+  // Set by the list.
+  size_t node = 0;
+  size_t remote_bytes = 0;  // Of the buffers that it uses and that are not its group's.
 };
 
 class StepList {
  public:
-  StepList(size_t workers, RunState& state) : workers_(workers), state_(state) {}
+  StepList(const platform::WorkerPool& pool, Sync sync, RunState& state)
+      : pool_(pool), state_(state), order_(pool.groups().size(), sync) {}
 
-  size_t workers() const { return workers_; }
+  // The steps and the temporaries that are added from now on belong to this shard's group.
+  void move_to(ir::Shard shard);
+  // Every step that is added later starts after every step so far is over.
+  void meet() { order_.meet(); }
+
+  // Of the current group.
+  size_t workers() const;
   RunState& state() const { return state_; }
 
   // `used` lists every tensor that body(task, scratch) reads or writes. The body neither throws nor
@@ -94,8 +108,12 @@ class StepList {
   }
 
   // Room in the workspace, aligned to a cache line, from the first step that uses it to the last.
-  Tensor temporary(size_t bytes) { return {&slots_.emplace_back(Slot{.planned_bytes = bytes})}; }
+  Tensor temporary(size_t bytes) {
+    return {&slots_.emplace_back(Slot{.planned_bytes = bytes, .group = group_})};
+  }
+  // Memory of the program's, and memory whose address is set for each run.
   Slot& outside(const void* address);
+  Slot& bindable(size_t bytes) { return slots_.emplace_back(Slot{.bound_bytes = bytes}); }
 
   // The steps added from now on belong to this node.
   void start_node(size_t node) { node_ = node; }
@@ -105,14 +123,19 @@ class StepList {
   std::span<const StepLabel> labels() const { return labels_; }
   size_t scratch_bytes() const { return scratch_bytes_; }
   std::deque<Slot>& slots() { return slots_; }
+  StepRange life_of(const Slot& slot) const {
+    return order_.life_of(slot.group, slot.first_step, slot.last_step, slot.is_shared);
+  }
 
  private:
   static size_t rows_per_task(size_t rows, size_t row_elements, size_t granule);
   void append(StepLabel label, platform::Step step, std::span<const Tensor> used,
               size_t scratch_bytes);
 
-  size_t workers_;
+  const platform::WorkerPool& pool_;
   RunState& state_;
+  StepOrder order_;
+  size_t group_ = 0;
   size_t node_ = 0;
   std::deque<Slot> slots_;
   std::vector<platform::Step> steps_;

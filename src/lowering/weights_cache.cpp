@@ -11,25 +11,26 @@ std::string_view contents(const platform::Buffer& buffer) {
 
 }  // namespace
 
-std::shared_ptr<const platform::Buffer> WeightsCache::intern(platform::Buffer packed) {
-  const size_t hash = std::hash<std::string_view>()(contents(packed));
+std::shared_ptr<const platform::Buffer> WeightsCache::intern(platform::Buffer packed,
+                                                             std::optional<unsigned> node) {
+  const Key key = {std::hash<std::string_view>()(contents(packed)), node};
   const std::lock_guard lock(mutex_);
-  for (auto [entry, end] = by_hash_.equal_range(hash); entry != end;) {
+  for (auto [entry, end] = entries_.equal_range(key); entry != end;) {
     auto earlier = entry->second.lock();
     if (earlier && contents(*earlier) == contents(packed)) {
       return earlier;
     }
-    entry = earlier ? std::next(entry) : by_hash_.erase(entry);
+    entry = earlier ? std::next(entry) : entries_.erase(entry);
   }
   auto added = std::make_shared<const platform::Buffer>(std::move(packed));
-  by_hash_.emplace(hash, added);
+  entries_.emplace(key, added);
   return added;
 }
 
 size_t WeightsCache::bytes() const {
   const std::lock_guard lock(mutex_);
   size_t total = 0;
-  for (const auto& [hash, entry] : by_hash_) {
+  for (const auto& [key, entry] : entries_) {
     if (const auto buffer = entry.lock()) {
       total += buffer->size();
     }

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
+#include <optional>
 
 #include "platform/memory.h"
 
@@ -14,15 +15,18 @@ namespace idaten::lowering {
 // are freed with the last program that uses them. Safe to use from several threads.
 class WeightsCache {
  public:
-  // Returns a buffer with the same contents: an earlier one if there is one, else this one.
-  std::shared_ptr<const platform::Buffer> intern(platform::Buffer packed);
+  // Returns a buffer with the same contents: an earlier one on the same node, else this one.
+  std::shared_ptr<const platform::Buffer> intern(platform::Buffer packed,
+                                                 std::optional<unsigned> node);
 
   // Of the weights that are in use.
   size_t bytes() const;
 
  private:
+  using Key = std::pair<size_t, std::optional<unsigned>>;  // A hash and a node.
+
   mutable std::mutex mutex_;
-  std::unordered_multimap<size_t, std::weak_ptr<const platform::Buffer>> by_hash_;
+  std::multimap<Key, std::weak_ptr<const platform::Buffer>> entries_;
 };
 
 }  // namespace idaten::lowering

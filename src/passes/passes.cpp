@@ -4,13 +4,14 @@
 
 namespace idaten::passes {
 
-ir::Graph optimise(const ir::Graph& graph) {
+ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengths) {
   ir::Graph result = simplify(graph);
-  for (const auto pass : {recognise_patterns, fold_into_weights, hoist_row_selection,
-                          fuse_epilogues, merge_linears, remove_dead_nodes}) {
+  for (const auto pass :
+       {recognise_patterns, fold_into_weights, hoist_row_selection, fuse_epilogues}) {
     result = pass(result);
   }
-  return result;
+  // Fusion settles the arithmetic before there are shards, and merging then works within each.
+  return remove_dead_nodes(merge_linears(shard(result, shard_strengths)));
 }
 
 ir::Graph remove_dead_nodes(const ir::Graph& graph) {

@@ -2,12 +2,14 @@
 // linear in the graph. A pass skips the dead nodes that it is given, and may leave new ones.
 #pragma once
 
+#include <span>
+
 #include "ir/graph.h"
 
 namespace idaten::passes {
 
 // All of the passes, in the order that lets each find the most. Subgraphs stay as they are.
-ir::Graph optimise(const ir::Graph& graph);
+ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengths = {});
 
 // Drops what no output needs. Writes to state stay.
 ir::Graph remove_dead_nodes(const ir::Graph& graph);
@@ -30,6 +32,13 @@ ir::Graph hoist_row_selection(const ir::Graph& graph);
 
 // Folds an activation, a gate, a residual sum and a clamp into the Linear or Convolution before.
 ir::Graph fuse_epilogues(const ir::Graph& graph);
+
+// Tensor parallelism: cuts the matrices and caches into shards, in proportion to the strengths,
+// without changing a bit of the result. A Linear with segments is cut along its depth and what
+// feeds it by columns or heads, so the shards meet only to add up its terms. Any other Linear is
+// cut by columns, and an Embedding by rows. The remaining operators are repeated in every shard. A
+// graph whose Linears have no segments, such as a CNN, stays whole.
+ir::Graph shard(const ir::Graph& graph, std::span<const size_t> strengths);
 
 // Makes Linears of one input, such as Q, K and V, into one whose result is sliced.
 ir::Graph merge_linears(const ir::Graph& graph);

@@ -83,7 +83,8 @@ std::vector<ir::ValueId> stack_inputs(ir::Graph& graph,
       tensors.push_back(input == Linear::Bias ? quant::convert(*value.stored, quant::Format::F32)
                                               : *value.stored);
     }
-    return graph.add_constant(name, quant::concatenate(tensors));
+    return graph.add_constant(name, quant::concatenate(tensors),
+                              graph.value(parts[0][input]).shard);
   };
   return {parts[0][Linear::X], stack(Linear::Weight),
           parts[0][Linear::Bias] == ir::absent ? ir::absent : stack(Linear::Bias)};

@@ -159,6 +159,7 @@ StoredTensor slice(const StoredTensor& source, size_t first, size_t count) {
   }
   StoredTensor result{source.format, source.shape};
   result.shape[0] = count;
+  result.by_columns = source.by_columns;
   result.read = [source, first](Region region, std::byte* out) {
     region.*FirstAxis(source.shape).first += first;
     source.read(region, out);
@@ -197,6 +198,22 @@ StoredTensor concatenate(const std::vector<StoredTensor>& parts) {
       rest.*first -= skipped;
       rest.*count -= piece.*count;
     }
+  };
+  return result;
+}
+
+StoredTensor slice_columns(const StoredTensor& source, size_t first, size_t count) {
+  if (source.shape.rank() != 2 || checked_add(first, count) > source.columns()) {
+    fail(ErrorCode::InvalidArgument, "cannot take columns {} to {} of a tensor of shape {}", first,
+         first + count, source.shape.to_string());
+  }
+  require_whole_blocks(source.format, first);
+  require_whole_blocks(source.format, count);
+  StoredTensor result{source.format, {source.rows(), count}};
+  result.by_columns = source.by_columns;
+  result.read = [source, first](Region region, std::byte* out) {
+    region.first_column += first;
+    source.read(region, out);
   };
   return result;
 }

@@ -52,6 +52,8 @@ StoredTensor slice(const StoredTensor& source, size_t first, size_t count);
 // The parts have one format, and matrices one row length.
 StoredTensor concatenate(const std::vector<StoredTensor>& parts);
 
+// Of a matrix, in whole blocks.
+StoredTensor slice_columns(const StoredTensor& source, size_t first, size_t count);
 // Row i of the result is row source_row(i) of the matrix; for a vector, element i.
 StoredTensor permute(const StoredTensor& source, std::function<size_t(size_t)> source_row);
 // Of a matrix in a float format.

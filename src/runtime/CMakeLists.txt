@@ -1,2 +1,3 @@
-idaten_add_layer(runtime SOURCES execution.cpp facts.cpp memory_planner.cpp program.cpp segment.cpp
-                 USES idaten_lowering idaten_passes)
+idaten_add_layer(runtime
+  SOURCES execution.cpp facts.cpp memory_planner.cpp program.cpp segment.cpp workspace.cpp
+  USES idaten_lowering idaten_passes)

@@ -30,8 +30,15 @@ void throw_if_halted(lowering::RunState& state) {
 }  // namespace
 
 Execution::Execution(const Program& program, platform::WorkerPool& pool,
-                     std::shared_ptr<Workspace> workspace)
-    : frame_{program, pool, std::move(workspace)} {}
+                     std::shared_ptr<Workspace> workspace, Sync sync)
+    : frame_{program, pool, std::move(workspace), sync} {
+  if (const size_t shards = program.graph().shards();
+      shards != 0 && shards != pool.groups().size()) {
+    fail(ErrorCode::InvalidArgument, "the program was compiled for {} groups of workers, not {}",
+         shards, pool.groups().size());
+  }
+  frame_.state.pages.resize(program.page_bytes().size());
+}
 
 void Execution::reshape(const std::vector<Shape>& input_shapes) {
   if (!stages_.empty() && input_shapes == input_shapes_) {
@@ -87,6 +94,14 @@ void Execution::bind_output(size_t index, void* data) {
   frame_.bound_outputs[index] = static_cast<std::byte*>(data);
 }
 
+void Execution::bind_pages(size_t part, std::span<std::byte* const> pages) {
+  if (part >= frame_.state.pages.size()) {
+    fail(ErrorCode::InvalidArgument, "there is no part {} of a KV page; it has {}", part,
+         frame_.state.pages.size());
+  }
+  frame_.state.pages[part] = pages;
+}
+
 ir::TensorView Execution::output(size_t index) const {
   const ir::ValueId id = value_at(frame_.program.graph().outputs(), index, "output");
   if (!has_results_) {
@@ -101,6 +116,9 @@ void Execution::invoke(const std::atomic<bool>* cancel) {
 
 void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double> origin) {
   first_segment();
+  if (frame_.program.weights() == Program::Weights::Unread) {
+    fail(ErrorCode::InvalidArgument, "the program was compiled without its weights");
+  }
   const ir::Graph& graph = frame_.program.graph();
   for (const ir::ValueId id : graph.inputs()) {
     if (frame_.homes[id] == nullptr && frame_.facts[id].type.shape.elements() != 0) {
@@ -204,7 +222,7 @@ std::vector<ir::TensorView> Execution::run_subgraph(const ir::Graph& subgraph,
   std::unique_ptr<Execution>& execution = subexecutions_[&subgraph];
   if (!execution) {
     execution = std::make_unique<Execution>(frame_.program.subprogram(subgraph), frame_.pool,
-                                            frame_.workspace);
+                                            frame_.workspace, frame_.sync);
   }
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &ir::TensorView::shape);
@@ -236,7 +254,7 @@ std::vector<MemoryReport> Execution::memory_reports() const {
   std::vector<MemoryReport> reports;
   for (const Stage& stage : stages_) {
     if (stage.segment) {
-      reports.push_back(stage.segment->memory());
+      std::ranges::copy(stage.segment->memory(), std::back_inserter(reports));
     }
   }
   for (const ir::Node& node : frame_.program.graph().nodes()) {

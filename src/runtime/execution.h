@@ -15,6 +15,8 @@
 
 namespace idaten::runtime {
 
+using lowering::Sync;
+
 // The program and the pool must outlive it.
 //
 // A node whose result's shape depends on data, and an If or a Loop, cuts the plan into segments.
@@ -23,7 +25,8 @@ namespace idaten::runtime {
 class Execution {
  public:
   Execution(const Program& program, platform::WorkerPool& pool,
-            std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
+            std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>(),
+            Sync sync = Sync::AtGathers);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
 
@@ -38,8 +41,9 @@ class Execution {
   void bind_input(size_t index, const void* data);
   // An output that is not bound, or is bound to null, goes to memory of the execution's own.
   void bind_output(size_t index, void* data);
-  // What the entries of a page table refer to: Program::page_bytes() each, initially zero.
-  void bind_pages(std::span<std::byte* const> pages) { frame_.state.pages = pages; }
+  // What the entries of a page table refer to: one of the parts of Program::page_bytes() each,
+  // initially zero.
+  void bind_pages(size_t part, std::span<std::byte* const> pages);
 
   // With no cuts and every output bound, it allocates nothing. Throws InvalidArgument for a bad
   // index, and Cancelled if another thread or a signal handler sets `cancel` meanwhile.

@@ -64,8 +64,9 @@ std::vector<Fact> initial_facts(const Program& program, const std::vector<Shape>
   std::vector<Fact> facts(graph.values().size());
   std::ranges::transform(graph.values(), facts.begin(),
                          [](const ir::ValueInfo& value) { return Fact{value.type}; });
-  for (const auto& [id, literal] : program.constants().kept()) {
-    facts[id].known = literal;
+  for (const auto& [id, kept] : program.constants().kept()) {
+    facts[id].known = kept.literal;
+    facts[id].local = kept.local == nullptr ? nullptr : kept.local->data;
   }
   for (size_t index = 0; index < input_shapes.size(); ++index) {
     ir::TensorType& type = facts[graph.inputs()[index]].type;

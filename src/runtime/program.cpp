@@ -1,5 +1,7 @@
 #include "runtime/program.h"
 
+#include <algorithm>
+
 #include "passes/passes.h"
 #include "reference/control_flow.h"
 
@@ -26,25 +28,38 @@ std::vector<lowering::Readers> find_readers(const ir::Graph& graph) {
   return readers;
 }
 
+std::vector<size_t> strengths_of(const platform::WorkerPool& pool) {
+  std::vector<size_t> strengths(pool.groups().size());
+  std::ranges::transform(pool.groups(), strengths.begin(), &platform::WorkerGroup::workers);
+  return strengths;
+}
+
 }  // namespace
 
 Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa,
-                 WeightsCache* cache)
-    : graph_(passes::optimise(graph)), isa_(isa), readers_(find_readers(graph_)) {
+                 WeightsCache* cache, Weights weights)
+    : graph_(passes::optimise(graph, strengths_of(pool))),
+      isa_(isa),
+      weights_(weights),
+      readers_(find_readers(graph_)),
+      constants_(graph_) {
   lowering::Compilation compilation = {graph_, isa, constants_};
   for (const ir::Node& node : graph_.nodes()) {
     emitters_.push_back(lowering::lower(node, compilation));
     for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
-      subprograms_.try_emplace(subgraph, std::make_unique<Program>(*subgraph, pool, isa, cache));
+      subprograms_.try_emplace(subgraph,
+                               std::make_unique<Program>(*subgraph, pool, isa, cache, weights));
     }
   }
   for (const ir::ValueId id : graph_.outputs()) {
     if (graph_.value(id).is_constant()) {
-      constants_.keep(graph_, id);
+      constants_.keep(id);
     }
   }
   page_bytes_ = compilation.page_bytes;
-  constants_.pack(pool, cache);
+  if (weights == Weights::Packed) {
+    constants_.pack(pool, cache);
+  }
   graph_.release_sources();
 }
 

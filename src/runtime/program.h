@@ -15,12 +15,19 @@ namespace idaten::runtime {
 using lowering::WeightsCache;
 
 // Immutable, so any number of threads may run it, each through an Execution of its own.
+//
+// A language model is cut into a shard for each of the pool's groups, and then runs only on a pool
+// with as many.
 class Program {
  public:
+  // A program whose weights are unread can be planned and described, but not run.
+  enum class Weights { Packed, Unread };
+
   // The pool only packs the weights. Throws OutOfMemory, before reading any, if they cannot fit.
   // The program reads nothing more through the graph's constants afterwards.
   Program(const ir::Graph& graph, platform::WorkerPool& pool,
-          const kernels::Isa& isa = lowering::default_isa(), WeightsCache* cache = nullptr);
+          const kernels::Isa& isa = lowering::default_isa(), WeightsCache* cache = nullptr,
+          Weights weights = Weights::Packed);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -28,8 +35,10 @@ class Program {
   const ir::Graph& graph() const { return graph_; }
   const kernels::Isa& isa() const { return isa_; }
   size_t constant_bytes() const;
-  // The size of one KV page, which holds ir::page_positions positions of every cache.
-  size_t page_bytes() const { return page_bytes_; }
+  Weights weights() const { return weights_; }
+  // A KV page holds ir::page_positions positions of every cache. These are the sizes of its parts:
+  // one for each shard, or just one.
+  std::span<const size_t> page_bytes() const { return page_bytes_; }
 
   // What executions plan with.
   const lowering::Constants& constants() const { return constants_; }
@@ -40,11 +49,12 @@ class Program {
  private:
   ir::Graph graph_;
   const kernels::Isa& isa_;
+  Weights weights_;
   std::vector<lowering::Readers> readers_;
   lowering::Constants constants_;
   std::vector<lowering::Emitter> emitters_;
   std::map<const ir::Graph*, std::unique_ptr<const Program>> subprograms_;
-  size_t page_bytes_ = 0;
+  std::vector<size_t> page_bytes_;
 };
 
 }  // namespace idaten::runtime

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/stopwatch.h"
+#include "lowering/groups.h"
 
 namespace idaten::runtime {
 namespace {
@@ -33,7 +33,7 @@ Segment::Segment(Frame& frame, size_t begin, std::span<const ir::ValueId> arrive
     : frame_(frame),
       end_(infer_facts(frame.program.graph(), begin, frame.facts)),
       steps_(frame.program.graph(), frame.program.readers(), frame.facts, end_, frame.program.isa(),
-             frame.pool.workers(), frame.state) {
+             frame.pool, frame.sync, frame.state) {
   const std::vector<ir::Node>& nodes = frame.program.graph().nodes();
   // Destinations come first: a node may start on the result of a later Concat.
   for (size_t node = begin; node < end_; ++node) {
@@ -60,7 +60,7 @@ void Segment::import(ir::ValueId id) {
       frame_.program.graph().value(id).is_constant()) {
     return;
   }
-  lowering::Slot& slot = steps_.outside(nullptr);
+  lowering::Slot& slot = steps_.bindable(steps_.type(id).bytes());
   steps_.place(id, {&slot, 0, ir::dense_strides(steps_.shape(id))});
   imports_.emplace_back(id, &slot);
 }
@@ -70,7 +70,7 @@ void Segment::add_exports(ir::ValueId id, bool needs_home) {
     return;
   }
   const auto make_export = [&] {
-    lowering::Slot& slot = steps_.outside(nullptr);
+    lowering::Slot& slot = steps_.bindable(steps_.type(id).bytes());
     steps_.set_destination(id, slot);
     return Export{id, &slot};
   };
@@ -88,6 +88,7 @@ void Segment::add_exports(ir::ValueId id, bool needs_home) {
 void Segment::emit(size_t index) {
   const ir::Node& node = frame_.program.graph().nodes()[index];
   steps_.start_node(index);
+  steps_.move_to(steps_.shard(node.output()));
   const auto is_empty = [&](ir::ValueId id) { return steps_.shape(id).elements() == 0; };
   if (!frame_.facts[node.output()].known && !std::ranges::all_of(node.outputs, is_empty)) {
     for (const ir::ValueId id : node.inputs) {
@@ -101,15 +102,37 @@ void Segment::emit(size_t index) {
 }
 
 void Segment::plan_workspace() {
+  std::map<size_t, std::vector<lowering::Slot*>> by_group = {
+      {lowering::group_of(ir::unsharded, frame_.pool), {}}};
   for (lowering::Slot& slot : steps_.slots()) {
     if (slot.planned_bytes != 0 && slot.first_step <= slot.last_step) {
-      planned_.push_back(&slot);
-      memory_.buffers.push_back({slot.planned_bytes, slot.first_step, slot.last_step});
+      by_group[slot.group].push_back(&slot);
     }
   }
-  memory_.plan = plan_memory(memory_.buffers);
+  for (auto& [group, slots] : by_group) {
+    MemoryReport& memory = memory_.emplace_back(MemoryReport{group});
+    for (const lowering::Slot* slot : slots) {
+      const auto [first, last] = steps_.life_of(*slot);
+      memory.buffers.push_back({slot->planned_bytes, first, last});
+    }
+    memory.plan = plan_memory(memory.buffers);
+    arenas_.push_back({group, lowering::node_of(group, frame_.pool), memory.plan.bytes});
+    planned_.push_back(std::move(slots));
+  }
   frame_.pool.reserve_scratch(steps_.scratch_bytes());
-  frame_.workspace->with(memory_.plan.bytes, [](std::byte* /*start*/) {});
+  frame_.workspace->with(arenas_, [] {});
+}
+
+void Segment::locate_slots() {
+  for (size_t arena = 0; arena < arenas_.size(); ++arena) {
+    MemoryReport& report = memory_[arena];
+    if (std::byte* start = arenas_[arena].start; report.memory.data() != start) {
+      report.memory = {start, report.plan.bytes};
+      for (size_t index = 0; index < planned_[arena].size(); ++index) {
+        planned_[arena][index]->address = start + report.plan.offsets[index];
+      }
+    }
+  }
 }
 
 std::byte* Segment::bind(Export& value, std::byte* bound) const {
@@ -132,19 +155,12 @@ void Segment::run(std::optional<double> origin) {
   for (auto& [index, value] : outputs_) {
     frame_.outputs[index] = bind(value, frame_.bound_outputs[index]);
   }
-  finish_times_.resize(origin ? steps_.steps().size() : 0);
-  frame_.workspace->with(memory_.plan.bytes, [&](std::byte* start) {
-    if (std::exchange(workspace_start_, start) != start) {
-      for (size_t index = 0; index < planned_.size(); ++index) {
-        planned_[index]->address = start + memory_.plan.offsets[index];
-      }
-    }
-    if (origin) {
-      origin_ = *origin;
-      start_time_ = steady_seconds();
-    }
-    frame_.pool.run({steps_.steps(), steps_.scratch_bytes(), &frame_.state.halt, finish_times_,
-                     frame_.state.cancel});
+  times_.resize(origin ? steps_.steps().size() * frame_.pool.groups().size() : 0);
+  origin_ = origin.value_or(0);
+  frame_.workspace->with(arenas_, [&] {
+    locate_slots();
+    frame_.pool.run(
+        {steps_.steps(), steps_.scratch_bytes(), &frame_.state.halt, times_, frame_.state.cancel});
   });
 }
 
@@ -159,15 +175,23 @@ void Segment::free_outputs() {
 std::vector<StepReport> Segment::step_reports() const {
   const std::vector<ir::Node>& nodes = frame_.program.graph().nodes();
   std::vector<StepReport> reports;
-  for (const lowering::StepLabel& label : steps_.labels()) {
-    const size_t step = reports.size();
-    StepReport& report =
-        reports.emplace_back(label.node < nodes.size() ? &nodes[label.node] : nullptr, label.kernel,
-                             label.flops, steps_.steps()[step].tasks);
-    if (!finish_times_.empty()) {
-      const double start = step == 0 ? start_time_ : finish_times_[step - 1].finished;
-      report.start_seconds = start - origin_;
-      report.seconds = finish_times_[step].finished - start;
+  const size_t groups = frame_.pool.groups().size();
+  for (size_t index = 0; index < steps_.steps().size(); ++index) {
+    const platform::Step& step = steps_.steps()[index];
+    const bool is_of_all = step.group == platform::all_groups;
+    lowering::StepLabel label = steps_.labels()[index];
+    const size_t first = is_of_all ? 0 : step.group;
+    for (size_t group = first; group < (is_of_all ? groups : first + 1); ++group) {
+      StepReport& report = reports.emplace_back(StepReport{
+          label.node < nodes.size() ? &nodes[label.node] : nullptr, label.kernel,
+          std::exchange(label.flops, 0), step.tasks, group, is_of_all, !step.waits.empty(),
+          std::exchange(label.weight_bytes, 0), std::exchange(label.remote_bytes, 0)});
+      if (!times_.empty()) {
+        const platform::StepTime& time = times_[index * groups + group];
+        report.start_seconds = time.started - origin_;
+        report.seconds = time.finished - time.started;
+        report.waiting_seconds = time.started - time.arrived;
+      }
     }
   }
   return reports;

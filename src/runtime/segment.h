@@ -17,6 +17,7 @@ struct Frame {
   const Program& program;
   platform::WorkerPool& pool;
   std::shared_ptr<Workspace> workspace;
+  lowering::Sync sync;
   lowering::RunState state;
   std::vector<Fact> facts;
   // For each value that is an input or outlives its segment, where it is, row-major.
@@ -52,7 +53,7 @@ class Segment {
   // Frees the large outputs that were not bound, once they have been read.
   void free_outputs();
   std::vector<StepReport> step_reports() const;
-  const MemoryReport& memory() const { return memory_; }
+  std::span<const MemoryReport> memory() const { return memory_; }
 
  private:
   // A value that goes to memory outside the workspace.
@@ -66,6 +67,7 @@ class Segment {
   void add_exports(ir::ValueId id, bool needs_home);
   void emit(size_t index);
   void plan_workspace();
+  void locate_slots();
   std::byte* bind(Export& value, std::byte* bound) const;
 
   Frame& frame_;
@@ -74,11 +76,11 @@ class Segment {
   std::vector<std::pair<ir::ValueId, lowering::Slot*>> imports_;
   std::vector<Export> homes_;
   std::map<size_t, Export> outputs_;  // By their index.
-  std::vector<lowering::Slot*> planned_;
-  MemoryReport memory_;
-  std::byte* workspace_start_ = nullptr;
-  std::vector<platform::StepTime> finish_times_;
-  double start_time_ = 0;
+  // These three have an entry for each arena.
+  std::vector<Arena> arenas_;
+  std::vector<std::vector<lowering::Slot*>> planned_;
+  std::vector<MemoryReport> memory_;
+  std::vector<platform::StepTime> times_;
   double origin_ = 0;
 };
 

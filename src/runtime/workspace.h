@@ -1,42 +1,46 @@
-// The memory for intermediate values. Executions that share one take turns, and it is as large as
-// the largest of their needs.
+// The memory for intermediate values: an arena for each group of workers, on the group's node.
+// Executions that share a workspace take turns, and it is as large as the largest of their needs.
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <mutex>
+#include <optional>
+#include <span>
 
 #include "platform/memory.h"
 
 namespace idaten::runtime {
 
+struct Arena {
+  size_t group;
+  std::optional<unsigned> node;
+  size_t bytes;
+  std::byte* start = nullptr;  // Set by the workspace.
+};
+
 class Workspace {
  public:
-  size_t bytes() const {
-    const std::lock_guard lock(turn_);
-    return buffer_.size();
-  }
+  size_t bytes() const;
 
   // Gives the memory back. The next invoke takes what it needs again.
-  void release() {
-    const std::lock_guard lock(turn_);
-    buffer_ = {};
-  }
+  void release();
 
-  // Calls use(start) with at least this many bytes, while no one else has them.
+  // Finds room for the arenas, and calls use() while no one else has it.
   template <typename Use>
-  void with(size_t bytes, const Use& use) {
+  void with(std::span<Arena> arenas, const Use& use) {
     const std::lock_guard lock(turn_);
-    if (bytes > buffer_.size()) {
-      buffer_ = {};
-      platform::require_memory(bytes, "the workspace");
-      buffer_ = platform::Buffer(bytes);
+    for (Arena& arena : arenas) {
+      arena.start = room_for(arena);
     }
-    use(buffer_.data());
+    use();
   }
 
  private:
+  std::byte* room_for(const Arena& arena);
+
   mutable std::mutex turn_;
-  platform::Buffer buffer_;
+  std::map<std::pair<size_t, std::optional<unsigned>>, platform::Buffer> buffers_;
 };
 
 }  // namespace idaten::runtime

@@ -9,14 +9,21 @@
 namespace idaten::llm {
 namespace {
 
+KvPool pool_of(const std::vector<size_t>& part_bytes) {
+  std::vector<KvPool::Part> parts(part_bytes.size());
+  std::ranges::transform(part_bytes, parts.begin(),
+                         [](size_t bytes) { return KvPool::Part{bytes}; });
+  return KvPool(parts);
+}
+
 TEST(KvPool, PagesAreZeroedApartAndStayPutAsItGrows) {
   // Large enough that a few pages span several slabs.
   constexpr size_t page_bytes = size_t{9} << 20;
-  KvPool pool(page_bytes);
+  KvPool pool = pool_of({page_bytes});
   std::vector<std::pair<int32_t, std::byte*>> taken;
   while (taken.size() < 9) {
     const int32_t id = pool.acquire();
-    std::byte* page = pool.pages()[id];
+    std::byte* page = pool.pages(0)[id];
     EXPECT_EQ(page[0], std::byte{0});
     EXPECT_EQ(page[page_bytes - 1], std::byte{0});
     taken.emplace_back(id, page);
@@ -24,14 +31,14 @@ TEST(KvPool, PagesAreZeroedApartAndStayPutAsItGrows) {
   std::ranges::sort(taken, {}, [](const auto& entry) { return entry.second; });
   for (size_t index = 0; index < taken.size(); ++index) {
     const auto [id, page] = taken[index];
-    EXPECT_EQ(pool.pages()[id], page);
+    EXPECT_EQ(pool.pages(0)[id], page);
     EXPECT_TRUE(index == 0 || taken[index - 1].second + page_bytes <= page) << index;
   }
 }
 
 TEST(KvPool, CountsOnlyHeldPagesAndReusesAReleasedOneFirst) {
-  KvPool pool(1024);
-  EXPECT_TRUE(pool.pages().empty());
+  KvPool pool = pool_of({1000, 0, 24});
+  EXPECT_TRUE(pool.pages(0).empty());
   const int32_t first = pool.acquire();
   pool.acquire();
   EXPECT_EQ(pool.bytes_in_use(), 2048);
@@ -41,7 +48,7 @@ TEST(KvPool, CountsOnlyHeldPagesAndReusesAReleasedOneFirst) {
 }
 
 TEST(KvPool, APageThatCannotFitIsAnError) {
-  KvPool pool(size_t{1} << 50);
+  KvPool pool = pool_of({size_t{1} << 50});
   EXPECT_THAT([&] { pool.acquire(); }, testing::fails_with(ErrorCode::OutOfMemory, "KV cache"));
   EXPECT_EQ(pool.bytes_in_use(), 0);
 }

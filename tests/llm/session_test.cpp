@@ -98,7 +98,7 @@ TEST_F(SessionTest, TruncationReturnsPagesAndForgetsTheRest) {
   const std::pair<size_t, size_t> pages_at[] = {{200, 3}, {128, 2}, {65, 2}, {64, 1}, {30, 1}};
   for (const auto& [size, pages] : pages_at) {
     session.truncate(size);
-    EXPECT_EQ(session.kv_bytes(), pages * model.program.page_bytes()) << size;
+    EXPECT_EQ(session.kv().bytes_in_use(), pages * model.program.page_bytes()[0]) << size;
   }
   const Tokens more = text(100);
   EXPECT_TRUE(follow(session.append(more), joined(part(tokens, 0, 30), more)));

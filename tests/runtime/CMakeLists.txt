@@ -1,8 +1,8 @@
 idaten_add_test(runtime
   SOURCES allocations.cpp cuts_test.cpp execution_test.cpp memory_planner_test.cpp
-          products_test.cpp sharing_test.cpp
+          products_test.cpp sharing_test.cpp step_order_test.cpp
   USES idaten_runtime idaten_test_kernels)
 
 # Apart from the rest, since it needs layers above the core.
-idaten_add_test(decoder SOURCES decoder_test.cpp
+idaten_add_test(decoder SOURCES allocations.cpp decoder_test.cpp shards_test.cpp
                 USES idaten_models idaten_runtime idaten_test_kernels)

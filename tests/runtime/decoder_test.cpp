@@ -3,48 +3,17 @@
 
 #include <gtest/gtest.h>
 
+#include "runtime/batches.h"
 #include "runtime/runner.h"
 #include "support/each_isa.h"
 #include "support/errors.h"
-#include "support/toy_decoder.h"
 
 namespace idaten::runtime {
 namespace {
 
 using namespace idaten::testing;
 
-constexpr size_t pages = 6;
-constexpr size_t vocabulary = ToyDecoder::vocabulary;
-
-ir::Graph graph_of(const ToyDecoder& toy) {
-  const models::Checkpoint checkpoint = toy.checkpoint();
-  return models::build_graph(checkpoint, models::read_config(checkpoint));
-}
-
-// Consecutive positions of one sequence.
-struct Stretch {
-  int32_t sequence;
-  int32_t first;
-  int32_t count;
-};
-
-// Asks for the logits at the end of each stretch. A token depends only on its place.
-Feeds batch(const std::vector<Stretch>& stretches) {
-  Indices tokens;
-  Indices positions;
-  Indices sequences;
-  Indices logit_rows;
-  for (const auto [sequence, first, count] : stretches) {
-    for (int32_t position = first; position < first + count; ++position) {
-      tokens.push_back((position * position + 17 * sequence) % int32_t{vocabulary});
-      positions.push_back(position);
-      sequences.push_back(sequence);
-    }
-    logit_rows.push_back(static_cast<int32_t>(tokens.size()) - 1);
-  }
-  return {Feed(tokens), Feed(positions), Feed(sequences),
-          Feed({3, 3}, Indices{4, 1, 5, 3, 0, -1, 2, -1, -1}), Feed(logit_rows)};
-}
+constexpr size_t pages = batch_pages;
 
 using DecoderTest = IsaTest;
 INSTANTIATE_TEST_SUITE_P(, DecoderTest, each_isa());
@@ -119,7 +88,7 @@ TEST(Decoder, ABadPlacementThrowsAndLeavesTheCacheUsable) {
     EXPECT_THAT([&] { runner.run(wrong); }, refused);
     EXPECT_TRUE(each(same_bits, runner.run(next), expected));
   }
-  runner.execution.bind_pages({});
+  runner.execution.bind_pages(0, {});
   EXPECT_THAT([&] { runner.run(next); }, refused);
 }
 

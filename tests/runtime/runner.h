@@ -15,14 +15,21 @@ class Runner {
     size_t threads = 2;
     size_t pages = Sketch::pages;
     const kernels::Isa& isa = lowering::default_isa();
+    std::vector<size_t> groups = {threads};  // The workers of each.
+    runtime::Sync sync = runtime::Sync::AtGathers;
   };
 
   Runner(const ir::Graph& graph, const Options& options)
-      : pool(options.threads), program(graph, pool, options.isa), execution(program, pool) {
-    while (pages_.size() < options.pages) {
-      pages_.push_back(page_storage_.emplace_back(program.page_bytes(), 0).data());
+      : pool(layout_of(options)),
+        program(graph, pool, options.isa),
+        execution(program, pool, std::make_shared<runtime::Workspace>(), options.sync) {
+    for (const size_t bytes : program.page_bytes()) {
+      std::vector<std::byte*>& part = pages_.emplace_back();
+      while (part.size() < options.pages) {
+        part.push_back(page_storage_.emplace_back(bytes, 0).data());
+      }
+      execution.bind_pages(pages_.size() - 1, part);
     }
-    execution.bind_pages(pages_);
   }
 
   // Reshapes, and binds new buffers.
@@ -62,8 +69,16 @@ class Runner {
   runtime::Execution execution;
 
  private:
+  static platform::WorkerLayout layout_of(const Options& options) {
+    platform::WorkerLayout layout = {.threads = options.threads};
+    for (const size_t workers : options.groups) {
+      layout.groups.push_back({workers});
+    }
+    return layout;
+  }
+
   std::deque<Guarded<std::byte>> page_storage_;
-  std::vector<std::byte*> pages_;
+  std::deque<std::vector<std::byte*>> pages_;
   std::deque<Guarded<std::byte>> inputs_;
   std::deque<Guarded<float>> outputs_;
 };

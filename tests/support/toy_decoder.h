@@ -12,13 +12,14 @@ struct ToyDecoder {
   static constexpr uint32_t vocabulary = 101;
   static constexpr uint32_t context = 320;
   static constexpr uint32_t hidden = 64;
-  static constexpr uint32_t feed_forward = 256;
-  static constexpr uint32_t heads = 4;
-  static constexpr uint32_t kv_heads = 2;
-  static constexpr uint32_t head_size = 24;
 
   uint32_t layers = 2;
   bool quantised = true;  // In every block format; otherwise in f16.
+  uint32_t feed_forward = 256;
+  uint32_t heads = 4;
+  uint32_t kv_heads = 2;
+  uint32_t head_size = 24;
+  bool has_biases = false;
 
   models::Checkpoint checkpoint() const {
     models::Checkpoint model;
@@ -37,6 +38,9 @@ struct ToyDecoder {
     const auto add = [&](const std::string& name, const Shape& shape, quant::Format format = F32) {
       model.tensors[name + ".weight"] =
           random.tensor(shape, quantised || format == F32 ? format : F16);
+      if (has_biases && shape.rank() == 2 && name.starts_with("blk.")) {
+        model.tensors[name + ".bias"] = random.tensor({shape[0]}, F32);
+      }
     };
     add("token_embd", {vocabulary, hidden}, Q8_0);
     add("output_norm", {hidden});

@@ -4,7 +4,6 @@
 #include "base/stopwatch.h"
 #include "common.h"
 #include "containers/checks.h"
-#include "containers/partial_file.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -55,14 +54,6 @@ std::string GraphEngine::describe_input_shapes() const {
                     inputs_.tensors[index].type.shape.to_string());
   }
   return text;
-}
-
-void write_text_file(const std::filesystem::path& path, std::string_view text) {
-  const CatchTermination termination;
-  containers::PartialFile file(path);
-  file.append(std::as_bytes(std::span(text)));
-  CatchSignal::check();
-  file.commit();
 }
 
 }  // namespace idaten::cli

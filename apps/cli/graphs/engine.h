@@ -1,9 +1,8 @@
 // An ONNX model, compiled, with the inputs that the command line gives it.
 #pragma once
 
-#include <filesystem>
 #include <optional>
-#include <string_view>
+#include <string>
 
 #include "commands.h"
 #include "frontends/onnx/onnx.h"
@@ -37,8 +36,5 @@ class GraphEngine {
   std::optional<runtime::Execution> execution_;
   double load_seconds_ = 0;
 };
-
-// The file appears whole or not at all.
-void write_text_file(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace idaten::cli

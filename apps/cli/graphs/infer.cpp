@@ -7,7 +7,7 @@
 #include "containers/checks.h"
 #include "graphs/engine.h"
 #include "graphs/npy.h"
-#include "graphs/profile.h"
+#include "profile.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -70,15 +70,12 @@ void infer(const Options& options) {
                         shape.to_string(), paths.empty() ? "" : " -> " + paths[index]);
   }
 
-  if (wanted.profile || wanted.trace) {
-    const std::vector<runtime::StepReport> steps = take_profile(engine.execution());
-    if (wanted.trace) {
-      write_text_file(*wanted.trace, make_trace(steps));
-    }
-    if (wanted.profile) {
-      report["profile"] = summarise_profile(steps);
-      text += fmt::format("\n{}", format_profile(report["profile"]));
-    }
+  if (options.profile || options.trace) {
+    report.update(profile_as_asked(engine.execution(), options));
+  }
+  if (options.profile) {
+    text += fmt::format("\n{}\n{}", format_operators(report["profile"]),
+                        format_profile(report["profile"]));
   }
   if (options.json) {
     print_json(report);

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "common.h"
 #include "containers/checks.h"
 #include "graphs/engine.h"
 #include "graphs/memory_plan.h"

@@ -8,6 +8,10 @@ namespace idaten::ir {
 // Row i of the result is row indices[i] of a constant matrix in any stored format.
 struct Embedding {
   enum Input { Table, Indices };
+  // For a shard's part of a table: the rows that other shards hold. Those give -0, which changes no
+  // sum, so the shards' results add up to the row exactly.
+  size_t rows_before = 0;
+  size_t rows_after = 0;
 };
 
 // The factors of a rotary embedding, [tokens, 2, head_size]: cosines, then signed sines, times

@@ -12,8 +12,8 @@ namespace idaten::ir {
 // any stored format. The constant bias and the residual, which has y's shape, are optional.
 struct Linear {
   enum Input { X, Weight, Bias, Residual };
-  // The depth is summed in this many parts and the parts in a fixed order, so that the result is
-  // the same when the parts are computed on different nodes.
+  // The depth is summed in this many segments, in the order of ir/segments.h, so that the result is
+  // the same when shards compute them.
   size_t segments = 1;
   Epilogue epilogue;
   // The activation of the first half of the columns multiplies the second half.

@@ -6,6 +6,7 @@
 namespace idaten::lowering {
 
 Emitter lower(const ir::Linear& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::PartialLinear& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Embedding& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::MatMul& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::DotProductAttention& op, const ir::Node& node, Compilation& compilation);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "ir/segments.h"
 #include "lowering/products/family.h"
 
 namespace idaten::lowering {
@@ -10,14 +11,16 @@ namespace {
 
 using ir::Embedding;
 using ir::Linear;
+using ir::PartialLinear;
 
-// Segments depend on the model alone: as equal as whole blocks allow.
-std::vector<uint32_t> segment_ends(size_t blocks, size_t wanted) {
-  std::vector<uint32_t> ends(std::min(blocks, wanted));
-  for (size_t segment = 0; segment < ends.size(); ++segment) {
-    ends[segment] = static_cast<uint32_t>((segment + 1) * blocks / ends.size());
-  }
-  return ends;
+static_assert(ir::segment_granule == kernels::block_depth);
+
+std::vector<uint32_t> in_blocks(const std::vector<size_t>& ends, size_t skipped = 0) {
+  std::vector<uint32_t> blocks(ends.size());
+  std::ranges::transform(ends, blocks.begin(), [&](size_t end) {
+    return static_cast<uint32_t>(divide_up(skipped + end, kernels::block_depth));
+  });
+  return blocks;
 }
 
 // How a matmul is cut into tasks. Tasks of one block of rows are consecutive, so a worker's home
@@ -56,20 +59,30 @@ Tiling choose_tiling(const PackedMatrix& weights, size_t rows, size_t row_bytes,
 
 }  // namespace
 
-PackedLinear::PackedLinear(const Linear& op, const PackedMatrix& weights,
-                           const std::vector<float>& bias)
+PackedLinear::PackedLinear(const Linear& op, const PackedMatrix& weights, const Packed* bias)
     : epilogue_(op.epilogue),
       weights_(weights),
-      segment_ends_(segment_ends(weights.blocks(), op.segments)),
-      bias_(bias.empty() ? bias : weights.by_lane(bias)) {}
+      bias_(bias),
+      depth_(weights.depth),
+      parts_({in_blocks(ir::segment_ends(weights.depth, op.segments))}) {}
 
-kernels::Matmul PackedLinear::unbound() const {
+PackedLinear::PackedLinear(const PartialLinear& op, const PackedMatrix& weights)
+    : weights_(weights),
+      depth_(op.parts.back().back()),
+      first_block_(op.skipped / kernels::block_depth) {
+  for (const std::vector<size_t>& ends : op.parts) {
+    parts_.push_back(in_blocks(ends, op.skipped));
+  }
+}
+
+kernels::Matmul PackedLinear::unbound(size_t part) const {
   return {.weights = weights_.packed->data,
           .bundles = weights_.bundles,
           .depth = weights_.depth,
-          .segment_ends = segment_ends_.data(),
-          .segments = segment_ends_.size(),
-          .bias = bias_.empty() ? nullptr : bias_.data(),
+          .first_block = part == 0 ? first_block_ : parts_[part - 1].back(),
+          .segment_ends = parts_[part].data(),
+          .segments = parts_[part].size(),
+          .bias = bias_ == nullptr ? nullptr : reinterpret_cast<const float*>(bias_->data),
           .epilogue = epilogue_,
           .gated = weights_.gated,
           .columns = weights_.columns / (weights_.gated ? 2 : 1)};
@@ -78,71 +91,106 @@ kernels::Matmul PackedLinear::unbound() const {
 Tensor PackedLinear::emit_packing(StepList& steps, size_t rows, const Runs& x) const {
   const kernels::MatmulKernel& kernel = *weights_.kernel;
   const size_t row_bytes = weights_.activation_row_bytes();
+  const size_t skipped_bytes = first_block_ * kernel.activation_block_bytes;
   const Tensor packed = steps.temporary(checked_multiply(rows, row_bytes));
-  const auto body = [=, &kernel, depth = weights_.depth](size_t first, size_t count) {
+  const auto body = [=, &kernel, depth = depth_](size_t first, size_t count) {
     for (size_t row = first; row < first + count; row += kernel.tile_rows) {
-      kernel.pack_activations(x.run(row), x.stride, std::min(kernel.tile_rows, first + count - row),
-                              depth, packed.data<std::byte>() + row * row_bytes);
+      const size_t height = std::min(kernel.tile_rows, first + count - row);
+      kernel.pack_activations(x.run(row), x.stride, height, depth,
+                              packed.data<std::byte>() + row * row_bytes + height * skipped_bytes);
     }
   };
-  steps.add_by_rows({"pack rows"}, std::array<Tensor, 2>{x, packed}, rows, weights_.depth, body,
+  steps.add_by_rows({"pack rows"}, std::array<Tensor, 2>{x, packed}, rows, depth_, body,
                     kernel.tile_rows);
   return packed;
 }
 
 void PackedLinear::emit(StepList& steps, size_t rows, const Runs& x, const Runs& residual,
-                        const Runs& out) const {
+                        std::vector<Runs> results) const {
   const Tensor packed = emit_packing(steps, rows, x);
-  kernels::Matmul shared = unbound();
-  shared.residual_stride = residual.stride;
-  shared.out_stride = out.stride;
+  std::vector<Tensor> used = {packed, residual};
+  used.insert(used.end(), results.begin(), results.end());
+  std::vector<kernels::Matmul> parts;
+  for (const Runs& out : results) {
+    kernels::Matmul& matmul = parts.emplace_back(unbound(parts.size()));
+    matmul.residual_stride = residual.stride;
+    matmul.out_stride = out.stride;
+  }
   const Tiling tiling =
       choose_tiling(weights_, rows, weights_.activation_row_bytes(), steps.workers());
-  const auto body = [=, multiply = weights_.kernel->multiply](size_t task, std::byte* scratch) {
-    kernels::Matmul matmul = shared;
-    matmul.activations = packed.data<std::byte>();
-    matmul.residual = residual.data();
-    matmul.out = out.data();
-    multiply(matmul, tiling.task(task), scratch);
+  const auto body = [=, outs = std::move(results), multiply = weights_.kernel->multiply](
+                        size_t task, std::byte* scratch) {
+    // A bundle's parts follow each other in memory, so taking them in turn keeps the streams whole.
+    kernels::MatmulTask piece = tiling.task(task);
+    const size_t end = piece.first_bundle + piece.bundles;
+    for (piece.bundles = parts.size() == 1 ? piece.bundles : 1; piece.first_bundle < end;
+         piece.first_bundle += piece.bundles) {
+      for (size_t part = 0; part < parts.size(); ++part) {
+        kernels::Matmul matmul = parts[part];
+        matmul.activations = packed.data<std::byte>();
+        matmul.residual = residual.data();
+        matmul.out = outs[part].data();
+        multiply(matmul, piece, scratch);
+      }
+    }
   };
-  steps.add({"packed matmul", 2.0 * rows * weights_.columns * weights_.depth},
-            std::array<Tensor, 3>{packed, residual, out}, tiling.tasks(),
-            weights_.kernel->scratch_bytes(weights_.depth), body);
+  steps.add({"packed matmul", 2.0 * rows * weights_.columns * depth_,
+             4 * weights_.bundles * weights_.kernel->panel_bytes(depth_)},
+            used, tiling.tasks(), weights_.kernel->scratch_bytes(weights_.depth), body);
 }
 
 Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) {
   compilation.taken_inputs = {Linear::Weight, Linear::Bias};
-  const ir::ValueId weight = node.inputs[Linear::Weight];
+  const PackedMatrix weights = reserve_matrix(compilation, node.inputs[Linear::Weight], op.gated);
   const ir::ValueId bias = node.inputs[Linear::Bias];
-  const PackedLinear linear(op, reserve_matrix(compilation, weight, op.gated),
-                            bias == ir::absent ? std::vector<float>()
-                                               : compilation.graph.value(bias).stored->to_floats());
+  const PackedLinear linear(op, weights,
+                            bias == ir::absent
+                                ? nullptr
+                                : &reserve_bias(compilation, bias, "bias", weights,
+                                                compilation.graph.value(bias).stored->to_floats()));
   return [&node, linear](Emission& steps) {
     const Shape& shape = steps.shape(node.output());
     const ir::AxisOrder order = ir::row_major_order(shape.rank());
     const Runs x = steps.input_runs(node.inputs[Linear::X], order);
     const Runs residual = steps.input_runs(node.inputs[Linear::Residual], order);
     const Runs out = steps.output_runs(node.output(), order, 1, {node.inputs[Linear::Residual]});
-    linear.emit(steps, shape.elements() / shape.back(), x, residual, out);
+    linear.emit(steps, shape.elements() / shape.back(), x, residual, {out});
   };
 }
 
-Emitter lower(const Embedding& /*op*/, const ir::Node& node, Compilation& compilation) {
+Emitter lower(const PartialLinear& op, const ir::Node& node, Compilation& compilation) {
+  compilation.taken_inputs = {PartialLinear::Weight};
+  const PackedLinear linear(op, reserve_matrix(compilation, node.inputs[PartialLinear::Weight]));
+  return [&node, linear](Emission& steps) {
+    const ir::AxisOrder order = ir::row_major_order(2);
+    const Runs x = steps.input_runs(node.inputs[PartialLinear::X], order);
+    std::vector<Runs> results(node.outputs.size());
+    std::ranges::transform(node.outputs, results.begin(),
+                           [&](ir::ValueId id) { return steps.output_runs(id, order); });
+    linear.emit(steps, steps.shape(node.output())[0], x, {}, std::move(results));
+  };
+}
+
+Emitter lower(const Embedding& op, const ir::Node& node, Compilation& compilation) {
   compilation.taken_inputs = {Embedding::Table};
   const ir::ValueId id = node.inputs[Embedding::Table];
   const PackedMatrix table = reserve_matrix(compilation, id);
-  return [&node, table](Emission& steps) {
+  return [op, &node, table](Emission& steps) {
     const Tensor indices = steps.input(node.inputs[Embedding::Indices]);
     const Tensor out = steps.dense_output(node.output());
     const auto body = [=, &state = steps.state()](size_t first, size_t rows) {
       for (size_t row = first; row < first + rows; ++row) {
         const auto index = static_cast<size_t>(*indices.row<int32_t>(row));
-        if (index >= table.columns) {
+        if (index >= op.rows_before + table.columns + op.rows_after) {
           state.fail("an embedding index is out of range");
           return;
         }
-        table.kernel->unpack_column(table.packed->data + table.panel_offset(index), table.depth,
-                                    index % table.kernel->panel_width, out.row(row));
+        if (const size_t own = index - op.rows_before; own < table.columns) {
+          table.kernel->unpack_column(table.packed->data + table.panel_offset(own), table.depth,
+                                      own % table.kernel->panel_width, out.row(row));
+        } else {
+          std::fill_n(out.row(row), table.depth, -0.0F);
+        }
       }
     };
     steps.add_by_rows({"unpack rows"}, std::array{indices, out}, steps.shape(node.output())[0],

@@ -9,24 +9,27 @@ namespace idaten::lowering {
 
 class PackedLinear {
  public:
-  // The bias has a value for each column, or is empty.
-  PackedLinear(const ir::Linear& op, const PackedMatrix& weights, const std::vector<float>& bias);
+  // The bias, from reserve_bias, is optional.
+  PackedLinear(const ir::Linear& op, const PackedMatrix& weights, const Packed* bias);
+  PackedLinear(const ir::PartialLinear& op, const PackedMatrix& weights);
 
-  // The steps refer to this object. The residual may be absent.
+  // The steps refer to this object. The residual may be absent. There is a result for each part.
   void emit(StepList& steps, size_t rows, const Runs& x, const Runs& residual,
-            const Runs& out) const;
+            std::vector<Runs> results) const;
 
   const PackedMatrix& weights() const { return weights_; }
   // All but the activations, the residual and the output.
-  kernels::Matmul unbound() const;
+  kernels::Matmul unbound(size_t part = 0) const;
 
  private:
   Tensor emit_packing(StepList& steps, size_t rows, const Runs& x) const;
 
   Epilogue epilogue_;
   PackedMatrix weights_;
-  std::vector<uint32_t> segment_ends_;
-  std::vector<float> bias_;
+  const Packed* bias_ = nullptr;
+  size_t depth_;  // Of the rows, which meet the weights from `first_block_` on.
+  size_t first_block_ = 0;
+  std::vector<std::vector<uint32_t>> parts_;  // The blocks at which each one's segments end.
 };
 
 }  // namespace idaten::lowering

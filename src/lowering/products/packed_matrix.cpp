@@ -58,14 +58,6 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
 
 }  // namespace
 
-std::vector<float> PackedMatrix::by_lane(const std::vector<float>& values) const {
-  std::vector<float> spread(lanes());
-  for (size_t column = 0; column < columns; ++column) {
-    spread[lane_of(column)] = values[column];
-  }
-  return spread;
-}
-
 PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated) {
   return reserve(compilation, id, gated ? "gated panels" : "panels",
                  *compilation.graph.value(id).stored, gated);
@@ -76,6 +68,19 @@ PackedMatrix reserve_rows(Compilation& compilation, ir::ValueId id, size_t first
   matrix.shape = {matrix.rows(), matrix.columns()};
   return reserve(compilation, id, fmt::format("panels of {} rows from {}", count, first),
                  quant::slice(matrix, first, count), false);
+}
+
+const Packed& reserve_bias(Compilation& compilation, ir::ValueId id, std::string_view name,
+                           const PackedMatrix& matrix, std::vector<float> values) {
+  const auto fill = [matrix, values = std::move(values)](size_t /*task*/, std::byte* packed,
+                                                         std::byte* /*scratch*/) {
+    for (size_t column = 0; column < matrix.columns; ++column) {
+      reinterpret_cast<float*>(packed)[matrix.lane_of(column)] = values[column];
+    }
+  };
+  return compilation.constants.reserve(
+      id, fmt::format("{} in {} lanes, gated: {}", name, matrix.lanes(), matrix.gated),
+      {matrix.lanes() * sizeof(float), 1, 0, fill});
 }
 
 }  // namespace idaten::lowering

@@ -1,6 +1,7 @@
 // A constant matrix as the panels that the matmul kernels read.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "lowering/compilation.h"
@@ -26,13 +27,15 @@ struct PackedMatrix {
     return gated && column >= columns / 2 ? lanes() / 2 + column - columns / 2 : column;
   }
   size_t panel_offset(size_t lane) const { return lane / kernel->panel_width * panel_bytes; }
-
-  // One value for each column, as one for each lane.
-  std::vector<float> by_lane(const std::vector<float>& values) const;
 };
 
 PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated = false);
 // Of some rows of a constant, whose leading axes all count as rows.
 PackedMatrix reserve_rows(Compilation& compilation, ir::ValueId id, size_t first, size_t count);
+
+// One value for each of a matrix's columns, as one for each lane. They are kept with the constant
+// `id`, and `name` tells them from others of it.
+const Packed& reserve_bias(Compilation& compilation, ir::ValueId id, std::string_view name,
+                           const PackedMatrix& matrix, std::vector<float> values);
 
 }  // namespace idaten::lowering

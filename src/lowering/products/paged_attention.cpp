@@ -24,18 +24,21 @@ struct Placement {
   size_t table_rows;
   size_t table_columns;
   RunState* state;
+  size_t part;  // Of the pages.
 
   template <typename Op>
-  static Placement of(const ir::Node& node, Emission& steps) {
+  static Placement of(const ir::Node& node, size_t part, Emission& steps) {
     const Shape& table = steps.shape(node.inputs[Op::PageTable]);
     return {steps.dense_input(node.inputs[Op::Positions]),
             steps.dense_input(node.inputs[Op::Sequences]),
             steps.dense_input(node.inputs[Op::PageTable]),
             table[0],
             table[1],
-            &steps.state()};
+            &steps.state(),
+            part};
   }
 
+  std::span<std::byte* const> pages() const { return state->pages[part]; }
   // Negative numbers become too large for any range.
   size_t position(size_t token) const { return *positions.row<uint32_t>(token); }
   size_t sequence(size_t token) const { return *sequences.row<uint32_t>(token); }
@@ -43,9 +46,7 @@ struct Placement {
 
   // Whether the token's sequence has pages for the positions from `first` to `last`.
   bool check(size_t token, size_t first, size_t last) const {
-    const auto exists = [&](int32_t page) {
-      return static_cast<size_t>(page) < state->pages.size();
-    };
+    const auto exists = [&](int32_t page) { return static_cast<size_t>(page) < pages().size(); };
     if (sequence(token) < table_rows && last / page_positions < table_columns &&
         std::all_of(page_ids(token) + first / page_positions,
                     page_ids(token) + last / page_positions + 1, exists)) {
@@ -59,20 +60,26 @@ struct Placement {
 struct HeadTasks {
   size_t tokens;
   size_t block_tokens;
-  size_t kv_heads;
+  size_t heads;  // Or groups of them.
 
   size_t blocks() const { return divide_up(tokens, block_tokens); }
-  size_t count() const { return kv_heads * blocks(); }
+  size_t count() const { return heads * blocks(); }
   size_t head(size_t task) const { return task / blocks(); }
   size_t begin(size_t task) const { return task % blocks() * block_tokens; }
   size_t end(size_t task) const { return std::min(tokens, begin(task) + block_tokens); }
 };
+
+size_t part_of(ir::ValueId cache, const Compilation& compilation) {
+  const ir::Shard shard = compilation.graph.value(cache).shard;
+  return shard == ir::unsharded ? 0 : shard;
+}
 
 struct Cache {
   const kernels::AttentionKernel* kernel;
   size_t kv_heads;
   size_t head_size;
   size_t head_bytes;
+  size_t part;  // Of the pages.
   size_t offset;
 
   Cache(ir::ValueId id, const Compilation& compilation)
@@ -80,6 +87,7 @@ struct Cache {
         kv_heads(compilation.graph.value(id).type.shape[0]),
         head_size(compilation.graph.value(id).type.shape[1]),
         head_bytes(kernel->head_bytes(head_size)),
+        part(part_of(id, compilation)),
         offset(compilation.cache_offsets.at(id)) {}
 
   size_t head_offset(size_t head) const { return offset + head * head_bytes; }
@@ -88,7 +96,7 @@ struct Cache {
 void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
   const Tensor keys = steps.input_runs(node.inputs[StoreKv::Keys], ir::row_major_order(3), 2);
   const Tensor values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
-  const auto placement = Placement::of<StoreKv>(node, steps);
+  const auto placement = Placement::of<StoreKv>(node, cache.part, steps);
   const HeadTasks tasks = {steps.shape(node.inputs[StoreKv::Keys])[0], page_positions,
                            cache.kv_heads};
   const auto body = [=](size_t task, std::byte* /*scratch*/) {
@@ -98,8 +106,7 @@ void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
       if (!placement.check(token, position, position)) {
         return;
       }
-      std::byte* page =
-          placement.state->pages[placement.page_ids(token)[position / page_positions]];
+      std::byte* page = placement.pages()[placement.page_ids(token)[position / page_positions]];
       cache.kernel->store(keys.row(token) + head * cache.head_size,
                           values.row(token) + head * cache.head_size, cache.head_size,
                           position % page_positions, page + cache.head_offset(head));
@@ -111,19 +118,25 @@ void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
       tasks.count(), 0, body);
 }
 
-void emit_attention(const Attention& op, const ir::Node& node, const Cache& cache,
-                    Emission& steps) {
-  const Shape& shape = steps.shape(node.output());
-  const Tensor queries =
-      steps.input_runs(node.inputs[Attention::Queries], ir::row_major_order(3), 2);
-  const Tensor out = steps.dense_output(node.output());
-  const auto placement = Placement::of<Attention>(node, steps);
-  const size_t group = shape[1] / cache.kv_heads;
-  // A whole number of tiles whatever the group size, and enough to repay fetching the keys.
-  const HeadTasks tasks = {shape[0], 4 * cache.kernel->tile_rows, cache.kv_heads};
+// An Attention node's tensors, as calls of the kernel.
+struct AttentionCalls {
+  Attention op;
+  Cache cache;
+  Placement placement;
+  Tensor queries;
+  Tensor out;
+  size_t heads;
 
-  const auto body = [=](size_t task, std::byte* scratch) {
-    const size_t first_column = tasks.head(task) * group * cache.head_size;
+  std::array<Tensor, 6> used(const Tensor& results = {}) const {
+    return {queries, out, placement.positions, placement.sequences, placement.page_table, results};
+  }
+
+  // Calls visit(call, first_token, first_head) for each run of a task's tokens that are of one
+  // sequence. The task's heads share a KV head.
+  template <typename Visit>
+  void for_each(const HeadTasks& tasks, size_t task, const Visit& visit) const {
+    const size_t task_heads = heads / tasks.heads;
+    const size_t head = tasks.head(task) * task_heads;
     for (size_t begin = tasks.begin(task), end = begin; begin < tasks.end(task); begin = end) {
       size_t last_position = 0;
       for (; end < tasks.end(task) && placement.sequence(end) == placement.sequence(begin); ++end) {
@@ -132,35 +145,104 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
       if (!placement.check(begin, 0, last_position)) {
         return;
       }
-      cache.kernel->attend({.queries = queries.row(begin) + first_column,
-                            .query_stride = static_cast<size_t>(queries.strides[0]),
-                            .out = out.row(begin) + first_column,
-                            .out_stride = static_cast<size_t>(out.strides[0]),
-                            .tokens = end - begin,
-                            .heads = group,
-                            .head_size = cache.head_size,
-                            .scale = op.scale,
-                            .window = op.window,
-                            .positions = placement.positions.row<int32_t>(begin),
-                            .page_ids = placement.page_ids(begin),
-                            .pages = placement.state->pages.data(),
-                            .head_offset = cache.head_offset(tasks.head(task))},
-                           scratch);
+      visit({.queries = queries.row(begin) + head * cache.head_size,
+             .query_stride = static_cast<size_t>(queries.strides[0]),
+             .out = out.row(begin) + head * cache.head_size,
+             .out_stride = static_cast<size_t>(out.strides[0]),
+             .tokens = end - begin,
+             .heads = task_heads,
+             .head_size = cache.head_size,
+             .scale = op.scale,
+             .window = op.window,
+             .positions = placement.positions.row<int32_t>(begin),
+             .page_ids = placement.page_ids(begin),
+             .pages = placement.pages().data(),
+             .head_offset = cache.head_offset(head / (heads / cache.kv_heads))},
+            begin, head);
     }
+  }
+
+  size_t scratch_bytes(const HeadTasks& tasks) const {
+    return cache.kernel->scratch_bytes(tasks.block_tokens * heads / tasks.heads, cache.head_size);
+  }
+};
+
+// Returns false if the chunks' results would take too much memory.
+bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Emission& steps) {
+  constexpr size_t most_bytes = size_t{64} << 20;
+  const kernels::AttentionKernel* kernel = calls.cache.kernel;
+  const size_t chunks =
+      divide_up(calls.placement.table_columns * page_positions, kernels::chunk_positions);
+  const size_t head_bytes = kernel->result_bytes(calls.cache.head_size);
+  const size_t token_bytes = calls.heads * head_bytes;
+  const size_t chunk_bytes = tasks.tokens * token_bytes;
+  if (chunks < 2 || chunks > most_bytes / chunk_bytes) {
+    return false;
+  }
+  // There is room for the longest context, but only the chunks in use are touched.
+  const Tensor room = steps.temporary(chunks * chunk_bytes);
+  const auto results = [=](size_t token, size_t head) {
+    return kernels::ChunkResults{room.data<std::byte>() + token * token_bytes + head * head_bytes,
+                                 chunk_bytes, token_bytes};
   };
-  steps.add(
-      {"paged attention"},
-      std::array{queries, out, placement.positions, placement.sequences, placement.page_table},
-      tasks.count(), cache.kernel->scratch_bytes(tasks.block_tokens * group, cache.head_size),
-      body);
+  const size_t parts = std::min(chunks, steps.workers());
+  steps.add({"paged attention, parts"}, calls.used(room), tasks.count() * parts,
+            calls.scratch_bytes(tasks), [=](size_t task, std::byte* scratch) {
+              calls.for_each(tasks, task / parts,
+                             [&](const kernels::Attention& call, size_t token, size_t head) {
+                               kernel->attend_part(call, results(token, head), task % parts, parts,
+                                                   scratch);
+                             });
+            });
+  const HeadTasks merges = {tasks.tokens, tasks.block_tokens, calls.heads};
+  steps.add({"paged attention, merge"}, calls.used(room), merges.count(),
+            calls.scratch_bytes(merges), [=](size_t task, std::byte* scratch) {
+              calls.for_each(merges, task,
+                             [&](const kernels::Attention& call, size_t token, size_t head) {
+                               kernel->merge_parts(call, results(token, head), scratch);
+                             });
+            });
+  return true;
+}
+
+void emit_attention(const Attention& op, const ir::Node& node, const Cache& cache,
+                    Emission& steps) {
+  const Shape& shape = steps.shape(node.output());
+  const AttentionCalls calls = {
+      op,
+      cache,
+      Placement::of<Attention>(node, cache.part, steps),
+      steps.input_runs(node.inputs[Attention::Queries], ir::row_major_order(3), 2),
+      steps.dense_output(node.output()),
+      shape[1]};
+  // A whole number of tiles whatever the group size, and if the workers can spare them, enough to
+  // repay fetching the keys.
+  const size_t workers = steps.workers();
+  const size_t tile_rows = cache.kernel->tile_rows;
+  const size_t tiles =
+      std::clamp<size_t>(shape[0] * cache.kv_heads / (2 * workers * tile_rows), 1, 4);
+  const HeadTasks tasks = {shape[0], tiles * tile_rows, cache.kv_heads};
+
+  // Few tasks that do not go evenly among the workers would leave some idle over a long context.
+  const bool is_uneven = tasks.count() < 4 * workers && tasks.count() % workers != 0;
+  if (is_uneven && emit_over_positions(calls, tasks, steps)) {
+    return;
+  }
+  steps.add({"paged attention"}, calls.used(), tasks.count(), calls.scratch_bytes(tasks),
+            [=](size_t task, std::byte* scratch) {
+              calls.for_each(tasks, task,
+                             [&](const kernels::Attention& call, size_t /*token*/,
+                                 size_t /*head*/) { cache.kernel->attend(call, scratch); });
+            });
 }
 
 }  // namespace
 
 Emitter lower(const StoreKv& /*op*/, const ir::Node& node, Compilation& compilation) {
-  compilation.cache_offsets[node.output()] = compilation.page_bytes;
+  size_t& part_bytes = compilation.page_bytes[part_of(node.output(), compilation)];
+  compilation.cache_offsets[node.output()] = part_bytes;
   const Cache cache(node.output(), compilation);
-  compilation.page_bytes = cache.head_offset(cache.kv_heads);
+  part_bytes = cache.head_offset(cache.kv_heads);
   return [&node, cache](Emission& steps) { emit_store(node, cache, steps); };
 }
 

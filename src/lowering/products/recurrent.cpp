@@ -148,7 +148,7 @@ void emit(const ir::Node& node, std::span<const Direction> directions, Emission&
         steps.temporary(ir::TensorType{DType::F32, {times, batch, columns}}.bytes());
     if (times != 0) {
       direction.from_input.emit(steps, times * batch, x, {},
-                                {projected, static_cast<ptrdiff_t>(columns)});
+                                {Runs{projected, static_cast<ptrdiff_t>(columns)}});
     }
     const auto own = [&](size_t index) {
       Tensor part = used[index];
@@ -200,8 +200,11 @@ Emitter lower(const Recurrent& op, const ir::Node& node, Compilation& compilatio
   for (size_t index = 0; index < shape[0]; ++index) {
     const auto linear = [&](size_t input, size_t half) {
       const auto bias = biases.begin() + (2 * index + half) * gates;
-      return PackedLinear({}, reserve_rows(compilation, node.inputs[input], index * gates, gates),
-                          {bias, bias + gates});
+      const ir::ValueId id = node.inputs[input];
+      const PackedMatrix weights = reserve_rows(compilation, id, index * gates, gates);
+      const std::string name = fmt::format("part {} of bias {}", 2 * index + half, bias_id);
+      return PackedLinear({}, weights,
+                          &reserve_bias(compilation, id, name, weights, {bias, bias + gates}));
     };
     const size_t functions = op.activations.size() / shape[0];
     directions.push_back(

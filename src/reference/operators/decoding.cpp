@@ -77,15 +77,19 @@ Failure attend(const Attention& op, const Operands& in, size_t token, size_t hea
 
 }  // namespace
 
-Failure run(const Embedding& /*op*/, const Operands& in) {
+Failure run(const Embedding& op, const Operands& in) {
   const TensorView& table = in[Embedding::Table];
   const size_t width = table.shape()[1];
   for (size_t token = 0; token < in.result().shape()[0]; ++token) {
     const size_t index = index_at(in[Embedding::Indices], token);
-    if (index >= table.shape()[0]) {
+    if (index >= op.rows_before + table.shape()[0] + op.rows_after) {
       return index_out_of_range;
     }
-    copy_elements(table, index * width, in.result(), token * width, width);
+    if (const size_t row = index - op.rows_before; row < table.shape()[0]) {
+      copy_elements(table, row * width, in.result(), token * width, width);
+    } else {
+      std::ranges::fill(row_of<float>(in.result(), token), -0.0F);
+    }
   }
   return nullptr;
 }

@@ -75,6 +75,10 @@ Failure run(const ir::RotaryTable& op, const Operands& in);
 Failure run(const ir::Rope& op, const Operands& in);
 Failure run(const ir::StoreKv& op, const Operands& in);
 Failure run(const ir::Attention& op, const Operands& in);
+Failure run(const ir::Scatter& op, const Operands& in);
+Failure run(const ir::PartialLinear& op, const Operands& in);
+Failure run(const ir::GatherSum& op, const Operands& in);
+Failure run(const ir::GatherColumns& op, const Operands& in);
 
 size_t scratch_of(const ir::TopK& op, const Operands& in);
 size_t scratch_of(const ir::CumulativeSum& op, const Operands& in);

@@ -1,10 +1,11 @@
-#include "graphs/profile.h"
+#include "profile.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
 
+#include "common.h"
 #include "containers/checks.h"
 #include "operator_names.h"
 
@@ -88,8 +89,6 @@ std::string format_table(const Report& rows, const std::vector<std::string>& tex
   return table;
 }
 
-}  // namespace
-
 std::vector<StepReport> take_profile(runtime::Execution& execution) {
   std::array<std::vector<StepReport>, 5> runs;
   execution.set_profiling(true);
@@ -100,6 +99,19 @@ std::vector<StepReport> take_profile(runtime::Execution& execution) {
   execution.set_profiling(false);
   std::ranges::sort(runs, {}, total_seconds);
   return std::move(runs[runs.size() / 2]);
+}
+
+Report summarise_groups(std::span<const StepReport> steps) {
+  std::map<size_t, std::pair<double, double>> seconds;
+  for (const StepReport& step : steps) {
+    seconds[step.group].first += step.seconds;
+    seconds[step.group].second += step.waiting_seconds;
+  }
+  Report groups = Report::array();
+  for (const auto& [group, spent] : seconds) {
+    groups.push_back({{"working_ms", 1e3 * spent.first}, {"waiting_ms", 1e3 * spent.second}});
+  }
+  return groups;
 }
 
 Report summarise_profile(std::span<const StepReport> steps) {
@@ -122,37 +134,72 @@ Report summarise_profile(std::span<const StepReport> steps) {
   }
   return {{"operators", operators},
           {"kernels", kernels},
+          {"groups", summarise_groups(steps)},
           {"total_ms", 1e3 * seconds},
           {"reference_share", ratio(reference_seconds, seconds)}};
 }
 
-std::string format_profile(const Report& summary) {
-  return fmt::format("{}\n{}\nThe steps take {:.3f} ms, {:.1f}% of it in reference steps.\n",
-                     format_table(summary["operators"], {"operator", "kernel", "node"}),
-                     format_table(summary["kernels"], {"kernel"}),
-                     summary["total_ms"].get<double>(),
-                     100 * summary["reference_share"].get<double>());
-}
-
+// In Chrome's JSON format, which Perfetto reads. Each group is a track.
 std::string make_trace(std::span<const StepReport> steps) {
   Report events = Report::array();
   events.push_back(
       {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", "idaten"}}}});
-  for (const StepReport& step : steps) {
-    events.push_back({{"name", operator_of(step)},
-                      {"cat", step.kernel},
-                      {"ph", "X"},
+  for (size_t group = 0, groups = summarise_groups(steps).size(); group < groups; ++group) {
+    events.push_back({{"name", "thread_name"},
+                      {"ph", "M"},
                       {"pid", 1},
-                      {"tid", 1},
-                      {"ts", 1e6 * step.start_seconds},
-                      {"dur", 1e6 * step.seconds},
-                      {"args",
-                       {{"node", node_of(step)},
-                        {"kernel", step.kernel},
-                        {"tasks", step.tasks},
-                        {"gflops", ratio(step.flops, step.seconds) / 1e9}}}});
+                      {"tid", group + 1},
+                      {"args", {{"name", fmt::format("group {}", group)}}}});
+  }
+  for (const StepReport& step : steps) {
+    const auto add = [&](std::string_view name, std::string_view category, double start,
+                         double seconds) -> Report& {
+      return events.emplace_back(Report{{"name", name},
+                                        {"cat", category},
+                                        {"ph", "X"},
+                                        {"pid", 1},
+                                        {"tid", step.group + 1},
+                                        {"ts", 1e6 * start},
+                                        {"dur", 1e6 * seconds}});
+    };
+    if (step.waits_for_others) {
+      add("wait", "wait", step.start_seconds - step.waiting_seconds, step.waiting_seconds);
+    }
+    add(operator_of(step), step.kernel, step.start_seconds, step.seconds)["args"] = {
+        {"node", node_of(step)},
+        {"kernel", step.kernel},
+        {"tasks", step.tasks},
+        {"gflops", ratio(step.flops, step.seconds) / 1e9}};
   }
   return Report{{"traceEvents", events}}.dump(-1, ' ', false, Report::error_handler_t::replace);
+}
+
+}  // namespace
+
+Report profile_as_asked(runtime::Execution& execution, const Options& options) {
+  const std::vector<StepReport> steps = take_profile(execution);
+  if (options.trace) {
+    write_text_file(*options.trace, make_trace(steps));
+  }
+  return options.profile ? Report{{"profile", summarise_profile(steps)}} : Report::object();
+}
+
+std::string format_operators(const Report& profile) {
+  return format_table(profile["operators"], {"operator", "kernel", "node"});
+}
+
+std::string format_profile(const Report& profile) {
+  std::string text =
+      fmt::format("{}\nThe steps take {:.3f} ms, {:.1f}% of it in reference steps.\n",
+                  format_table(profile["kernels"], {"kernel"}), profile["total_ms"].get<double>(),
+                  100 * profile["reference_share"].get<double>());
+  const Report& groups = profile["groups"];
+  for (size_t group = 0; group < groups.size() && groups.size() > 1; ++group) {
+    text += fmt::format(
+        "Group {} works for {:.3f} ms of that, and waits {:.3f} ms for the others.\n", group,
+        groups[group]["working_ms"].get<double>(), groups[group]["waiting_ms"].get<double>());
+  }
+  return text;
 }
 
 }  // namespace idaten::cli

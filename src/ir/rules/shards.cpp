@@ -1,0 +1,86 @@
+#include "ir/rules/rules.h"
+#include "ir/segments.h"
+
+namespace idaten::ir {
+
+template <>
+Schema describe<Scatter>() {
+  return {"scatter", {{"x"}}};
+}
+
+template <>
+void infer(const Scatter& op, const Inputs& in, Results& out) {
+  in.require(op.shards != 0, "at least one shard");
+  out.assign(op.shards, {in.dtype(Scatter::X), Shape::unranked()});
+  out.assign(op.shards, {in.dtype(Scatter::X), in.shape(Scatter::X)});
+}
+
+template <>
+Schema describe<PartialLinear>() {
+  return {"partial_linear", {{"x"}, {"weight", Role::Weight}}};
+}
+
+template <>
+void infer(const PartialLinear& op, const Inputs& in, Results& out) {
+  in.expect(PartialLinear::X, DType::F32);
+  size_t depth = 0;
+  for (const std::vector<size_t>& ends : op.parts) {
+    in.require(!ends.empty(), "a segment in every part");
+    for (const size_t end : ends) {
+      in.require(end > depth && (op.skipped + depth) % segment_granule == 0,
+                 "segments that follow each other and start at multiples of {}", segment_granule);
+      depth = end;
+    }
+  }
+  const Shape& weight = in.shape(PartialLinear::Weight, 2);
+  in.require(depth != 0 && weight[0] != 0 && op.skipped + depth <= weight[1],
+             "a weight that covers its segments");
+  out.assign(op.parts.size(), {DType::F32, Shape::unranked()});
+  in.expect(PartialLinear::X, {dynamic, depth});
+  out.assign(op.parts.size(), {DType::F32, {in.shape(PartialLinear::X, 2)[0], weight[0]}});
+}
+
+template <>
+Schema describe<GatherSum>() {
+  return {"gather_sum", {{"terms"}}, true};
+}
+
+template <>
+void infer(const GatherSum& op, const Inputs& in, Results& out) {
+  size_t pending = 0;
+  for (const size_t merges : op.merges) {
+    ++pending;
+    in.require(pending <= GatherSum::max_pending && merges < pending, "an order that can be kept");
+    pending -= merges;
+  }
+  in.require(pending == 1, "an order that adds up all parts");
+  in.require(op.shards != 0 && in.size() >= op.parts() && (in.size() - op.parts()) % op.shards == 0,
+             "its parts, and equally many addends for each shard");
+  out.assign(op.shards, {DType::F32, Shape::unranked()});
+  const Shape& shape = in.shape(GatherSum::Terms, 2);
+  for (size_t input = 0; input < in.size(); ++input) {
+    in.expect(input, DType::F32);
+    in.expect(input, input >= op.parts() && in.shape(input).rank() == 1 ? Shape{shape[1]} : shape);
+  }
+  out.assign(op.shards, {DType::F32, shape});
+}
+
+template <>
+Schema describe<GatherColumns>() {
+  return {"gather_columns", {{"parts"}}, true};
+}
+
+template <>
+void infer(const GatherColumns& /*op*/, const Inputs& in, Results& out) {
+  in.require(in.size() != 0, "at least one part");
+  Shape shape = {in.shape(GatherColumns::Parts, 2)[0], 0};
+  for (size_t input = 0; input < in.size(); ++input) {
+    in.expect(input, DType::F32);
+    in.expect(input, {shape[0], dynamic});
+    in.require(in.shape(input)[1] != dynamic, "parts of fixed widths");
+    shape[1] += in.shape(input)[1];
+  }
+  out[0].shape = shape;
+}
+
+}  // namespace idaten::ir

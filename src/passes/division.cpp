@@ -1,0 +1,66 @@
+#include "passes/division.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <tuple>
+
+namespace idaten::passes {
+namespace {
+
+std::span<const size_t> cuts_within(std::span<const size_t> cuts, Interval range) {
+  return {std::ranges::lower_bound(cuts, range.begin), std::ranges::upper_bound(cuts, range.end)};
+}
+
+// How many of the shards, and of the pieces, go to the left.
+struct Bisection {
+  size_t shards;
+  size_t pieces;
+};
+
+// The slower side should be as fast as can be; then the sides should be alike.
+Bisection bisect(size_t pieces, std::span<const size_t> strengths) {
+  const size_t total = std::accumulate(strengths.begin(), strengths.end(), size_t{0});
+  Bisection best{};
+  std::optional<std::tuple<double, double, size_t>> best_cost;
+  size_t left = 0;
+  for (size_t shards = 1; shards < strengths.size(); ++shards) {
+    left += strengths[shards - 1];
+    const size_t fair = pieces * left / total;
+    for (const size_t taken : {fair, std::min(fair + 1, pieces)}) {
+      const auto [faster, slower] =
+          std::minmax({static_cast<double>(taken) / static_cast<double>(left),
+                       static_cast<double>(pieces - taken) / static_cast<double>(total - left)});
+      const std::tuple cost = {slower, -faster, std::max(shards, strengths.size() - shards)};
+      if (!best_cost || cost < *best_cost) {
+        best = {shards, taken};
+        best_cost = cost;
+      }
+    }
+  }
+  return best;
+}
+
+void divide(const Cuts& cuts, Interval range, std::span<const size_t> strengths, Split& split) {
+  if (strengths.size() == 1) {
+    split.push_back(range);
+    return;
+  }
+  std::span<const size_t> places = cuts_within(cuts.coarse, range);
+  if (places.size() <= 2) {
+    places = cuts_within(cuts.fine, range);
+  }
+  const auto [shards, pieces] = bisect(places.size() - 1, strengths);
+  divide(cuts, {range.begin, places[pieces]}, strengths.first(shards), split);
+  divide(cuts, {places[pieces], range.end}, strengths.subspan(shards), split);
+}
+
+}  // namespace
+
+Split divide(const Cuts& cuts, std::span<const size_t> strengths) {
+  Split split;
+  divide(cuts, {cuts.fine.front(), cuts.fine.back()}, strengths, split);
+  return split;
+}
+
+}  // namespace idaten::passes
