@@ -84,7 +84,9 @@ def llama_cpp_peers(numa: NumaFlags) -> list[Peer]:
         settings = flags | {"numa": numa.strategy}
         return float(ask_llama_cpp("time", numa.prefix, flags=settings, **asdict(work)))
 
-    placement = "" if numa == NumaFlags() else " ".join([f" numa={numa.strategy}", *numa.prefix[2:]])
+    placement = (
+        "" if numa == NumaFlags() else " ".join([f" numa={numa.strategy}", *numa.prefix[2:]])
+    )
 
     return [
         Peer(

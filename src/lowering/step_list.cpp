@@ -41,7 +41,7 @@ void StepList::append(StepLabel label, platform::Step step, std::span<const Tens
     slot->first_step = std::min(slot->first_step, steps_.size());
     slot->last_step = steps_.size();
     slot->is_shared |= slot->group != group_;
-    if (slot->group != group_ || group_ == platform::all_groups) {
+    if (pool_.groups().size() > 1 && (slot->group != group_ || group_ == platform::all_groups)) {
       label.remote_bytes += slot->planned_bytes + slot->bound_bytes;
     }
   }
