@@ -5,6 +5,17 @@ target_include_directories(idaten_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 # Contraction would let the compiler choose which sums are fused, and with that the result.
 target_compile_options(idaten_settings INTERFACE -ffp-contract=off -Wall -Wextra -Wshadow
                                                  -Wno-missing-field-initializers)
+# Names the files that call the operating system.
+if(WIN32)
+  set(idaten_system windows)
+  target_compile_definitions(idaten_settings INTERFACE NOMINMAX WIN32_LEAN_AND_MEAN)
+else()
+  set(idaten_system posix)
+endif()
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC aligns this stack to 16 bytes only, yet spills wider vectors with aligned moves.
+  target_compile_options(idaten_settings INTERFACE -Wa,-muse-unaligned-vector-move)
+endif()
 if(IDATEN_WARNINGS_AS_ERRORS)
   target_compile_options(idaten_settings INTERFACE -Werror)
 endif()

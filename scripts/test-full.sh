@@ -17,6 +17,8 @@ for layer in platform runtime; do
     --gtest_brief=1
 done
 
+"$root/scripts/test-windows.sh"
+
 say "Comparisons with transformers, llama.cpp and ONNX Runtime"
 install_packages peers
 use_python test package bench full graphs

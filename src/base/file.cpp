@@ -1,49 +1,21 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 
 #include "base/error.h"
-#include "base/system_error.h"
 
 namespace idaten {
 
-File::File(std::filesystem::path path) : path_(std::move(path)) {
-  // Without O_NONBLOCK, opening a named pipe waits for a writer.
-  descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor_ < 0) {
-    fail_with_errno(path_.native());
-  }
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    ::close(descriptor_);
-    fail(ErrorCode::Io, "{}: not a regular file", path_.string());
-  }
-  size_ = static_cast<uint64_t>(status.st_size);
-}
-
-File::~File() {
-  ::close(descriptor_);
-}
-
 void File::read(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) {
-      continue;
-    }
-    if (count < 0) {
-      fail_with_errno(path_.native());
-    }
+    // No system reads 2 GiB at once, and some refuse to try.
+    const size_t count = read_some(offset, out.first(std::min(out.size(), size_t{1} << 30)));
     if (count == 0) {
       fail(ErrorCode::InvalidFile, "{}: the file ends before byte {}; it is probably incomplete",
            path_.string(), offset + out.size());
     }
-    offset += static_cast<uint64_t>(count);
-    out = out.subspan(static_cast<size_t>(count));
+    offset += count;
+    out = out.subspan(count);
   }
 }
 

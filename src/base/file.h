@@ -26,8 +26,17 @@ class File {
   void read(uint64_t offset, std::span<std::byte> out) const;
 
  private:
+  friend class MappedFile;
+
+  // Returns how many bytes it read: none at the end of the file.
+  size_t read_some(uint64_t offset, std::span<std::byte> out) const;
+
   std::filesystem::path path_;
+#ifdef _WIN32
+  void* handle_ = nullptr;
+#else
   int descriptor_ = -1;
+#endif
   uint64_t size_ = 0;
 };
 

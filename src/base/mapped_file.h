@@ -20,6 +20,9 @@ class MappedFile {
   std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
 
  private:
+  static void* map(const File& file, size_t size);
+  void unmap() const;
+
   void* address_ = nullptr;
   size_t size_;
 };

@@ -1,7 +1,10 @@
 idaten_add_layer(platform
   SOURCES cpu_features.cpp memory.cpp memory_nodes.cpp plan_run.cpp resource_limits.cpp
-          system_posix.cpp topology.cpp worker_layout.cpp worker_pool.cpp
+          system_${idaten_system}.cpp topology.cpp worker_layout.cpp worker_pool.cpp
   USES idaten_base Threads::Threads)
+if(WIN32)
+  target_link_libraries(idaten_platform PRIVATE synchronization)
+endif()
 if(hwloc_FOUND)
   target_compile_definitions(idaten_platform PRIVATE IDATEN_HWLOC)
   target_link_libraries(idaten_platform PRIVATE PkgConfig::hwloc)

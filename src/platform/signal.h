@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "platform/cpu_control.h"
+#include "platform/system.h"
 
 namespace idaten::platform {
 
@@ -50,7 +51,7 @@ class alignas(cache_distance) Signal {
     }
     ++sleepers_;
     for (uint32_t seen = changes_; !condition(); seen = changes_) {
-      changes_.wait(seen);
+      system::wait_for_change(changes_, seen);
     }
     --sleepers_;
   }
@@ -58,7 +59,7 @@ class alignas(cache_distance) Signal {
   void notify() {
     if (sleepers_ != 0) {
       ++changes_;
-      changes_.notify_all();
+      system::wake_all(changes_);
     }
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
@@ -33,6 +34,10 @@ bool set_thread_affinity(const CpuMask& mask);
 
 // Asks to use x86's AMX tiles in every thread of the process. False if the system refuses.
 bool request_tile_registers();
+
+// Sleeps unless the word has changed from `seen`, and may return for no reason.
+void wait_for_change(std::atomic<uint32_t>& word, uint32_t seen);
+void wake_all(std::atomic<uint32_t>& word);
 
 uint64_t process_id();
 size_t peak_resident_bytes();

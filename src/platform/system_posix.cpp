@@ -39,6 +39,14 @@ bool request_tile_registers() {
 #endif
 }
 
+void wait_for_change(std::atomic<uint32_t>& word, uint32_t seen) {
+  word.wait(seen);
+}
+
+void wake_all(std::atomic<uint32_t>& word) {
+  word.notify_all();
+}
+
 uint64_t process_id() {
   return static_cast<uint64_t>(getpid());
 }

@@ -1,7 +1,12 @@
 #include "base/file.h"
 
+#ifndef _WIN32
 #include <sys/stat.h>
+#endif
 
+#include <thread>
+
+#include "base/mapped_file.h"
 #include "support/errors.h"
 #include "support/scratch_folder.h"
 
@@ -26,6 +31,28 @@ TEST(File, ReadsAtAnyOffset) {
   EXPECT_EQ(read(file, 10, 0), "");
 }
 
+TEST(File, ServesSeveralThreadsAtOnce) {
+  const ScratchFolder folder;
+  const File file(folder.write("digits", "0123456789"));
+  std::vector<std::jthread> readers;
+  for (size_t digit = 0; digit < 4; ++digit) {
+    readers.emplace_back([&file, digit] {
+      for (int trial = 0; trial < 100; ++trial) {
+        ASSERT_EQ(read(file, digit, 1), std::to_string(digit));
+      }
+    });
+  }
+}
+
+TEST(MappedFile, ShowsTheFileThatWasOpenedEvenIfItsNameIsTaken) {
+  const ScratchFolder folder;
+  const File file(folder.write("digits", "0123456789"));
+  std::filesystem::rename(file.path(), folder.path() / "moved");
+  folder.write("digits", "other");
+  EXPECT_EQ(MappedFile(file).bytes(), "0123456789");
+  EXPECT_EQ(MappedFile(File(folder.write("empty", ""))).bytes(), "");
+}
+
 TEST(File, ReportsAFileThatShrinksWhileOpen) {
   const ScratchFolder folder;
   const File file(folder.write("digits", "0123456789"));
@@ -35,9 +62,14 @@ TEST(File, ReportsAFileThatShrinksWhileOpen) {
 
 TEST(File, RefusesAllButRegularFilesWithoutWaiting) {
   const ScratchFolder folder;
-  ASSERT_EQ(::mkfifo((folder.path() / "pipe").c_str(), 0600), 0);
+#ifdef _WIN32
+  const std::filesystem::path special = "NUL";
+#else
+  const std::filesystem::path special = folder.path() / "pipe";
+  ASSERT_EQ(::mkfifo(special.c_str(), 0600), 0);
+#endif
   EXPECT_THAT([&] { File{folder.path() / "absent"}; }, fails_with(ErrorCode::NotFound, "absent"));
-  EXPECT_THAT([&] { File{folder.path() / "pipe"}; }, fails_with(ErrorCode::Io, "not a regular"));
+  EXPECT_THAT([&] { File{special}; }, fails_with(ErrorCode::Io, "not a regular"));
   EXPECT_THAT([&] { File{folder.path()}; }, fails_with(ErrorCode::Io, "not a regular"));
 }
 

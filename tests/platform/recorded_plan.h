@@ -5,12 +5,12 @@
 
 #include <chrono>
 #include <deque>
-#include <latch>
 #include <numeric>
 #include <thread>
 #include <vector>
 
 #include "platform/worker_pool.h"
+#include "support/latch.h"
 #include "support/random.h"
 
 namespace idaten::platform {
@@ -130,7 +130,7 @@ inline ::testing::AssertionResult runs_a_plan(WorkerPool& pool, testing::Random&
 // their groups.
 template <typename Body>
 void on_every_worker(WorkerPool& pool, size_t scratch_bytes, const Body& body) {
-  std::latch started(static_cast<ptrdiff_t>(pool.workers()));
+  testing::Latch started(pool.workers());
   const auto task_body = [&](size_t task, std::byte* scratch) {
     body(task, scratch);
     started.arrive_and_wait();

@@ -2,12 +2,12 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <latch>
 #include <map>
 
 #include "base/stopwatch.h"
 #include "platform/recorded_plan.h"
 #include "support/errors.h"
+#include "support/latch.h"
 
 namespace idaten::platform {
 namespace {
@@ -76,7 +76,7 @@ TEST(WorkerGroups, CanOutnumberTheThreads) {
 TEST(WorkerGroups, AGroupRunsAheadOfAnotherThatIsStuck) {
   for (const size_t stuck_group : {0, 1}) {
     WorkerPool pool(layout_of({2, 2}));
-    std::latch others_done(3);
+    testing::Latch others_done(3);
     std::string order;
     const auto stuck = [&](size_t, std::byte*) {
       others_done.wait();
@@ -98,7 +98,7 @@ TEST(WorkerGroups, AGroupRunsAheadOfAnotherThatIsStuck) {
 
 TEST(WorkerGroups, GoOnAfterTheirOwnShareUnlessTheyWaitForTheStep) {
   WorkerPool pool(layout_of({1, 1}));
-  std::latch ran_ahead(1);
+  testing::Latch ran_ahead(1);
   std::string order;
   const auto shared = [&](size_t task, std::byte*) {
     if (task == 1) {
@@ -139,7 +139,7 @@ TEST(WorkerGroups, EachRunTheirOwnLoopAndAllAtOnce) {
   const auto group_of = groups_by_scratch(pool);
   const size_t counts[] = {50, 0, 3};
   std::string visits[] = {std::string(50, '0'), "", "000"};
-  std::latch both_started(2);
+  testing::Latch both_started(2);
   pool.parallel_for_groups(counts, 1, [&](size_t group, size_t index, std::byte* scratch) {
     EXPECT_EQ(group_of.at(scratch), group);
     ++visits[group].at(index);

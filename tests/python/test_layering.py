@@ -26,7 +26,10 @@ LAYERS = {
     "llm": ["runtime", "models", "text"],
     "api": ["llm", "frontends"],
 }
-# The runtime and everything under it must embed and cross-compile without these.
+# The core must embed and cross-compile, so it keeps to the C++ library, fmt and intrinsics.
+PORTABLE = re.compile(r"\w+|fmt/.+|\w+intrin\.h|arm_\w+\.h")
+# What a port rewrites. Even here, the libraries of the upper layers have no place.
+SYSTEM_FILES = re.compile(r"platform/.+|base/(mapped_)?file\w*\.cpp")
 HEAVY_LIBRARIES = re.compile(r"(nlohmann|curl|openssl|CLI|boost|editline)/|pcre2|utf8proc|histedit")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<](.+?)[">]', re.MULTILINE)
 
@@ -40,7 +43,9 @@ def may_include(source, name, tree):
     for folder in (source.parent, tree):
         if (header := (folder / name).resolve()).is_file():
             return any(header.is_relative_to(tree / lower) for lower in reachable(layer))
-    return not (layer in reachable("runtime") and HEAVY_LIBRARIES.match(name))
+    if SYSTEM_FILES.fullmatch(source.relative_to(tree).as_posix()):
+        return not HEAVY_LIBRARIES.match(name)
+    return layer not in reachable("runtime") or bool(PORTABLE.fullmatch(name))
 
 
 def violations(tree):
@@ -73,6 +78,15 @@ def test_includes_point_down():
         ("kernels/a.cpp", '"../platform/b.h"', False),
         ("models/a.cpp", '"text/tokenizer/b.h"', False),
         ("ir/a.cpp", "<nlohmann/json.hpp>", False),
+        ("platform/a.cpp", "<nlohmann/json.hpp>", False),
+        ("platform/a.cpp", "<sys/mman.h>", True),
+        ("base/file_windows.cpp", "<windows.h>", True),
+        ("kernels/a.cpp", "<immintrin.h>", True),
+        ("runtime/a.cpp", "<string_view>", True),
+        ("runtime/a.cpp", "<unistd.h>", False),
+        ("lowering/a.cpp", "<sys/mman.h>", False),
+        ("base/shape.cpp", "<windows.h>", False),
+        ("base/file.h", "<windows.h>", False),
     ],
 )
 def test_the_check_tells_good_includes_from_bad(tmp_path, source, include, allowed):

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numbers>
 #include <optional>
 
 #include "reference/strided_copy.h"
@@ -347,7 +348,7 @@ TEST(GridSample, HandlesEachBorder) {
 
 TEST(Decoding, TurnsPairsByTheirPosition) {
   const Literal table =
-      result(RotaryTable{false, 1}, {list({2}, DType::I32), f32({2}, {M_PI / 4, 0})});
+      result(RotaryTable{false, 1}, {list({2}, DType::I32), f32({2}, {std::numbers::pi / 4, 0})});
   expect_near(result(Rope{false}, {f32({1, 1, 4}, {1, 2, 3, 4}), table}), {-3, 2, 1, 4});
 }
 

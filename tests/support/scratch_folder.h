@@ -1,10 +1,9 @@
 // A folder for the files of one test, removed afterwards.
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <stdexcept>
+#include <random>
 #include <string>
 #include <string_view>
 
@@ -14,11 +13,10 @@ class ScratchFolder {
  public:
   ScratchFolder() {
     // The space and the accent are there to be handled.
-    std::string name = (std::filesystem::temp_directory_path() / "idaten tést XXXXXX").string();
-    if (::mkdtemp(name.data()) == nullptr) {
-      throw std::runtime_error("cannot make " + name);
-    }
-    path_ = name;
+    do {
+      path_ = std::filesystem::temp_directory_path() /
+              ("idaten tést " + std::to_string(std::random_device()()));
+    } while (!std::filesystem::create_directory(path_));
   }
   ~ScratchFolder() { std::filesystem::remove_all(path_); }
   ScratchFolder(const ScratchFolder&) = delete;
