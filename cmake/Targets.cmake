@@ -15,6 +15,9 @@ endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC aligns this stack to 16 bytes only, yet spills wider vectors with aligned moves.
   target_compile_options(idaten_settings INTERFACE -Wa,-muse-unaligned-vector-move)
+  # It also keeps values in the registers that its own copy of an inline function leaves alone,
+  # though the linker may pick another object's copy.
+  target_compile_options(idaten_settings INTERFACE -fno-ipa-ra)
 endif()
 if(IDATEN_WARNINGS_AS_ERRORS)
   target_compile_options(idaten_settings INTERFACE -Werror)
