@@ -199,7 +199,7 @@ size_t PlanRun::drain(const Visit& visit, size_t owner, size_t stolen) {
       progress += (uint64_t{visit.step + 1 - visit.previous_end} << 32) - tasks;
     }
   }
-  if (progress != 0 && (group.progress.value += progress) >> 32 > visit.step) {
+  if (count != 0 && (group.progress.value.fetch_add(progress) + progress) >> 32 > visit.step) {
     publish(visit);
     group.advanced.notify();
   }

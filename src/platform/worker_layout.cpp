@@ -1,7 +1,6 @@
 #include "platform/worker_layout.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <numeric>
 #include <span>
@@ -47,7 +46,9 @@ std::vector<Node> largest_nodes(std::span<const Core> cores, size_t limit) {
     std::ranges::sort(node.cpus);
     nodes.push_back(std::move(node));
   }
-  std::ranges::stable_sort(nodes, std::greater(), &Node::cores);
+  std::ranges::sort(nodes, [](const Node& a, const Node& b) {
+    return a.cores != b.cores ? a.cores > b.cores : a.number < b.number;
+  });
   nodes.resize(std::min(nodes.size(), limit));
   std::ranges::sort(nodes, {}, &Node::number);
   return nodes;
