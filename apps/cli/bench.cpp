@@ -27,7 +27,7 @@ double measure_bandwidth(const platform::WorkerLayout& layout) {
   std::ranges::transform(layout.groups, workers.begin(), &platform::WorkerGroup::workers);
   const size_t parts = std::accumulate(workers.begin(), workers.end(), size_t{0});
   const uint64_t available = platform::read_resource_limits().memory_bytes.value_or(UINT64_MAX);
-  const size_t part = std::min(past_any_cache, available / 2) / parts / 4096 * 4096;
+  const size_t part = std::min(past_any_cache, available / 4) / parts / 4096 * 4096;
   std::vector<platform::Buffer> buffers;
   buffers.reserve(workers.size());
   for (const platform::WorkerGroup& group : layout.groups) {
@@ -39,6 +39,9 @@ double measure_bandwidth(const platform::WorkerLayout& layout) {
     });
   };
   for_each_part([&](std::byte* start) { std::memset(start, 1, part); });
+  for (size_t group = 0; group < buffers.size(); ++group) {
+    platform::settle({buffers[group].data(), buffers[group].size()}, layout.groups[group].node);
+  }
 
   const kernels::RowKernels& kernels = lowering::default_isa().rows();
   double best = 0;

@@ -1,16 +1,15 @@
 """Times Idaten beside ONNX Runtime, OpenVINO and XNNPACK, and prints Markdown tables."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from bench.__main__ import positive
-from bench.engines import BenchError, without_network
+from bench.engines import without_network
 from bench.graphs.agreement import TOLERANCE
 from bench.graphs.measure import measure_row
 from bench.graphs.report import markdown_tables
 from bench.graphs.runners import ENGINES
 from bench.graphs.zoo import DEFAULT_FOLDER, MODELS, Model, cached_model
+from bench.options import positive, run_main
 
 QUICK_MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm"]
 
@@ -68,7 +67,4 @@ def compare(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        compare(parse_options())
-    except (BenchError, OSError) as error:
-        sys.exit(f"error: {error}")
+    run_main(lambda: compare(parse_options()))

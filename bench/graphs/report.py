@@ -4,7 +4,7 @@ from statistics import median
 
 from bench.graphs.measure import Row
 from bench.graphs.worker import Timing
-from bench.report import MIB, ratio_cell
+from bench.report import MIB, format_table, ratio_cell
 
 
 def _milliseconds(timings: list[Timing]) -> list[float]:

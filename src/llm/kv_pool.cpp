@@ -20,6 +20,12 @@ int32_t KvPool::acquire() {
   return page;
 }
 
+void KvPool::settle(int32_t page) const {
+  for (const Shard& shard : shards_) {
+    platform::settle({shard.pages[page], shard.part.bytes}, shard.part.node);
+  }
+}
+
 void KvPool::grow() {
   // Slabs let small pages share huge ones. Only what is touched becomes resident.
   constexpr size_t slab_bytes = size_t{32} << 20;

@@ -25,6 +25,9 @@ class KvPool {
   int32_t acquire();
   void release(int32_t page) { free_.push_back(page); }
 
+  // For a page that has been written to: see platform::settle().
+  void settle(int32_t page) const;
+
   // A shard's part of each page. Valid until the next acquire().
   std::span<std::byte* const> pages(size_t shard) const { return shards_[shard].pages; }
   std::span<const platform::Buffer> slabs(size_t shard) const { return shards_[shard].slabs; }

@@ -121,6 +121,7 @@ std::span<const TokenId> Session::hold(std::span<const TokenId> tokens) {
 
 void Session::evaluate(std::span<const TokenId> tokens, size_t logit_rows) {
   const size_t count = tokens.size();
+  const size_t old_pages = pages_held_;
   for (; pages_held_ * ir::page_positions < tokens_.size() + count; ++pages_held_) {
     page_table_[pages_held_] = kv_.acquire();
   }
@@ -142,6 +143,12 @@ void Session::evaluate(std::span<const TokenId> tokens, size_t logit_rows) {
     execution_.bind_pages(part, kv_.pages(part));
   }
   execution_.invoke(options_.cancel);
+  if (pages_held_ != old_pages) {
+    // The pages that this pass has started, and the one before them, which is now full.
+    for (size_t page = std::max<size_t>(old_pages, 1) - 1; page < pages_held_; ++page) {
+      kv_.settle(page_table_[page]);
+    }
+  }
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
 }
 

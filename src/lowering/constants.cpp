@@ -86,6 +86,9 @@ void Constants::pack(platform::WorkerPool& pool, WeightsCache* cache) {
   for (auto& [key, reservation] : reservations_) {
     reservation.packing.fill = nullptr;
   }
+  if (pool.groups().front().node) {
+    settle(pool);
+  }
 }
 
 void Constants::pack_together(platform::WorkerPool& pool) {
@@ -118,6 +121,23 @@ void Constants::pack_into(WeightsCache& cache, platform::WorkerPool& pool) {
     buffers_.emplace(reservation.shard, interned);
     reservation.packed.data = interned->data();
   }
+}
+
+void Constants::settle(platform::WorkerPool& pool) const {
+  constexpr size_t piece_bytes = size_t{32} << 20;
+  std::vector<std::vector<std::span<const std::byte>>> pieces(pool.groups().size());
+  std::vector<size_t> counts(pieces.size());
+  for (const auto& [shard, buffer] : buffers_) {
+    const size_t group = group_of(shard, pool);
+    for (size_t first = 0; first < buffer->size() && node_of(group, pool); first += piece_bytes) {
+      pieces[group].emplace_back(buffer->data() + first,
+                                 std::min(piece_bytes, buffer->size() - first));
+      ++counts[group];
+    }
+  }
+  pool.parallel_for_groups(counts, 0, [&](size_t group, size_t index, std::byte* /*scratch*/) {
+    platform::settle(pieces[group][index], node_of(group, pool));
+  });
 }
 
 size_t Constants::bytes() const {

@@ -64,6 +64,7 @@ class Constants {
 
   void pack_together(platform::WorkerPool& pool);
   void pack_into(WeightsCache& cache, platform::WorkerPool& pool);
+  void settle(platform::WorkerPool& pool) const;
 
   const ir::Graph& graph_;
   std::map<ir::ValueId, Kept> kept_;

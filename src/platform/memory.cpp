@@ -4,10 +4,10 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "platform/node_ledger.h"
 #include "platform/resource_limits.h"
 #include "platform/system.h"
 #include "platform/topology.h"
@@ -16,9 +16,7 @@ namespace idaten::platform {
 namespace {
 
 constexpr size_t huge_page = size_t{2} << 20;
-constexpr size_t max_nodes = 1024;  // Linux's limit.
 
-constinit std::array<NodeLedger, max_nodes> ledgers;
 constinit std::atomic<void (*)(std::string_view)> misplacement_reporter = nullptr;
 constinit std::atomic<bool> misplacement_reported = false;
 
@@ -26,23 +24,44 @@ double mebibytes(uint64_t bytes) {
   return static_cast<double>(bytes) / (1 << 20);
 }
 
-// Binds strictly if the node has room, because a mere preference spills as soon as the page cache
-// fills the node, as reading a model does. Returns whether it did.
-bool place(std::span<std::byte> pages, unsigned node) {
-  const auto memory = node < max_nodes ? read_node_memory(node) : std::nullopt;
-  const bool fits = memory && ledgers[node].promise(pages.size(), *memory);
-  if (!bind_memory(pages, node, fits ? MemoryPolicy::Strict : MemoryPolicy::Preferred)) {
-    if (fits) {
-      ledgers[node].release(pages.size());
+// Some pages, and where each one is: on a node, or not resident if that is negative.
+struct PageBatch {
+  static constexpr size_t capacity = 1024;
+
+  std::array<const void*, capacity> pages;
+  std::array<int, capacity> nodes;
+  size_t count = 0;
+
+  bool locate() { return system::find_page_nodes({pages.data(), count}, {nodes.data(), count}); }
+
+  // Keeps those that are resident on another node.
+  void keep_strays(unsigned node) {
+    size_t kept = 0;
+    for (size_t index = 0; index < count; ++index) {
+      if (nodes[index] >= 0 && std::cmp_not_equal(nodes[index], node)) {
+        pages[kept++] = pages[index];
+      }
     }
-    report_misplacement(fmt::format("the system refused to bind memory to NUMA node {}", node));
-    return false;
+    count = kept;
   }
-  if (memory && !fits) {
-    report_misplacement(fmt::format("NUMA node {} is too full for another {:.1f} MiB", node,
-                                    mebibytes(pages.size())));
+};
+
+// Until `visit` returns false, or the system will not say where the pages are.
+template <typename Visit>
+void for_each_batch(std::span<const std::byte> bytes, const Visit& visit) {
+  const size_t page = system::page_bytes();
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % page;
+  const size_t total = bytes.empty() ? 0 : divide_up(lead + bytes.size(), page);
+  PageBatch batch;
+  for (size_t first = 0; first < total; first += PageBatch::capacity) {
+    batch.count = std::min(PageBatch::capacity, total - first);
+    for (size_t index = 0; index < batch.count; ++index) {
+      batch.pages[index] = bytes.data() - lead + (first + index) * page;
+    }
+    if (!batch.locate() || !visit(batch)) {
+      return;
+    }
   }
-  return fits;
 }
 
 }  // namespace
@@ -58,8 +77,8 @@ Buffer::Buffer(size_t size, std::optional<unsigned> node) : size_(size) {
     fail(ErrorCode::OutOfMemory, "out of memory: the system refused {:.0f} MiB", mebibytes(size));
   }
   mapping_ = {data_, Unmap{bytes}};
-  if (node && !machine_is_simulated() && place({data_, bytes}, *node)) {
-    mapping_.get_deleter().strict_node = node;
+  if (node && !machine_is_simulated() && !bind_memory({data_, bytes}, *node)) {
+    report_misplacement(fmt::format("the system refused to bind memory to NUMA node {}", *node));
   }
   if (huge) {
     const auto address = reinterpret_cast<uintptr_t>(data_);
@@ -70,9 +89,6 @@ Buffer::Buffer(size_t size, std::optional<unsigned> node) : size_(size) {
 
 void Buffer::Unmap::operator()(void* start) const {
   system::unmap_pages(start, bytes);
-  if (strict_node) {
-    ledgers[*strict_node].release(bytes);
-  }
 }
 
 void require_memory(size_t bytes, std::string_view purpose) {
@@ -91,33 +107,41 @@ size_t peak_resident_bytes() {
 }
 
 std::optional<double> share_on_node(std::span<const std::byte> bytes, unsigned node) {
-  if (bytes.empty()) {
-    return std::nullopt;
-  }
-  const size_t page = system::page_bytes();
-  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % page;
-  const size_t total = divide_up(lead + bytes.size(), page);
-  std::array<const void*, 1024> pages;
-  std::array<int, pages.size()> nodes;
   size_t resident = 0;
   size_t local = 0;
-  for (size_t first = 0; first < total; first += pages.size()) {
-    const size_t count = std::min(pages.size(), total - first);
-    for (size_t index = 0; index < count; ++index) {
-      pages[index] = bytes.data() - lead + (first + index) * page;
-    }
-    if (!system::find_page_nodes({pages.data(), count}, {nodes.data(), count})) {
-      return std::nullopt;
-    }
-    for (const int found : std::span(nodes).first(count)) {
+  for_each_batch(bytes, [&](const PageBatch& batch) {
+    for (const int found : std::span(batch.nodes).first(batch.count)) {
       resident += found >= 0 ? 1 : 0;
       local += std::cmp_equal(found, node) ? 1 : 0;
     }
-  }
+    return true;
+  });
   if (resident == 0) {
     return std::nullopt;
   }
   return static_cast<double>(local) / static_cast<double>(resident);
+}
+
+void settle(std::span<const std::byte> bytes, std::optional<unsigned> node) {
+  if (!node || machine_is_simulated()) {
+    return;
+  }
+  for_each_batch(bytes, [&](PageBatch& batch) {
+    batch.keep_strays(*node);
+    const size_t strays = batch.count;
+    if (strays == 0) {
+      return true;
+    }
+    system::move_pages({batch.pages.data(), strays}, *node);
+    batch.locate();
+    batch.keep_strays(*node);
+    // A few pages may only have been busy.
+    const bool is_full = batch.count > strays / 2;
+    if (is_full) {
+      report_misplacement(fmt::format("NUMA node {} is too full for its share", *node));
+    }
+    return !is_full;
+  });
 }
 
 void on_misplacement(void (*report)(std::string_view line)) {

@@ -10,7 +10,7 @@
 namespace idaten::platform {
 
 // Zeroed and page-aligned. A page becomes resident when first touched, on the toucher's node unless
-// the buffer has one. A node that is full or refused is reported, and others serve.
+// the buffer has one. Other nodes serve if that one is short of free memory; see settle().
 // Huge pages are requested: they fault in five times faster and keep weight streams in the TLB.
 class Buffer {
  public:
@@ -24,7 +24,6 @@ class Buffer {
  private:
   struct Unmap {
     size_t bytes;
-    std::optional<unsigned> strict_node;
     void operator()(void* start) const;
   };
 
@@ -42,6 +41,11 @@ size_t peak_resident_bytes();
 // Of the resident pages, the share that is on `node`. Empty if there are none, or the system will
 // not say.
 std::optional<double> share_on_node(std::span<const std::byte> bytes, unsigned node);
+
+// Moves to `node` the resident pages that are elsewhere. They spill whenever the page cache has
+// taken the node's free memory, as reading a model does; moving them makes the cache give way. A
+// node that is truly full is reported as a misplacement.
+void settle(std::span<const std::byte> bytes, std::optional<unsigned> node);
 
 // `report` hears of the first time in this process that memory or a thread cannot be put where it
 // belongs. It may be called on any thread, and must not throw.

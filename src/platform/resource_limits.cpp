@@ -86,19 +86,4 @@ ResourceLimits read_resource_limits(const fs::path& root) {
   return limits;
 }
 
-std::optional<NodeMemory> read_node_memory(unsigned node, const fs::path& root) {
-  const fs::path meminfo =
-      root / "sys/devices/system/node" / ("node" + std::to_string(node)) / "meminfo";
-  const auto total = keyed_number(meminfo, "MemTotal:");
-  if (!total) {
-    return std::nullopt;
-  }
-  // FilePages would also count shared memory, which cannot be dropped.
-  uint64_t available = 0;
-  for (const char* key : {"MemFree:", "Active(file):", "Inactive(file):", "SReclaimable:"}) {
-    available += keyed_number(meminfo, key).value_or(0);
-  }
-  return NodeMemory{*total * 1024, available * 1024};
-}
-
 }  // namespace idaten::platform

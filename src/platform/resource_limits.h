@@ -17,12 +17,4 @@ struct ResourceLimits {
 // `root` is where /proc and /sys are found.
 ResourceLimits read_resource_limits(const std::filesystem::path& root = "/");
 
-struct NodeMemory {
-  uint64_t total_bytes;
-  uint64_t available_bytes;  // Free, or held by caches that give way.
-};
-
-// Empty if the system does not describe this NUMA node.
-std::optional<NodeMemory> read_node_memory(unsigned node, const std::filesystem::path& root = "/");
-
 }  // namespace idaten::platform

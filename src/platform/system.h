@@ -50,5 +50,7 @@ void request_huge_pages(void* start, size_t bytes);
 // Gives each page's NUMA node, or a negative number if it is not resident. False if the system will
 // not say.
 bool find_page_nodes(std::span<const void* const> pages, std::span<int> nodes);
+// As far as the node has room.
+void move_pages(std::span<const void* const> pages, unsigned node);
 
 }  // namespace idaten::platform::system

@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #endif
 
+#include <vector>
+
 #include "platform/system.h"
 
 namespace idaten::platform::system {
@@ -88,6 +90,17 @@ bool find_page_nodes([[maybe_unused]] std::span<const void* const> pages,
   return syscall(SYS_move_pages, 0, pages.size(), pages.data(), nullptr, nodes.data(), 0) == 0;
 #else
   return false;
+#endif
+}
+
+void move_pages([[maybe_unused]] std::span<const void* const> pages,
+                [[maybe_unused]] unsigned node) {
+#if defined(SYS_move_pages) && !defined(__ANDROID__)
+  constexpr int move_own_pages = 2;  // MPOL_MF_MOVE
+  const std::vector<int> targets(pages.size(), static_cast<int>(node));
+  std::vector<int> results(pages.size());
+  syscall(SYS_move_pages, 0, pages.size(), pages.data(), targets.data(), results.data(),
+          move_own_pages);
 #endif
 }
 

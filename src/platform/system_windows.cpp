@@ -73,4 +73,6 @@ bool find_page_nodes(std::span<const void* const> /*pages*/, std::span<int> /*no
   return false;
 }
 
+void move_pages(std::span<const void* const> /*pages*/, unsigned /*node*/) {}
+
 }  // namespace idaten::platform::system

@@ -178,17 +178,14 @@ ThreadBinding::~ThreadBinding() {
   }
 }
 
-bool bind_memory([[maybe_unused]] std::span<std::byte> pages, [[maybe_unused]] unsigned node,
-                 [[maybe_unused]] MemoryPolicy policy) {
+bool bind_memory([[maybe_unused]] std::span<std::byte> pages, [[maybe_unused]] unsigned node) {
 #ifdef IDATEN_HWLOC
   hwloc_topology_t handle = topology().handle;
   hwloc_obj_t object =
       handle == nullptr ? nullptr : hwloc_get_numanode_obj_by_os_index(handle, node);
-  const int flags =
-      HWLOC_MEMBIND_BYNODESET | (policy == MemoryPolicy::Strict ? HWLOC_MEMBIND_STRICT : 0);
   return object != nullptr &&
          hwloc_set_area_membind(handle, pages.data(), pages.size(), object->nodeset,
-                                HWLOC_MEMBIND_BIND, flags) == 0;
+                                HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_BYNODESET) == 0;
 #else
   return false;
 #endif

@@ -44,13 +44,9 @@ class ThreadBinding {
   std::optional<system::CpuMask> previous_;
 };
 
-enum class MemoryPolicy {
-  Preferred,  // Spills to other nodes rather than evict the page cache.
-  Strict,     // Never spills: the process is killed if the node is full.
-};
-
-// For pages that have not been touched yet. False if the system refuses.
-bool bind_memory(std::span<std::byte> pages, unsigned node, MemoryPolicy policy);
+// For pages that have not been touched yet. It is a preference, since a strict binding gets the
+// process killed once the node is full, whoever fills it. False if the system refuses.
+bool bind_memory(std::span<std::byte> pages, unsigned node);
 
 // Whether the nodes are those of a machine that hwloc only simulates.
 bool machine_is_simulated();

@@ -123,16 +123,19 @@ void Segment::plan_workspace() {
   frame_.workspace->with(arenas_, [] {});
 }
 
-void Segment::locate_slots() {
+bool Segment::locate_slots() {
+  bool has_moved = false;
   for (size_t arena = 0; arena < arenas_.size(); ++arena) {
     MemoryReport& report = memory_[arena];
     if (std::byte* start = arenas_[arena].start; report.memory.data() != start) {
+      has_moved = true;
       report.memory = {start, report.plan.bytes};
       for (size_t index = 0; index < planned_[arena].size(); ++index) {
         planned_[arena][index]->address = start + report.plan.offsets[index];
       }
     }
   }
+  return has_moved;
 }
 
 std::byte* Segment::bind(Export& value, std::byte* bound) const {
@@ -158,9 +161,12 @@ void Segment::run(std::optional<double> origin) {
   times_.resize(origin ? steps_.steps().size() * frame_.pool.groups().size() : 0);
   origin_ = origin.value_or(0);
   frame_.workspace->with(arenas_, [&] {
-    locate_slots();
+    const bool is_first_use = locate_slots();
     frame_.pool.run(
         {steps_.steps(), steps_.scratch_bytes(), &frame_.state.halt, times_, frame_.state.cancel});
+    for (size_t arena = 0; is_first_use && arena < arenas_.size(); ++arena) {
+      platform::settle(memory_[arena].memory, arenas_[arena].node);
+    }
   });
 }
 

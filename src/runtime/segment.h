@@ -67,7 +67,8 @@ class Segment {
   void add_exports(ir::ValueId id, bool needs_home);
   void emit(size_t index);
   void plan_workspace();
-  void locate_slots();
+  // Returns whether an arena is new to this segment.
+  bool locate_slots();
   std::byte* bind(Export& value, std::byte* bound) const;
 
   Frame& frame_;

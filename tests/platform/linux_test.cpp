@@ -83,7 +83,7 @@ class NodeBuffer : public ::testing::Test {
  protected:
   void SetUp() override {
     const Buffer probe(1);
-    if (!bind_memory({probe.data(), 1}, node, MemoryPolicy::Strict) || !read_node_memory(node)) {
+    if (!bind_memory({probe.data(), 1}, node)) {
       GTEST_SKIP() << "this system or build cannot bind memory";
     }
   }
@@ -91,11 +91,12 @@ class NodeBuffer : public ::testing::Test {
   unsigned node = allowed_cores().back().node;
 };
 
-TEST_F(NodeBuffer, IsBoundStrictlyAndFoundOnItsNode) {
+TEST_F(NodeBuffer, IsBoundAndFoundOnItsNode) {
   for (const size_t size : {size_t{5000}, 3 * huge_page}) {
     const Buffer buffer(size, node);
     const std::span<const std::byte> bytes(buffer.data() + 1, size - 1);
-    EXPECT_EQ(policy_of(&bytes.back()), MPOL_BIND);
+    EXPECT_NE(policy_of(&bytes.back()), MPOL_DEFAULT);
+    EXPECT_NE(policy_of(&bytes.back()), MPOL_BIND) << "a full node would kill the process";
     EXPECT_EQ(share_on_node(bytes, node), std::nullopt);
     buffer.data()[size - 1] = std::byte{1};
     EXPECT_EQ(share_on_node(bytes, node), 1.0);
@@ -104,23 +105,17 @@ TEST_F(NodeBuffer, IsBoundStrictlyAndFoundOnItsNode) {
   EXPECT_EQ(policy_of(Buffer(5000).data()), MPOL_DEFAULT);
 }
 
-TEST_F(NodeBuffer, OnlyPrefersANodeThatIsPromisedAwayAndSaysSo) {
-  const auto overbook = [&] {
-    // Never touched, so they take no memory.
-    const auto piece = static_cast<size_t>(read_node_memory(node)->total_bytes / 16);
-    std::vector<Buffer> buffers;
-    do {
-      buffers.emplace_back(piece, node);
-    } while (policy_of(buffers.back().data()) == MPOL_BIND);
-    const bool prefers = buffers.size() <= 16 && policy_of(buffers.back().data()) != MPOL_DEFAULT;
-    buffers.clear();
-    return prefers && policy_of(Buffer(1, node).data()) == MPOL_BIND;
+TEST_F(NodeBuffer, ThatCannotBeMovedToItsNodeSaysSoOnce) {
+  const auto settle_twice = [&] {
+    const Buffer buffer(huge_page, node);
+    std::memset(buffer.data(), 7, buffer.size());
+    for (const unsigned target : {node, absent_node, absent_node + 1}) {
+      settle({buffer.data(), buffer.size()}, target);
+    }
+    return buffer.data()[huge_page - 1] == std::byte{7};
   };
-  if (sizeof(size_t) < 8) {
-    GTEST_SKIP() << "a node is larger than the address space";
-  }
-  EXPECT_EXIT(print_misplacements_and_exit(overbook), ExitedWithCode(0),
-              "^NUMA node [0-9]+ is too full for another [0-9.]+ MiB; [^\n]*\n$");
+  EXPECT_EXIT(print_misplacements_and_exit(settle_twice), ExitedWithCode(0),
+              "^NUMA node 1000 is too full for its share; [^\n]*\n$");
 }
 
 TEST(Misplacement, OfMemoryIsReportedOnceAndHarmless) {

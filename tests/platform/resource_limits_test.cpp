@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "platform/node_ledger.h"
 #include "support/scratch_folder.h"
 
 namespace idaten::platform {
@@ -92,27 +91,6 @@ TEST_F(ResourceLimitsTest, IgnoresAQuotaThatMakesNoSense) {
     set("cpu.max", contents);
     EXPECT_EQ(limits().cpus, std::nullopt) << contents;
   }
-}
-
-TEST_F(ResourceLimitsTest, CountsANodesFreeMemoryAndCachesButNotItsSharedMemory) {
-  root.write("sys/devices/system/node/node3/meminfo",
-             "Node 3 MemTotal:  9000 kB\nNode 3 MemFree:  1 kB\nNode 3 Active(anon): 5000 kB\n"
-             "Node 3 Active(file): 20 kB\nNode 3 Inactive(file): 300 kB\n"
-             "Node 3 FilePages: 920 kB\nNode 3 Shmem: 600 kB\nNode 3 SReclaimable: 1000 kB\n");
-  EXPECT_EQ(read_node_memory(3, root.path()).value().total_bytes, 9000 * 1024);
-  EXPECT_EQ(read_node_memory(3, root.path()).value().available_bytes, 1321 * 1024);
-  EXPECT_FALSE(read_node_memory(2, root.path()));
-}
-
-TEST(NodeLedger, KeepsAMarginAndPromisesNoMemoryTwice) {
-  NodeLedger ledger;
-  EXPECT_FALSE(ledger.promise(901, {1600, 1000}));
-  EXPECT_TRUE(ledger.promise(500, {1600, 1000}));
-  EXPECT_FALSE(ledger.promise(500, {1600, 1000}));  // The first is still untouched.
-  EXPECT_TRUE(ledger.promise(300, {1600, 500}));    // Now it is resident, and counts only once.
-  EXPECT_FALSE(ledger.promise(50, {1600, 120}));    // Another process has grown.
-  ledger.release(500);
-  EXPECT_TRUE(ledger.promise(600, {1600, 700}));
 }
 
 }  // namespace

@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from bench.random_model import TYPE_MIXES, Shape, write_model
+from commands import greedy
 
 pytestmark = pytest.mark.guest
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 SMALL = Shape(2, 512, 1536, heads=8, kv_heads=4, head_size=64, vocabulary=4096, context=1024)
-GENERATE = "idaten run /bin/model.gguf --raw -p 'Once upon a time' --temp 0 -n 4 --json"
+PROMPT = "Once upon a time"
+GENERATE = f"idaten run /bin/model.gguf --raw -p '{PROMPT}' --temp 0 -n 4 --json"
 PLACE = "idaten bench /bin/model.gguf -p 70 -n 2 -r 1 --json"
 KINDS = ["local_weights", "local_kv", "local_activations"]
 
@@ -41,15 +43,21 @@ def qemu_options(nodes):
         options += f" -numa node,nodeid={index},memdev=m{index}"
         options += f",cpus={first}-{first + node.cpus - 1}" if node.cpus else ""
         first += node.cpus
+    options += " -blockdev null-co,node-name=zeros,read-zeroes=on -device nvme,serial=0,drive=zeros"
     return f"{options} -nic none -nodefaults -display none -serial stdio -no-reboot".split()
 
 
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    # With denormals flushed, qemu reads the tiny f16 scales of Q6_K as zero, as no real CPU does.
+    return write_model(tmp_path_factory.mktemp("guest") / "model.gguf", SMALL, TYPE_MIXES["q8_0"])
+
+
 @pytest.fixture
-def boot(idaten_path, tmp_path):
+def boot(idaten_path, model, tmp_path):
     """Runs commands that each print a line of JSON."""
 
     def run(nodes, commands):
-        model = write_model(tmp_path / "model.gguf", SMALL, TYPE_MIXES["q4_0"])
         script = "\n".join(f"{command}\necho next" for command in commands)
         prepare = 'source "$0/common.sh"; source "$0/guest.sh"; fetch_guest_kernel'
         prepare += '; make_initramfs "$@"; echo "$guest_kernel"'
@@ -87,10 +95,12 @@ def answer(output):
 
 
 @pytest.mark.parametrize("count", [2, 4])
-def test_every_shard_is_on_its_node_with_no_flags(boot, count):
+def test_every_shard_is_on_its_node_with_no_flags(idaten, model, boot, count):
     cpus = 4 // count
     spread, whole, placed = boot([Node(cpus)] * count, [GENERATE, f"{GENERATE} --numa off", PLACE])
     assert answer(spread) == answer(whole)
+    native = greedy(idaten, model, "--raw", "-p", PROMPT, count=4)
+    assert spread.report["tokens"] == native["tokens"]
     assert spread.warnings == []
     assert_local(placed, list(range(count)), [cpus] * count)
 
@@ -117,3 +127,10 @@ def test_a_full_node_costs_one_line_and_no_result(boot):
     assert len(after.warnings) == 1
     assert "node 1 is too full" in after.warnings[0]
     assert min(placed.report["nodes"][1][kind] for kind in KINDS) < 0.99
+
+
+def test_the_page_cache_gives_way_to_a_shard(boot):
+    # Reading a disk fills the reader's node with cache, which stays while the disk is open.
+    fill = "taskset 2 dd if=/dev/nvme0n1 of=/dev/null bs=1M count=150 2>/dev/null;"
+    (placed,) = boot([Node(1, 512), Node(1, 128)], [f"exec 3</dev/nvme0n1; {fill} {PLACE}"])
+    assert_local(placed, [0, 1], [1, 1])
