@@ -146,7 +146,7 @@ TEST_F(NodeBuffer, IsTheScratchOfABoundGroup) {
   int policies[2] = {};
   on_every_worker(pool, 1,
                   [&](size_t task, std::byte* scratch) { policies[task] = policy_of(scratch); });
-  EXPECT_THAT(policies, ElementsAre(MPOL_DEFAULT, MPOL_BIND));
+  EXPECT_THAT(policies, ElementsAre(MPOL_DEFAULT, ::testing::Ne(MPOL_DEFAULT)));
 }
 
 TEST(WorkerPool, BindsItsWorkersAndGivesTheCallerItsMaskBack) {

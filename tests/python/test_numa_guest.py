@@ -19,6 +19,8 @@ PROMPT = "Once upon a time"
 GENERATE = f"idaten run /bin/model.gguf --raw -p '{PROMPT}' --temp 0 -n 4 --json"
 PLACE = "idaten bench /bin/model.gguf -p 70 -n 2 -r 1 --json"
 KINDS = ["local_weights", "local_kv", "local_activations"]
+# On a busy host, the check of the timer can fail and stop the boot.
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 no_timer_check"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def boot(idaten_path, model, tmp_path):
         initramfs = tmp_path / "initramfs"
         arguments = [SCRIPTS, initramfs, f"echo begin\n{script}", idaten_path, model]
         kernel = subprocess.check_output(["bash", "-ec", prepare, *arguments], text=True).strip()
-        image = ["-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1"]
+        image = ["-kernel", kernel, "-initrd", initramfs, "-append", KERNEL_OPTIONS]
         console = subprocess.check_output(
             ["qemu-system-x86_64", *qemu_options(nodes), *image],
             stdin=subprocess.DEVNULL,
