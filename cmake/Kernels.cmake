@@ -17,9 +17,12 @@ endfunction()
 #   FEATURES name...    what the CPU must have, as platform::cpu_features spells it
 #   FAMILIES family...  the only ones to compile; the others are the base's objects
 #   SOURCES file...     compiled in place of those families' own sources
+#   IN_ORDER flag...    also compiles this tier's matmul families for in-order cores, with these
+#                       flags and IDATEN_IN_ORDER, as the tier NAME_in_order, which is in no list
 #   TEST_ONLY           listed by test_isas(), and not linked into the program
 function(idaten_add_isa name)
-  cmake_parse_arguments(isa "TEST_ONLY" "BASE" "FLAGS;FEATURES;FAMILIES;SOURCES" ${ARGN})
+  cmake_parse_arguments(isa "TEST_ONLY;VARIANT" "BASE" "FLAGS;FEATURES;FAMILIES;SOURCES;IN_ORDER"
+                        ${ARGN})
   string(MAKE_C_IDENTIFIER ${name} id)
   set(target idaten_kernels_${id})
   get_property(families GLOBAL PROPERTY idaten_families)
@@ -40,8 +43,12 @@ function(idaten_add_isa name)
   foreach(family ${families})
     if(isa_FAMILIES AND NOT family IN_LIST isa_FAMILIES)
       get_property(origin TARGET ${base} PROPERTY IDATEN_ORIGIN_${family})
+      if(isa_VARIANT AND family MATCHES _matmul$)
+        string(APPEND origin _in_order)
+      endif()
     else()
       set(origin ${name})
+      list(APPEND own_families ${family})
       if(NOT isa_SOURCES)
         get_property(sources GLOBAL PROPERTY idaten_${family}_sources)
         target_sources(${target} PRIVATE ${sources})
@@ -50,9 +57,14 @@ function(idaten_add_isa name)
     set_property(TARGET ${target} PROPERTY IDATEN_ORIGIN_${family} ${origin})
   endforeach()
 
+  set(header ${id})
+  if(isa_VARIANT)
+    set(header ${isa_BASE})
+    target_compile_definitions(${target} PRIVATE IDATEN_IN_ORDER)
+  endif()
   target_link_libraries(${target} PRIVATE idaten_settings)
   target_compile_definitions(${target} PRIVATE IDATEN_ISA=${id}
-                             IDATEN_ISA_HEADER="kernels/simd/${id}.h")
+                             IDATEN_ISA_HEADER="kernels/simd/${header}.h")
   # Kernels are optimised in every build type and kept out of LTO, which could move their
   # instructions into common code.
   target_compile_options(${target} PRIVATE -O3 -fno-exceptions ${isa_FLAGS})
@@ -61,8 +73,14 @@ function(idaten_add_isa name)
   if(isa_TEST_ONLY)
     set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL ON)
     set_property(GLOBAL APPEND PROPERTY idaten_test_isas ${name})
-  else()
+  elseif(NOT isa_VARIANT)
     set_property(GLOBAL APPEND PROPERTY idaten_compiled_isas ${name})
+  endif()
+
+  if(isa_IN_ORDER)
+    list(FILTER own_families INCLUDE REGEX _matmul$)
+    idaten_add_isa(${name}_in_order VARIANT BASE ${name} FAMILIES ${own_families}
+                   SOURCES ${isa_SOURCES} FLAGS ${isa_IN_ORDER})
   endif()
 endfunction()
 
@@ -72,8 +90,13 @@ function(idaten_link_isas library list)
   get_property(names GLOBAL PROPERTY idaten_${list})
   get_property(families GLOBAL PROPERTY idaten_families)
   list(LENGTH names count)
-  foreach(name ${names})
+  set(variants ${names})
+  list(TRANSFORM variants APPEND _in_order)
+  foreach(name ${variants} ${names})
     string(MAKE_C_IDENTIFIER ${name} id)
+    if(NOT TARGET idaten_kernels_${id})
+      continue()
+    endif()
     target_sources(${library} PRIVATE $<TARGET_OBJECTS:idaten_kernels_${id}>)
     set(tables "")
     set(origins "")
@@ -90,13 +113,19 @@ function(idaten_link_isas library list)
     list(LENGTH features feature_count)
     list(TRANSFORM features REPLACE ".+" "\"\\0\"")
     list(JOIN features ", " features)
+    set(variant nullptr)
+    if(TARGET idaten_kernels_${id}_in_order)
+      set(variant &${id}_in_order::isa)
+    endif()
     string(APPEND declarations "namespace ${id} {
 constexpr std::array<std::string_view, ${feature_count}> features = {${features}};
 constexpr FamilyOrigin origins[] = {${origins}};
 constexpr KernelSet kernel_set = {${tables}};
+constexpr Isa isa = {\"${name}\", features, &kernel_set, origins, ${variant}};
 }\n\n")
-    string(APPEND rows
-           "      Isa{\"${name}\", ${id}::features, &${id}::kernel_set, ${id}::origins},\n")
+    if(name IN_LIST names)
+      string(APPEND rows "      ${id}::isa,\n")
+    endif()
   endforeach()
   configure_file(${PROJECT_SOURCE_DIR}/src/kernels/kernel_sets.cpp.in ${list}.cpp @ONLY)
   target_sources(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${list}.cpp)

@@ -5,14 +5,14 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-quick=(kernels decoder)
-all=(base platform quant kernels ir reference passes runtime decoder graphs convolution elementwise)
+quick=(kernels mixed_cores decoder graphs)
+all=("${quick[@]}" base platform quant ir reference passes runtime convolution elementwise)
 
 # A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
 # machines is a CPU for qemu, and the ISA that must be chosen on it, if that is known.
 target=${1:-}
 case $target in
-  arm64) machines=(cortex-a53: neoverse-n1: max:) ;;
+  arm64) machines=(cortex-a53:neon_in_order neoverse-n1:dotprod max:bf16) ;;
   *) die "the target is \"$target\"; the choices are the files in cmake/toolchains" ;;
 esac
 

@@ -68,6 +68,8 @@ def read_functions(path: Path, architecture: Architecture) -> dict[str, Instruct
     body: Instructions = []
     for raw in path.read_text().splitlines():
         line = " ".join(raw.split(architecture.comment)[0].split())
+        # g++ writes a negative byte in 64 bits, which LLVM's assembler refuses.
+        line = re.sub(r"(movi v\d+\.16b, 0x)f{14}", r"\1", line)
         if re.fullmatch(r"_Z\S+:", line):
             body = bodies[line[:-1]] = []
         elif line.endswith(":") or (line and not line.startswith(".")):

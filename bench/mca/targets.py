@@ -110,7 +110,7 @@ KERNELS = [
     ),
     matmul("f32 matmul", r"\w+<float,", "f32"),
     matmul("Q4_0 matmul", r"\w+<\w+<Q4_0Block,", "4-bit"),
-    matmul("Q4_0 matmul, decoded", r"\w+<DecodedFormat<CodeScheme<4,8,", "decoded"),
+    matmul("Q4_0 matmul, decoded", r"\w+<DecodedFormat<CodeScheme<4,\d,1ul,false", "decoded"),
     matmul("Q8_0 matmul", r"\w+<\w+<Q8_0Block,", "8-bit"),
 ]
 

@@ -51,6 +51,38 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8
     FEATURES amxtile amxint8 amxbf16)
 endif()
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(gcc $<CXX_COMPILER_ID:GNU>)
+  set(little_core $<${gcc}:-frename-registers> -mtune=cortex-a55)
+  idaten_add_isa(neon
+    FLAGS -march=armv8-a
+    FEATURES neon
+    IN_ORDER ${little_core})
+  idaten_add_isa(dotprod BASE neon FAMILIES integer_matmul
+    FLAGS -march=armv8.2-a+dotprod
+    FEATURES dotprod
+    IN_ORDER ${little_core})
+  idaten_add_isa(fp16 BASE dotprod FAMILIES attention float_matmul
+    FLAGS -march=armv8.2-a+dotprod+fp16fml
+    FEATURES fp16 fhm
+    IN_ORDER ${little_core})
+  idaten_add_isa(i8mm BASE fp16 FAMILIES integer_matmul
+    FLAGS -march=armv8.2-a+dotprod+fp16fml+i8mm
+    FEATURES i8mm
+    IN_ORDER ${little_core})
+  idaten_add_isa(bf16 BASE i8mm FAMILIES bf16_matmul
+    SOURCES matmul/bf16_dot.cpp
+    FLAGS -march=armv8.2-a+dotprod+fp16fml+i8mm+bf16
+    FEATURES bf16
+    IN_ORDER ${little_core})
+
+  # Where block dots are intrinsics, g++ must not reorder them before it has allocated registers.
+  foreach(tier neon neon_in_order dotprod_in_order i8mm_in_order)
+    set_property(SOURCE matmul/integer.cpp APPEND PROPERTY COMPILE_OPTIONS
+      "$<$<AND:${gcc},$<STREQUAL:$<TARGET_PROPERTY:NAME>,idaten_kernels_${tier}>>:-fno-schedule-insns;-fno-tree-ter>")
+  endforeach()
+endif()
+
 # Optimised any harder, vectors wider than the registers take minutes to compile.
 if(NOT CMAKE_CROSSCOMPILING)
   idaten_add_isa(generic512 TEST_ONLY FLAGS -O0 -Wno-psabi)

@@ -21,6 +21,9 @@ struct Isa {
   std::span<const std::string_view> required_features;  // As platform::cpu_features spells them.
   const KernelSet* kernels;
   std::span<const FamilyOrigin> origins;
+  // Optional: the same tier tuned for in-order cores. It has the same layouts and gives the same
+  // bits, so each task may take either.
+  const Isa* in_order;
 
   // This tier's name, or that of the base which it shares the family with.
   std::string_view origin(std::string_view family) const;

@@ -2,14 +2,14 @@
 // A row's arithmetic is the same in a tile of any height.
 #pragma once
 
-#include "kernels/simd/simd.h"
+#include "kernels/simd/factors.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
-inline constexpr size_t strided_tile_rows = 6;
-
+// In vectors.
 template <size_t Rows>
-constexpr size_t widest_strided_tile = 4 * (Rows + 1) < vector_registers ? 4 : 2;  // In vectors.
+constexpr size_t widest_strided_tile =
+    4 * (Rows + 1) + factor_registers(Rows) <= vector_registers ? 4 : 2;
 
 inline constexpr size_t strided_tile_columns = widest_strided_tile<strided_tile_rows> * lanes;
 
@@ -30,9 +30,38 @@ struct StridedProduct {
   const std::byte* upcoming;
 };
 
+template <bool IsF16, size_t Steps, size_t Rows, size_t Vectors>
+IDATEN_INLINE void add_steps(const StridedProduct& product, size_t first_vector, size_t first_step,
+                             const std::byte*& right, F32 (&sums)[Rows][Vectors]) {
+  if constexpr (IsF16) {
+    constexpr size_t bytes_per_step = Vectors * lanes * 2;
+    prefetch<Steps * bytes_per_step>(product.upcoming + first_vector * lanes * 2 * product.steps +
+                                     first_step * bytes_per_step);
+  }
+  FactorRun<Steps> factors[Rows];
+  IDATEN_UNROLL
+  for (size_t step = 0; step < Steps; ++step, right += product.step_bytes) {
+    F32 columns[Vectors];
+    IDATEN_UNROLL
+    for (size_t vector = 0; vector < Vectors; ++vector) {
+      const std::byte* from = right + vector * product.vector_stride_bytes;
+      columns[vector] = IsF16 ? load_f16(from) : load<F32>(from);
+    }
+    IDATEN_UNROLL
+    for (size_t row = 0; row < Rows; ++row) {
+      if (step == 0) {
+        factors[row].take(product.left + row * product.left_stride + first_step);
+      }
+      IDATEN_UNROLL
+      for (size_t vector = 0; vector < Vectors; ++vector) {
+        factors[row].add_product(step, columns[vector], sums[row][vector]);
+      }
+    }
+  }
+}
+
 template <bool IsF16, size_t Rows, size_t Vectors>
 IDATEN_INLINE void multiply_vectors(const StridedProduct& product, size_t first) {
-  constexpr size_t bytes_per_step = Vectors * lanes * 2;
   float* out = product.out + first * lanes;
   F32 sums[Rows][Vectors];
   IDATEN_UNROLL
@@ -44,25 +73,14 @@ IDATEN_INLINE void multiply_vectors(const StridedProduct& product, size_t first)
     }
   }
   const std::byte* right = product.right + first * product.vector_stride_bytes;
-  for (size_t step = 0; step < product.steps; ++step, right += product.step_bytes) {
-    if constexpr (IsF16) {
-      prefetch<bytes_per_step>(product.upcoming + first * lanes * 2 * product.steps +
-                               step * bytes_per_step);
+  size_t step = 0;
+  if constexpr (factor_lanes > 1) {
+    for (; step + factor_lanes <= product.steps; step += factor_lanes) {
+      add_steps<IsF16, factor_lanes>(product, first, step, right, sums);
     }
-    F32 columns[Vectors];
-    IDATEN_UNROLL
-    for (size_t vector = 0; vector < Vectors; ++vector) {
-      const std::byte* from = right + vector * product.vector_stride_bytes;
-      columns[vector] = IsF16 ? load_f16(from) : load<F32>(from);
-    }
-    IDATEN_UNROLL
-    for (size_t row = 0; row < Rows; ++row) {
-      const F32 factor = broadcast(product.left[row * product.left_stride + step]);
-      IDATEN_UNROLL
-      for (size_t vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] = multiply_add(factor, columns[vector], sums[row][vector]);
-      }
-    }
+  }
+  for (; step < product.steps; ++step) {
+    add_steps<IsF16, 1>(product, first, step, right, sums);
   }
   const size_t out_stride = product.out_stride;
   IDATEN_UNROLL

@@ -1,6 +1,7 @@
 idaten_add_layer(platform
-  SOURCES cpu_features.cpp memory.cpp memory_nodes.cpp plan_run.cpp resource_limits.cpp
-          system_${idaten_system}.cpp topology.cpp worker_layout.cpp worker_pool.cpp
+  SOURCES core_types.cpp cpu_features.cpp memory.cpp memory_nodes.cpp plan_run.cpp
+          resource_limits.cpp system_${idaten_system}.cpp topology.cpp worker_layout.cpp
+          worker_pool.cpp
   USES idaten_base Threads::Threads)
 if(WIN32)
   target_link_libraries(idaten_platform PRIVATE synchronization)

@@ -2,11 +2,14 @@
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 #include <array>
 #include <cstdint>
 
+#include "platform/core_types.h"
 #include "platform/system.h"
 
 namespace idaten::platform {
@@ -85,6 +88,47 @@ std::string detect_name() {
   constexpr std::string_view padding(" \0", 2);
   name.erase(name.find_last_not_of(padding) + 1);
   return name.erase(0, name.find_first_not_of(padding));
+}
+
+#elif defined(__aarch64__)
+
+std::vector<std::string_view> detect_features() {
+  std::vector<std::string_view> found = {"neon"};  // The calling convention itself needs it.
+#ifdef __linux__
+  const auto add = [&](std::string_view name, bool is_there) {
+    if (is_there) {
+      found.push_back(name);
+    }
+  };
+  // Linux reports only what every core has.
+  const unsigned long first = getauxval(AT_HWCAP);
+  const unsigned long second = getauxval(AT_HWCAP2);
+  add("dotprod", (first & HWCAP_ASIMDDP) != 0);
+  add("fp16", (first & HWCAP_ASIMDHP) != 0);
+  add("fhm", (first & HWCAP_ASIMDFHM) != 0);
+  add("i8mm", (second & HWCAP2_I8MM) != 0);
+  add("bf16", (second & HWCAP2_BF16) != 0);
+#else
+  // With no way to ask, there is what the whole program was compiled to need.
+#ifdef __ARM_FEATURE_DOTPROD
+  found.emplace_back("dotprod");
+#endif
+#ifdef __ARM_FEATURE_FP16_FML
+  found.emplace_back("fp16");
+  found.emplace_back("fhm");
+#endif
+#ifdef __ARM_FEATURE_MATMUL_INT8
+  found.emplace_back("i8mm");
+#endif
+#ifdef __ARM_FEATURE_BF16
+  found.emplace_back("bf16");
+#endif
+#endif
+  return found;
+}
+
+std::string detect_name() {
+  return core_names();
 }
 
 #else

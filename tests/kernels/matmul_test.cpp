@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <cstring>
 #include <tuple>
 
 #include "base/half.h"
@@ -287,11 +286,11 @@ TEST_P(MatmulTest, SumsSegmentsAsTreesOfEightThenInOrder) {
   }
 }
 
-// A block whose codes all have the bits of `pattern`, and whose scales are one.
-template <typename Block>
-Bytes uniform_block(int pattern) {
+// A block whose codes have the bits that `pattern` gives for each byte, and whose scales are one.
+template <typename Block, typename Pattern>
+Bytes unscaled_block(const Pattern& pattern) {
   Block block;
-  std::memset(&block, pattern, sizeof(block));
+  std::generate_n(reinterpret_cast<uint8_t*>(&block), sizeof(block), pattern);
   block.scale = float_to_f16(1);
   if constexpr (requires { block.minimum; }) {
     block.minimum = 0;
@@ -303,6 +302,11 @@ Bytes uniform_block(int pattern) {
   return {bytes.begin(), bytes.end()};
 }
 
+template <typename Block>
+Bytes uniform_block(uint8_t pattern) {
+  return unscaled_block<Block>([=] { return pattern; });
+}
+
 struct Extreme {
   Format format;
   Bytes block;
@@ -311,6 +315,33 @@ struct Extreme {
 
 using IntegerSumTest = IsaTest;
 INSTANTIATE_TEST_SUITE_P(, IntegerSumTest, each_isa("integer_matmul"));
+
+// Every tier must give these same whole numbers, all of which are below 2^24.
+TEST_P(IntegerSumTest, EqualsPlainIntegerArithmetic) {
+  constexpr size_t depth = 256;
+  Random random;
+  const auto check = [&]<typename Block>(Format format, Block /*type*/) {
+    const MatmulKernel& kernel = isa().matmul(format);
+    MatmulProblem problem = {format, depth, Floats((5 * kernel.tile_rows + 1) * depth)};
+    while (problem.weight_columns() < 5) {
+      const Bytes block = unscaled_block<Block>([&] { return random.below(256); });
+      problem.weights.insert(problem.weights.end(), block.begin(), block.end());
+    }
+    for (size_t index = 0; index < problem.x.size(); ++index) {
+      problem.x[index] =
+          index % block_depth == 0 ? 127 : static_cast<float>(random.below(255)) - 127;
+    }
+    Floats expected;
+    for (const Estimate& sum : exact_product(problem)) {
+      expected.push_back(static_cast<float>(sum.value));
+    }
+    EXPECT_EQ(KernelProduct(kernel, problem).all_rows(), expected) << quant::info(format).name;
+  };
+  check(Format::Q8_0, quant::Q8_0Block{});
+  check(Format::Q4_0, quant::Q4_0Block{});
+  check(Format::Q4_1, quant::Q4_1Block{});
+  check(Format::Q6_K, quant::Q6_KBlock{});
+}
 
 TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
   const Extreme extremes[] = {{Format::Q8_0, uniform_block<quant::Q8_0Block>(0x80), -128},

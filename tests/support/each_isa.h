@@ -32,8 +32,10 @@ inline std::vector<kernels::Isa> all_isas(std::string_view family = {}) {
   std::vector<kernels::Isa> isas;
   for (const auto list : {kernels::compiled_isas(), kernels::test_isas()}) {
     for (const kernels::Isa& isa : list) {
-      if (family.empty() || isa.origin(family) == isa.name) {
-        isas.push_back(isa);
+      for (const kernels::Isa* variant : {&isa, isa.in_order}) {
+        if (variant != nullptr && (family.empty() || variant->origin(family) == variant->name)) {
+          isas.push_back(*variant);
+        }
       }
     }
   }

@@ -2,17 +2,22 @@
 #pragma once
 
 #include "kernels/convolution/kernels.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/factors.h"
 
 namespace idaten::kernels::IDATEN_ISA::convolution {
 
 // A wider tile would be too short to repay the loads of its weights.
 inline constexpr size_t panel_vectors = vector_registers >= 32 ? 4 : vector_registers > 8 ? 3 : 2;
 
-// A tile leaves a register for each vector of weights and one for an input. More than eight pixels
-// would run out of general registers for their addresses.
+// A tile leaves a register for each vector of weights, and those that its inputs need.
 template <size_t Vectors>
-constexpr size_t tallest_tile = smaller<size_t>((vector_registers - Vectors - 1) / Vectors, 8);
+constexpr size_t tallest_tile = [] {
+  size_t pixels = most_tile_pixels;
+  while ((pixels + 1) * Vectors + factor_registers(pixels) > vector_registers) {
+    --pixels;
+  }
+  return pixels;
+}();
 
 void pack_panel(const Filters& filters, float* panel);
 void multiply(const PanelProduct& product, const OutputPatch& patch);

@@ -31,15 +31,39 @@ IDATEN_INLINE void take_pixels(const OutputPatch& patch, Cursor& cursor,
   });
 }
 
-// Adds one input channel of one tap. Every tile shape adds an output's terms in the same order.
-template <size_t Pixels, size_t Vectors>
-IDATEN_INLINE void add_term(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
-                            ptrdiff_t offset, const float* weights) {
-  F32 factors[Vectors];
-  repeat<Vectors>([&](size_t vector) { factors[vector] = load<F32>(weights + vector * lanes); });
-  tile.for_each([&](F32& sum, size_t pixel, size_t vector) {
-    sum = multiply_add(broadcast(inputs[pixel][offset]), factors[vector], sum);
+// Adds adjacent input channels of one tap. Every tile shape adds an output's terms in one order.
+template <size_t Channels, size_t Pixels, size_t Vectors>
+IDATEN_INLINE void add_terms(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
+                             ptrdiff_t offset, const float* weights) {
+  FactorRun<Channels> factors[Pixels];
+  repeat<Pixels>([&](size_t pixel) { factors[pixel].take(inputs[pixel] + offset); });
+  repeat<Channels>([&](size_t channel) {
+    F32 columns[Vectors];
+    repeat<Vectors>([&](size_t vector) {
+      columns[vector] = load<F32>(weights + (channel * Vectors + vector) * lanes);
+    });
+    tile.for_each([&](F32& sum, size_t pixel, size_t vector) {
+      factors[pixel].add_product(channel, columns[vector], sum);
+    });
   });
+}
+
+// The same again and again, `step` floats apart, up to the weights' `end`.
+template <size_t Channels, size_t Pixels, size_t Vectors>
+IDATEN_INLINE void add_channels(Tile<Pixels, Vectors>& tile, const float* const (&inputs)[Pixels],
+                                ptrdiff_t offset, ptrdiff_t step, const float* weights,
+                                const float* end, Cursor& cursor) {
+  constexpr size_t floats = Channels * Vectors * lanes;
+  do {
+    __builtin_prefetch(cursor.upcoming, 0, 2);
+    if constexpr (floats * sizeof(float) > 2 * cache_line) {
+      __builtin_prefetch(cursor.upcoming + cache_line, 0, 2);
+    }
+    cursor.upcoming += Channels * cursor.upcoming_step;
+    add_terms<Channels>(tile, inputs, offset, weights);
+    offset = opaque(offset + step);
+    weights += floats;
+  } while (weights != end);
 }
 
 template <size_t Pixels, size_t Vectors>
@@ -66,24 +90,24 @@ IDATEN_INLINE void add_taps(Tile<Pixels, Vectors>& tile, const float* const (&in
   if (product.depth == 3) {
     for_each_tap([&](ptrdiff_t offset, const float* weights) {
       repeat<3>([&](size_t channel) {
-        add_term(tile, inputs, offset, weights + channel * width);
+        add_terms<1>(tile, inputs, offset, weights + channel * width);
         offset = opaque(offset + channel_step);
       });
     });
     return;
   }
+  // The channels that come in whole loads of factors.
+  const size_t adjacent =
+      factor_lanes > 1 && channel_step == 1 ? product.depth / factor_lanes * factor_lanes : 0;
   for_each_tap([&](ptrdiff_t offset, const float* weights) {
-    const float* const end = weights + tap_floats;
-    do {
-      __builtin_prefetch(cursor.upcoming, 0, 2);
-      if constexpr (width * sizeof(float) > 2 * cache_line) {
-        __builtin_prefetch(cursor.upcoming + cache_line, 0, 2);
-      }
-      cursor.upcoming += cursor.upcoming_step;
-      add_term(tile, inputs, offset, weights);
-      offset = opaque(offset + channel_step);
-      weights += width;
-    } while (weights != end);
+    const float* const rest = weights + adjacent * width;
+    if (adjacent != 0) {
+      add_channels<factor_lanes>(tile, inputs, offset, factor_lanes, weights, rest, cursor);
+    }
+    if (adjacent == 0 || adjacent != product.depth) {
+      add_channels<1>(tile, inputs, offset + static_cast<ptrdiff_t>(adjacent), channel_step, rest,
+                      weights + tap_floats, cursor);
+    }
   });
 }
 

@@ -62,10 +62,10 @@ struct Tile {
       });
     }
     if (const float low = to.epilogue.low; low != -infinity) {
-      for_each([&](F32& sum, size_t, size_t) { sum = larger(broadcast(low), sum); });
+      for_each([&](F32& sum, size_t, size_t) { sum = at_least(broadcast(low), sum); });
     }
     if (const float high = to.epilogue.high; high != infinity) {
-      for_each([&](F32& sum, size_t, size_t) { sum = smaller(broadcast(high), sum); });
+      for_each([&](F32& sum, size_t, size_t) { sum = at_most(broadcast(high), sum); });
     }
     float* const out = to.out + channel;
     const ptrdiff_t stride = to.out_stride;
@@ -86,7 +86,7 @@ struct Tile {
       const F32 zero = in_register(F32{});
       const F32 one = in_register(broadcast(1.0F));
       for_each([&](F32& sum, size_t, size_t) {
-        sum *= smaller(one, larger(zero, polynomial(sum, 1.0F / 6, 0.5F)));
+        sum *= at_most(one, at_least(zero, polynomial(sum, 1.0F / 6, 0.5F)));
       });
     } else if (activation.kind != UnaryKind::Identity) {
       // A copy, because sums whose address is taken would not stay in registers.

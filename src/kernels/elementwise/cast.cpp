@@ -1,6 +1,6 @@
 // Conversions between element types, by way of f32.
 #include "kernels/elementwise/patch.h"
-#include "kernels/simd/bf16.h"
+#include "kernels/simd/bf16_stores.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {

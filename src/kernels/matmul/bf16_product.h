@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/kernel_set.h"
-#include "kernels/simd/bf16.h"
+#include "kernels/simd/bf16_stores.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
@@ -59,15 +59,31 @@ struct Bf16Layout {
 // The policy `Dot` has:
 //   step_depth          how many weights of a column one instruction takes: 2 or 4
 //   tile_rows
+//   sums_are_squares    as squares.h describes; the activations of two rows then take turns
 //   Tile<Rows, Panels>  a tile's sums, in whatever arrangement the instruction keeps them
 //     Tile(sums)
-//     add(activations, row_bytes, weights)  one step; weights is U32[Panels][step_depth / 2]
+//     add(terms, row_bytes, step, weights)  weights is U32[Panels][step_depth / 2]
 //     finish(sums)
 template <typename Dot, size_t Terms>
 struct Bf16Product : Bf16Layout<Dot::step_depth, Terms> {
   using Layout = Bf16Layout<Dot::step_depth, Terms>;
   using Activations = typename Layout::Activations;
   static constexpr size_t tile_rows = Dot::tile_rows;
+  static constexpr bool sums_are_squares = Dot::sums_are_squares;
+
+  static IDATEN_INLINE void interleave_rows(Activations* rows, size_t count)
+    requires(sums_are_squares)
+  {
+    static_assert(Terms == 1);
+    for (size_t row = 0; row + 1 < count; row += 2) {
+      uint16_t pair[block_depth / Dot::step_depth][2][Dot::step_depth];
+      for_each_pair<block_depth / Dot::step_depth, 2>([&](size_t step, size_t own) {
+        __builtin_memcpy(pair[step][own], rows[row + own].terms[0] + step * Dot::step_depth,
+                         sizeof(pair[step][own]));
+      });
+      __builtin_memcpy(rows + row, pair, sizeof(pair));
+    }
+  }
 
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
@@ -92,8 +108,8 @@ struct Bf16Product : Bf16Layout<Dot::step_depth, Terms> {
       }
       IDATEN_UNROLL
       for (size_t term = 0; term < Terms; ++term) {
-        tile.add(reinterpret_cast<const std::byte*>(rows->terms[term] + step * Dot::step_depth),
-                 sizeof(Activations), weights);
+        tile.add(reinterpret_cast<const std::byte*>(rows->terms[term]), sizeof(Activations), step,
+                 weights);
       }
     }
     tile.finish(sums);

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "kernels/kernel_set.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/factors.h"
+#include "kernels/simd/transpose.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
@@ -40,6 +41,33 @@ struct FloatProduct {
     }
   }
 
+  // Where one load brings in several factors, a block is [step][row]: however tall a tile is, its
+  // factors then take a quarter of a register for each row.
+  static IDATEN_INLINE void interleave_rows(Activations* rows, size_t count)
+    requires(factor_lanes > 1)
+  {
+    float mixed[tile_rows * block_depth];
+    size_t first = 0;
+    for (; first + lanes <= count; first += lanes) {
+      for (size_t step = 0; step < block_depth; step += lanes) {
+        F32 square[lanes];
+        for (size_t row = 0; row < lanes; ++row) {
+          square[row] = load<F32>(rows[first + row].values + step);
+        }
+        transpose(square);
+        for (size_t index = 0; index < lanes; ++index) {
+          store(mixed + (step + index) * count + first, square[index]);
+        }
+      }
+    }
+    for (; first < count; ++first) {
+      for (size_t step = 0; step < block_depth; ++step) {
+        mixed[step * count + first] = rows[first].values[step];
+      }
+    }
+    __builtin_memcpy(rows, mixed, count * sizeof(Activations));
+  }
+
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
@@ -54,16 +82,24 @@ struct FloatProduct {
           prefetch<cache_line>(panel + offset + prefetch_distance);
         }
       }
+      const float* line = reinterpret_cast<const float*>(rows) + place_of<Rows>(0, first);
+      FactorRun<factor_lanes> factors;
       IDATEN_UNROLL
       for (size_t step = 0; step < line_steps; ++step) {
-        add_step(rows, first + step, panels, offset + step * step_bytes, sums);
+        add_step(line, step, factors, panels, offset + step * step_bytes, sums);
       }
     }
   }
 
  private:
+  template <size_t Rows>
+  static IDATEN_INLINE size_t place_of(size_t row, size_t step) {
+    return factor_lanes > 1 ? step * Rows + row : row * block_depth + step;
+  }
+
   template <size_t Rows, size_t Panels>
-  static IDATEN_INLINE void add_step(const Activations* rows, size_t step,
+  static IDATEN_INLINE void add_step(const float* line, size_t step,
+                                     FactorRun<factor_lanes>& factors,
                                      const std::byte* const (&panels)[Panels], size_t offset,
                                      F32 (&sums)[Rows][Panels]) {
     F32 weights[Panels];
@@ -73,10 +109,13 @@ struct FloatProduct {
     }
     IDATEN_UNROLL
     for (size_t row = 0; row < Rows; ++row) {
-      const F32 activation = broadcast(rows[row].values[step]);
+      const size_t place = place_of<Rows>(row, step);
+      if (place % factor_lanes == 0) {
+        factors.take(line + place);
+      }
       IDATEN_UNROLL
       for (size_t panel = 0; panel < Panels; ++panel) {
-        sums[row][panel] = multiply_add(activation, weights[panel], sums[row][panel]);
+        factors.add_product(place % factor_lanes, weights[panel], sums[row][panel]);
       }
     }
   }

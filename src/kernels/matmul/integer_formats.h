@@ -12,7 +12,21 @@ namespace idaten::kernels::IDATEN_ISA {
 inline constexpr size_t block_quads = block_depth / 4;
 inline constexpr size_t f16_vector_bytes = 2 * lanes;
 
-// `Bits` bits of every code of a block. Each lane's word holds 8 / Bits quads, a shift apart.
+// A block of a panel is eight vectors of quads. Each holds one quad of every column or, for a
+// block dot of two rows, two quads of half of the columns.
+struct QuadPlace {
+  size_t vector;
+  size_t lane;
+};
+
+IDATEN_INLINE QuadPlace place_of_quad(size_t quad, size_t column) {
+  constexpr size_t columns = lanes / dot_rows;
+  return dot_rows == 1 ? QuadPlace{quad, column}
+                       : QuadPlace{quad / dot_rows * dot_rows + column / columns,
+                                   column % columns * dot_rows + quad % dot_rows};
+}
+
+// `Bits` bits of every code of a block. A word holds 8 / Bits quads of one column, a shift apart.
 template <int Bits>
 struct BitPlane {
   static constexpr size_t quads_per_word = 8 / Bits;
@@ -20,41 +34,61 @@ struct BitPlane {
   static constexpr uint32_t mask = 0x01010101U * ((1U << Bits) - 1);
 
   template <typename QuadAt>
-  static IDATEN_INLINE void pack(const QuadAt& quad_at, size_t lane, std::byte* plane) {
+  static IDATEN_INLINE void pack(const QuadAt& quad_at, size_t column, std::byte* plane) {
     IDATEN_UNROLL
     for (size_t word = 0; word < Bits; ++word) {
       uint32_t bits = 0;
       IDATEN_UNROLL
       for (size_t part = 0; part < quads_per_word; ++part) {
-        bits |= (quad_at(word * quads_per_word + part) & mask) << (part * Bits);
+        const size_t quad = (word / dot_rows * quads_per_word + part) * dot_rows + word % dot_rows;
+        bits |= (quad_at(quad) & mask) << (part * Bits);
       }
-      store(plane + word * vector_bytes + lane * 4, bits);
+      const QuadPlace place = place_of_quad(word, column);
+      store(plane + place.vector * vector_bytes + place.lane * 4, bits);
     }
   }
 
   // The bits arrive `Position` bits up in each byte.
   template <int Position = 0>
-  static IDATEN_INLINE U32 quads(const std::byte* plane, size_t quad) {
-    const U32 word = load<U32>(plane + quad / quads_per_word * vector_bytes);
-    const int shift = static_cast<int>(quad % quads_per_word) * Bits - Position;
+  static IDATEN_INLINE U32 quads(const std::byte* plane, size_t vector) {
+    const size_t index = vector / (dot_rows * quads_per_word) * dot_rows + vector % dot_rows;
+    const U32 word = load<U32>(plane + index * vector_bytes);
+    const int shift = static_cast<int>(vector / dot_rows % quads_per_word) * Bits - Position;
+    if constexpr (has_byte_shifts) {
+      // From one end of a byte to the other, the shift itself clears the other bits.
+      using U8 [[gnu::vector_size(vector_bytes)]] = uint8_t;
+      if (shift == 8 - Bits) {
+        return bits_as<U32>(bits_as<U8>(word) >> (8 - Bits));
+      }
+      if (shift == Bits - 8) {
+        return bits_as<U32>(bits_as<U8>(word) << (8 - Bits));
+      }
+    }
     return (shift >= 0 ? word >> shift : word << -shift) & (mask << Position);
   }
 };
 
 // What a format's codes mean: weight = scale * (code - zero) + minimum, with one scale and minimum
-// for each of a block's groups.
-template <int Bits, int Zero, size_t Groups, bool HasMinimum>
+// for each of a block's groups. A signed code fills the top of its byte, and so multiplies as if it
+// were 2^position times as large.
+template <int Bits, int Zero, size_t Groups, bool HasMinimum, bool IsSigned = false>
 struct CodeScheme {
   static constexpr int bits = Bits;
   static constexpr int zero = Zero;
   static constexpr size_t groups = Groups;
   static constexpr bool has_minimum = HasMinimum;
+  static constexpr int position = IsSigned ? 8 - Bits : 0;
+
+  static IDATEN_INLINE int value_of(uint8_t byte) {
+    return IsSigned ? static_cast<int8_t>(byte) >> position : byte - Zero;
+  }
 };
 
 // One plane, then an f16 scale and perhaps an f16 minimum.
 template <typename Stored, int Bits, int Zero, bool HasMinimum>
 struct OneScaleFormat {
-  using Scheme = CodeScheme<Bits, Zero, 1, HasMinimum>;
+  static constexpr bool is_signed = Bits >= least_signed_bits && Zero == 1 << (Bits - 1);
+  using Scheme = CodeScheme<Bits, is_signed ? 0 : Zero, 1, HasMinimum, is_signed>;
   using Plane = BitPlane<Bits>;
   static constexpr size_t block_bytes = Plane::bytes + (HasMinimum ? 2 : 1) * f16_vector_bytes;
 
@@ -66,8 +100,9 @@ struct OneScaleFormat {
     const std::byte* codes = stored + offsetof(Stored, codes);
     std::byte* packed = panel + block_offset(block);
     const auto quad_at = [&](size_t quad) {
-      return Bits == 8 ? load<uint32_t>(codes + 4 * quad) ^ 0x80808080
-                       : load<uint32_t>(codes + 4 * (quad % 4)) >> (quad / 4 * 4);
+      const uint32_t biased = Bits == 8 ? load<uint32_t>(codes + 4 * quad) ^ 0x80808080
+                                        : load<uint32_t>(codes + 4 * (quad % 4)) >> (quad / 4 * 4);
+      return is_signed ? biased ^ (0x01010101U * Zero) : biased;
     };
     Plane::pack(quad_at, lane, packed);
     store(packed + Plane::bytes + 2 * lane, load<uint16_t>(stored + offsetof(Stored, scale)));
@@ -78,7 +113,7 @@ struct OneScaleFormat {
   }
 
   static IDATEN_INLINE U32 quads(const std::byte* panel, size_t block, size_t quad) {
-    return Plane::quads(panel + block_offset(block), quad);
+    return Plane::template quads<Scheme::position>(panel + block_offset(block), quad);
   }
   static IDATEN_INLINE F32 scales(const std::byte* panel, size_t block, size_t /*group*/) {
     return load_f16(panel + block_offset(block) + Plane::bytes);

@@ -33,6 +33,11 @@ void pack_activations(const float* in, size_t stride, size_t rows, size_t depth,
                                 blocks[column / block_depth * rows + row]);
     }
   }
+  if constexpr (requires { Product::interleave_rows(blocks, rows); }) {
+    for (size_t block = 0; rows > 1 && block < pieces(depth, block_depth); ++block) {
+      Product::interleave_rows(blocks + block * rows, rows);
+    }
+  }
 }
 
 template <typename Product>
@@ -80,7 +85,7 @@ void multiply_pair(const Matmul& matmul, const MatmulTask& task, size_t pair,
 template <typename Product>
 void multiply(const Matmul& matmul, const MatmulTask& task, std::byte* scratch) {
   // Few rows are bound by memory, and leave the registers for a whole bundle's four streams.
-  constexpr size_t bundle_rows = Product::tile_rows / 2;
+  constexpr size_t bundle_rows = smaller<size_t>(Product::tile_rows / 2, 4);
   const size_t stride = panel_bytes<Product>(matmul.depth);
   const size_t quarter = matmul.bundles * stride;
   for (size_t bundle = task.first_bundle; bundle < task.first_bundle + task.bundles; ++bundle) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/kernel_set.h"
+#include "kernels/matmul/squares.h"
 #include "kernels/simd/math.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -46,17 +47,6 @@ IDATEN_INLINE void store_vector(const Matmul& matmul, size_t row, size_t column,
   }
 }
 
-template <size_t Rows, size_t Panels, typename Body>
-IDATEN_INLINE void for_each_sum(const Body& body) {
-  IDATEN_UNROLL
-  for (size_t row = 0; row < Rows; ++row) {
-    IDATEN_UNROLL
-    for (size_t panel = 0; panel < Panels; ++panel) {
-      body(row, panel);
-    }
-  }
-}
-
 // Adds up segments as binary trees of eight, and the trees from left to right. Like the bits of a
 // counter, levels 0 to 2 hold subtrees of 1, 2 and 4 segments; level 3 holds all finished trees.
 template <size_t Rows, size_t Panels>
@@ -68,11 +58,11 @@ class SegmentTree {
     const size_t destination = last ? 3 : __builtin_ctzll(~segment | 8);
     for (size_t levels = occupied & ((2 << destination) - 1); levels != 0; levels &= levels - 1) {
       const auto& earlier = levels_[__builtin_ctzll(levels)];
-      for_each_sum<Rows, Panels>(
+      for_each_pair<Rows, Panels>(
           [&](size_t row, size_t panel) { sums[row][panel] += earlier[row][panel]; });
     }
     if (!last) {
-      for_each_sum<Rows, Panels>(
+      for_each_pair<Rows, Panels>(
           [&](size_t row, size_t panel) { levels_[destination][row][panel] = sums[row][panel]; });
     }
   }
@@ -99,15 +89,18 @@ template <typename Product, size_t Rows, size_t Panels, bool Prefetch>
   size_t block = matmul.first_block;
   size_t segment = 0;
   do {
-    for_each_sum<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
+    for_each_pair<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
     for (const size_t end = matmul.segment_ends[segment]; block < end; ++block) {
       Product::template accumulate<Prefetch>(activations + block * Rows, panels, block, sums);
     }
     tree.add(segment, segment + 1 == matmul.segments, sums);
   } while (++segment < matmul.segments);
 
+  if constexpr (requires { requires Product::sums_are_squares; }) {
+    squares_to_rows(sums);
+  }
   PairSums results[Panels / 2][Rows];
-  for_each_sum<Rows, Panels>([&](size_t row, size_t panel) {
+  for_each_pair<Rows, Panels>([&](size_t row, size_t panel) {
     results[panel / 2][row].halves[panel % 2] = sums[row][panel];
   });
   for (size_t index = 0; index < Panels / 2; ++index) {

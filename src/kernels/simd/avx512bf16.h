@@ -9,17 +9,18 @@ namespace idaten::kernels::IDATEN_ISA {
 struct Bf16Dot {
   static constexpr size_t step_depth = 2;
   static constexpr size_t tile_rows = 8;
+  static constexpr bool sums_are_squares = false;
 
   template <size_t Rows, size_t Panels>
   class Tile {
    public:
     IDATEN_INLINE explicit Tile(const F32 (&sums)[Rows][Panels]) { copy(sums, sums_); }
 
-    IDATEN_INLINE void add(const std::byte* activations, size_t row_bytes,
+    IDATEN_INLINE void add(const std::byte* terms, size_t row_bytes, size_t step,
                            const U32 (&weights)[Panels][1]) {
       IDATEN_UNROLL
       for (size_t row = 0; row < Rows; ++row) {
-        const U32 pair = U32{} + load<uint32_t>(activations + row * row_bytes);
+        const U32 pair = U32{} + load<uint32_t>(terms + row * row_bytes + 4 * step);
         IDATEN_UNROLL
         for (size_t panel = 0; panel < Panels; ++panel) {
           // With the intrinsic, g++ copies the sum to another register and back around each step.

@@ -88,11 +88,11 @@ IDATEN_INLINE F32 softplus(F32 x) {
   const F32 decay = full_exponential(-absolute(x));
   const F32 sum = 1.0F + decay;
   // The last term restores what the sum rounded away.
-  return larger(F32{}, x) + (logarithm(sum) + (decay - (sum - 1.0F)) / sum);
+  return at_least(F32{}, x) + (logarithm(sum) + (decay - (sum - 1.0F)) / sum);
 }
 
 IDATEN_INLINE F32 error_function(F32 x) {
-  const F32 size = smaller(broadcast(4.0F), absolute(x));
+  const F32 size = at_most(broadcast(4.0F), absolute(x));
   const F32 gain = polynomial(size * size, 7.920368e-05F, -0.00080307614F, 0.005190734F,
                               -0.026855126F, 0.11283618F, -0.3761263F, 0.12837917F);
   const F32 complement =

@@ -18,9 +18,19 @@ IDATEN_INLINE F32 copy_sign(F32 magnitude, F32 sign) {
   return bits_as<F32>(bits_as<U32>(absolute(magnitude)) | (bits_as<U32>(sign) & sign_bit));
 }
 
-// Keeps NaN.
+// These three keep NaN, and take bounds that are not NaN. An ISA may have its own first two.
+template <typename Vector>
+IDATEN_INLINE Vector at_least(Vector bound, Vector x) {
+  return larger(bound, x);
+}
+
+template <typename Vector>
+IDATEN_INLINE Vector at_most(Vector bound, Vector x) {
+  return smaller(bound, x);
+}
+
 IDATEN_INLINE F32 clamp(F32 x, float low, float high) {
-  return smaller(broadcast(high), larger(broadcast(low), x));
+  return at_most(broadcast(high), at_least(broadcast(low), x));
 }
 
 // The highest power's coefficient comes first.
@@ -52,7 +62,7 @@ IDATEN_INLINE Octaves split_octaves(F32 x) {
 
 // Exactly 0 below -87, so masked scores weigh nothing; saturates at exp(88); keeps NaN.
 IDATEN_INLINE F32 exponential(F32 x) {
-  const auto [shifted, rest] = split_octaves(smaller(broadcast(88.0F), x));
+  const auto [shifted, rest] = split_octaves(at_most(broadcast(88.0F), x));
   // The first term left out of the series is below 1.2e-7.
   const F32 series =
       polynomial(rest, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F);
@@ -67,7 +77,7 @@ IDATEN_INLINE F32 growth_near_zero(F32 x) {
 
 // exp(x) - 1, for x <= 0.
 IDATEN_INLINE F32 exponential_minus_one(F32 x) {
-  const auto [shifted, rest] = split_octaves(larger(broadcast(-20.0F), x));
+  const auto [shifted, rest] = split_octaves(at_least(broadcast(-20.0F), x));
   const F32 scale = power_of_two(shifted);
   return multiply_add(scale, growth_near_zero(rest), scale - 1.0F);
 }
@@ -85,7 +95,7 @@ IDATEN_INLINE F32 hyperbolic_tangent(F32 x) {
 
 // 2^x for x <= 0, and zero from -127 down.
 IDATEN_INLINE F32 binary_exponential(F32 x) {
-  const F32 bounded = larger(broadcast(-127.0F), x);
+  const F32 bounded = at_least(broadcast(-127.0F), x);
   const F32 shifted = bounded + rounding_shift;
   const F32 rest = bounded - (shifted - rounding_shift);
   return power_of_two(shifted) *
@@ -99,7 +109,7 @@ IDATEN_INLINE F32 gelu(F32 x) {
   const F32 tail = binary_exponential(
       polynomial(distance, -1.8644893e-06F, 2.8318844e-05F, -0.0001365725F, -0.00024894002F,
                  0.0071984692F, -0.052581232F, -0.45918286F, -1.151108F, -0.99999994F));
-  return multiply_add(-distance, tail, larger(F32{}, x));
+  return multiply_add(-distance, tail, at_least(F32{}, x));
 }
 
 IDATEN_INLINE F32 hard_sigmoid(F32 x, float slope, float offset) {

@@ -2,6 +2,7 @@
 // Kernels call no standard library function: a copy built with this ISA could win at link time.
 #pragma once
 
+#include "kernels/simd/defaults.h"
 #include IDATEN_ISA_HEADER
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -23,6 +24,16 @@ IDATEN_INLINE void with_count(size_t count, const Body& body) {
   }
 }
 
+// Calls body(outer, inner) for every pair of indices. It is no loop, because g++ unrolls deep nests
+// too late to keep their arrays in registers.
+template <size_t Outer, size_t Inner, size_t Index = 0, typename Body>
+IDATEN_INLINE void for_each_pair(const Body& body) {
+  if constexpr (Index < Outer * Inner) {
+    body(Index / Inner, Index % Inner);
+    for_each_pair<Outer, Inner, Index + 1>(body);
+  }
+}
+
 template <typename T>
 IDATEN_INLINE constexpr T smaller(T a, T b) {
   return a < b ? a : b;
@@ -36,6 +47,25 @@ IDATEN_INLINE constexpr T larger(T a, T b) {
 
 IDATEN_INLINE constexpr size_t pieces(size_t count, size_t piece) {
   return (count + piece - 1) / piece;
+}
+
+// Hides that a value is the same in every pass of a loop. Compilers would work out dozens of bit
+// tests and addresses from it beforehand, only to spill them.
+template <typename T>
+IDATEN_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// The same for a vector, which g++ would otherwise load again for each use or, if it is a constant
+// bound, compare and blend with instead of taking a maximum. These keep their order.
+IDATEN_INLINE F32 in_register(F32 value) {
+#if defined(__SSE2__) && !defined(IDATEN_VECTORS_EXCEED_REGISTERS)
+  asm volatile("" : "+v"(value));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(value));
+#endif
+  return value;
 }
 
 IDATEN_INLINE F32 broadcast(float value) {
@@ -137,9 +167,6 @@ IDATEN_INLINE void prefetch(const std::byte* from) {
     __builtin_prefetch(from + offset);
   }
 }
-
-// How far ahead of a stream to prefetch: enough to cover DRAM's latency.
-inline constexpr size_t prefetch_distance = 2048;
 
 // Prefetches one of `Parts` shares of the `Bytes` that lie that far ahead of `from`. Spread among
 // the arithmetic, the requests keep the miss buffers full; in one burst they stall the pipeline.

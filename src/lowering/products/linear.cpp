@@ -118,7 +118,7 @@ void PackedLinear::emit(StepList& steps, size_t rows, const Runs& x, const Runs&
   }
   const Tiling tiling =
       choose_tiling(weights_, rows, weights_.activation_row_bytes(), steps.workers());
-  const auto body = [=, outs = std::move(results), multiply = weights_.kernel->multiply](
+  const auto body = [=, outs = std::move(results), multiply = weights_.multiply](
                         size_t task, std::byte* scratch) {
     // A bundle's parts follow each other in memory, so taking them in turn keeps the streams whole.
     kernels::MatmulTask piece = tiling.task(task);

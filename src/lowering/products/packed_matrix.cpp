@@ -31,6 +31,9 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
                          .gated = gated,
                          .bundles = divide_up(matrix.rows(), 4 * kernel.panel_width),
                          .panel_bytes = kernel.panel_bytes(matrix.columns())};
+  const kernels::Isa* variant = compilation.isa.in_order;
+  layout.multiply = {&kernel,
+                     variant != nullptr ? &matmul_kernel(*variant, matrix.format) : nullptr};
 
   const quant::Region piece = packing_piece(matrix, kernel.panel_width);
   const size_t deep = divide_up(layout.depth, piece.columns);

@@ -5,8 +5,21 @@
 #include <vector>
 
 #include "lowering/compilation.h"
+#include "platform/core_types.h"
 
 namespace idaten::lowering {
+
+// Multiplies with the variant of a kernel that suits the calling thread's core.
+struct MultiplyPerCore {
+  const kernels::MatmulKernel* usual;
+  const kernels::MatmulKernel* in_order;  // Optional.
+
+  void operator()(const kernels::Matmul& matmul, const kernels::MatmulTask& task,
+                  std::byte* scratch) const {
+    const bool is_little = in_order != nullptr && platform::on_in_order_core();
+    (is_little ? in_order : usual)->multiply(matmul, task, scratch);
+  }
+};
 
 // Of a weight [columns, depth]; kernels::Matmul describes the order of the panels.
 struct PackedMatrix {
@@ -17,6 +30,7 @@ struct PackedMatrix {
   size_t bundles;
   size_t panel_bytes;
   const Packed* packed = nullptr;
+  MultiplyPerCore multiply;
 
   size_t blocks() const { return (depth + kernels::block_depth - 1) / kernels::block_depth; }
   size_t activation_row_bytes() const { return blocks() * kernel->activation_block_bytes; }

@@ -115,7 +115,7 @@ struct Walk {
     for (size_t count = 0; count < times; ++count) {
       const size_t time = direction->backward ? times - 1 - count : count;
       weights.kernel->pack_activations(state, width, rows, width, scratch);
-      weights.kernel->multiply(matmul, {0, rows, 0, weights.bundles}, nullptr);
+      weights.multiply(matmul, {0, rows, 0, weights.bundles}, nullptr);
       for (size_t row = 0; row < rows; ++row) {
         direction->update(projected.data() + (time * batch + first + row) * weights.columns,
                           gates + row * weights.columns, state + row * width, memory + row * width);

@@ -1,0 +1,112 @@
+// One block of a tile's quantised activations, as block dots of one row or of two take it.
+#pragma once
+
+#include "kernels/kernel_set.h"
+#include "kernels/matmul/squares.h"
+
+namespace idaten::kernels::IDATEN_ISA {
+
+template <typename Scheme>
+struct QuantisedBlock {
+  int8_t codes[block_depth];
+  float scale;
+  // What each group's sum of codes contributes: an integer to the dot product where the weights
+  // have a zero point, a float to multiply by their minimum where they have that.
+  int32_t sum_terms[Scheme::groups];
+};
+
+// What multiplies a vector of quads, unless the ISA has its own way: one quad in every lane.
+template <typename = void>
+IDATEN_INLINE I32 load_quads(const int8_t* codes, size_t quad) {
+  return broadcast(load<int32_t>(codes + 4 * quad));
+}
+
+// Each vector of sums is one row of a panel.
+template <typename Scheme>
+struct SingleRows {
+  using Row = QuantisedBlock<Scheme>;
+  const Row* rows;
+  size_t count;
+
+  IDATEN_INLINE I32 quads(size_t row, size_t vector) const {
+    return load_quads(rows[row].codes, vector);
+  }
+  IDATEN_INLINE F32 scales(size_t row) const { return broadcast(rows[row].scale); }
+  IDATEN_INLINE I32 offsets(size_t row, size_t group) const {
+    return broadcast(rows[row].sum_terms[group]);
+  }
+  IDATEN_INLINE F32 code_sums(size_t row, size_t group) const {
+    return broadcast(bits_as<float>(rows[row].sum_terms[group]));
+  }
+  // Both arrange their values as the sums of `row` are: one for each column, and its block dot.
+  IDATEN_INLINE F32 columns(size_t /*row*/, F32 values) const { return values; }
+  template <typename Dots>
+  IDATEN_INLINE I32 total(size_t /*row*/, const Dots& dots, size_t own) const {
+    return dots[own].total();
+  }
+};
+
+// The sums of two rows are squares. Each lane's arithmetic is that of a single row.
+template <typename Scheme>
+struct PairedRows {
+  // Floats and integers are repeated for each column of a square.
+  struct Pair {
+    int8_t octets[block_depth / 8][2][8];
+    float scales[2][2];
+    int32_t sum_terms[Scheme::groups][2][2];
+  };
+  struct Row : QuantisedBlock<Scheme> {
+    std::byte unused[sizeof(Pair) / 2 - sizeof(QuantisedBlock<Scheme>)];
+  };
+  const Row* rows;
+  size_t count;
+
+  static IDATEN_INLINE void interleave(Row* two_rows) {
+    Pair pair;
+    for (size_t row = 0; row < 2; ++row) {
+      const Row& from = two_rows[row];
+      for (size_t octet = 0; octet < block_depth / 8; ++octet) {
+        __builtin_memcpy(pair.octets[octet][row], from.codes + 8 * octet, 8);
+      }
+      for (size_t column = 0; column < 2; ++column) {
+        pair.scales[row][column] = from.scale;
+        for (size_t group = 0; group < Scheme::groups; ++group) {
+          pair.sum_terms[group][row][column] = from.sum_terms[group];
+        }
+      }
+    }
+    store(two_rows, pair);
+  }
+
+  // A lone row's octet is followed by other bytes of its block, whose sums are dropped.
+  IDATEN_INLINE I32 quads(size_t row, size_t vector) const {
+    return load<I32>(is_paired(row) ? pair(row).octets[vector / 2][0]
+                                    : rows[row].codes + vector / 2 * 8);
+  }
+  IDATEN_INLINE F32 scales(size_t row) const {
+    return is_paired(row) ? load<F32>(pair(row).scales) : broadcast(rows[row].scale);
+  }
+  IDATEN_INLINE I32 offsets(size_t row, size_t group) const {
+    return is_paired(row) ? load<I32>(pair(row).sum_terms[group])
+                          : broadcast(rows[row].sum_terms[group]);
+  }
+  IDATEN_INLINE F32 code_sums(size_t row, size_t group) const {
+    return bits_as<F32>(offsets(row, group));
+  }
+  IDATEN_INLINE F32 columns(size_t row, F32 values) const {
+    return is_paired(row) ? halves(row % 2, values, values) : values;
+  }
+  template <typename Dots>
+  IDATEN_INLINE I32 total(size_t row, const Dots& dots, size_t own) const {
+    const auto square = [&](size_t half) { return bits_as<F32>(dots[own | half].total()); };
+    return is_paired(row) ? dots[own].total() : bits_as<I32>(halves(0, square(0), square(1)));
+  }
+
+ private:
+  IDATEN_INLINE bool is_paired(size_t row) const { return (row | 1) < count; }
+  IDATEN_INLINE const Pair& pair(size_t row) const {
+    return reinterpret_cast<const Pair*>(rows)[row / 2];
+  }
+};
+
+}  // namespace idaten::kernels::IDATEN_ISA

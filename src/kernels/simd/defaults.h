@@ -1,0 +1,38 @@
+// What an ISA's header may leave out. These lie in the outer namespace, so its own hide them.
+#pragma once
+
+#include <cstddef>
+
+namespace idaten::kernels {
+
+// How far ahead of a stream to prefetch: enough to cover DRAM's latency.
+inline constexpr size_t prefetch_distance = 2048;
+
+// How many floats one load brings in that each multiply a whole vector: `lanes` where a multiply
+// can name a lane, and 1 where the load has to broadcast.
+inline constexpr size_t factor_lanes = 1;
+inline constexpr bool has_byte_shifts = false;
+
+inline constexpr size_t strided_tile_rows = 6;
+// More pixels would run out of general registers for their addresses.
+inline constexpr size_t most_tile_pixels = 8;
+
+// How many rows a block dot takes. With 2, its vector is a square of two rows by two columns.
+inline constexpr size_t dot_rows = 1;
+// For how many steps a block dot uses one vector of activations.
+inline constexpr size_t steps_per_load = 1;
+// A tile with more block dots than this is crowded, and takes a block in several passes.
+template <int Bits>
+constexpr size_t most_dots = ~size_t{0};
+
+struct DotPass {
+  size_t rows;
+  size_t panels;
+  size_t held_vectors;  // Of each panel: these wait in registers while the rows go by.
+};
+inline constexpr DotPass crowded_pass = {};
+
+// Centred codes of this many bits or more come to a block dot signed, in the top of each byte.
+inline constexpr int least_signed_bits = 9;
+
+}  // namespace idaten::kernels
