@@ -22,19 +22,18 @@ inline void relax() {
 // rounding is to nearest, so that the caller computes as the other workers do.
 class FlushDenormals {
  public:
-  FlushDenormals() : saved_(read_mode()) { write_mode((saved_ & ~rounding_bits) | flush_bits); }
+  FlushDenormals() : saved_(read_mode()) { write_mode((saved_ & ~rounding_bits) | flush_bits()); }
   ~FlushDenormals() { write_mode(saved_); }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
 
  private:
+  static uint64_t flush_bits();
 #if defined(__SSE2__)
-  static constexpr uint64_t flush_bits = 0x8040;
   static constexpr uint64_t rounding_bits = 0x6000;
   static uint64_t read_mode() { return _mm_getcsr(); }
   static void write_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__)
-  static constexpr uint64_t flush_bits = 1 << 24;
   static constexpr uint64_t rounding_bits = 3 << 22;
   static uint64_t read_mode() {
     uint64_t mode = 0;
@@ -43,7 +42,6 @@ class FlushDenormals {
   }
   static void write_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #else
-  static constexpr uint64_t flush_bits = 0;
   static constexpr uint64_t rounding_bits = 0;
   static uint64_t read_mode() { return 0; }
   static void write_mode(uint64_t /*mode*/) {}

@@ -51,8 +51,7 @@ def qemu_options(nodes):
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    # With denormals flushed, qemu reads the tiny f16 scales of Q6_K as zero, as no real CPU does.
-    return write_model(tmp_path_factory.mktemp("guest") / "model.gguf", SMALL, TYPE_MIXES["q8_0"])
+    return write_model(tmp_path_factory.mktemp("guest") / "model.gguf", SMALL, TYPE_MIXES["q4_0"])
 
 
 @pytest.fixture

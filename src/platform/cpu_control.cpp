@@ -1,0 +1,44 @@
+#include "platform/cpu_control.h"
+
+#include <algorithm>
+
+#include "platform/cpu_features.h"
+
+namespace idaten::platform {
+
+#if defined(__SSE2__)
+
+uint64_t FlushDenormals::flush_bits() {
+  constexpr uint64_t results = 0x8000;
+  constexpr uint64_t inputs = 0x0040;
+  // A CPU converts f16 exactly in any mode. qemu 7 does not if inputs are flushed, and would read
+  // the small scales of quantised weights as zero.
+  static const bool can_flush_inputs = [] {
+    if (std::ranges::count(cpu_features(), "f16c") == 0) {
+      return true;
+    }
+    const uint64_t mode = read_mode();
+    write_mode(mode | inputs);
+    uint32_t bits = 1;
+    asm volatile("vcvtph2ps %0, %0" : "+x"(bits));
+    write_mode(mode);
+    return bits != 0;
+  }();
+  return can_flush_inputs ? results | inputs : results;
+}
+
+#elif defined(__aarch64__)
+
+uint64_t FlushDenormals::flush_bits() {
+  return 1 << 24;
+}
+
+#else
+
+uint64_t FlushDenormals::flush_bits() {
+  return 0;
+}
+
+#endif
+
+}  // namespace idaten::platform
