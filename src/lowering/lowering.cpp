@@ -5,6 +5,7 @@
 #include "lowering/elementwise/family.h"
 #include "lowering/exchange.h"
 #include "lowering/products/family.h"
+#include "reference/input_views.h"
 #include "reference/operators.h"
 
 namespace idaten::lowering {
@@ -47,22 +48,19 @@ class ReferenceCall {
 };
 
 void emit_view(const ir::Node& node, Emission& steps) {
-  std::vector<ir::TensorView> views(node.inputs.size());
-  std::vector<const ir::TensorView*> inputs(views.size());
-  for (size_t index = 0; index < views.size(); ++index) {
-    if (const ir::ValueId id = node.inputs[index]; id != ir::absent) {
-      views[index] = index == 0 ? ir::TensorView{steps.type(id)} : steps.known(id)->view();
-      inputs[index] = &views[index];
-    }
-  }
+  const reference::InputViews inputs(node, [&](size_t input) {
+    const ir::ValueId id = node.inputs[input];
+    return input == 0 ? ir::TensorView{steps.type(id)} : steps.known(id)->view();
+  });
   const Shape& shape = steps.shape(node.output());
   Tensor x = steps.input(node.inputs[0]);
-  std::optional<ir::Layout> layout = ir::view_layout(node.op, inputs, {0, x.strides}, shape);
+  std::optional<ir::Layout> layout =
+      ir::view_layout(node.op, inputs.pointers(), {0, x.strides}, shape);
   if (!layout) {
     x = steps.dense_input(node.inputs[0]);
-    layout = ir::view_layout(node.op, inputs, {0, x.strides}, shape);
+    layout = ir::view_layout(node.op, inputs.pointers(), {0, x.strides}, shape);
   }
-  const auto element_bytes = static_cast<ptrdiff_t>(size_of(views[0].type.dtype));
+  const auto element_bytes = static_cast<ptrdiff_t>(size_of(steps.type(node.output()).dtype));
   steps.place(node.output(), {x.slot, x.offset + layout->offset * element_bytes, layout->strides});
 }
 

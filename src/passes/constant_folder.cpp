@@ -6,6 +6,7 @@
 #include "ir/views.h"
 #include "passes/dataflow.h"
 #include "passes/weight_views.h"
+#include "reference/input_views.h"
 #include "reference/operators.h"
 
 namespace idaten::passes {
@@ -23,20 +24,14 @@ constexpr size_t max_view_depth = 8;
 // The constants that a node reads, from input `first` on, as the reference wants them.
 struct Operands {
   Operands(const Graph& graph, const Node& node, size_t first = 0)
-      : views(node.inputs.size()), pointers(node.inputs.size()) {
-    for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (node.inputs[input] != absent) {
-        const ValueInfo& value = graph.value(node.inputs[input]);
-        views[input] =
-            input < first ? TensorView{value.type} : literals.emplace_back(value.read())->view();
-        pointers[input] = &views[input];
-      }
-    }
-  }
+      : views(node, [&](size_t input) {
+          const ValueInfo& value = graph.value(node.inputs[input]);
+          return input < first ? TensorView{value.type}
+                               : literals.emplace_back(value.read())->view();
+        }) {}
 
   std::vector<std::shared_ptr<const Literal>> literals;
-  std::vector<TensorView> views;
-  std::vector<const TensorView*> pointers;
+  reference::InputViews views;
 };
 
 }  // namespace
@@ -108,8 +103,8 @@ std::optional<ValueId> ConstantFolder::fold_lazily(const Node& node) {
     return transposed(x);
   }
   const Operands operands(graph_, node, 1);
-  const Layout layout =
-      *view_layout(node.op, operands.pointers, {0, dense_strides(source.type.shape)}, shape);
+  const Layout layout = *view_layout(node.op, operands.views.pointers(),
+                                     {0, dense_strides(source.type.shape)}, shape);
   return add_view(x, strided_view(*source.stored, shape, layout));
 }
 
@@ -122,7 +117,7 @@ std::optional<std::vector<ValueId>> ConstantFolder::compute(const Node& node) {
   }
   std::vector<Literal> literals;
   try {
-    literals = reference::compute(node.op, operands.pointers, types);
+    literals = reference::compute(node.op, operands.views.pointers(), types);
   } catch (const Error&) {
     return std::nullopt;  // The node reports it if it ever runs.
   }

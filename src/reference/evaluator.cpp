@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "reference/control_flow.h"
+#include "reference/input_views.h"
 #include "reference/operators.h"
 
 namespace idaten::reference {
@@ -49,17 +50,15 @@ std::vector<ir::TensorView> Evaluator::run(std::span<const ir::TensorView> input
 
 void Evaluator::run_node(const ir::Node& node) {
   std::vector<ir::Operand> operands(node.inputs.size());
-  std::vector<ir::TensorView> views(node.inputs.size());
-  std::vector<const ir::TensorView*> inputs(node.inputs.size());
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     if (const ir::ValueId id = node.inputs[index]; id != ir::absent) {
       const ir::ValueInfo& declared = graph_.value(id);
       operands[index] = declared.is_state ? ir::Operand{&declared.type}
                                           : ir::Operand{&values_[id]->type, values_[id].get()};
-      views[index] = values_[id]->view();
-      inputs[index] = &views[index];
     }
   }
+  const InputViews views(node, [&](size_t input) { return values_[node.inputs[input]]->view(); });
+  const auto inputs = views.pointers();
   const std::vector<ir::TensorType> types = ir::infer_types(node.op, operands);
   if (graph_.value(node.output()).is_state) {
     store_in_cache(node, inputs);

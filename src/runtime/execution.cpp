@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "reference/control_flow.h"
+#include "reference/input_views.h"
 
 namespace idaten::runtime {
 namespace {
@@ -179,16 +180,11 @@ void Execution::learn_values(size_t stage, size_t cut) {
 
 void Execution::run_control_flow(size_t stage, size_t cut, std::optional<double> origin) {
   const ir::Node& node = frame_.program.graph().nodes()[cut];
-  std::vector<ir::TensorView> views(node.inputs.size());
-  std::vector<const ir::TensorView*> inputs(views.size());
-  for (size_t index = 0; index < views.size(); ++index) {
-    if (const ir::ValueId id = node.inputs[index]; id != ir::absent) {
-      views[index] = frame_.view(id);
-      inputs[index] = &views[index];
-    }
-  }
+  const reference::InputViews inputs(node,
+                                     [&](size_t input) { return frame_.view(node.inputs[input]); });
   std::vector<ir::Literal> results = reference::run_control_flow(
-      node.op, inputs, [&](const ir::Graph& subgraph, std::span<const ir::TensorView> arguments) {
+      node.op, inputs.pointers(),
+      [&](const ir::Graph& subgraph, std::span<const ir::TensorView> arguments) {
         return run_subgraph(subgraph, arguments, origin);
       });
 

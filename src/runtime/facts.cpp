@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "ir/schema.h"
 #include "reference/control_flow.h"
+#include "reference/input_views.h"
 #include "reference/operators.h"
 
 namespace idaten::runtime {
@@ -25,15 +26,11 @@ bool is_worth_knowing(const ir::Node& node, std::span<const Fact> facts) {
 }
 
 void evaluate(const ir::Node& node, std::span<const ir::TensorType> types, std::span<Fact> facts) {
-  std::vector<ir::TensorView> views(node.inputs.size());
-  std::vector<const ir::TensorView*> inputs(views.size());
-  for (size_t index = 0; index < views.size(); ++index) {
-    if (const ir::ValueId id = node.inputs[index]; id != ir::absent) {
-      views[index] = facts[id].known ? facts[id].known->view() : ir::TensorView{facts[id].type};
-      inputs[index] = &views[index];
-    }
-  }
-  std::vector<ir::Literal> results = reference::compute(node.op, inputs, types);
+  const reference::InputViews inputs(node, [&](size_t input) {
+    const Fact& fact = facts[node.inputs[input]];
+    return fact.known ? fact.known->view() : ir::TensorView{fact.type};
+  });
+  std::vector<ir::Literal> results = reference::compute(node.op, inputs.pointers(), types);
   for (size_t index = 0; index < results.size(); ++index) {
     facts[node.outputs[index]].known = std::make_shared<ir::Literal>(std::move(results[index]));
   }
