@@ -68,7 +68,7 @@ struct IntegerProduct {
     IDATEN_UNROLL
     for (size_t vector = 0; vector < vectors; ++vector) {
       const I32 codes = round_to_integer(load<F32>(in + vector * lanes) * reciprocal);
-      store_i8(out.codes + vector * lanes, codes);
+      store_codes(out.codes + vector * lanes, codes);
       sums[vector * lanes / group_depth] += bits_as<U32>(codes);
     }
     IDATEN_UNROLL
@@ -158,7 +158,7 @@ struct IntegerProduct {
   static IDATEN_INLINE void dot_group(RowBlock rows, const std::byte* const (&panels)[Panels],
                                       size_t block, size_t group, Dot (&dots)[Panels][Rows]) {
     constexpr size_t steps = group_depth / 4;
-    I32 activations[Rows];
+    decltype(rows.quads(0, 0)) activations[Rows];
     IDATEN_UNROLL
     for (size_t first = 0; first < steps; first += Held) {
       U32 weights[Held][Panels];

@@ -1,14 +1,16 @@
 // One block of a tile's quantised activations, as block dots of one row or of two take it.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/kernel_set.h"
 #include "kernels/matmul/squares.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
-template <typename Scheme>
+template <typename Scheme, typename Code = int8_t>
 struct QuantisedBlock {
-  int8_t codes[block_depth];
+  Code codes[block_depth];
   float scale;
   // What each group's sum of codes contributes: an integer to the dot product where the weights
   // have a zero point, a float to multiply by their minimum where they have that.
@@ -21,14 +23,39 @@ IDATEN_INLINE I32 load_quads(const int8_t* codes, size_t quad) {
   return broadcast(load<int32_t>(codes + 4 * quad));
 }
 
+IDATEN_INLINE void store_codes(int8_t* to, I32 codes) {
+  store_i8(to, codes);
+}
+
+// Activations that were widened once, not in every tile. A quad is stored as its even pair and then
+// its odd one, which is how a mask and a shift take the weights' bytes apart.
+struct WordQuads {
+  I16 even;
+  I16 odd;
+};
+
+IDATEN_INLINE void store_codes(int16_t* to, I32 codes) {
+  using Words [[gnu::vector_size(vector_bytes / 2)]] = int16_t;
+  const F32 ordered = shuffle(bits_as<F32>(codes), F32{}, [](size_t lane) {
+    return lane / 4 * 4 + lane % 2 * 2 + lane / 2 % 2;
+  });
+  store(to, __builtin_convertvector(bits_as<I32>(ordered), Words));
+}
+
+IDATEN_INLINE WordQuads load_quads(const int16_t* codes, size_t quad) {
+  return {bits_as<I16>(broadcast(load<int32_t>(codes + 4 * quad))),
+          bits_as<I16>(broadcast(load<int32_t>(codes + 4 * quad + 2)))};
+}
+
 // Each vector of sums is one row of a panel.
 template <typename Scheme>
 struct SingleRows {
-  using Row = QuantisedBlock<Scheme>;
+  using Row =
+      QuantisedBlock<Scheme, std::conditional_t<Scheme::bits >= least_word_bits, int16_t, int8_t>>;
   const Row* rows;
   size_t count;
 
-  IDATEN_INLINE I32 quads(size_t row, size_t vector) const {
+  IDATEN_INLINE auto quads(size_t row, size_t vector) const {
     return load_quads(rows[row].codes, vector);
   }
   IDATEN_INLINE F32 scales(size_t row) const { return broadcast(rows[row].scale); }

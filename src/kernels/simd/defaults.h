@@ -34,5 +34,7 @@ inline constexpr DotPass crowded_pass = {};
 
 // Centred codes of this many bits or more come to a block dot signed, in the top of each byte.
 inline constexpr int least_signed_bits = 9;
+// Codes of this many bits or more meet their activations as 16-bit words.
+inline constexpr int least_word_bits = 9;
 
 }  // namespace idaten::kernels

@@ -13,12 +13,10 @@ class BlockDot {
 
   IDATEN_INLINE void add(size_t step, U32 codes, I32 activations) {
     const I16 pairs = multiply_byte_pairs(codes, activations);
-    narrow_ = step % chain == 0 ? pairs : narrow_ + pairs;
+    narrow_ = chained(step % chain == 0 ? pairs : narrow_ + pairs);
     if (step % chain == chain - 1) {
       wide_ += multiply_word_pairs(narrow_, I16{} + 1);
     }
-    // Left alone, compilers rebalance the chain into a tree and spill its branches.
-    asm("" : "+v"(narrow_));
   }
 
   IDATEN_INLINE I32 total() const { return wide_; }
@@ -32,6 +30,8 @@ class BlockDot {
 };
 
 // A pair of 255 x 127 would saturate.
+inline constexpr int least_word_bits = 8;
+
 template <int Zero>
 class BlockDot<8, Zero> : public WordDot {};
 

@@ -4,17 +4,22 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+// Left alone, compilers rebalance a chain of integer sums into a tree and spill its branches.
+template <typename Vector>
+IDATEN_INLINE Vector chained(Vector sum) {
+  asm("" : "+v"(sum));
+  return sum;
+}
+
 class WordDot {
  public:
   IDATEN_INLINE void start(I32 offset) { sum_ = offset; }
 
-  IDATEN_INLINE void add(size_t /*step*/, U32 codes, I32 activations) {
+  template <typename WordQuads>
+  IDATEN_INLINE void add(size_t /*step*/, U32 codes, const WordQuads& activations) {
     const auto words = bits_as<U16>(codes);
-    const I16 even = bits_as<I16>(bits_as<U16>(activations) << 8) >> 8;
-    sum_ += multiply_word_pairs(bits_as<I16>(words & 0xff), even) +
-            multiply_word_pairs(bits_as<I16>(words >> 8), bits_as<I16>(activations) >> 8);
-    // Left alone, compilers rebalance the chain into a tree and spill its branches.
-    asm("" : "+v"(sum_));
+    sum_ = chained(sum_ + multiply_word_pairs(bits_as<I16>(words & 0xff), activations.even));
+    sum_ = chained(sum_ + multiply_word_pairs(bits_as<I16>(words >> 8), activations.odd));
   }
 
   IDATEN_INLINE I32 total() const { return sum_; }
