@@ -29,6 +29,9 @@ IDATEN_INLINE void with_count(size_t count, const Body& body) {
 template <size_t Outer, size_t Inner, size_t Index = 0, typename Body>
 IDATEN_INLINE void for_each_pair(const Body& body) {
   if constexpr (Index < Outer * Inner) {
+#ifdef __clang__
+    [[clang::always_inline]]  // Its `flatten` reaches only one level down.
+#endif
     body(Index / Inner, Index % Inner);
     for_each_pair<Outer, Inner, Index + 1>(body);
   }

@@ -17,7 +17,7 @@ namespace idaten::kernels::IDATEN_ISA {
 
 // Without a fused multiply-add, one register holds each product on its way to the sum.
 inline constexpr size_t vector_registers = (sizeof(void*) == 8 ? 16 : 8) - 1;
-inline constexpr size_t float_tile_rows = vector_registers > 8 ? 5 : 2;
+inline constexpr size_t float_tile_rows = vector_registers > 8 ? 4 : 2;
 
 IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
   return a * b + c;

@@ -9,7 +9,7 @@ namespace idaten::kernels::IDATEN_ISA {
 inline constexpr size_t vector_bytes = 64;
 }
 
-#include "kernels/simd/vector_types.h"
+#include "kernels/simd/x86/fused.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
