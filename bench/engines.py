@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import os
 import platform
 import shutil
 import statistics
@@ -79,8 +80,17 @@ def checked_llama_cpp_features() -> list[str]:
     return features
 
 
+def drop_from_cache(path: Path) -> None:
+    """llama.cpp maps its file, and no NUMA policy moves pages that are cached already."""
+    with path.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def llama_cpp_peers(numa: NumaFlags) -> list[Peer]:
     def measure(flags: dict[str, bool], work: Workload) -> float:
+        if numa != NumaFlags():
+            drop_from_cache(work.model)
         settings = flags | {"numa": numa.strategy}
         return float(ask_llama_cpp("time", numa.prefix, flags=settings, **asdict(work)))
 

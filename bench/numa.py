@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import math
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -86,8 +87,8 @@ def compare() -> None:
     doublings = [2**power for power in range(len(machine).bit_length())]
     node_counts = options.nodes or sorted({*doublings, len(machine)})
     thread_counts = options.threads or sorted({max(cores // part, 1) for part in (4, 2, 1)})
-    if max(node_counts) * max(thread_counts) > sum(node["threads"] for node in machine):
-        raise BenchError("that is more threads than there are cores, which times only waiting")
+    if max(thread_counts) * math.ceil(max(node_counts) / len(machine)) > cores:
+        raise BenchError("that is more threads than a node has cores, which times only waiting")
     difference = checked_logprob_difference(options.idaten, model, cores * len(machine))
 
     sized = functools.partial(

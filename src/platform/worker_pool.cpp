@@ -212,6 +212,11 @@ class WorkerPool::Crew {
 
 WorkerPool::WorkerPool(WorkerLayout layout) : layout_(std::move(layout)) {
   check_layout(layout_);
+  // A thread stays on one node, so the memory of all the groups that it serves belongs there.
+  for (const Seat& seat : seats_of(layout_)) {
+    const auto first = layout_.groups.begin() + static_cast<ptrdiff_t>(seat.group);
+    std::fill_n(first + 1, seat.groups - 1, *first);
+  }
   crew_ = std::make_unique<Crew>(layout_).release();
 }
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from bench.numa import numa_choices
 from bench.random_model import SHAPES, TYPE_MIXES, Shape, list_tensors, write_header, write_model
 from commands import assert_error, greedy, json_output, score
 from tiny_models import FAMILIES, TEXT
@@ -89,6 +90,23 @@ def test_any_number_of_groups_waits_twice_a_layer(idaten, qwen3_4b, groups):
 def test_nodes_that_share_a_kv_head_each_have_a_copy(idaten, wide):
     nodes = json_output(idaten, "inspect", wide, "--numa", 4)["nodes"]
     assert [(node["heads"], node["kv_heads"]) for node in nodes] == [(2, 1)] * 4
+
+
+def test_groups_that_share_a_thread_share_its_node(idaten, wide):
+    nodes = json_output(idaten, "inspect", wide, "--numa", 4, "-t", 2, env=FOUR_BY_48)["nodes"]
+    assert [node["node"] for node in nodes] == [0, 0, 2, 2]
+
+
+def test_the_server_benchmark_keeps_llama_cpp_to_the_same_nodes(idaten, wide):
+    def choices(count):
+        nodes = json_output(idaten, "inspect", wide, "--numa", count, env=FOUR_BY_48)["nodes"]
+        return [" ".join([flags.strategy, *flags.prefix]) for flags in numa_choices(nodes, 4)]
+
+    assert choices(2) == [
+        "numactl numactl --cpunodebind=0,1 --membind=0,1",
+        "numactl numactl --cpunodebind=0,1 --interleave=0,1",
+    ]
+    assert choices(4)[-1] == "distribute"
 
 
 def test_one_group_waits_for_nobody_and_lockstep_for_every_operator(idaten, wide):

@@ -219,12 +219,15 @@ TEST_P(ShardsTest, AttentionOverPositionsGivesEveryWorkerATaskAndTheSameBits) {
                    Feed(Indices(count)), Feed({1, pages}, random.permutation(pages))};
     };
     Runner one(graph, {1, pages, isa()});
-    Runner many(graph, {5, pages, isa()});
+    Runner few(graph, {3, pages, isa()});
+    Runner many(graph, {9, pages, isa()});  // These divide the heads while the context is short.
     for (const Feeds& feeds :
          {feeds_for(0, length), feeds_for(3, 1), feeds_for(510, 4), feeds_for(length - 1, 1)}) {
-      ASSERT_TRUE(each(same_bits, many.run(feeds), one.run(feeds))) << "window " << window;
+      const Results expected = one.run(feeds);
+      ASSERT_TRUE(each(same_bits, few.run(feeds), expected)) << "window " << window;
+      ASSERT_TRUE(each(same_bits, many.run(feeds), expected)) << "window " << window;
     }
-    EXPECT_EQ(many.execution.step_reports()[1].tasks, 2 * 5);
+    EXPECT_EQ(many.execution.step_reports()[1].tasks, 2 * 9);
   }
 }
 

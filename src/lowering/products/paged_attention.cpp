@@ -176,7 +176,7 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
   const size_t head_bytes = kernel->result_bytes(calls.cache.head_size);
   const size_t token_bytes = calls.heads * head_bytes;
   const size_t chunk_bytes = tasks.tokens * token_bytes;
-  if (chunks < 2 || chunks > most_bytes / chunk_bytes) {
+  if (chunks == 0 || chunks > most_bytes / chunk_bytes) {
     return false;
   }
   // There is room for the longest context, but only the chunks in use are touched.
@@ -185,15 +185,26 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
     return kernels::ChunkResults{room.data<std::byte>() + token * token_bytes + head * head_bytes,
                                  chunk_bytes, token_bytes};
   };
-  const size_t parts = std::min(chunks, steps.workers());
-  steps.add({"paged attention, parts"}, calls.used(room), tasks.count() * parts,
-            calls.scratch_bytes(tasks), [=](size_t task, std::byte* scratch) {
-              calls.for_each(tasks, task / parts,
-                             [&](const kernels::Attention& call, size_t token, size_t head) {
-                               kernel->attend_part(call, results(token, head), task % parts, parts,
-                                                   scratch);
-                             });
-            });
+  const size_t shares = std::min(chunks * calls.heads / tasks.heads, steps.workers());
+  const size_t workers_each = steps.workers() / tasks.count();
+  const auto body = [=](size_t task, std::byte* scratch) {
+    calls.for_each(tasks, task / shares, [&](kernels::Attention call, size_t token, size_t head) {
+      // While the context has too few chunks for the workers, they divide the query heads too.
+      const size_t used = static_cast<size_t>(call.positions[0]) / kernels::chunk_positions + 1;
+      const size_t teams = std::clamp<size_t>(workers_each / used, 1, call.heads);
+      const size_t parts = shares / teams;
+      const size_t team = task % shares / parts;
+      if (team < teams) {
+        const size_t first = team * call.heads / teams;
+        call.queries += first * call.head_size;
+        call.heads = (team + 1) * call.heads / teams - first;
+        kernel->attend_part(call, results(token, head + first), task % shares % parts, parts,
+                            scratch);
+      }
+    });
+  };
+  steps.add({"paged attention, parts"}, calls.used(room), tasks.count() * shares,
+            calls.scratch_bytes(tasks), body);
   const HeadTasks merges = {tasks.tokens, tasks.block_tokens, calls.heads};
   steps.add({"paged attention, merge"}, calls.used(room), merges.count(),
             calls.scratch_bytes(merges), [=](size_t task, std::byte* scratch) {
