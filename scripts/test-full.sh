@@ -18,6 +18,7 @@ for layer in platform runtime; do
 done
 
 "$root/scripts/test-windows.sh"
+"$root/scripts/test-bochs.sh"
 
 say "Comparisons with transformers, llama.cpp and ONNX Runtime"
 install_packages peers
