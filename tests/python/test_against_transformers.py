@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from commands import greedy, quantize, relative_error, score
+from commands import greedy, json_output, quantize, relative_error, score
 from peers import REAL_MODELS, transformers_logits
 from tiny_models import FAMILIES, TEXT, VARIANTS, write_model
 
@@ -14,6 +14,8 @@ pytestmark = pytest.mark.full
 TOLERANCE = 5e-3
 # An f16 file also rounds every weight.
 F16_TOLERANCE = 1e-2
+# IDATEN_BF16=round rounds every activation of a matmul to eight bits.
+ROUNDED_TOLERANCE = 3e-2
 
 
 def assert_agrees(idaten, folder, scratch, text=TEXT):
@@ -77,6 +79,15 @@ def test_a_wrong_rotation_or_mask_would_show(tmp_path, variant, mistake):
 @pytest.mark.parametrize("name", REAL_MODELS)
 def test_real_models(idaten, hub_model, tmp_path, name):
     assert_agrees(idaten, hub_model(name), tmp_path, text=f"{TEXT}\n\n{TEXT.upper()}")
+
+
+def test_rounding_activations_to_bf16_costs_more_than_the_default_may(idaten, hub_model):
+    if not any(name.endswith("bf16") for name in json_output(idaten, "cpu")["supported_isas"]):
+        pytest.skip("this CPU has no bf16 instructions")
+    folder, text = hub_model(REAL_MODELS[0]), f"{TEXT}\n\n{TEXT.upper()}"
+    rounded = score(idaten, folder, text=text, env={"IDATEN_BF16": "round"})
+    error = relative_error(rounded.logits, transformers_logits(folder, rounded.windows))
+    assert TOLERANCE < error < ROUNDED_TOLERANCE
 
 
 def test_a_real_chat_prompt_and_answer(idaten, hub_model):

@@ -14,7 +14,7 @@ struct ToyDecoder {
   static constexpr uint32_t hidden = 64;
 
   uint32_t layers = 2;
-  bool quantised = true;  // In every block format; otherwise in f16.
+  bool quantised = true;  // In every block format; otherwise in f16 and bf16.
   uint32_t feed_forward = 256;
   uint32_t heads = 4;
   uint32_t kv_heads = 2;
@@ -36,8 +36,9 @@ struct ToyDecoder {
     using enum quant::Format;
     Random random;
     const auto add = [&](const std::string& name, const Shape& shape, quant::Format format = F32) {
+      const quant::Format as_floats = format == Q8_0 || format == Q6_K ? BF16 : F16;
       model.tensors[name + ".weight"] =
-          random.tensor(shape, quantised || format == F32 ? format : F16);
+          random.tensor(shape, quantised || format == F32 ? format : as_floats);
       if (has_biases && shape.rank() == 2 && name.starts_with("blk.")) {
         model.tensors[name + ".bias"] = random.tensor({shape[0]}, F32);
       }
