@@ -25,10 +25,6 @@ install_packages peers
 use_python test package bench full graphs
 run_pytest release -m full
 
-say "Inner loops in llvm-mca"
-install_packages mca
-(cd "$root" && "$python" -m bench.mca)
-
 say "A plain build and installation"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -44,3 +40,7 @@ say "pip install"
 "$python" -m venv "$scratch/venv"
 "$scratch/venv/bin/pip" install --quiet --constraint "$root/requirements/constraints.txt" "$root"
 "$scratch/venv/bin/python" -I -c 'import idaten; print("idaten", idaten.__version__)'
+
+say "Inner loops in llvm-mca"
+install_packages mca
+(cd "$root" && "$python" -m bench.mca)

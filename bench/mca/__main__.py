@@ -11,6 +11,8 @@ from bench.mca.assembly import Instructions
 from bench.mca.targets import CPUS, KERNELS, Cpu, Kernel, essential_mix, product_of
 
 LEAST_SHARE = 0.85
+# No loop can beat its bound: if one seems to, the model or the bound is wrong.
+MOST_SHARE = 1.01
 COMPILERS = ["g++", "clang"]
 
 
@@ -54,6 +56,7 @@ def measure(cpu: Cpu, compiler: str, kernel: Kernel, wanted_rows: int | None) ->
     for loop in assembly.innermost_loops(body, cpu.architecture):
         products = sum(re.match(f"{mnemonic} ", line) is not None for line in loop)
         if products != 0 and products % mix[product] == 0:
+            loop = model.corrected(cpu, loop)
             cycles = model.loop_cycles(cpu, loop) / (products / mix[product])
             # The loops store no results, so any store of a vector is a spill.
             spills = sum(bool(re.fullmatch(cpu.architecture.vector_store, line)) for line in loop)
@@ -97,7 +100,7 @@ def main() -> int:
         for compiler, one in zip(compilers, row, strict=True):
             if options.show:
                 print(model.run_mca(cpu, one.loop, "-instruction-info=0", "-bottleneck-analysis"))
-            if one.share < LEAST_SHARE or one.spills != 0:
+            if not LEAST_SHARE <= one.share <= MOST_SHARE or one.spills != 0:
                 verdict = f"{one.share:.1%} of the bound, {one.spills} spills"
                 failures.append(f"{cpu.name}, {kernel.name}, {compiler}: {verdict}")
     for failure in failures:

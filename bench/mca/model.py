@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -16,6 +17,12 @@ def run_mca(cpu: Cpu, code: Instructions, *options: str) -> str:
 
 def report(cpu: Cpu, code: Instructions, option: str) -> Any:
     return json.loads(run_mca(cpu, code, "-json", option))["CodeRegions"][0]
+
+
+def corrected(cpu: Cpu, loop: Instructions) -> Instructions:
+    for pattern, replacement in cpu.corrections:
+        loop = [re.sub(pattern, replacement, line) for line in loop]
+    return loop
 
 
 def loop_cycles(cpu: Cpu, loop: Instructions) -> float:

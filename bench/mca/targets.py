@@ -77,12 +77,19 @@ class Cpu:
     architecture: Architecture
     instructions: InstructionSet
     tiers: tuple[str, ...]  # A source is taken from the first of these that compiles it.
+    corrections: tuple[tuple[str, str], ...] = ()  # Rewrites of a loop, as re.sub takes them.
 
 
 X86_TIERS = ("avx512vnni", "avx512")
+# llvm-mca 19 charges Zen 4 less for a dot product from memory than from a register, which would put
+# loops above their bound. It gets the register form and a load instead.
+DOT_FROM_MEMORY = (
+    r"vpdpbusd (\S*\(.*\))(?:\{1to16\})?, ?(%\w+), ?(%\w+)",
+    r"prefetcht0 \1\nvpdpbusd \2, \2, \3",
+)
 CPUS = [
     Cpu("sapphirerapids", X86, AVX512_VNNI, X86_TIERS),
-    Cpu("znver4", X86, AVX512_VNNI, X86_TIERS),
+    Cpu("znver4", X86, AVX512_VNNI, X86_TIERS, (DOT_FROM_MEMORY,)),
     Cpu("neoverse-v2", ARM, neon("smmla v2.4s, v0.16b, v1.16b", 4), ("i8mm", "dotprod", "neon")),
 ]
 
