@@ -194,7 +194,11 @@ TEST_F(HoistRowSelection, StopsAtWhatMixesOrBroadcastsRows) {
   EXPECT_EQ(rewritten({take_rows(x * constant({4}), indices)}), "gather binary");
 }
 
-using Optimise = PassTest<optimise>;
+ir::Graph optimise_for_one_group(const ir::Graph& graph) {
+  return optimise(graph);
+}
+
+using Optimise = PassTest<optimise_for_one_group>;
 
 TEST_F(Optimise, LeavesAGatedMlpAsTwoLinearsOfTheSelectedRows) {
   project(x, 9);
@@ -226,7 +230,8 @@ TEST_F(Optimise, TakesChainsOfAnyDepth) {
 }
 
 TEST(RandomGraphs, KeepTheirResultsThroughEveryPass) {
-  const Pass passes[] = {hoist_row_selection, fuse_epilogues, merge_linears, optimise};
+  const Pass passes[] = {hoist_row_selection, fuse_epilogues, merge_linears,
+                         optimise_for_one_group};
   std::set<Pass> took_effect;
   for (uint32_t seed = 1; seed <= 60; ++seed) {
     RandomGraph sketch(seed);
