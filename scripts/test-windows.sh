@@ -19,4 +19,4 @@ trap 'wineserver --kill || true; rm -rf "$WINEPREFIX"' EXIT
 wineserver --persistent
 wine wineboot --init &>"$build/wineboot.log" || die "Wine does not start; see $build/wineboot.log"
 cd "$root"
-ctest --preset windows --parallel "$(nproc)" --timeout 300 --progress "$@"
+ctest --preset windows --parallel "$(nproc)" --timeout 300 "$@"

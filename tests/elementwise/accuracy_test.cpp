@@ -1,4 +1,8 @@
 // The error bounds of docs/operators.md. The reference's functions are libm's, in double.
+#ifdef __MINGW32__
+#include <quadmath.h>
+#endif
+
 #include <bit>
 #include <cfloat>
 #include <cmath>
@@ -66,6 +70,16 @@ std::pair<size_t, double> worst_error(Trial& trial, const Exact& exact, double f
   return worst;
 }
 
+double exact_unary(UnaryFunction function, double x) {
+#ifdef __MINGW32__
+  // MinGW's libm reduces an angle with the x87's 66 bits of pi, too few for a large one.
+  if (function.kind == UnaryKind::Sin || function.kind == UnaryKind::Cos) {
+    return static_cast<double>(function.kind == UnaryKind::Sin ? sinq(x) : cosq(x));
+  }
+#endif
+  return reference::unary_element(function, x);
+}
+
 ir::Value given(Trial& trial, const std::vector<float>& values) {
   return trial.given(ir::TensorView::of({DType::F32, {values.size()}}, values.data()));
 }
@@ -112,7 +126,7 @@ TEST_P(Accuracy, UnaryFunctionsKeepTheirBounds) {
     const auto exact = [&](size_t index) {
       // The definition is 0 times infinity there; the kernel gives the limit.
       const bool is_limit = function.kind == Gelu && x[index] == -INFINITY;
-      return is_limit ? 0 : reference::unary_element(function, double{x[index]});
+      return is_limit ? 0 : exact_unary(function, x[index]);
     };
     const auto [index, error] = worst_error(trial, exact, entry.second.floor);
     EXPECT_LE(error, entry.second.ulps)
