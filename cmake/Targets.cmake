@@ -19,6 +19,14 @@ if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # though the linker may pick another object's copy.
   target_compile_options(idaten_settings INTERFACE -fno-ipa-ra)
 endif()
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  # Model files may be larger than the address space.
+  target_compile_definitions(idaten_settings INTERFACE _FILE_OFFSET_BITS=64)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
+    # With x87's wider registers, a result would depend on where the compiler spills it.
+    target_compile_options(idaten_settings INTERFACE -msse2 -mfpmath=sse)
+  endif()
+endif()
 if(IDATEN_WARNINGS_AS_ERRORS)
   target_compile_options(idaten_settings INTERFACE -Werror)
 endif()

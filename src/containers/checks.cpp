@@ -41,7 +41,7 @@ uint64_t tensor_bytes(std::string_view name, quant::Format format, const Shape& 
   uint64_t bound = 1;
   for (const size_t extent : shape) {
     // An empty axis must not hide an absurd one.
-    if (extent > absurd_size / bound) {
+    if (extent == dynamic || extent > absurd_size / bound) {
       fail(ErrorCode::InvalidFile, "tensor {} has the impossible shape {}", printable(name),
            shape.to_string());
     }

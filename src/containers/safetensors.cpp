@@ -80,7 +80,8 @@ std::vector<TensorEntry> parse_entries(const Json& header) {
 
     TensorEntry entry{name, format->format, {}, offsets[0].get<uint64_t>()};
     for (const Json& extent : shape) {
-      entry.shape.push_back(extent.get<size_t>());
+      entry.shape.push_back(
+          static_cast<size_t>(std::min<uint64_t>(extent.get<uint64_t>(), dynamic)));
     }
     const uint64_t held = offsets[1].get<uint64_t>() - entry.offset;
     if (const uint64_t needed = tensor_bytes(name, entry.format, entry.shape); held != needed) {

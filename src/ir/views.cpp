@@ -36,7 +36,7 @@ AxisSlice slice_axis(size_t extent, int64_t start, int64_t end, int64_t step) {
   const int64_t first = clip(start, 0);
   const int64_t length = step > 0 ? clip(end, 0) - first : first - clip(end, -1);
   const uint64_t stride = step > 0 ? step : -static_cast<uint64_t>(step);
-  return {first, length > 0 ? divide_up(length, stride) : 0};
+  return {first, length > 0 ? static_cast<size_t>((length - 1) / stride + 1) : 0};
 }
 
 std::optional<Layout> view_layout(const Operator& op, std::span<const TensorView* const> inputs,

@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/narrowing.h"
 
 namespace idaten::ir {
 namespace {
 
-// Products of two numbers below this, and sums of a few of those, fit in 64 bits.
-constexpr int64_t largest = int64_t{1} << 30;
+// Products of two numbers below this, and sums of a few of those, fit in 64 bits. Sums also fit
+// in the ptrdiff_t of a kernel.
+constexpr int64_t largest = int64_t{1} << (sizeof(ptrdiff_t) == 8 ? 30 : 28);
 
 template <typename Integer>
 int64_t bounded(Integer value, std::string_view name, int64_t least = 0) {
@@ -25,7 +27,9 @@ int64_t checked_span(const WindowAxis& axis) {
   bounded(axis.stride, "stride", 1);
   bounded(axis.pad_before, "padding");
   bounded(axis.pad_after, "padding");
-  return (bounded(axis.size, "size", 1) - 1) * bounded(axis.dilation, "dilation", 1) + 1;
+  const int64_t span =
+      (bounded(axis.size, "size", 1) - 1) * bounded(axis.dilation, "dilation", 1) + 1;
+  return sizeof(ptrdiff_t) == 8 ? span : bounded(span, "span");
 }
 
 void split_padding(int64_t total, bool more_after, WindowAxis& axis) {
@@ -83,7 +87,7 @@ PlacedAxis place_window(const Convolution& op, size_t axis, size_t input) {
   if (output < 0) {
     fail(ErrorCode::InvalidArgument, "the padding is more than the {} outputs of the window", full);
   }
-  placed.output = static_cast<size_t>(output);
+  placed.output = checked_size(output);
   return placed;
 }
 

@@ -94,11 +94,14 @@ void Buffer::Unmap::operator()(void* start) const {
 void require_memory(size_t bytes, std::string_view purpose) {
   // Asking costs several file reads, more than a small buffer is worth.
   constexpr size_t negligible = size_t{16} << 20;
-  const auto available = bytes < negligible ? std::nullopt : read_resource_limits().memory_bytes;
-  if (available && bytes > *available) {
+  // A 32-bit program runs out of addresses first, of which Linux leaves it three quarters.
+  constexpr uint64_t addressable = SIZE_MAX / 4 * 3;
+  const auto known = bytes < negligible ? std::nullopt : read_resource_limits().memory_bytes;
+  const uint64_t available = std::min(known.value_or(addressable), addressable);
+  if (bytes > available) {
     fail(ErrorCode::OutOfMemory,
          "not enough memory for {}: {:.0f} MiB needed, {:.0f} MiB available", purpose,
-         mebibytes(bytes), mebibytes(*available));
+         mebibytes(bytes), mebibytes(available));
   }
 }
 

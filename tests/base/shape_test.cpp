@@ -1,6 +1,7 @@
 #include "base/shape.h"
 
 #include "base/arithmetic.h"
+#include "base/narrowing.h"
 #include "support/errors.h"
 
 namespace idaten {
@@ -42,6 +43,14 @@ TEST(Arithmetic, IsRightUpToTheLargestSize) {
   EXPECT_EQ(checked_add(SIZE_MAX - 1, 1), SIZE_MAX);
   EXPECT_THAT([] { checked_add(SIZE_MAX, 1); },
               fails_with(ErrorCode::InvalidArgument, "overflows"));
+}
+
+TEST(Narrowing, RefusesACountThatIsNoFixedExtent) {
+  EXPECT_EQ(checked_size(uint64_t{SIZE_MAX - 1}), SIZE_MAX - 1);
+  for (const uint64_t count : {uint64_t{dynamic}, UINT64_MAX}) {
+    EXPECT_THAT([&] { checked_size(count); }, fails_with(ErrorCode::Unsupported, "-bit program"));
+  }
+  EXPECT_THAT([] { checked_size(int64_t{-2}); }, fails_with(ErrorCode::Unsupported, "size -2"));
 }
 
 }  // namespace

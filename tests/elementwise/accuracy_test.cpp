@@ -36,7 +36,7 @@ std::vector<float> samples(Random& random) {
   constexpr size_t count = 20000;
   std::vector<float> values;
   for (size_t index = 0; index < count; ++index) {
-    const auto value = std::bit_cast<float>(static_cast<uint32_t>(random.below(size_t{1} << 32)));
+    const auto value = std::bit_cast<float>(static_cast<uint32_t>(random.below(SIZE_MAX)));
     values.push_back(std::isnormal(value) ? value : 1);
   }
   for (const float bound : {2.0F, 8.0F, 100.0F}) {

@@ -16,7 +16,8 @@ using ::testing::ElementsAre;
 using testing::fails_with;
 
 constexpr size_t huge_page = size_t{2} << 20;
-constexpr size_t more_than_any_machine = size_t{1} << 60;
+constexpr size_t more_than_any_machine = size_t{1000} << (sizeof(size_t) == 8 ? 50 : 22);
+const std::string its_size = std::to_string(more_than_any_machine >> 20) + " MiB";
 
 TEST(Buffer, IsZeroedWritableAndAlignedToItsPages) {
   for (const size_t size : {size_t{1}, size_t{4097}, huge_page, huge_page + 1}) {
@@ -37,13 +38,13 @@ TEST(Buffer, OfNoBytesHasNoMemory) {
 
 TEST(Buffer, ReportsASizeThatTheSystemRefuses) {
   EXPECT_THAT([] { return Buffer(more_than_any_machine); },
-              fails_with(ErrorCode::OutOfMemory, "refused 1099511627776 MiB"));
+              fails_with(ErrorCode::OutOfMemory, "refused " + its_size));
 }
 
 TEST(RequireMemory, NamesWhatDoesNotFit) {
   EXPECT_NO_THROW(require_memory(1, "a byte"));
   EXPECT_THAT([] { require_memory(more_than_any_machine, "the moon"); },
-              fails_with(ErrorCode::OutOfMemory, "for the moon: 1099511627776 MiB needed"));
+              fails_with(ErrorCode::OutOfMemory, "for the moon: " + its_size + " needed"));
 }
 
 TEST(Topology, FollowsABindingAndSurvivesARefusedOne) {

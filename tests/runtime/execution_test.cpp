@@ -103,7 +103,8 @@ TEST_F(ProgramTest, PacksTheWeightsOfARepeatedMlpOnce) {
 TEST_F(ProgramTest, ReadsNoWeightsOfAModelThatCannotFit) {
   const Value small = project(matrix(32), 1 << 12);
   output(linear(small, {watched_weight({1, 1 << 12})}));
-  output(linear(small, {ir::constant(graph, "huge", {Format::F16, {size_t{1} << 40, 1 << 12}})}));
+  const size_t rows = size_t{7} << (sizeof(size_t) == 8 ? 38 : 16);
+  output(linear(small, {ir::constant(graph, "huge", {Format::F16, {rows, 1 << 12}})}));
   EXPECT_THAT([&] { Runner(graph, {}); },
               fails_with(ErrorCode::OutOfMemory, "the model's weights"));
   EXPECT_EQ(bytes_read, 0);
@@ -218,7 +219,8 @@ TEST_F(ExecutionTest, NeedsNoBuffersAndNoStepsForZeroRows) {
 }
 
 TEST_F(ExecutionTest, RecoversFromEveryKindOfFailedReshape) {
-  for (const Shape& shape : {Shape{3, 1}, Shape{size_t{1} << 40}, Shape{size_t{1} << 62}}) {
+  const size_t too_large = size_t{1} << (sizeof(size_t) == 8 ? 40 : 29);
+  for (const Shape& shape : {Shape{3, 1}, Shape{too_large}, Shape{SIZE_MAX / 4 + 1}}) {
     ASSERT_TRUE(works());
     EXPECT_THROW(execution.reshape({{3}, shape}), Error) << shape.to_string();
   }

@@ -68,7 +68,7 @@ TEST(MemoryPlanner, NeedsNoBytesForNoBuffers) {
 }
 
 TEST(MemoryPlanner, RefusesSizesThatOverflow) {
-  const Lifetimes halves(2, {size_t{1} << 63, 0, 0});
+  const Lifetimes halves(2, {SIZE_MAX / 2 + 1, 0, 0});
   EXPECT_THAT([&] { plan_memory(halves); },
               testing::fails_with(ErrorCode::InvalidArgument, "overflows"));
 }

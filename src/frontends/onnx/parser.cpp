@@ -1,6 +1,7 @@
 #include "frontends/onnx/parser.h"
 
 #include "base/error.h"
+#include "base/narrowing.h"
 #include "frontends/onnx/wire.h"
 
 namespace idaten::frontends::onnx {
@@ -73,7 +74,7 @@ PortView parse_port(std::string_view bytes) {
       if (message.field() == ShapeField::Axis) {
         const std::string_view axis = message.bytes();
         const int64_t extent = find_integer(axis, AxisField::Extent, -1);
-        port.shape.push_back(extent < 0 ? dynamic : static_cast<size_t>(extent));
+        port.shape.push_back(extent < 0 ? dynamic : checked_size(extent));
         port.axis_names.push_back(find_bytes(axis, AxisField::Name).value_or(""));
       }
     }

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/arithmetic.h"
+#include "base/narrowing.h"
 #include "frontends/onnx/wire.h"
 
 namespace idaten::frontends::onnx {
@@ -41,8 +42,8 @@ ir::TensorType checked_type(int64_t element_type, const std::vector<int64_t>& ex
     if (extent < 0) {
       fail(ErrorCode::InvalidFile, "it has the extent {}", extent);
     }
-    span = checked_multiply(span, std::max<int64_t>(extent, 1));
-    type.shape.push_back(static_cast<size_t>(extent));
+    type.shape.push_back(checked_size(extent));
+    span = checked_multiply(span, std::max<size_t>(type.shape.back(), 1));
   }
   return type;
 }
@@ -175,7 +176,7 @@ ir::ValueId TensorReader::add_to(ir::Graph& graph, const Fields& fields) {
     if (fields.external.contains("length")) {
       expect_bytes(type, parse_count(fields.external_entry("length")));
     }
-    if (checked_add(offset, type.bytes()) > file->size()) {
+    if (checked_add(std::min<uint64_t>(offset, SIZE_MAX), type.bytes()) > file->size()) {
       fail(ErrorCode::InvalidFile,
            "it ends at byte {} of {}, which has {}; the download is probably incomplete",
            offset + type.bytes(), file->path().string(), file->size());

@@ -1,3 +1,4 @@
+#include "base/narrowing.h"
 #include "ir/resize.h"
 #include "ir/rules/rules.h"
 #include "ir/window.h"
@@ -90,7 +91,7 @@ void infer(const Unpool& op, const Inputs& in, Results& out) {
   out[0].shape = windowed(Convolution{.window = op.window, .transposed = true}, x);
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     in.require(extents[axis] >= 0, "extents that are not negative, not {}", extents[axis]);
-    out[0].shape[axis] = static_cast<size_t>(extents[axis]);
+    out[0].shape[axis] = checked_size(extents[axis]);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/narrowing.h"
 #include "ir/rules/rules.h"
 
 namespace idaten::ir {
@@ -143,7 +144,7 @@ void infer(const Pad& op, const Inputs& in, Results& out) {
     in.require(
         kept > 0 || (kept == 0 && (op.mode == PadMode::Constant || std::max(before, after) <= 0)),
         "something left of axis {} to pad", axis);
-    out[0].shape[axis] = x[axis] + before + after;
+    out[0].shape[axis] = checked_size(x[axis] + before + after);
   }
   if (in.has(Pad::Value) && in.shape(Pad::Value).is_fixed()) {
     in.require(in.shape(Pad::Value).elements() <= 1, "one value to pad with");
@@ -240,7 +241,7 @@ void infer(const TopK& op, const Inputs& in, Results& out) {
   const size_t extent = std::exchange(shape[axis], dynamic);
   if (in.is_known(TopK::K)) {
     const std::vector<int64_t> k = in.integers(TopK::K);
-    in.require(k.size() == 1 && k[0] >= 0 && static_cast<size_t>(k[0]) <= extent,
+    in.require(k.size() == 1 && k[0] >= 0 && std::cmp_less_equal(k[0], extent),
                "one k from 0 to the axis's extent");
     shape[axis] = static_cast<size_t>(k[0]);
   }

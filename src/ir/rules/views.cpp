@@ -2,6 +2,7 @@
 
 #include <bitset>
 
+#include "base/narrowing.h"
 #include "ir/rules/rules.h"
 
 namespace idaten::ir {
@@ -43,7 +44,7 @@ void infer(const Reshape& op, const Inputs& in, Results& out) {
     in.require(extent >= (rest ? 0 : -1) && (!keeps || shape.rank() < x.rank()),
                "a possible extent for axis {}, not {}", shape.rank(), extent);
     rest = extent == -1 ? shape.rank() : rest;
-    shape.push_back(keeps ? x[shape.rank()] : static_cast<size_t>(std::abs(extent)));
+    shape.push_back(keeps ? x[shape.rank()] : checked_size(std::abs(extent)));
   }
   const bool known = x.is_fixed() && shape.is_fixed();
   if (rest) {
@@ -163,7 +164,7 @@ void infer(const Expand& /*op*/, const Inputs& in, Results& out) {
     extents = {};
     for (const int64_t extent : in.integers(Expand::Extents)) {
       in.require(extent >= 0, "extents that are not negative, not {}", extent);
-      extents.push_back(static_cast<size_t>(extent));
+      extents.push_back(checked_size(extent));
     }
   }
   if (extents.is_ranked()) {

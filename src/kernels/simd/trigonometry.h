@@ -16,16 +16,19 @@ struct Turns {
 // For a finite angle above 1. Of the digits of 2 / pi, the early ones only add whole turns and the
 // late ones too little to see, so one product with 128 of them is enough.
 IDATEN_INLINE void reduce_large_angle(float angle, size_t lane, Turns& turns) {
-  using Wide = unsigned __int128;
   static constexpr uint64_t digits[] = {0, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0,
                                         0xdb6295993c439041, 0xfe5163abdebbc561};
   const auto bits = bits_as<uint32_t>(angle);
   const uint32_t skipped = (bits >> 23) - 88;
   const uint64_t* words = digits + skipped / 64;
-  const Wide window =
-      ((Wide{words[0]} << 64 | words[1]) << skipped % 64) | Wide{words[2]} >> (64 - skipped % 64);
-  // Two bits before the point and 62 after it.
-  const auto quarters = static_cast<uint64_t>(window * ((bits & 0x7fffff) | 0x800000) >> 64);
+  const auto window = [&](size_t half) {
+    return words[half] << skipped % 64 | words[half + 1] >> 1 >> (63 - skipped % 64);
+  };
+  // The upper half of the product, with two bits before the point and 62 after it.
+  const uint64_t mantissa = (bits & 0x7fffff) | 0x800000;
+  const uint64_t carried =
+      (window(1) >> 32) * mantissa + ((window(1) & 0xffffffff) * mantissa >> 32);
+  const uint64_t quarters = window(0) * mantissa + (carried >> 32);
   turns.quarters[lane] = static_cast<int32_t>((quarters + (uint64_t{1} << 61)) >> 62);
   const auto fraction = static_cast<double>(static_cast<int64_t>(quarters << 2));
   turns.rest[lane] = static_cast<float>(fraction * (quarter_turn * 0x1p-64));

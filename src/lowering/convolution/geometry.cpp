@@ -26,9 +26,9 @@ AxisSpans::AxisSpans(const ir::PlacedAxis& axis, bool transposed, const Pitches&
   const auto stride = static_cast<ptrdiff_t>(axis.stride);
   const auto dilation = static_cast<ptrdiff_t>(axis.dilation);
   if (!transposed) {
-    add_phase(
-        {0, static_cast<ptrdiff_t>(axis.output), -axis.pad_before, stride, dilation, size, 0, 1},
-        inputs, pitches);
+    add_phase({0, static_cast<ptrdiff_t>(axis.output), static_cast<ptrdiff_t>(-axis.pad_before),
+               stride, dilation, size, 0, 1},
+              inputs, pitches);
     return;
   }
   const ptrdiff_t common = std::gcd(stride, dilation);

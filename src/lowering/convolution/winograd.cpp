@@ -99,7 +99,8 @@ void emit(const Layer& layer, const Panels& panels, const kernels::WinogradKerne
           Emission& steps) {
   const Geometry geometry(layer, steps);
   const auto tiled = [&](const ir::PlacedAxis& axis) {
-    return kernels::WinogradTiles::Axis{axis.input, axis.output, axis.pad_before,
+    return kernels::WinogradTiles::Axis{axis.input, axis.output,
+                                        static_cast<ptrdiff_t>(axis.pad_before),
                                         divide_up(axis.output, winograd.size)};
   };
   const kernels::WinogradTiles tiles = {tiled(geometry.rows), tiled(geometry.columns)};

@@ -37,8 +37,8 @@ kernels::PoolAxis pool_axis(const ir::Window& window, size_t axis, const Shape& 
           .size = static_cast<ptrdiff_t>(placed.size),
           .stride = static_cast<ptrdiff_t>(placed.stride),
           .dilation = static_cast<ptrdiff_t>(placed.dilation),
-          .pad_before = placed.pad_before,
-          .pad_after = placed.pad_after};
+          .pad_before = static_cast<ptrdiff_t>(placed.pad_before),
+          .pad_after = static_cast<ptrdiff_t>(placed.pad_after)};
 }
 
 void emit_pool(const ir::Pool& op, const ir::Node& node, Emission& steps) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/narrowing.h"
 #include "ir/window.h"
 
 namespace idaten::frontends::onnx {
@@ -35,8 +36,8 @@ ir::Window read_window(const Node& node, const List& sizes) {
   for (size_t axis = 0; axis < rank; ++axis) {
     require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0,
             "positive sizes, strides and dilations");
-    window.axes.push_back({static_cast<size_t>(sizes[axis]), static_cast<size_t>(strides[axis]),
-                           static_cast<size_t>(dilations[axis]), pads[axis], pads[rank + axis]});
+    window.axes.push_back({checked_size(sizes[axis]), checked_size(strides[axis]),
+                           checked_size(dilations[axis]), pads[axis], pads[rank + axis]});
   }
   return window;
 }
