@@ -10,4 +10,9 @@ namespace idaten::kernels::IDATEN_ISA {
 inline constexpr size_t integer_tile_rows = vector_registers > 8 ? 4 : 2;
 inline constexpr size_t rows_worth_decoding = 8;
 
+inline constexpr int least_word_bits = 8;
+
+template <int Zero>
+class BlockDot<8, Zero> : public WordDot {};
+
 }  // namespace idaten::kernels::IDATEN_ISA

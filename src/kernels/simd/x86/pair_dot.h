@@ -1,5 +1,6 @@
 // The block-dot policy of x86 from SSSE3 on, without VNNI. The vectors included before it give
-// multiply_byte_pairs: the sum of two unsigned-by-signed products, saturated to 16 bits.
+// multiply_byte_pairs: the sum of two unsigned-by-signed products, saturated to 16 bits. A pair of
+// 255 x 127 would saturate, so each tier has its own way for 8-bit codes.
 #pragma once
 
 #include "kernels/simd/x86/word_dot.h"
@@ -28,11 +29,5 @@ class BlockDot {
   I16 narrow_;
   I32 wide_;
 };
-
-// A pair of 255 x 127 would saturate.
-inline constexpr int least_word_bits = 8;
-
-template <int Zero>
-class BlockDot<8, Zero> : public WordDot {};
 
 }  // namespace idaten::kernels::IDATEN_ISA
