@@ -45,7 +45,7 @@ IDATEN_INLINE F32 cube_root(F32 x) {
   for (int step = 0; step < 3; ++step) {
     root = multiply_add(size / (root * root) - root, broadcast(1.0F / 3), root);
   }
-  return (size > 0.0F) & (size < infinity) ? copy_sign(root, x) : x;
+  return ((size > 0.0F) & (size < infinity)) ? copy_sign(root, x) : x;
 }
 
 // exp(rest) 2^n, in two halves so that it overflows and underflows where it should.
@@ -81,7 +81,7 @@ IDATEN_INLINE F32 logarithm(F32 x) {
   const F32 small = multiply_add(ratio, tail, exponent * 0x1.7f7d1cp-20F) + excess;
   const F32 result = multiply_add(exponent, broadcast(0x1.62e4p-1F), small);
   const F32 special = x == 0.0F ? broadcast(-infinity) : x < 0.0F ? broadcast(not_a_number) : x;
-  return (x > 0.0F) & (x < infinity) ? result : special;
+  return ((x > 0.0F) & (x < infinity)) ? result : special;
 }
 
 IDATEN_INLINE F32 softplus(F32 x) {
@@ -122,7 +122,7 @@ IDATEN_INLINE F32 power(F32 base, F32 exponent) {
   F32 result = join_octaves({shifted, __builtin_convertvector(rest, F32)});
 
   const F32 limit = (size > 1.0F) == (exponent > 0.0F) ? broadcast(infinity) : F32{};
-  result = (absolute(rough) > 200.0F) | (size == 0.0F) | (size == infinity) ? limit : result;
+  result = ((absolute(rough) > 200.0F) | (size == 0.0F) | (size == infinity)) ? limit : result;
   result = is_nan(base) | is_nan(exponent) ? base + exponent : result;
   const I32 is_one = (exponent == 0.0F) | ((size == 1.0F) & (~is_nan(exponent) | (base > 0.0F)));
   result = is_one ? broadcast(1.0F) : result;
@@ -143,7 +143,7 @@ IDATEN_INLINE F32 exact_remainder(F32 dividend, F32 divisor) {
   const I32 lift = is_defined ? larger(gap, I32{}) : I32{};
   F32 multiple = bits_as<F32>(bits_as<I32>(unit) + lift);
   for (int32_t digit = largest_of_lanes(lift)[0] >> 23; digit >= 0; --digit) {
-    rest = (rest >= multiple) & (multiple >= unit) ? rest - multiple : rest;
+    rest = ((rest >= multiple) & (multiple >= unit)) ? rest - multiple : rest;
     multiple *= 0.5F;
   }
   return is_defined ? copy_sign(rest, dividend) : broadcast(not_a_number);

@@ -19,7 +19,7 @@ class BlockDot {
     I32 sum = sum_;  // As an operand, the member would keep the whole tile in memory.
     if constexpr (vector_bytes == 32) {
       asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(activations));
-    } else if (step % 3 != 0) {
+    } else if (step % 3 != 1) {
       asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(activations));
     } else {
       // This saves an instruction and costs a load for each panel. In every step, it would be 7%
