@@ -78,6 +78,8 @@ commands="export GTEST_BRIEF=1 GTEST_COLOR=no IDATEN_EXPECTED_ISA=$isa; kernels_
 for program in "${programs[@]}"; do
   if filter=$(filter_for "$program" "$chosen" "$left_out"); then
     commands+=$'\n'"${program##*/} --gtest_filter=$filter"
+  elif [[ $isa == avx512vnni || $program != */convolution_test ]]; then
+    die "${program##*/} has no test that matches $chosen"
   fi
 done
 fetch_guest_kernel

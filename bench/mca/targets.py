@@ -112,7 +112,7 @@ KERNELS = [
     Kernel(
         "f32 convolution",
         "convolution/product.cpp",
-        r"multiply_tiles<(?P<rows>\d+)ul,(?P<vectors>\d+)ul>\(",
+        r"multiply_tiles<(?P<rows>\d+)ul,(?P<vectors>4)ul>\(",  # For a full panel.
         "f32",
     ),
     matmul("f32 matmul", r"\w+<float,", "f32"),

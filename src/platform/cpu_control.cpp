@@ -5,6 +5,33 @@
 #include "platform/cpu_features.h"
 
 namespace idaten::platform {
+namespace {
+
+using TileConfig = std::array<uint64_t, 8>;
+
+// All zero where there are no tiles, as it is for a thread that has not configured them.
+TileConfig read_tile_config() {
+  TileConfig config{};
+#ifdef __x86_64__
+  static const bool has_tiles = std::ranges::count(cpu_features(), "amxtile") != 0;
+  if (has_tiles) {
+    asm volatile("sttilecfg %0" : "=m"(config));
+  }
+#endif
+  return config;
+}
+
+}  // namespace
+
+KeepTileConfig::KeepTileConfig() : saved_(read_tile_config()) {}
+
+KeepTileConfig::~KeepTileConfig() {
+  if (read_tile_config() != saved_) {
+#ifdef __x86_64__
+    asm volatile("ldtilecfg %0" : : "m"(saved_));
+#endif
+  }
+}
 
 #if defined(__SSE2__)
 
@@ -15,7 +42,8 @@ uint64_t FlushDenormals::flush_bits() {
   // the small scales of quantised weights as zero.
   static const bool can_flush_inputs = [] {
     if (std::ranges::count(cpu_features(), "f16c") == 0) {
-      return true;
+      // The first CPUs with SSE2 have no such mode, and fault if it is set.
+      return sizeof(void*) == 8 || std::ranges::count(cpu_features(), "ssse3") != 0;
     }
     const uint64_t mode = read_mode();
     write_mode(mode | inputs);

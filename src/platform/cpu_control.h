@@ -5,6 +5,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include <array>
 #include <cstdint>
 
 namespace idaten::platform {
@@ -19,10 +20,10 @@ inline void relax() {
 }
 
 // While it lives, denormal floats count as zero, since on many CPUs they cost 100 cycles each, and
-// rounding is to nearest, so that the caller computes as the other workers do.
+// rounding is to nearest and f16 is IEEE's, so that the caller computes as the other workers do.
 class FlushDenormals {
  public:
-  FlushDenormals() : saved_(read_mode()) { write_mode((saved_ & ~rounding_bits) | flush_bits()); }
+  FlushDenormals() : saved_(read_mode()) { write_mode((saved_ & ~cleared_bits) | flush_bits()); }
   ~FlushDenormals() { write_mode(saved_); }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
@@ -30,11 +31,11 @@ class FlushDenormals {
  private:
   static uint64_t flush_bits();
 #if defined(__SSE2__)
-  static constexpr uint64_t rounding_bits = 0x6000;
+  static constexpr uint64_t cleared_bits = 0x6000;
   static uint64_t read_mode() { return _mm_getcsr(); }
   static void write_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__)
-  static constexpr uint64_t rounding_bits = 3 << 22;
+  static constexpr uint64_t cleared_bits = 3 << 22 | 1 << 19 | 1 << 26;  // RMode, FZ16, AHP
   static uint64_t read_mode() {
     uint64_t mode = 0;
     asm volatile("mrs %0, fpcr" : "=r"(mode));
@@ -42,12 +43,25 @@ class FlushDenormals {
   }
   static void write_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #else
-  static constexpr uint64_t rounding_bits = 0;
+  static constexpr uint64_t cleared_bits = 0;
   static uint64_t read_mode() { return 0; }
   static void write_mode(uint64_t /*mode*/) {}
 #endif
 
   uint64_t saved_;
+};
+
+// Gives the thread its AMX tile configuration back. Other libraries configure a thread once, and
+// would go on with the shapes that a kernel here had left.
+class KeepTileConfig {
+ public:
+  KeepTileConfig();
+  ~KeepTileConfig();
+  KeepTileConfig(const KeepTileConfig&) = delete;
+  KeepTileConfig& operator=(const KeepTileConfig&) = delete;
+
+ private:
+  std::array<uint64_t, 8> saved_;
 };
 
 }  // namespace idaten::platform

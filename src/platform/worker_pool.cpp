@@ -178,6 +178,7 @@ class WorkerPool::Crew {
     }
     const ThreadBinding binding(groups_[0].cpus);
     const FlushDenormals flush;
+    const KeepTileConfig tiles;
     run_.start(plan);
     std::ranges::for_each(gates_, &Gate::open);
     run_.work(seats_[0], scratch_[0].data());

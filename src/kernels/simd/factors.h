@@ -31,17 +31,24 @@ class FactorRun {
   F32 factors_;
 };
 
-// One is loaded only when it is used, and holds no register until then.
+// Where a multiply can read it from memory, one holds no register until it is used. Elsewhere it is
+// loaded at once, or clang would load it again for every vector.
 template <>
 class FactorRun<1> {
  public:
-  IDATEN_INLINE void take(const float* from) { from_ = from; }
+  IDATEN_INLINE void take(const float* from) {
+    from_ = from;
+    if constexpr (factor_lanes > 1) {
+      factor_ = *from;
+    }
+  }
   IDATEN_INLINE void add_product(size_t /*index*/, F32 values, F32& sums) const {
-    sums = multiply_add_scalar(*from_, values, sums);
+    sums = multiply_add_scalar(factor_lanes > 1 ? factor_ : *from_, values, sums);
   }
 
  private:
   const float* from_;
+  float factor_;
 };
 
 // How many registers the factors of a tile's rows hold.
