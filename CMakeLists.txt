@@ -6,6 +6,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 option(IDATEN_BUILD_PROGRAM "Build the idaten program, and the layers that only it needs" ON)
+option(IDATEN_DOWNLOADS "Let the program download models, with libcurl and OpenSSL" ON)
 option(IDATEN_BUILD_PYTHON "Build the Python package" OFF)
 option(IDATEN_BUILD_TESTS "Build the tests of what is built" OFF)
 option(IDATEN_BUILD_MICROBENCHMARKS "Build the kernels' microbenchmarks" OFF)

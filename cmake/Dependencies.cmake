@@ -2,7 +2,9 @@
 
 # Stops with the name of the Debian package that provides a missing dependency.
 function(idaten_require found package)
-  if(NOT ${found})
+  if(NOT ${found} AND IDATEN_LIBRARIES)
+    message(FATAL_ERROR "Missing dependency ${package}: run scripts/build-arm64.sh")
+  elseif(NOT ${found})
     message(FATAL_ERROR "Missing dependency: install the package ${package}, "
                         "or run scripts/install-packages.sh")
   endif()
@@ -53,9 +55,11 @@ if(IDATEN_BUILD_PROGRAM)
   idaten_find_headers(CLI11::CLI11 CLI/CLI.hpp libcli11-dev)
   idaten_find_module(pcre2 libpcre2-8 libpcre2-dev)
   idaten_find_module(utf8proc libutf8proc libutf8proc-dev)
-  idaten_find_module(curl libcurl libcurl4-openssl-dev)
-  idaten_find_module(crypto libcrypto libssl-dev)
   idaten_find_module(edit libedit libedit-dev)
+  if(IDATEN_DOWNLOADS)
+    idaten_find_module(curl libcurl libcurl4-openssl-dev)
+    idaten_find_module(crypto libcrypto libssl-dev)
+  endif()
 endif()
 
 if(IDATEN_BUILD_TESTS AND CMAKE_CROSSCOMPILING)

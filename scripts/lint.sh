@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
 
-install_packages build test lint microbenchmarks
+install_packages build test lint arm64 microbenchmarks
 use_python lint
 
 failed=()
@@ -23,5 +23,10 @@ check shellcheck shellcheck --external-sources --source-path=scripts scripts/*.s
 configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy"
+
+# Between them these include every header, and every branch, that only Arm64 compiles.
+configure cross lint-arm64 --toolchain "$root/cmake/toolchains/arm64.cmake" -DIDATEN_BUILD_TESTS=OFF
+check "clang-tidy for Arm64" "$python" scripts/tidy.py build/lint-arm64 "$cache_dir/clang-tidy" \
+  src/kernels/matmul/{bf16_dot,integer}.cpp src/platform/{core_types,cpu_features}.cpp
 
 ((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"

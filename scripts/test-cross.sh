@@ -30,6 +30,11 @@ configure cross "cross-$target" --toolchain "$root/cmake/toolchains/$target.cmak
   -DIDATEN_WARNINGS_AS_ERRORS=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 cmake --build "$build" --target "${tests[@]/%/_test}"
 
+say "The kernel objects' symbols"
+use_python test package
+(cd "$root" && IDATEN_CROSS_BUILD_DIR=$build "$python" -m pytest -q \
+  tests/python/test_kernel_symbols.py::test_cross_compiled_objects_keep_to_their_namespace)
+
 # run_test CPU:ISA TEST. CTest would start the emulator, and translate the code, for every case.
 run_test() {
   local emulator program output

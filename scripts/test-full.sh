@@ -20,6 +20,12 @@ done
 "$root/scripts/test-windows.sh"
 "$root/scripts/test-bochs.sh"
 
+say "Arm64: every test of the core, and the static program"
+"$root/scripts/test-cross.sh" arm64 all
+"$root/scripts/build-arm64.sh" -DIDATEN_WARNINGS_AS_ERRORS=ON
+use_python test package
+run_pytest release -m arm64
+
 say "Comparisons with transformers, llama.cpp and ONNX Runtime"
 install_packages peers
 use_python test package bench full graphs

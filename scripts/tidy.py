@@ -66,9 +66,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder with compile_commands.json")
     parser.add_argument("cache", type=Path, help="the folder that records passes")
+    parser.add_argument("sources", type=Path, nargs="*", help="only these, instead of all")
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     commands = read_commands(options.build)
+    sources = [source.resolve() for source in options.sources] or list(commands)
+    if unknown := [str(source) for source in sources if source not in commands]:
+        parser.error(f"the build does not compile {', '.join(unknown)}")
     version = subprocess.check_output([*CLANG_TIDY, "--version"], text=True)
 
     def passes(source: Path) -> bool:
@@ -83,7 +87,7 @@ def main() -> int:
         return True
 
     with ThreadPoolExecutor(int(os.environ.get("IDATEN_LINT_JOBS", "2"))) as pool:
-        verdicts = list(pool.map(passes, commands))
+        verdicts = list(pool.map(passes, sources))
     print(f"{sum(verdicts)} of {len(verdicts)} files pass clang-tidy")
     return 0 if all(verdicts) else 1
 

@@ -6,7 +6,11 @@ if(IDATEN_BUILD_PROGRAM)
   # Writing needs POSIX, and the core's tests only read.
   target_sources(idaten_containers PRIVATE gguf_writer.cpp partial_file.cpp)
   # A library of its own, so that only programs that download depend on libcurl and OpenSSL.
-  idaten_add_layer(hub
-    SOURCES hub.cpp hub/cache.cpp hub/download.cpp hub/environment.cpp hub/http.cpp
-    USES idaten_containers PkgConfig::curl PkgConfig::crypto)
+  idaten_add_layer(hub SOURCES hub.cpp hub/cache.cpp hub/environment.cpp USES idaten_containers)
+  if(IDATEN_DOWNLOADS)
+    target_sources(idaten_hub PRIVATE hub/download.cpp hub/http.cpp)
+    target_link_libraries(idaten_hub PUBLIC PkgConfig::curl PkgConfig::crypto)
+  else()
+    target_compile_definitions(idaten_hub PRIVATE IDATEN_NO_DOWNLOADS)
+  endif()
 endif()

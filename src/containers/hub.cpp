@@ -78,7 +78,7 @@ struct Listing {
   std::set<std::string, std::less<>> files;
 };
 
-Listing parse_listing(const std::string& text) {
+[[maybe_unused]] Listing parse_listing(const std::string& text) {
   try {
     const auto document = nlohmann::json::parse(text);
     Listing listing{document.at("sha").get<std::string>()};
@@ -136,7 +136,14 @@ class Resolver {
       }
       return *cached;
     }
-
+#ifdef IDATEN_NO_DOWNLOADS
+    if (!cached) {
+      fail(ErrorCode::Unsupported,
+           "this build cannot download; fetch the model on another machine, copy it here and give "
+           "its path");
+    }
+    return *cached;
+#else
     Listing listing;
     if (cached) {
       // Only an update is at stake, so one short attempt is enough.
@@ -157,6 +164,7 @@ class Resolver {
     // Coming last, it leaves the previous copy in use after an interrupted update.
     cache_.set_main_commit(listing.commit);
     return path;
+#endif
   }
 
  private:
@@ -205,6 +213,7 @@ class Resolver {
     }
   }
 
+#ifndef IDATEN_NO_DOWNLOADS
   Listing list(std::chrono::seconds deadline) {
     std::string text;
     const auto receive = [&](const hub::Response&, std::string_view piece) {
@@ -245,12 +254,15 @@ class Resolver {
     cache_.link(remote.hash, commit, file);
     report(remote.size);
   }
+#endif
 
   HubName name_;
   const HubOptions& options_;
   hub::Environment environment_ = hub::read_environment();
   hub::Cache cache_{environment_.cache, name_.repository};
+#ifndef IDATEN_NO_DOWNLOADS
   hub::HttpClient client_{environment_};
+#endif
 };
 
 fs::path resolve_local(std::string_view model) {

@@ -4,8 +4,10 @@ The linker keeps any one copy of an inline function, so a copy of std::clamp com
 end up serving the whole program. A static initialiser runs before any dispatch.
 """
 
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -35,11 +37,26 @@ def test_kernel_objects_keep_to_their_namespace(idaten, build_dir, is_sanitized)
         pytest.skip("sanitizers add initialisers of their own")
     isas = json_output(idaten, "cpu")["compiled_isas"]
     assert isas
-    for isa in (name.replace(".", "_") for name in isas):
-        folder = build_dir / f"src/kernels/CMakeFiles/idaten_kernels_{isa}.dir"
-        objects = list(folder.rglob("*.o"))
-        assert objects, f"{folder} has no objects"
-        assert [(path.name, hazard) for path in objects for hazard in hazards(path, isa)] == []
+    for name in isas:
+        check_objects(build_dir, name.replace(".", "_"))
+
+
+def test_cross_compiled_objects_keep_to_their_namespace():
+    if "IDATEN_CROSS_BUILD_DIR" not in os.environ:
+        pytest.skip("scripts/test-cross.sh runs this")
+    build_dir = Path(os.environ["IDATEN_CROSS_BUILD_DIR"])
+    tiers = (build_dir / "src/kernels/compiled_isas.cpp").read_text()
+    isas = re.findall(r"namespace (\w+) \{\n", tiers)
+    assert len(isas) > 1
+    for isa in isas:
+        check_objects(build_dir, isa)
+
+
+def check_objects(build_dir, isa):
+    folder = build_dir / f"src/kernels/CMakeFiles/idaten_kernels_{isa}.dir"
+    objects = list(folder.rglob("*.o"))
+    assert objects, f"{folder} has no objects"
+    assert [(path.name, hazard) for path in objects for hazard in hazards(path, isa)] == []
 
 
 def in_kernels(code, isa="avx2"):
