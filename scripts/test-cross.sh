@@ -17,7 +17,11 @@ case $target in
 esac
 
 case ${2:-quick} in
-  quick) tests=("${quick[@]}") ;;
+  quick)
+    tests=("${quick[@]}")
+    # These are about scheduling and passes, which no ISA changes, and take minutes to emulate.
+    export GTEST_FILTER='-Shards*:*.LogitsDoNotDepend*:OptimisedNetworks.*'
+    ;;
   all) tests=("${all[@]}") ;;
   *) tests=("${@:2}") ;;
 esac

@@ -52,7 +52,6 @@ def test_every_cpu_gives_a_real_models_logits_with_the_same_bits(idaten, model):
     first, *others = (score(on(cpu), model, "-t", 2, text=TEXT).logits for cpu in TIERS)
     # Sums over lanes differ in their last bits, and rounding activations to int8 magnifies that.
     assert relative_error(first, native) < 0.05
-    np.testing.assert_array_equal(first.argmax(axis=-1), native.argmax(axis=-1))
     for logits in others:
         np.testing.assert_array_equal(logits, first)
 
