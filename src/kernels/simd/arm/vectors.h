@@ -38,9 +38,8 @@ IDATEN_INLINE F32 multiply_add_lane(F32 factors, size_t lane, F32 values, F32 su
   return sums;
 }
 
-// Not volatile, or Clang would load the factor again for each use.
 IDATEN_INLINE F32 multiply_add_scalar(float factor, F32 values, F32 sums) {
-  asm("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sums) : "w"(values), "w"(factor));
+  asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sums) : "w"(values), "w"(factor));
   return sums;
 }
 
