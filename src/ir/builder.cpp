@@ -104,7 +104,9 @@ Value take_rows(Value x, Value indices) {
 
 Value reshape_rows(Value x, const Shape& row_shape) {
   std::vector<int64_t> extents = {0};
-  extents.insert(extents.end(), row_shape.begin(), row_shape.end());
+  for (const size_t extent : row_shape) {
+    extents.push_back(extent == dynamic ? -1 : static_cast<int64_t>(extent));
+  }
   return apply(Reshape{}, {x, integers(*x.graph, extents)});
 }
 

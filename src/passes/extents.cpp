@@ -171,9 +171,9 @@ List Extents::windowed(List x, const Window& window) {
   for (size_t axis = 2; axis < x.size(); ++axis) {
     const WindowAxis& along = window.axes[axis - 2];
     // Unsigned, because nothing bounds the window until its input's extent is known.
-    const size_t reach = (along.size - 1) * along.dilation + 1;
-    const size_t padding =
-        static_cast<size_t>(along.pad_before) + static_cast<size_t>(along.pad_after);
+    const uint64_t reach = (uint64_t{along.size} - 1) * along.dilation + 1;
+    const uint64_t padding =
+        static_cast<uint64_t>(along.pad_before) + static_cast<uint64_t>(along.pad_after);
     const int64_t growth =
         window.padding == Padding::Explicit ? static_cast<int64_t>(padding - reach) : -1;
     if (window.ceil_mode || !x[axis].is_symbol) {

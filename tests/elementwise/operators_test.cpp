@@ -192,7 +192,7 @@ TEST_P(Operators, ReducesAnyAxes) {
       std::vector<int64_t> axes;
       for (size_t axis = 0; axis < shape.rank(); ++axis) {
         if (random.one_in(2)) {
-          axes.push_back(static_cast<int64_t>(axis - random.below(2) * shape.rank()));
+          axes.push_back(static_cast<ptrdiff_t>(axis - random.below(2) * shape.rank()));
         }
       }
       trial.add_output(ir::apply(ir::Reduce{kind, random.one_in(2), random.one_in(2)},

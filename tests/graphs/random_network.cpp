@@ -111,7 +111,7 @@ Value RandomNetwork::weight(const Shape& shape, size_t depth) {
 Value RandomNetwork::indices(const Shape& shape, size_t bound) {
   Literal literal(TensorType{random.pick({DType::I32, DType::I64}), shape});
   for (size_t index = 0; index < shape.elements(); ++index) {
-    literal.view().set(index, static_cast<int64_t>(random.below(2 * bound) - bound));
+    literal.view().set(index, int64_t{static_cast<ptrdiff_t>(random.below(2 * bound) - bound)});
   }
   return {&graph, graph.add_constant("indices", std::move(literal))};
 }
@@ -208,7 +208,8 @@ Value RandomNetwork::reshaping(Value x) {
   if (std::ranges::count(shape, dynamic) > 1) {
     return {};
   }
-  std::vector<int64_t> extents(shape.begin(), shape.end());  // A dynamic one becomes -1.
+  std::vector<int64_t> extents(shape.begin(), shape.end());
+  std::ranges::replace(extents, static_cast<int64_t>(dynamic), int64_t{-1});
   if (axis + 1 < std::ssize(extents) && extents[axis + 1] > 0 && random.one_in(2)) {
     extents[axis + 1] *= extents[axis];
     extents.erase(extents.begin() + axis);

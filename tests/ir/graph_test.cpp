@@ -135,7 +135,7 @@ TEST_F(GraphTest, ReshapesKeepTheirElementsAndSlicesAreClipped) {
   EXPECT_EQ(type_of(slice_columns(x, 5, 9)), "f32[?, 1]");
   EXPECT_THAT([&] { reshape_rows(floats({5, 6}), {2, 4}); },
               refuses("as many elements in [5, 2, 4] as in [5, 6]"));
-  EXPECT_THAT([&] { apply(Expand{}, {x, ir::integers(graph, {INT64_MAX, 1, 1})}); },
+  EXPECT_THAT([&] { apply(Expand{}, {x, ir::integers(graph, {PTRDIFF_MAX, 1, 1})}); },
               refuses("overflow"));
 }
 

@@ -32,7 +32,8 @@ TEST_F(Simplify, ReshapesByConstantsWhereDynamicExtentsAreOnlyPassedOn) {
 TEST_F(Simplify, FoldsNothingThatGrowsLarge) {
   EXPECT_EQ(rewritten({apply(ir::Expand{}, {constant({3}), list({2, 3})})}), "");
   EXPECT_EQ(rewritten({apply(ir::Expand{}, {constant({3}), list({9000, 3})})}), "expand");
-  EXPECT_EQ(rewritten_unchecked({apply(ir::Range{}, {number(0), number(1e12), number(1)})}),
+  const float limit = sizeof(size_t) == 8 ? 1e12F : 1e9F;
+  EXPECT_EQ(rewritten_unchecked({apply(ir::Range{}, {number(0), number(limit), number(1)})}),
             "range");
 }
 

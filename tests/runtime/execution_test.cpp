@@ -135,7 +135,8 @@ TEST_F(ProgramTest, RunsAgainAfterAWorkspaceThatCannotFit) {
   output(slice_columns(wide + wide, 0, 1));
   Runner runner(graph, {});
   runner.execution.reshape({{0, 1 << 24}});
-  EXPECT_THAT([&] { runner.execution.reshape({{1 << 20, 1 << 24}}); },
+  const size_t rows = sizeof(size_t) == 8 ? 1 << 20 : 60;
+  EXPECT_THAT([&] { runner.execution.reshape({{rows, 1 << 24}}); },
               fails_with(ErrorCode::OutOfMemory, "the workspace"));
   EXPECT_THAT([&] { runner.execution.invoke(); }, refuses("reshape it first"));
   EXPECT_EQ(runner.run(feeds(0)), Results(1));
