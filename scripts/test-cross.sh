@@ -13,6 +13,7 @@ all=("${quick[@]}" base platform quant ir reference passes runtime convolution e
 target=${1:-}
 case $target in
   arm64) machines=(cortex-a53:neon_in_order neoverse-n1:dotprod max:bf16) ;;
+  i386) machines=(native:) ;;
   *) die "the target is \"$target\"; the choices are the files in cmake/toolchains" ;;
 esac
 

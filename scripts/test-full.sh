@@ -19,6 +19,7 @@ done
 
 "$root/scripts/test-windows.sh"
 "$root/scripts/test-bochs.sh"
+"$root/scripts/test-cross.sh" i386 all
 
 say "Arm64: every test of the core, and the static program"
 "$root/scripts/test-cross.sh" arm64 all

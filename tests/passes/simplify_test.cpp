@@ -32,7 +32,7 @@ TEST_F(Simplify, ReshapesByConstantsWhereDynamicExtentsAreOnlyPassedOn) {
 TEST_F(Simplify, FoldsNothingThatGrowsLarge) {
   EXPECT_EQ(rewritten({apply(ir::Expand{}, {constant({3}), list({2, 3})})}), "");
   EXPECT_EQ(rewritten({apply(ir::Expand{}, {constant({3}), list({9000, 3})})}), "expand");
-  const float limit = sizeof(size_t) == 8 ? 1e12F : 1e9F;
+  const float limit = sizeof(size_t) == 8 ? 1e12F : 1e8F;
   EXPECT_EQ(rewritten_unchecked({apply(ir::Range{}, {number(0), number(limit), number(1)})}),
             "range");
 }

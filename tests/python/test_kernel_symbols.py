@@ -15,6 +15,8 @@ from commands import json_output
 
 # A pointer to the exception runtime, which holds no code.
 HARMLESS = {"DW.ref.__gxx_personality_v0"}
+# With these, 32-bit x86 reads its program counter. Each is one move, whatever the ISA.
+HARMLESS |= {f"__x86.get_pc_thunk.{name}" for name in ["ax", "bp", "bx", "cx", "di", "dx", "si"]}
 
 
 def output_of(*command):

@@ -132,10 +132,10 @@ TEST_F(ProgramTest, TakesConstantsAndViewsWhereverATensorMayGo) {
 
 TEST_F(ProgramTest, RunsAgainAfterAWorkspaceThatCannotFit) {
   const Value wide = matrix(1 << 24);
-  output(slice_columns(wide + wide, 0, 1));
+  output(slice_columns((wide + wide) * (wide * wide), 0, 1));
   Runner runner(graph, {});
   runner.execution.reshape({{0, 1 << 24}});
-  const size_t rows = sizeof(size_t) == 8 ? 1 << 20 : 60;
+  const size_t rows = sizeof(size_t) == 8 ? 1 << 20 : 28;
   EXPECT_THAT([&] { runner.execution.reshape({{rows, 1 << 24}}); },
               fails_with(ErrorCode::OutOfMemory, "the workspace"));
   EXPECT_THAT([&] { runner.execution.invoke(); }, refuses("reshape it first"));
