@@ -43,7 +43,8 @@ IDATEN_INLINE void add_terms(Tile<Pixels, Vectors>& tile, const float* const (&i
       columns[vector] = load<F32>(weights + (channel * Vectors + vector) * lanes);
     });
     tile.for_each([&](F32& sum, size_t pixel, size_t vector) {
-      factors[pixel].add_product(channel, columns[vector], sum);
+      // One pixel in six spares Zen 4 enough broadcasts; two would slow Zen 5.
+      factors[pixel].add_product(channel, columns[vector], sum, pixel % 6 == 5);
     });
   });
 }

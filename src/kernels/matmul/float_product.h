@@ -110,12 +110,15 @@ struct FloatProduct {
     IDATEN_UNROLL
     for (size_t row = 0; row < Rows; ++row) {
       const size_t place = place_of<Rows>(row, step);
+      // Every other row spares Zen 4 enough broadcasts. More, or any with 16-bit weights, slow
+      // Zen 5.
+      const bool in_place = sizeof(Element) == 4 && row % 2 == 1;
       if (place % factor_lanes == 0) {
         factors.take(line + place);
       }
       IDATEN_UNROLL
       for (size_t panel = 0; panel < Panels; ++panel) {
-        factors.add_product(place % factor_lanes, weights[panel], sums[row][panel]);
+        factors.add_product(place % factor_lanes, weights[panel], sums[row][panel], in_place);
       }
     }
   }

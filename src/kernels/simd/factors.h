@@ -5,10 +5,15 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
-// An ISA may have its own way to do these two.
+// An ISA may have its own way to do these three.
 template <typename Float>
 IDATEN_INLINE F32 multiply_add_scalar(Float factor, F32 values, F32 sums) {
   return multiply_add(broadcast(factor), values, sums);
+}
+
+template <typename Float>
+IDATEN_INLINE F32 multiply_add_from(const Float* factor, F32 values, F32 sums) {
+  return multiply_add_scalar(*factor, values, sums);
 }
 
 template <typename Vector>
@@ -23,7 +28,8 @@ class FactorRun {
   static_assert(Count == lanes);
 
   IDATEN_INLINE void take(const float* from) { factors_ = load<F32>(from); }
-  IDATEN_INLINE void add_product(size_t index, F32 values, F32& sums) const {
+  IDATEN_INLINE void add_product(size_t index, F32 values, F32& sums,
+                                 bool /*in_place*/ = false) const {
     sums = multiply_add_lane(factors_, index, values, sums);
   }
 
@@ -31,8 +37,9 @@ class FactorRun {
   F32 factors_;
 };
 
-// Where a multiply can read it from memory, one holds no register until it is used. Elsewhere it is
-// loaded at once, or clang would load it again for every vector.
+// On x86 one holds no register until it is used. On Arm it is loaded at once, or clang would load
+// it again for every vector. With `in_place`, AVX-512's multiply reads it from memory, which saves
+// a broadcast and costs a load for each vector: a tile gains from that only for some of its rows.
 template <>
 class FactorRun<1> {
  public:
@@ -42,8 +49,14 @@ class FactorRun<1> {
       factor_ = *from;
     }
   }
-  IDATEN_INLINE void add_product(size_t /*index*/, F32 values, F32& sums) const {
-    sums = multiply_add_scalar(factor_lanes > 1 ? factor_ : *from_, values, sums);
+  IDATEN_INLINE void add_product(size_t /*index*/, F32 values, F32& sums,
+                                 bool in_place = false) const {
+    if constexpr (factor_lanes > 1) {
+      sums = multiply_add_scalar(factor_, values, sums);
+    } else {
+      sums = in_place ? multiply_add_from(from_, values, sums)
+                      : multiply_add_scalar(*from_, values, sums);
+    }
   }
 
  private:

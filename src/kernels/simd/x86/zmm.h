@@ -32,6 +32,11 @@ IDATEN_INLINE F32 larger(F32 a, F32 b) {
   return _mm512_maskz_max_ps(all_lanes, a, b);
 }
 
+IDATEN_INLINE F32 multiply_add_from(const float* factor, F32 values, F32 sums) {
+  asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sums) : "v"(values), "m"(*factor));
+  return sums;
+}
+
 IDATEN_INLINE F32 square_root(F32 values) {
   return _mm512_maskz_sqrt_ps(all_lanes, values);
 }
