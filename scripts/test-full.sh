@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs every test: the quick set with and without sanitizers, the comparisons with transformers,
-# llama.cpp and ONNX Runtime, and both installations. It needs Python 3.11, and downloads several
-# gigabytes once.
+# Runs every test: the quick set with and without sanitizers, every emulated target, the comparisons
+# with transformers, llama.cpp and ONNX Runtime, both installations, and the inner loops' bounds. It
+# needs Python 3.11, and downloads several gigabytes once.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -10,13 +10,13 @@ source "$(dirname "$0")/common.sh"
 
 say "ThreadSanitizer"
 configure thread-sanitize thread-sanitize
-for layer in platform runtime; do
-  cmake --build "$root/build/thread-sanitize" --target "${layer}_test"
+for test in platform/platform runtime/runtime runtime/decoder; do
+  cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
   # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
-  setarch --addr-no-randomize "$root/build/thread-sanitize/tests/$layer/${layer}_test" \
-    --gtest_brief=1
+  setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1
 done
 
+"$root/scripts/test-numa.sh"
 "$root/scripts/test-windows.sh"
 "$root/scripts/test-bochs.sh"
 "$root/scripts/test-cross.sh" i386 all
