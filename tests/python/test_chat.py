@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import signal
 import subprocess
 import termios
 import time
@@ -14,6 +15,12 @@ from tiny_models import write_bigram_model, write_scripted_model
 CTRL_C, CTRL_D, BACKSPACE = b"\x03", b"\x04", b"\x7f"
 CTRL_LEFT, CTRL_RIGHT = b"\x1b[1;5D", b"\x1b[1;5C"
 PATIENCE_SECONDS = 120  # Only ends a test that would otherwise hang.
+
+
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # A shell starts a background job, such as this test run, with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Terminal:
@@ -28,7 +35,7 @@ class Terminal:
             env=os.environ | {"TERM": "xterm", "HOME": str(home)},
             # Ctrl-C becomes a signal only on a session's controlling terminal.
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=take_terminal,
         )
 
     def close(self):
