@@ -14,17 +14,15 @@ constexpr size_t side = 24;  // Of the output image.
 kernels::OutputPatch whole_image(size_t window, size_t channels) {
   const auto pixel = static_cast<ptrdiff_t>(channels);
   const auto row = static_cast<ptrdiff_t>(side + window - 1) * pixel;
-  return {.rows = {.count = side,
-                   .taps = window,
-                   .input_step = row,
-                   .tap_step = row,
-                   .output_step = side,
-                   .weight_step = static_cast<ptrdiff_t>(window)},
-          .columns = {.count = side,
-                      .taps = window,
-                      .input_step = pixel,
-                      .tap_step = pixel,
-                      .weight_step = 1}};
+  return {
+      .rows = {.count = side,
+               .taps = window,
+               .input_step = row,
+               .tap_step = row,
+               .output_step = side,
+               .weight_step = static_cast<ptrdiff_t>(window)},
+      .columns = {
+          .count = side, .taps = window, .input_step = pixel, .tap_step = pixel, .weight_step = 1}};
 }
 
 size_t input_pixels(size_t window) {
