@@ -35,6 +35,7 @@ TEST(File, ServesSeveralThreadsAtOnce) {
   const ScratchFolder folder;
   const File file(folder.write("digits", "0123456789"));
   std::vector<std::jthread> readers;
+  readers.reserve(4);
   for (size_t digit = 0; digit < 4; ++digit) {
     readers.emplace_back([&file, digit] {
       for (int trial = 0; trial < 100; ++trial) {
