@@ -7,7 +7,6 @@
 
 #include "base/arithmetic.h"
 #include "base/stopwatch.h"
-#include "platform/worker_layout.h"
 
 namespace idaten::platform {
 namespace {
@@ -55,12 +54,13 @@ TaskRange claim(std::atomic<uint64_t>& claims, size_t step, TaskRange home, bool
 
 }  // namespace
 
-PlanRun::PlanRun(std::span<const size_t> group_sizes)
-    : groups_(group_sizes.size()), awaited_(groups_.size() > 1 ? max_plan_count : 0) {
+PlanRun::PlanRun(std::span<const WorkerGroup> groups)
+    : groups_(groups.size()), awaited_(groups_.size() > 1 ? max_plan_count : 0) {
   for (size_t group = 0; group < groups_.size(); ++group) {
-    groups_[group].claims = std::vector<Counter>(group_sizes[group]);
+    groups_[group].claims = std::vector<Counter>(groups[group].workers);
+    groups_[group].node = groups[group].node;
     groups_[group].first_worker = workers_;
-    workers_ += group_sizes[group];
+    workers_ += groups[group].workers;
   }
 }
 
@@ -165,12 +165,45 @@ void PlanRun::pass(const Visit& visit) {
 void PlanRun::wait_for_other_groups(const Visit& visit) {
   for (const size_t earlier : plan_.steps[visit.step].waits) {
     for (const size_t other : groups_of(earlier, 0, groups_.size())) {
-      if (other != visit.group) {
-        Group& group = groups_[other];
-        group.announced.wait_until([&] { return group.published.value > earlier; });
+      if (other == visit.group) {
+        continue;
+      }
+      Group& group = groups_[other];
+      const auto is_there = [&] { return group.published.value > earlier; };
+      // Each task that it gets renews its patience.
+      while (group.node == groups_[visit.group].node && !is_there() &&
+             spin_until([&] { return is_there() || help(other, earlier, visit.scratch); })) {
+      }
+      group.announced.wait_until(is_there);
+    }
+  }
+}
+
+bool PlanRun::help(size_t other, size_t last, std::byte* scratch) {
+  Group& group = groups_[other];
+  // Once task 0 is done this is the step itself, but then nobody needs the previous one's end.
+  const auto previous_end = static_cast<size_t>(group.progress.value >> 32);
+  size_t step = previous_end;
+  while (step <= last && groups_of(step, other, other + 1).empty()) {
+    ++step;
+  }
+  if (step > last || plan_.steps[step].group != other || plan_.steps[step].tasks == 1) {
+    return false;
+  }
+  for (const size_t earlier : plan_.steps[step].waits) {
+    for (const size_t third : groups_of(earlier, 0, groups_.size())) {
+      if (groups_[third].published.value <= earlier) {
+        return false;
       }
     }
   }
+  const size_t no_rank = group.claims.size();
+  const Visit visit = {step, previous_end, other, no_rank, share_of(step, other), scratch};
+  size_t stolen = 0;
+  for (size_t owner = 0; owner < group.claims.size() && !is_over(visit); ++owner) {
+    stolen += drain(visit, owner, stolen);
+  }
+  return stolen != 0;
 }
 
 size_t PlanRun::drain(const Visit& visit, size_t owner, size_t stolen) {

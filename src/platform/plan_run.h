@@ -4,12 +4,14 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <vector>
 
 #include "platform/signal.h"
 #include "platform/step.h"
+#include "platform/worker_layout.h"
 
 namespace idaten::platform {
 
@@ -26,10 +28,11 @@ struct TaskRange {
 };
 
 // A step is over when its tasks are finished, not when all workers have arrived: a worker that is
-// late, descheduled or absent holds up nobody, because the others of its group take its tasks.
+// late, descheduled or absent holds up nobody, because the others of its group take its tasks. A
+// worker that waits for another group on its own node takes that group's too.
 class PlanRun {
  public:
-  explicit PlanRun(std::span<const size_t> group_sizes);
+  explicit PlanRun(std::span<const WorkerGroup> groups);
 
   // No worker may be inside work().
   void start(const Plan& plan);
@@ -57,6 +60,7 @@ class PlanRun {
     // For each worker, how many tasks of its home range are taken from either end, and in which
     // step; the step makes the counts of earlier ones read as zero.
     std::vector<Counter> claims;
+    std::optional<unsigned> node;
     size_t first_worker = 0;
     size_t end = 0;  // What `published` reaches in this plan.
   };
@@ -78,6 +82,9 @@ class PlanRun {
   bool is_over(const Visit& visit) const;
   void pass(const Visit& visit);
   void wait_for_other_groups(const Visit& visit);
+  // Takes tasks of the step that another group is at, unless that is past `last`. Returns whether
+  // there were any.
+  bool help(size_t other, size_t last, std::byte* scratch);
   // Runs what it can get of the owner's home range, and returns how many tasks that was.
   size_t drain(const Visit& visit, size_t owner, size_t stolen);
   void publish(const Visit& visit);

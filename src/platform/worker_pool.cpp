@@ -19,12 +19,6 @@
 namespace idaten::platform {
 namespace {
 
-std::vector<size_t> sizes_of(const std::vector<WorkerGroup>& groups) {
-  std::vector<size_t> sizes(groups.size());
-  std::ranges::transform(groups, sizes.begin(), &WorkerGroup::workers);
-  return sizes;
-}
-
 // One for each thread.
 std::vector<Seat> seats_of(const WorkerLayout& layout) {
   const size_t groups = layout.groups.size();
@@ -147,7 +141,7 @@ class Loops {
 class WorkerPool::Crew {
  public:
   explicit Crew(const WorkerLayout& layout)
-      : run_(sizes_of(layout.groups)),
+      : run_(layout.groups),
         groups_(layout.groups),
         seats_(seats_of(layout)),
         gates_(groups_.size()),

@@ -29,10 +29,33 @@ TEST(WorkerPool, RunsEveryTaskOnceAndStepsInOrder) {
   }
 }
 
+TEST(PlanRun, AWaitingWorkerHelpsAnotherGroupOnlyOnItsOwnNode) {
+  for (const unsigned other_node : {0, 1}) {
+    std::byte scratches[2];
+    std::vector<std::byte*> runners(4);
+    const auto record = [&](size_t task, std::byte* scratch) { runners[task] = scratch; };
+    const auto nothing = [](size_t, std::byte*) {};
+    std::vector<Step> steps = {make_step(record, runners.size()), make_step(nothing, 1)};
+    steps[0].group = 1;
+    steps[1].waits = {0};
+    PlanRun run(std::vector<WorkerGroup>{{1, {}, 0}, {1, {}, other_node}});
+    run.start({steps});
+    {
+      std::jthread waiter([&] { run.work({0, 0}, &scratches[0]); });
+      if (other_node == 0) {
+        waiter.join();
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));  // A head start.
+      run.work({1, 0}, &scratches[1]);
+    }
+    EXPECT_EQ(runners, std::vector(runners.size(), &scratches[other_node]));
+  }
+}
+
 TEST(PlanRun, AnyOneWorkerFinishesAPlanAndLatecomersRepeatNothing) {
   Random random;
   const size_t sizes[] = {5};
-  PlanRun run(sizes);
+  PlanRun run(layout_of({sizes[0]}).groups);
   for (size_t first = 0; first < sizes[0]; ++first) {
     const RecordedPlan recorded(random, 10, layout_of({sizes[0]}).groups);
     run.start(recorded.plan());
