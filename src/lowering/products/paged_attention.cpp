@@ -167,7 +167,13 @@ struct AttentionCalls {
   }
 };
 
-// Returns false if the chunks' results would take too much memory.
+size_t chunks_in(const kernels::Attention& call) {
+  const int32_t last = *std::max_element(call.positions, call.positions + call.tokens);
+  return static_cast<size_t>(last) / kernels::chunk_positions + 1;
+}
+
+// A context of one chunk needs no merging. Returns false if the chunks' results would take too much
+// memory.
 bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Emission& steps) {
   constexpr size_t most_bytes = size_t{64} << 20;
   const kernels::AttentionKernel* kernel = calls.cache.kernel;
@@ -190,16 +196,22 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
   const auto body = [=](size_t task, std::byte* scratch) {
     calls.for_each(tasks, task / shares, [&](kernels::Attention call, size_t token, size_t head) {
       // While the context has too few chunks for the workers, they divide the query heads too.
-      const size_t used = static_cast<size_t>(call.positions[0]) / kernels::chunk_positions + 1;
+      const size_t used = chunks_in(call);
       const size_t teams = std::clamp<size_t>(workers_each / used, 1, call.heads);
       const size_t parts = shares / teams;
       const size_t team = task % shares / parts;
-      if (team < teams) {
-        const size_t first = team * call.heads / teams;
-        call.queries += first * call.head_size;
-        call.heads = (team + 1) * call.heads / teams - first;
-        kernel->attend_part(call, results(token, head + first), task % shares % parts, parts,
-                            scratch);
+      const size_t part = task % shares % parts;
+      if (team >= teams) {
+        return;
+      }
+      const size_t first = team * call.heads / teams;
+      call.queries += first * call.head_size;
+      call.out += first * call.head_size;
+      call.heads = (team + 1) * call.heads / teams - first;
+      if (used > 1) {
+        kernel->attend_part(call, results(token, head + first), part, parts, scratch);
+      } else if (part == 0) {
+        kernel->attend(call, scratch);
       }
     });
   };
@@ -210,7 +222,9 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
             calls.scratch_bytes(merges), [=](size_t task, std::byte* scratch) {
               calls.for_each(merges, task,
                              [&](const kernels::Attention& call, size_t token, size_t head) {
-                               kernel->merge_parts(call, results(token, head), scratch);
+                               if (chunks_in(call) > 1) {
+                                 kernel->merge_parts(call, results(token, head), scratch);
+                               }
                              });
             });
   return true;

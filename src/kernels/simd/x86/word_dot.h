@@ -5,9 +5,10 @@
 namespace idaten::kernels::IDATEN_ISA {
 
 // Left alone, compilers rebalance a chain of integer sums into a tree and spill its branches.
+// Being volatile also keeps g++ from gathering a block's prefetches into one burst.
 template <typename Vector>
 IDATEN_INLINE Vector chained(Vector sum) {
-  asm("" : "+v"(sum));
+  asm volatile("" : "+v"(sum));
   return sum;
 }
 
