@@ -35,6 +35,9 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
   layout.multiply = {&kernel,
                      variant != nullptr ? &matmul_kernel(*variant, matrix.format) : nullptr};
 
+  // The first choice reads the machine's core types, which a step may not do.
+  layout.KERNELFN();
+
   const quant::Region piece = packing_piece(matrix, kernel.panel_width);
   const size_t deep = divide_up(layout.depth, piece.columns);
   const auto fill = [=](size_t task, std::byte* packed, std::byte* scratch) {
