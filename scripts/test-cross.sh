@@ -23,7 +23,11 @@ case ${2:-quick} in
     # These are about scheduling and passes, which no ISA changes, and take minutes to emulate.
     export GTEST_FILTER='-Shards*:*.LogitsDoNotDepend*:OptimisedNetworks.*'
     ;;
-  all) tests=("${all[@]}") ;;
+  all)
+    tests=("${all[@]}")
+    # qemu itself aborts when a forked child starts a thread.
+    [[ ${machines[0]} == native:* ]] || export GTEST_FILTER='-*.AForkedChildHasWorkersOfItsOwn'
+    ;;
   *) tests=("${@:2}") ;;
 esac
 

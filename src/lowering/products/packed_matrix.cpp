@@ -34,9 +34,9 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
   const kernels::Isa* variant = compilation.isa.in_order;
   layout.multiply = {&kernel,
                      variant != nullptr ? &matmul_kernel(*variant, matrix.format) : nullptr};
-
-  // The first choice reads the machine's core types, which a step may not do.
-  layout.KERNELFN();
+  if (variant != nullptr) {
+    platform::on_in_order_core();  // The first call reads a file, which a step may not do.
+  }
 
   const quant::Region piece = packing_piece(matrix, kernel.panel_width);
   const size_t deep = divide_up(layout.depth, piece.columns);
