@@ -1,7 +1,6 @@
 #include "containers/gguf_reader.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <memory>
@@ -200,9 +199,8 @@ std::vector<TensorEntry> read_entries(Cursor& cursor, size_t count, uint64_t ali
            printable(entry.name), entry.offset, alignment);
     }
   }
-  std::array<std::string_view, quant::formats.size()> supported;
-  std::ranges::transform(quant::formats, supported.begin(), &quant::FormatInfo::name);
-  unsupported.throw_if_any(fmt::format("use a file with only {}", fmt::join(supported, ", ")));
+
+  unsupported.throw_if_any("use a file whose weights are F32, F16, BF16 or quantised by llama.cpp");
   return entries;
 }
 

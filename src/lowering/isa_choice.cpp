@@ -48,6 +48,9 @@ const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Forma
          setting);
   }
   const kernels::MatmulKernel& exact = isa.matmul(format);
+  if (exact.multiply == nullptr) {
+    fail(ErrorCode::Unsupported, "there is no kernel for {} weights", quant::info(format).name);
+  }
   return setting == "round" && exact.rounding != nullptr ? *exact.rounding : exact;
 }
 

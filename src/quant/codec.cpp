@@ -7,7 +7,9 @@
 #include <cstring>
 #include <limits>
 
+#include "base/error.h"
 #include "base/half.h"
+#include "quant/blocks.h"
 
 namespace idaten::quant {
 namespace {
@@ -287,6 +289,8 @@ void with_codec(Format format, Action action) {
       return action.template operator()<Q4_1, Format::Q4_1>();
     case Format::Q6_K:
       return action.template operator()<Q6_K, Format::Q6_K>();
+    default:
+      fail(ErrorCode::Unsupported, "there is no codec for {}", info(format).name);
   }
 }
 

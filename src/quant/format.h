@@ -1,4 +1,5 @@
-// The formats that weights are stored in, with the block layouts that GGUF defines for them.
+// The formats that weights are stored in: all that GGUF defines for weights. blocks.h has their
+// layouts.
 #pragma once
 
 #include <array>
@@ -8,36 +9,16 @@
 
 namespace idaten::quant {
 
-enum class Format { F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q6_K };
-
-// value = scale * code
-struct Q8_0Block {
-  uint16_t scale;  // f16, as are the other 16-bit fields
-  int8_t codes[32];
+// clang-format off
+enum class Format {
+  F32, F16, BF16,
+  Q8_0, Q4_0, Q4_1, Q5_0, Q5_1,
+  Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+  IQ4_NL, IQ4_XS, MXFP4, NVFP4,
+  TQ1_0, TQ2_0, Q1_0,
+  IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S,
 };
-
-// value = scale * (code - 8). Byte i holds code i in its low half and code i + 16 in its high half.
-struct Q4_0Block {
-  uint16_t scale;
-  uint8_t codes[16];
-};
-
-// value = scale * code + minimum, with the codes placed as in Q4_0.
-struct Q4_1Block {
-  uint16_t scale;
-  uint16_t minimum;
-  uint8_t codes[16];
-};
-
-// value = scale * group_scales[i / 16] * (code - 32). Code i = 128 h + 32 q + j takes its low four
-// bits from half q / 2 of low[64 h + 32 (q % 2) + j], and its high two from bit 2 q of
-// high[32 h + j].
-struct Q6_KBlock {
-  uint8_t low[128];
-  uint8_t high[64];
-  int8_t group_scales[16];
-  uint16_t scale;
-};
+// clang-format on
 
 struct FormatInfo {
   Format format;
@@ -51,10 +32,30 @@ inline constexpr std::array formats = {
     FormatInfo{Format::F32, "F32", 1, 4},
     FormatInfo{Format::F16, "F16", 1, 2},
     FormatInfo{Format::BF16, "BF16", 1, 2},
-    FormatInfo{Format::Q8_0, "Q8_0", 32, sizeof(Q8_0Block)},
-    FormatInfo{Format::Q4_0, "Q4_0", 32, sizeof(Q4_0Block)},
-    FormatInfo{Format::Q4_1, "Q4_1", 32, sizeof(Q4_1Block)},
-    FormatInfo{Format::Q6_K, "Q6_K", 256, sizeof(Q6_KBlock)},
+    FormatInfo{Format::Q8_0, "Q8_0", 32, 34},
+    FormatInfo{Format::Q4_0, "Q4_0", 32, 18},
+    FormatInfo{Format::Q4_1, "Q4_1", 32, 20},
+    FormatInfo{Format::Q5_0, "Q5_0", 32, 22},
+    FormatInfo{Format::Q5_1, "Q5_1", 32, 24},
+    FormatInfo{Format::Q2_K, "Q2_K", 256, 84},
+    FormatInfo{Format::Q3_K, "Q3_K", 256, 110},
+    FormatInfo{Format::Q4_K, "Q4_K", 256, 144},
+    FormatInfo{Format::Q5_K, "Q5_K", 256, 176},
+    FormatInfo{Format::Q6_K, "Q6_K", 256, 210},
+    FormatInfo{Format::IQ4_NL, "IQ4_NL", 32, 18},
+    FormatInfo{Format::IQ4_XS, "IQ4_XS", 256, 136},
+    FormatInfo{Format::MXFP4, "MXFP4", 32, 17},
+    FormatInfo{Format::NVFP4, "NVFP4", 64, 36},
+    FormatInfo{Format::TQ1_0, "TQ1_0", 256, 54},
+    FormatInfo{Format::TQ2_0, "TQ2_0", 256, 66},
+    FormatInfo{Format::Q1_0, "Q1_0", 128, 18},
+    FormatInfo{Format::IQ1_S, "IQ1_S", 256, 50},
+    FormatInfo{Format::IQ1_M, "IQ1_M", 256, 56},
+    FormatInfo{Format::IQ2_XXS, "IQ2_XXS", 256, 66},
+    FormatInfo{Format::IQ2_XS, "IQ2_XS", 256, 74},
+    FormatInfo{Format::IQ2_S, "IQ2_S", 256, 82},
+    FormatInfo{Format::IQ3_XXS, "IQ3_XXS", 256, 98},
+    FormatInfo{Format::IQ3_S, "IQ3_S", 256, 110},
 };
 
 constexpr const FormatInfo& info(Format format) {

@@ -4,6 +4,7 @@
 #include "containers/bytes.h"
 #include "containers/gguf_reader.h"
 #include "containers/gguf_writer.h"
+#include "quant/blocks.h"
 #include "support/errors.h"
 #include "support/scratch_folder.h"
 
@@ -194,9 +195,9 @@ TEST_F(Gguf, RefusesBadTensors) {
 
 TEST_F(Gguf, ListsAllUnsupportedTypesAndStillGivesMetadata) {
   expect_refusal(header({entry("name", 8, with_length("mixed"))},
-                        {matrix("a", 256, 1, 12, 0), matrix("b", 256, 1, 23, 0),
-                         matrix("c", 256, 1, 12, 0), matrix("d", 256, 1, 999, 0)}),
-                 "unsupported tensor types IQ4_XS (as in b), Q4_K (as in a), number 999 (as in d);",
+                        {matrix("a", 256, 1, 15, 0), matrix("b", 256, 1, 26, 0),
+                         matrix("c", 256, 1, 15, 0), matrix("d", 256, 1, 999, 0)}),
+                 "unsupported tensor types I32 (as in b), Q8_K (as in a), number 999 (as in d);",
                  ErrorCode::Unsupported);
   EXPECT_EQ(read_gguf_metadata(path).text("name"), "mixed");
 }

@@ -4,6 +4,7 @@
 
 #include "base/half.h"
 #include "kernels/matmul_problem.h"
+#include "quant/blocks.h"
 #include "support/each_isa.h"
 #include "support/random.h"
 
@@ -79,7 +80,9 @@ std::vector<MatmulTest::ParamType> distinct_kernels() {
   std::vector<MatmulTest::ParamType> kernels;
   for (const quant::FormatInfo& info : quant::formats) {
     for (const Isa& isa : all_isas(matmul_family(info.format))) {
-      kernels.emplace_back(isa, info);
+      if (isa.matmul(info.format).multiply != nullptr) {
+        kernels.emplace_back(isa, info);
+      }
     }
   }
   return kernels;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "kernels/matmul_problem.h"
+#include "quant/blocks.h"
 #include "support/each_isa.h"
 #include "support/random.h"
 

@@ -55,6 +55,9 @@ TEST_P(MixedCores, ShareAMatmulAndGiveTheBitsOfEitherKindAlone) {
   // A tier without a variant plays both parts, which still tests the choice between them.
   const kernels::Isa& little = isa().in_order != nullptr ? *isa().in_order : big;
   for (const quant::FormatInfo& info : quant::formats) {
+    if (big.matmul(info.format).multiply == nullptr) {
+      continue;
+    }
     Sketch sketch;
     sketch.output(sketch.project(sketch.matrix(256), 70, {.format = info.format, .segments = 3}));
     Spy<false> usual(big, info.format);

@@ -9,6 +9,12 @@ constinit const IntegerMatmulKernels integer_matmul_kernels = {{
     kernel_for<IntegerProduct<Q8_0Format>>,
     kernel_for<IntegerProduct<Q4_0Format>>,
     kernel_for<IntegerProduct<Q4_1Format>>,
+    {},  // Q5_0
+    {},  // Q5_1
+    {},  // Q2_K
+    {},  // Q3_K
+    {},  // Q4_K
+    {},  // Q5_K
     kernel_for<IntegerProduct<Q6_KFormat>>,
 }};
 

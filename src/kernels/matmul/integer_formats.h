@@ -6,6 +6,7 @@
 
 #include "kernels/kernel_set.h"
 #include "kernels/simd/simd.h"
+#include "quant/blocks.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 

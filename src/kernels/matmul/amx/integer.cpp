@@ -255,6 +255,12 @@ constinit const IntegerMatmulKernels integer_matmul_kernels = {{
     tiles::integer_kernel<Q8_0Format>,
     tiles::integer_kernel<Q4_0Format>,
     tiles::integer_kernel<Q4_1Format>,
+    {},  // Q5_0
+    {},  // Q5_1
+    {},  // Q2_K
+    {},  // Q3_K
+    {},  // Q4_K
+    {},  // Q5_K
     tiles::integer_kernel<Q6_KFormat>,
 }};
 
