@@ -1,0 +1,135 @@
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "base/half.h"
+#include "quant/codec.h"
+#include "quant/unpack.h"
+
+namespace idaten::quant {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "stored formats are little-endian");
+
+template <typename Value>
+Value load(const std::byte* stored, size_t index) {
+  Value value;
+  std::memcpy(&value, stored + index * sizeof value, sizeof value);
+  return value;
+}
+
+template <Format Stored>
+struct Decoder {
+  using U = Unpacker<Stored>;
+  using Block = typename U::Block;
+  static constexpr size_t length = info(Stored).block_elements;
+  static_assert(sizeof(Block) == info(Stored).block_bytes && alignof(Block) <= 2);
+
+  static float scale_of(const Block& block) {
+    if constexpr (U::scale_type == ScaleType::F16) {
+      return f16_to_float(U::scale_bits(block)) * U::unit;
+    } else if constexpr (U::scale_type == ScaleType::PowerOfTwo) {
+      return std::ldexp(U::unit, U::scale_bits(block) - 127);
+    }
+    return U::unit;
+  }
+
+  static int level_of(uint8_t code) {
+    if constexpr (U::has_levels) {
+      return U::levels[code];
+    }
+    return code - U::zero;
+  }
+
+  static void decode_block(const Block& block, float* values) {
+    const float scale = scale_of(block);
+    const float minimum = f16_to_float(U::minimum_bits(block));
+    for (size_t index = 0; index < length / run_values; ++index) {
+      const Run run = U::run(block, index);
+      const auto codes = std::bit_cast<std::array<uint8_t, run_values>>(run.codes);
+      for (size_t group = 0; group < run_values / U::group_values; ++group) {
+        const float step = scale * run.scales[group];
+        const float origin = minimum * run.minimums[group];
+        for (size_t i = 0; i < U::group_values; ++i) {
+          const float value = step * level_of(codes[group * U::group_values + i]);
+          *values++ = U::has_minimum ? value + origin : value;
+        }
+      }
+    }
+  }
+
+  static void decode(const std::byte* stored, std::span<float> values) {
+    for (size_t index = 0; index < values.size() / length; ++index) {
+      decode_block(load<Block>(stored, index), &values[index * length]);
+    }
+  }
+
+  static bool is_bad(const Block& block) {
+    if constexpr (U::scale_type == ScaleType::PowerOfTwo) {
+      return U::scale_bits(block) > 252;  // 255 is NaN, and 6 * 2^126 overflows.
+    }
+    constexpr uint16_t exponent = 0x7c00;
+    return (U::scale_bits(block) & exponent) == exponent ||
+           (U::minimum_bits(block) & exponent) == exponent;
+  }
+
+  static std::optional<size_t> find_bad_scale(std::span<const std::byte> stored) {
+    for (size_t index = 0; index < stored.size() / sizeof(Block); ++index) {
+      if (is_bad(load<Block>(stored.data(), index))) {
+        return index;
+      }
+    }
+    return std::nullopt;
+  }
+};
+
+template <typename Element, auto Widen>
+struct FloatDecoder {
+  static void decode(const std::byte* stored, std::span<float> values) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = Widen(load<Element>(stored, i));
+    }
+  }
+  static std::optional<size_t> find_bad_scale(std::span<const std::byte> /*stored*/) {
+    return std::nullopt;
+  }
+};
+
+float as_it_is(float value) {
+  return value;
+}
+
+template <>
+struct Decoder<Format::F32> : FloatDecoder<float, as_it_is> {};
+template <>
+struct Decoder<Format::F16> : FloatDecoder<uint16_t, f16_to_float> {};
+template <>
+struct Decoder<Format::BF16> : FloatDecoder<uint16_t, bf16_to_float> {};
+
+struct Functions {
+  void (*decode)(const std::byte*, std::span<float>);
+  std::optional<size_t> (*find_bad_scale)(std::span<const std::byte>);
+};
+
+template <size_t... Index>
+constexpr auto list_functions(std::index_sequence<Index...> /*indices*/) {
+  static_assert(((formats[Index].format == static_cast<Format>(Index)) && ...));
+  return std::array{Functions{Decoder<formats[Index].format>::decode,
+                              Decoder<formats[Index].format>::find_bad_scale}...};
+}
+
+constexpr auto functions = list_functions(std::make_index_sequence<formats.size()>());
+
+}  // namespace
+
+void decode(Format format, const std::byte* stored, std::span<float> values) {
+  functions[static_cast<size_t>(format)].decode(stored, values);
+}
+
+std::optional<size_t> find_bad_scale(Format format, std::span<const std::byte> stored) {
+  return functions[static_cast<size_t>(format)].find_bad_scale(stored);
+}
+
+}  // namespace idaten::quant
