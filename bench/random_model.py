@@ -1,4 +1,4 @@
-"""Writes Qwen3 GGUF files with random weights, which cost as much to run as trained ones."""
+"""Writes GGUF files with random weights, which cost as much to run as trained ones."""
 
 import math
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGML_QUANT_VERSION, GGUFWriter, LlamaFileType, TokenType
+from gguf import GGML_QUANT_SIZES, GGML_QUANT_VERSION, GGUFWriter, TokenType
 from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
 
+from bench.random_blocks import random_matrix
+from bench.type_mixes import TYPE_MIXES, TypeMix
 from bench.vocabulary import (
     CHAT_TEMPLATE,
     END_OF_TEXT,
@@ -17,6 +19,8 @@ from bench.vocabulary import (
     SPECIAL_TOKENS,
     make_vocabulary,
 )
+
+__all__ = ["SHAPES", "TYPE_MIXES", "Shape", "cached_model", "write_model"]
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,7 @@ class Shape:
     head_size: int = 128
     vocabulary: int = 151936
     context: int = 40960
-
-
-@dataclass(frozen=True)
-class TypeMix:
-    file_type: LlamaFileType
-    matrices: TensorType
-    embedding: TensorType
+    architecture: str = "qwen3"  # Or llama.
 
 
 @dataclass(frozen=True)
@@ -50,27 +48,11 @@ class Tensor:
         return math.prod(self.shape) // block_length * block_size
 
 
-@dataclass(frozen=True)
-class BlockLayout:
-    scale_offset: int  # Of the block's f16 scale. Any other byte may hold any value.
-    deviation: float  # Of the weights that uniformly random bytes decode to, at a scale of 1.
-
-
 SHAPES = {
     "qwen3-0.6b": Shape(layers=28, hidden=1024, feed_forward=3072, heads=16),
     "qwen3-4b": Shape(layers=36, hidden=2560, feed_forward=9728, heads=32),
-}
-# As llama-quantize chooses without an importance matrix: a tied embedding counts as the output.
-TYPE_MIXES = {
-    "q4_0": TypeMix(LlamaFileType.MOSTLY_Q4_0, TensorType.Q4_0, TensorType.Q6_K),
-    "q8_0": TypeMix(LlamaFileType.MOSTLY_Q8_0, TensorType.Q8_0, TensorType.Q8_0),
-    "f16": TypeMix(LlamaFileType.MOSTLY_F16, TensorType.F16, TensorType.F16),
-}
-UNIFORM_DEVIATION = 1 / math.sqrt(12)
-BLOCK_LAYOUTS = {
-    TensorType.Q4_0: BlockLayout(0, 16 * UNIFORM_DEVIATION),
-    TensorType.Q8_0: BlockLayout(0, 256 * UNIFORM_DEVIATION),
-    TensorType.Q6_K: BlockLayout(208, 64 * UNIFORM_DEVIATION * 256 * UNIFORM_DEVIATION),
+    "smollm2-360m": Shape(32, 960, 2560, 15, 5, 64, 49152, 8192, "llama"),
+    "llama-3.2-1b": Shape(16, 2048, 8192, 32, 8, 64, 128256, 131072, "llama"),
 }
 # These make attention and the output about as peaked as a trained model's. Flat attention would
 # average the positions together, and give nearly the same logits at each.
@@ -92,28 +74,21 @@ def list_tensors(shape: Shape, mix: TypeMix) -> list[Tensor]:
         "ffn_up": (shape.feed_forward, shape.hidden),
         "ffn_down": (shape.hidden, shape.feed_forward),
     }
+    if shape.architecture == "llama":
+        del layer["attn_q_norm"], layer["attn_k_norm"]
+
+    def type_of(name: str, dims: tuple[int, ...], index: int) -> TensorType:
+        return mix.layer_type(name, dims[1], index, shape.layers) if dims[1:] else TensorType.F32
+
     return [
-        Tensor("token_embd.weight", (shape.vocabulary, shape.hidden), mix.embedding),
+        Tensor("token_embd.weight", (shape.vocabulary, shape.hidden), mix.head_type(shape.hidden)),
         Tensor("output_norm.weight", (shape.hidden,), TensorType.F32),
         *(
-            Tensor(f"blk.{i}.{name}.weight", dims, mix.matrices if dims[1:] else TensorType.F32)
+            Tensor(f"blk.{i}.{name}.weight", dims, type_of(name, dims, i))
             for i in range(shape.layers)
             for name, dims in layer.items()
         ),
     ]
-
-
-def random_blocks(tensor: Tensor, deviation: float, random: np.random.Generator) -> NDArray[Any]:
-    layout = BLOCK_LAYOUTS[tensor.type]
-    words = random.bit_generator.random_raw(math.ceil(tensor.size / 8))
-    _, block_size = GGML_QUANT_SIZES[tensor.type]
-    blocks: NDArray[np.uint8] = words.view(np.uint8)[: tensor.size].reshape(-1, block_size)
-    if tensor.type == TensorType.Q8_0:
-        blocks[blocks == 0x80] = 0  # No quantiser writes -128.
-    # Codes average -0.5. Scales of both signs keep that from adding up along a row.
-    scales = random.uniform(0.75, 1.25, len(blocks)) * random.choice([-1, 1], len(blocks))
-    blocks.view(np.float16)[:, layout.scale_offset // 2] = scales * deviation / layout.deviation
-    return blocks
 
 
 def random_data(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
@@ -121,10 +96,7 @@ def random_data(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
         gain = NORM_GAINS.get(tensor.name.split(".")[-2], 1.0)
         return (gain * random.uniform(0.8, 1.2, tensor.shape)).astype(np.float32)
     deviation = tensor.shape[1] ** -0.5  # Keeps the scale of the activations through a matmul.
-    if tensor.type == TensorType.F16:
-        centred = random.random(tensor.shape, dtype=np.float32) - 0.5
-        return np.asarray(centred * (deviation / UNIFORM_DEVIATION), np.float16)
-    return random_blocks(tensor, deviation, random)
+    return random_matrix(tensor.type, math.prod(tensor.shape), deviation, random)
 
 
 def add_hyperparameters(writer: GGUFWriter, shape: Shape) -> None:
@@ -157,8 +129,8 @@ def add_tokenizer(writer: GGUFWriter, size: int) -> None:
 
 def write_header(path: Path, shape: Shape, mix: TypeMix) -> GGUFWriter:
     """Writes all but the tensors' data, which the returned writer takes in list_tensors' order."""
-    writer = GGUFWriter(path, "qwen3")
-    writer.add_name("Qwen3 with random weights")
+    writer = GGUFWriter(path, shape.architecture)
+    writer.add_name(f"{shape.architecture} with random weights")
     writer.add_file_type(mix.file_type)
     writer.add_quantization_version(GGML_QUANT_VERSION)
     add_hyperparameters(writer, shape)
