@@ -25,6 +25,7 @@ struct Options {
   bool json = false;
   bool profile = false;
   std::optional<std::string> trace;
+  std::optional<std::string> weights_cache;
   llm::SessionOptions session;
 
   std::optional<std::string> prompt;

@@ -1,9 +1,9 @@
 #include "common.h"
 
 #include "base/error.h"
+#include "base/partial_file.h"
 #include "containers/checks.h"
 #include "containers/hub.h"
-#include "containers/partial_file.h"
 #include "models/family.h"
 #include "platform/topology.h"
 #include "terminal.h"
@@ -38,6 +38,11 @@ platform::WorkerLayout worker_layout(const Options& options) {
   return platform::plan_workers(options.threads, options.numa);
 }
 
+std::unique_ptr<runtime::WeightsCache> open_weights_cache(const Options& options) {
+  return options.weights_cache ? std::make_unique<runtime::WeightsCache>(*options.weights_cache)
+                               : nullptr;
+}
+
 Report describe_groups(const platform::WorkerPool& pool) {
   Report groups = Report::array();
   for (const platform::WorkerGroup& group : pool.groups()) {
@@ -49,7 +54,7 @@ Report describe_groups(const platform::WorkerPool& pool) {
 
 Engine::Engine(const llm::ModelFile& file, const Options& options)
     : pool(worker_layout(options)),
-      model(file, pool),
+      model(file, pool, open_weights_cache(options).get()),
       session(model, pool, cancellable(options.session)) {}
 
 llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm::Prompt& prompt,
@@ -78,7 +83,7 @@ std::vector<text::Message> start_conversation(const Options& options) {
 
 void write_text_file(const std::filesystem::path& path, std::string_view text) {
   const CatchTermination termination;
-  containers::PartialFile file(path);
+  PartialFile file(path);
   file.append(std::as_bytes(std::span(text)));
   CatchSignal::check();
   file.commit();

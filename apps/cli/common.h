@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 
 #include "commands.h"
 #include "llm/model.h"
@@ -16,6 +17,9 @@ std::filesystem::path locate_model(const Options& options, bool weights = true);
 size_t thread_count(const Options& options);
 // For a language model, which is spread over the NUMA nodes.
 platform::WorkerLayout worker_layout(const Options& options);
+
+// The one that --weights-cache names, or null.
+std::unique_ptr<runtime::WeightsCache> open_weights_cache(const Options& options);
 
 // An object for each of a pool's groups, with its "node" and its "threads".
 Report describe_groups(const platform::WorkerPool& pool);

@@ -175,6 +175,12 @@ class Grammar {
               platform::WorkerPool::max_workers);
   }
 
+  CLI::Option* add_weights_cache(CLI::App& app) {
+    return add_text(app, "--weights-cache", options_.weights_cache,
+                    "Keep the packed weights in this file, for a quick start next time")
+        ->type_name("FILE");
+  }
+
   CLI::Option* add_prefill_chunk(CLI::App& app) {
     return add_count(app, "--prefill-chunk", options_.session.prefill_chunk,
                      "The most prompt tokens in one pass; it never changes a result", 1);
@@ -204,6 +210,7 @@ class Grammar {
     add_threads(app);
     add_numa(app);
     add_prefill_chunk(app)->capture_default_str();
+    add_weights_cache(app);
   }
 
   void add_generation(CLI::App& app) {
@@ -298,6 +305,7 @@ class Grammar {
     add_text(app, "-o,--output-dir", options_.graph.output_folder,
              "Write each output there, as NAME.npy");
     add_profile(app, "Print each operator's kernel and speed");
+    add_weights_cache(app);
     add_threads(app);
     add_json(app);
   }
@@ -325,12 +333,15 @@ class Grammar {
     add_text(app, "--memory-plan", options_.graph.memory_plan, "Draw the workspace over time")
         ->type_name("FILE.svg")
         ->group(graph_group);
+    // A language model is described without reading its weights.
+    add_weights_cache(app)->group(graph_group);
   }
 
   void add_bench() {
     CLI::App& app = add_any_model_command("bench", "Time a model", bench);
     add_count(app, "-r,--repeats", options_.repeats,
               "Timed rounds, after one to warm up; default: 5, or a second's worth of a graph", 1);
+    add_weights_cache(app);
     for (CLI::Option* option :
          {add_count(app, "-p,--prefill", options_.prefill_tokens, "Tokens to prefill", 0),
           add_count(app, "-n,--decode", options_.decode_tokens, "Tokens to decode", 0),

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/partial_file.h"
 #include "common.h"
-#include "containers/partial_file.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -14,7 +14,7 @@ namespace {
 llm::Perplexity score(Engine& engine, const std::vector<llm::Window>& windows,
                       const std::string& logits_path) {
   const CatchTermination termination;
-  std::optional<containers::PartialFile> saved;
+  std::optional<PartialFile> saved;
   if (!logits_path.empty()) {
     saved.emplace(logits_path);
   }

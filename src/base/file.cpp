@@ -1,15 +1,33 @@
 #include "base/file.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
 namespace idaten {
+namespace {
+
+constinit thread_local OpenedFiles* innermost = nullptr;
+
+}  // namespace
+
+OpenedFiles::OpenedFiles() : outer_(std::exchange(innermost, this)) {}
+
+OpenedFiles::~OpenedFiles() {
+  innermost = outer_;
+}
+
+// Delegating makes the destructor run if the body throws.
+File::File(std::filesystem::path path) : File(std::move(path), Unnoted()) {
+  for (OpenedFiles* list = innermost; list != nullptr; list = list->outer_) {
+    list->stamps_.push_back(stamp_);
+  }
+}
 
 void File::read(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    // No system reads 2 GiB at once, and some refuse to try.
-    const size_t count = read_some(offset, out.first(std::min(out.size(), size_t{1} << 30)));
+    const size_t count = read_some(offset, out.first(std::min(out.size(), largest_transfer)));
     if (count == 0) {
       fail(ErrorCode::InvalidFile, "{}: the file ends before byte {}; it is probably incomplete",
            path_.string(), offset + out.size());

@@ -1,13 +1,25 @@
 // Read-only access to a file, by offset, from any number of threads.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace idaten {
+
+using FileTime = std::chrono::sys_time<std::chrono::nanoseconds>;
+
+// What the system says of a file. Writing to the file, or putting another in its place, changes it.
+struct FileStamp {
+  uint64_t size = 0;
+  uint64_t number = 0;  // Within its file system.
+  FileTime modified;
+  FileTime changed;  // Unlike `modified`, a copy cannot keep it.
+};
 
 // Weights are copied out, not mapped: they are repacked at once anyway, a copy leaves no source
 // pages resident, and a file that shrinks meanwhile is an Error instead of a SIGBUS.
@@ -20,13 +32,22 @@ class File {
   File& operator=(const File&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
-  uint64_t size() const { return size_; }
+  // Both as they were when it was opened.
+  uint64_t size() const { return stamp_.size; }
+  const FileStamp& stamp() const { return stamp_; }
 
   // Fills all of `out`, or throws.
   void read(uint64_t offset, std::span<std::byte> out) const;
 
  private:
   friend class MappedFile;
+  friend class PartialFile;
+
+  // No system moves 2 GiB at once, and some refuse to try.
+  static constexpr size_t largest_transfer = size_t{1} << 30;
+
+  struct Unnoted {};
+  File(std::filesystem::path path, Unnoted);
 
   // Returns how many bytes it read: none at the end of the file.
   size_t read_some(uint64_t offset, std::span<std::byte> out) const;
@@ -37,7 +58,25 @@ class File {
 #else
   int descriptor_ = -1;
 #endif
-  uint64_t size_ = 0;
+  FileStamp stamp_;
+};
+
+// Notes every File that this thread opens while it lives. A loader learns from it all that a model
+// was read from, however many shards, indexes and data files its readers followed.
+class OpenedFiles {
+ public:
+  OpenedFiles();
+  ~OpenedFiles();
+  OpenedFiles(const OpenedFiles&) = delete;
+  OpenedFiles& operator=(const OpenedFiles&) = delete;
+
+  const std::vector<FileStamp>& stamps() const { return stamps_; }
+
+ private:
+  friend class File;
+
+  OpenedFiles* outer_;
+  std::vector<FileStamp> stamps_;
 };
 
 // The whole of a text file without its UTF-8 byte-order mark. Refuses one over `max_bytes`, and a

@@ -1,11 +1,13 @@
-// The parts of File and MappedFile that call Windows.
+// The parts of File, MappedFile and PartialFile that call Windows.
 #include <windows.h>
 
+#include <algorithm>
 #include <memory>
 #include <system_error>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "base/partial_file.h"
 
 namespace idaten {
 namespace {
@@ -19,9 +21,24 @@ using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
        std::system_category().message(static_cast<int>(number)));
 }
 
+[[noreturn]] void fail_to_write(const std::filesystem::path& path) {
+  const auto number = static_cast<int>(GetLastError());
+  fail(ErrorCode::Io, "{}: cannot write: {}", path.string(),
+       std::system_category().message(number));
+}
+
+// Windows counts these from 1601.
+using Ticks = std::chrono::duration<int64_t, std::ratio<1, 10'000'000>>;
+constexpr Ticks unix_epoch = std::chrono::seconds(11'644'473'600);
+
+FileTime time_of(LARGE_INTEGER time) {
+  constexpr auto limit = std::chrono::duration_cast<Ticks>(FileTime::duration::max());
+  return FileTime(std::clamp(Ticks(time.QuadPart) - unix_epoch, -limit, limit));
+}
+
 }  // namespace
 
-File::File(std::filesystem::path path) : path_(std::move(path)) {
+File::File(std::filesystem::path path, Unnoted /*tag*/) : path_(std::move(path)) {
   // Reads that are not overlapped take turns. Backup semantics let a folder open, to be refused
   // with a better reason than "access denied".
   handle_ = CreateFileW(path_.c_str(), GENERIC_READ,
@@ -31,12 +48,16 @@ File::File(std::filesystem::path path) : path_(std::move(path)) {
     fail_with_last_error(path_);
   }
   BY_HANDLE_FILE_INFORMATION status{};
+  FILE_BASIC_INFO times{};
   if (GetFileType(handle_) != FILE_TYPE_DISK || GetFileInformationByHandle(handle_, &status) == 0 ||
+      GetFileInformationByHandleEx(handle_, FileBasicInfo, &times, sizeof(times)) == 0 ||
       (status.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
     CloseHandle(handle_);
     fail(ErrorCode::Io, "{}: not a regular file", path_.string());
   }
-  size_ = uint64_t{status.nFileSizeHigh} << 32 | status.nFileSizeLow;
+  stamp_ = {uint64_t{status.nFileSizeHigh} << 32 | status.nFileSizeLow,
+            uint64_t{status.nFileIndexHigh} << 32 | status.nFileIndexLow,
+            time_of(times.LastWriteTime), time_of(times.ChangeTime)};
 }
 
 File::~File() {
@@ -78,6 +99,51 @@ void* MappedFile::map(const File& file, size_t size) {
 
 void MappedFile::unmap() const {
   UnmapViewOfFile(address_);
+}
+
+void PartialFile::open() {
+  // Sharing deletion lets the file be renamed while it is open.
+  handle_ = CreateFileW(temporary_.c_str(), GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_DELETE,
+                        nullptr, resumable_ ? OPEN_ALWAYS : CREATE_NEW, 0, nullptr);
+  if (handle_ == INVALID_HANDLE_VALUE) {
+    fail_to_write(path_);
+  }
+  LARGE_INTEGER end{};
+  SetFilePointerEx(handle_, {}, &end, FILE_END);
+  size_ = static_cast<uint64_t>(end.QuadPart);
+}
+
+void PartialFile::close() const {
+  CloseHandle(handle_);
+}
+
+size_t PartialFile::write_some(std::span<const std::byte> bytes) const {
+  DWORD count = 0;
+  if (WriteFile(handle_, bytes.data(), static_cast<DWORD>(bytes.size()), &count, nullptr) == 0) {
+    fail_to_write(path_);
+  }
+  return count;
+}
+
+void PartialFile::clear() {
+  if (SetFilePointerEx(handle_, {}, nullptr, FILE_BEGIN) == 0 || SetEndOfFile(handle_) == 0) {
+    fail_to_write(path_);
+  }
+  size_ = 0;
+}
+
+void PartialFile::commit(std::optional<FileTime> modified) {
+  if (modified) {
+    FILE_BASIC_INFO times{};  // A time of zero is left as it is.
+    times.LastWriteTime.QuadPart =
+        (std::chrono::floor<Ticks>(modified->time_since_epoch()) + unix_epoch).count();
+    SetFileInformationByHandle(handle_, FileBasicInfo, &times, sizeof(times));
+  }
+  if (FlushFileBuffers(handle_) == 0 ||
+      MoveFileExW(temporary_.c_str(), path_.c_str(), MOVEFILE_REPLACE_EXISTING) == 0) {
+    fail_to_write(path_);
+  }
+  has_temporary_name_ = false;
 }
 
 }  // namespace idaten

@@ -1,4 +1,4 @@
-// A file's bytes in the address space, for a parser that skips most of them.
+// A file's bytes in the address space, for a reader that skips most of them or shares them.
 #pragma once
 
 #include <cstddef>
@@ -8,10 +8,17 @@
 
 namespace idaten {
 
-// Only the pages that are looked at become resident, and only while this lives. Keep that short:
-// touching a page that the file has lost meanwhile is a SIGBUS.
+// Only the pages that are looked at become resident, and only while this lives. Touching a page
+// that the file has lost meanwhile is a SIGBUS.
 class MappedFile {
  public:
+  // Whether another file can take the name of one that is mapped.
+#ifdef _WIN32
+  static constexpr bool allows_replacement = false;
+#else
+  static constexpr bool allows_replacement = true;
+#endif
+
   explicit MappedFile(const File& file);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;

@@ -3,8 +3,8 @@ idaten_add_layer(containers
   USES idaten_json idaten_quant)
 
 if(IDATEN_BUILD_PROGRAM)
-  # Writing needs POSIX, and the core's tests only read.
-  target_sources(idaten_containers PRIVATE gguf_writer.cpp partial_file.cpp)
+  # The core's tests only read.
+  target_sources(idaten_containers PRIVATE gguf_writer.cpp)
   # A library of its own, so that only programs that download depend on libcurl and OpenSSL.
   idaten_add_layer(hub SOURCES hub.cpp hub/cache.cpp hub/environment.cpp USES idaten_containers)
   if(IDATEN_DOWNLOADS)

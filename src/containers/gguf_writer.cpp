@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "base/arithmetic.h"
+#include "base/partial_file.h"
 #include "containers/gguf_format.h"
-#include "containers/partial_file.h"
 
 namespace idaten::containers {
 namespace {

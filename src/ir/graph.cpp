@@ -37,6 +37,7 @@ std::shared_ptr<const Literal> ValueInfo::read() const {
 
 ValueId Graph::add_value(ValueInfo info) {
   shards_ = info.shard == unsharded ? shards_ : std::max(shards_, info.shard + 1);
+  source_files_.clear();
   values_.push_back(std::move(info));
   return values_.size() - 1;
 }
@@ -123,8 +124,17 @@ void Graph::add_output(ValueId value, std::string name) {
   if (value >= values_.size() || values_[value].is_state) {
     fail(ErrorCode::InvalidArgument, "an output must be a tensor of the graph");
   }
+  source_files_.clear();
   outputs_.push_back(value);
   output_names_.push_back(std::move(name));
+}
+
+void Graph::share_literals(const std::function<void(std::shared_ptr<const Literal>&)>& share) {
+  for (ValueInfo& value : values_) {
+    if (value.literal) {
+      share(value.literal);
+    }
+  }
 }
 
 void Graph::release_sources() {

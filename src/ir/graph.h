@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -65,6 +66,13 @@ class Graph {
   // Zero unless it has been cut into shards.
   size_t shards() const { return shards_; }
 
+  // The files that the whole graph was read from, as its loader says. Any later change forgets
+  // them.
+  const std::vector<FileStamp>& source_files() const { return source_files_; }
+  void set_source_files(std::vector<FileStamp> files) { source_files_ = std::move(files); }
+
+  // Lets `share` swap each constant's literal for an equal one.
+  void share_literals(const std::function<void(std::shared_ptr<const Literal>&)>& share);
   // Lets go of what the f32 constants are read from, once they have been read.
   void release_sources();
 
@@ -80,6 +88,7 @@ class Graph {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<std::string> output_names_;
+  std::vector<FileStamp> source_files_;
   size_t shards_ = 0;
 };
 

@@ -5,12 +5,14 @@
 
 namespace idaten::llm {
 
-ModelFile::ModelFile(std::filesystem::path location)
-    : path(std::move(location)), checkpoint(models::open_checkpoint(path)) {
+ModelFile::ModelFile(std::filesystem::path location) : path(std::move(location)) {
+  const OpenedFiles opened;
+  checkpoint = models::open_checkpoint(path);
   with_subject(path.string(), [&] {
     config = models::read_config(checkpoint);
     graph = models::build_graph(checkpoint, config);
   });
+  graph.set_source_files(opened.stamps());
 }
 
 size_t ModelFile::weight_bytes() const {

@@ -23,8 +23,8 @@ struct ModelFile {
 
 // Immutable, so any number of sessions may share it.
 struct Model {
-  Model(const ModelFile& file, platform::WorkerPool& pool)
-      : config(file.config), program(file.graph, pool) {}
+  Model(const ModelFile& file, platform::WorkerPool& pool, runtime::WeightsCache* cache = nullptr)
+      : config(file.config), program(file.graph, pool, lowering::default_isa(), cache) {}
 
   const models::Config config;
   const runtime::Program program;

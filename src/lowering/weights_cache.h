@@ -1,32 +1,41 @@
-// Packed weights that several programs share.
+// Packed weights that several programs share, in memory or through a file.
 #pragma once
 
 #include <cstddef>
-#include <map>
+#include <filesystem>
 #include <memory>
-#include <mutex>
-#include <optional>
+#include <span>
 
-#include "platform/memory.h"
+#include "lowering/packing.h"
 
 namespace idaten::lowering {
 
-// Weights are matched by their packed bytes, so it does not matter where a program read them. They
-// are freed with the last program that uses them. Safe to use from several threads.
+// Weights are freed with the last program that uses them, which may outlive the cache. Safe to use
+// from several threads.
 class WeightsCache {
  public:
-  // Returns a buffer with the same contents: an earlier one on the same node, else this one.
-  std::shared_ptr<const platform::Buffer> intern(platform::Buffer packed,
-                                                 std::optional<unsigned> node);
+  // Each weight is matched by its packed bytes, so it does not matter where a program read it.
+  WeightsCache();
+  // A program's weights are matched as a whole, by where they came from. The file is made when the
+  // first program is compiled. Throws InvalidFile if `path` is a file of another kind.
+  explicit WeightsCache(std::filesystem::path path);
+  ~WeightsCache();
+  WeightsCache(const WeightsCache&) = delete;
+  WeightsCache& operator=(const WeightsCache&) = delete;
 
   // Of the weights that are in use.
   size_t bytes() const;
 
- private:
-  using Key = std::pair<size_t, std::optional<unsigned>>;  // A hash and a node.
+  // Gives each reservation its packed weights, and returns the memory that holds them. `graphs` are
+  // those whose constants they are.
+  Blocks provide(Reservations reservations, std::span<const ir::Graph* const> graphs,
+                 const PackingContext& context);
+  // Swaps a large literal for an equal one that is in use already.
+  void share(std::shared_ptr<const ir::Literal>& literal);
 
-  mutable std::mutex mutex_;
-  std::multimap<Key, std::weak_ptr<const platform::Buffer>> entries_;
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace idaten::lowering

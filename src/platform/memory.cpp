@@ -15,8 +15,6 @@
 namespace idaten::platform {
 namespace {
 
-constexpr size_t huge_page = size_t{2} << 20;
-
 constinit std::atomic<void (*)(std::string_view)> misplacement_reporter = nullptr;
 constinit std::atomic<bool> misplacement_reported = false;
 
@@ -66,11 +64,11 @@ void for_each_batch(std::span<const std::byte> bytes, const Visit& visit) {
 
 }  // namespace
 
-Buffer::Buffer(size_t size, std::optional<unsigned> node) : size_(size) {
+Buffer::Buffer(size_t size, std::optional<unsigned> node, Pages pages) : size_(size) {
   if (size == 0) {
     return;
   }
-  const bool huge = size >= huge_page;
+  const bool huge = pages == Pages::Huge && size >= huge_page;
   const size_t bytes = checked_add(size, huge ? huge_page : 0);
   data_ = static_cast<std::byte*>(system::map_pages(bytes));
   if (data_ == nullptr) {
@@ -89,6 +87,10 @@ Buffer::Buffer(size_t size, std::optional<unsigned> node) : size_(size) {
 
 void Buffer::Unmap::operator()(void* start) const {
   system::unmap_pages(start, bytes);
+}
+
+void request_huge_pages(std::span<const std::byte> mapping) {
+  system::request_huge_pages(const_cast<std::byte*>(mapping.data()), mapping.size());
 }
 
 void require_memory(size_t bytes, std::string_view purpose) {

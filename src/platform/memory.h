@@ -9,13 +9,19 @@
 
 namespace idaten::platform {
 
+inline constexpr size_t huge_page = size_t{2} << 20;
+
 // Zeroed and page-aligned. A page becomes resident when first touched, on the toucher's node unless
 // the buffer has one. Other nodes serve if that one is short of free memory; see settle().
 // Huge pages are requested: they fault in five times faster and keep weight streams in the TLB.
 class Buffer {
  public:
+  // Small pages suit a buffer of which little is touched.
+  enum class Pages { Huge, Small };
+
   Buffer() = default;
-  explicit Buffer(size_t size, std::optional<unsigned> node = {});  // Throws OutOfMemory.
+  // Throws OutOfMemory.
+  explicit Buffer(size_t size, std::optional<unsigned> node = {}, Pages pages = Pages::Huge);
 
   // A buffer that has been moved from is empty.
   std::byte* data() const { return mapping_ ? data_ : nullptr; }
@@ -31,6 +37,10 @@ class Buffer {
   std::byte* data_ = nullptr;
   size_t size_ = 0;
 };
+
+// For a mapped file, whose pages are huge if they enter the page cache after this request, or were
+// written in aligned pieces that large, on a file system that supports it.
+void request_huge_pages(std::span<const std::byte> mapping);
 
 // Throws OutOfMemory, naming `purpose`, unless this much more would fit. Allocation alone does not
 // tell: Linux grants almost any request, and kills the process when the pages are touched.

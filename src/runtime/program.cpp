@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lowering/groups.h"
 #include "passes/passes.h"
 #include "reference/control_flow.h"
 
@@ -28,27 +29,41 @@ std::vector<lowering::Readers> find_readers(const ir::Graph& graph) {
   return readers;
 }
 
-std::vector<size_t> strengths_of(const platform::WorkerPool& pool) {
-  std::vector<size_t> strengths(pool.groups().size());
-  std::ranges::transform(pool.groups(), strengths.begin(), &platform::WorkerGroup::workers);
-  return strengths;
-}
-
 }  // namespace
 
 Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa,
                  WeightsCache* cache, Weights weights)
-    : graph_(passes::optimise(graph, strengths_of(pool))),
+    : Program(Unpacked(), graph, pool, isa, cache, weights) {
+  std::vector<Program*> programs;
+  list_programs(programs);
+  if (weights == Weights::Packed) {
+    std::vector<lowering::Constants*> all(programs.size());
+    std::ranges::transform(programs, all.begin(), [](Program* one) { return &one->constants_; });
+    lowering::Constants::pack(all, {pool, isa, graph.source_files()}, cache);
+  }
+  for (Program* program : programs) {
+    program->graph_.release_sources();
+  }
+}
+
+Program::Program(Unpacked tag, const ir::Graph& graph, const platform::WorkerPool& pool,
+                 const kernels::Isa& isa, WeightsCache* cache, Weights weights)
+    : graph_(passes::optimise(graph, lowering::workers_by_group(pool))),
       isa_(isa),
       weights_(weights),
       readers_(find_readers(graph_)),
       constants_(graph_) {
+  if (cache != nullptr) {
+    graph_.share_literals([&](auto& literal) { cache->share(literal); });
+  }
   lowering::Compilation compilation = {graph_, isa, constants_};
   for (const ir::Node& node : graph_.nodes()) {
     emitters_.push_back(lowering::lower(node, compilation));
     for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
-      subprograms_.try_emplace(subgraph,
-                               std::make_unique<Program>(*subgraph, pool, isa, cache, weights));
+      if (auto& program = subprograms_[subgraph]; !program) {
+        program.reset(new Program(tag, *subgraph, pool, isa, cache, weights));
+        subprogram_order_.push_back(program.get());
+      }
     }
   }
   for (const ir::ValueId id : graph_.outputs()) {
@@ -57,10 +72,13 @@ Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kerne
     }
   }
   page_bytes_ = compilation.page_bytes;
-  if (weights == Weights::Packed) {
-    constants_.pack(pool, cache);
+}
+
+void Program::list_programs(std::vector<Program*>& programs) {
+  programs.push_back(this);
+  for (Program* program : subprogram_order_) {
+    program->list_programs(programs);
   }
-  graph_.release_sources();
 }
 
 size_t Program::constant_bytes() const {

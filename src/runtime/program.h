@@ -8,6 +8,7 @@
 #include "ir/graph.h"
 #include "lowering/isa_choice.h"
 #include "lowering/lowering.h"
+#include "lowering/weights_cache.h"
 #include "platform/worker_pool.h"
 
 namespace idaten::runtime {
@@ -24,7 +25,8 @@ class Program {
   enum class Weights { Packed, Unread };
 
   // The pool only packs the weights. Throws OutOfMemory, before reading any, if they cannot fit.
-  // The program reads nothing more through the graph's constants afterwards.
+  // The program reads nothing more through the graph's constants afterwards, and may outlive the
+  // cache.
   Program(const ir::Graph& graph, platform::WorkerPool& pool,
           const kernels::Isa& isa = lowering::default_isa(), WeightsCache* cache = nullptr,
           Weights weights = Weights::Packed);
@@ -47,13 +49,22 @@ class Program {
   const Program& subprogram(const ir::Graph& subgraph) const { return *subprograms_.at(&subgraph); }
 
  private:
+  // Leaves the weights only reserved, so that those of all subgraphs are packed together.
+  struct Unpacked {};
+  Program(Unpacked, const ir::Graph& graph, const platform::WorkerPool& pool,
+          const kernels::Isa& isa, WeightsCache* cache, Weights weights);
+
+  // This one and all below it, in an order that depends only on the graph.
+  void list_programs(std::vector<Program*>& programs);
+
   ir::Graph graph_;
   const kernels::Isa& isa_;
   Weights weights_;
   std::vector<lowering::Readers> readers_;
   lowering::Constants constants_;
   std::vector<lowering::Emitter> emitters_;
-  std::map<const ir::Graph*, std::unique_ptr<const Program>> subprograms_;
+  std::map<const ir::Graph*, std::unique_ptr<Program>> subprograms_;
+  std::vector<Program*> subprogram_order_;
   std::vector<size_t> page_bytes_;
 };
 

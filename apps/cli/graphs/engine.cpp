@@ -18,7 +18,7 @@ GraphEngine::GraphEngine(const Options& options, MissingInputs missing)
   inputs_ = gather_inputs(model_, options.graph, missing);
 
   const Stopwatch compiling;
-  program_.emplace(model_.graph, pool_);
+  program_.emplace(model_.graph, pool_, lowering::default_isa(), open_weights_cache(options).get());
   model_.graph.release_sources();
   execution_.emplace(*program_, pool_);
   load_seconds_ += compiling.seconds();

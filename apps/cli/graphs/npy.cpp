@@ -10,8 +10,8 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "base/partial_file.h"
 #include "containers/checks.h"
-#include "containers/partial_file.h"
 #include "platform/memory.h"
 #include "reference/strided_copy.h"
 
@@ -224,7 +224,7 @@ ir::Literal read_npy(const std::filesystem::path& path) {
 
 void write_npy(const std::filesystem::path& path, const ir::TensorView& tensor) {
   const std::string header = with_subject(path.native(), [&] { return make_header(tensor.type); });
-  containers::PartialFile file(path);
+  PartialFile file(path);
   file.append(std::as_bytes(std::span(header)));
   file.append({tensor.data, tensor.type.bytes()});
   file.commit();

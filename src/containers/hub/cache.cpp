@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "containers/partial_file.h"
+#include "base/partial_file.h"
 
 namespace idaten::containers::hub {
 

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/partial_file.h"
 #include "containers/hub/cache.h"
-#include "containers/partial_file.h"
 
 namespace idaten::containers::hub {
 namespace {

@@ -25,10 +25,13 @@ OnnxModel load(onnx::TensorReader tensors) {
 }  // namespace
 
 OnnxModel load_onnx(const std::filesystem::path& path) {
+  const OpenedFiles opened;
   const auto file = std::make_shared<const File>(path);
   reject_lfs_pointer(*file);
   const MappedFile mapped(*file);
-  return with_subject(path.string(), [&] { return load({file, mapped.bytes()}); });
+  OnnxModel model = with_subject(path.string(), [&] { return load({file, mapped.bytes()}); });
+  model.graph.set_source_files(opened.stamps());
+  return model;
 }
 
 OnnxModel load_onnx(std::shared_ptr<const std::string> bytes) {

@@ -1,17 +1,21 @@
-// A file that is written under a temporary name and takes its final one only when it is whole.
+// A file that takes its name only when it is whole.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 
-namespace idaten::containers {
+#include "base/file.h"
+
+namespace idaten {
 
 // Errors are Io, and name the final path.
 class PartialFile {
  public:
-  // Starts empty under a new name beside `path`, and is removed unless it is committed.
+  // Starts empty beside `path`, and is removed unless it is committed. Where the system allows, it
+  // has no name meanwhile, so that not even a killed process leaves it behind.
   explicit PartialFile(const std::filesystem::path& path);
   // Continues whatever `resumable` holds, and leaves it for the next attempt unless it is empty.
   PartialFile(std::filesystem::path path, std::filesystem::path resumable);
@@ -19,6 +23,7 @@ class PartialFile {
   PartialFile(const PartialFile&) = delete;
   PartialFile& operator=(const PartialFile&) = delete;
 
+  // Of a resumable one.
   const std::filesystem::path& temporary_path() const { return temporary_; }
   uint64_t size() const { return size_; }
 
@@ -27,17 +32,27 @@ class PartialFile {
   void append(std::span<const std::byte> bytes);
   void clear();
   // Flushes to the disk and renames, so that not even a power cut leaves a part under the name.
-  void commit();
+  // The file is dated `modified`, if the file system allows.
+  void commit(std::optional<FileTime> modified = {});
 
  private:
-  void open(int flags);
+  void require_replaceable() const;
+  std::filesystem::path folder() const;
+  // These call the system.
+  void open();
+  void close() const;
+  size_t write_some(std::span<const std::byte> bytes) const;
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   bool resumable_ = false;
-  bool committed_ = false;
+  bool has_temporary_name_ = true;
+#ifdef _WIN32
+  void* handle_ = nullptr;
+#else
   int descriptor_ = -1;
+#endif
   uint64_t size_ = 0;
 };
 
-}  // namespace idaten::containers
+}  // namespace idaten
