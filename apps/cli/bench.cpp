@@ -1,6 +1,7 @@
 // `idaten bench`: prefill and decode speed, beside the memory bandwidth that bounds decoding.
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <numeric>
 #include <random>
 
@@ -58,8 +59,7 @@ double measure_bandwidth(const platform::WorkerLayout& layout) {
 }
 
 // The matrices as the file stores them, and the mean of the KV cache over the tokens decoded.
-double bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
-                       const Options& options) {
+double bytes_per_pass(const llm::ModelFile& file, const llm::Model& model, const Options& options) {
   double bytes = 0;
   for (const ir::Node& node : file.graph.nodes()) {
     if (std::holds_alternative<ir::Linear>(node.op)) {
@@ -70,6 +70,7 @@ double bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
   if (file.config.window != 0) {
     positions = std::min<double>(positions, file.config.window);
   }
+  positions *= options.parallel;
   const std::span<const size_t> parts = model.program.page_bytes();
   return bytes + positions * std::accumulate(parts.begin(), parts.end(), 0.0) / ir::page_positions;
 }
@@ -81,45 +82,87 @@ struct Samples {
   size_t kv_bytes = 0;
 };
 
-Samples take_samples(llm::Session& session, const Options& options, size_t longest) {
-  std::minstd_rand random;
-  std::vector<llm::TokenId> all(longest);
-  std::ranges::generate(all, [&] { return random() % session.model().config.vocabulary; });
-  if (options.depth != 0) {
-    session.append(std::span(all).first(options.depth));
+class Timer {
+ public:
+  Timer(llm::Evaluator& evaluator, const Options& options)
+      : evaluator_(evaluator), options_(options) {
+    // Prefill is timed on one sequence.
+    while (sequences_.size() < (options.decode_tokens != 0 ? options.parallel : 1)) {
+      llm::Sequence& sequence = sequences_.emplace_back(evaluator.kv());
+      if (options.depth != 0) {
+        evaluator.append(sequence, random_tokens(options.depth));
+      }
+    }
   }
-  const auto tokens = std::span(all).subspan(options.depth);
 
-  Samples samples;
-  const auto time = [&](std::span<const llm::TokenId> part) {
+  Samples take_samples() {
+    const size_t rounds = options_.repeats != 0 ? options_.repeats : 5;
+    Samples samples;
+    // Round 0 is the warm-up.
+    for (size_t round = 0; round <= rounds && options_.prefill_tokens != 0; ++round) {
+      const double seconds = time_prefill();
+      if (round != 0) {
+        samples.prefill_seconds.push_back(seconds);
+      }
+    }
+    for (size_t round = 0; round <= rounds && options_.decode_tokens != 0; ++round) {
+      const std::vector<double> seconds = time_decoding();
+      if (round != 0) {
+        samples.token_seconds.insert(samples.token_seconds.end(), seconds.begin(), seconds.end());
+        samples.decode_rates.push_back(per_second(seconds.size() * sequences_.size(),
+                                                  std::reduce(seconds.begin(), seconds.end())));
+      }
+    }
+    samples.kv_bytes = kv_bytes_;
+    return samples;
+  }
+
+ private:
+  std::vector<llm::TokenId> random_tokens(size_t count) {
+    std::vector<llm::TokenId> tokens(count);
+    std::ranges::generate(tokens, [&] { return random_() % evaluator_.model().config.vocabulary; });
+    return tokens;
+  }
+
+  void rewind() {
+    kv_bytes_ = std::max(kv_bytes_, evaluator_.kv().bytes_in_use());
+    for (llm::Sequence& sequence : sequences_) {
+      sequence.truncate(options_.depth);
+    }
+  }
+
+  double time_prefill() {
+    const std::vector<llm::TokenId> tokens = random_tokens(options_.prefill_tokens);
     const Stopwatch clock;
-    session.append(part);
-    samples.kv_bytes = std::max(samples.kv_bytes, session.kv().bytes_in_use());
-    return clock.seconds();
-  };
-  const size_t rounds = options.repeats != 0 ? options.repeats : 5;
-  // Round 0 is the warm-up.
-  for (size_t round = 0; round <= rounds && options.prefill_tokens != 0; ++round) {
-    session.truncate(options.depth);
-    const double seconds = time(tokens.first(options.prefill_tokens));
-    if (round != 0) {
-      samples.prefill_seconds.push_back(seconds);
-    }
+    evaluator_.append(sequences_.front(), tokens);
+    const double seconds = clock.seconds();
+    rewind();
+    return seconds;
   }
-  for (size_t round = 0; round <= rounds && options.decode_tokens != 0; ++round) {
-    session.truncate(options.depth);
-    std::vector<double> seconds(options.decode_tokens);
-    for (size_t index = 0; index < seconds.size(); ++index) {
-      seconds[index] = time(tokens.subspan(index, 1));
+
+  // Of each pass.
+  std::vector<double> time_decoding() {
+    std::vector<double> seconds;
+    while (seconds.size() < options_.decode_tokens) {
+      const std::vector<llm::TokenId> tokens = random_tokens(sequences_.size());
+      std::vector<llm::Continuation> batch;
+      for (llm::Sequence& sequence : sequences_) {
+        batch.push_back({&sequence, std::span(tokens).subspan(batch.size(), 1), 1});
+      }
+      const Stopwatch clock;
+      evaluator_.evaluate(batch);
+      seconds.push_back(clock.seconds());
     }
-    if (round != 0) {
-      samples.token_seconds.insert(samples.token_seconds.end(), seconds.begin(), seconds.end());
-      samples.decode_rates.push_back(
-          per_second(seconds.size(), std::accumulate(seconds.begin(), seconds.end(), 0.0)));
-    }
+    rewind();
+    return seconds;
   }
-  return samples;
-}
+
+  llm::Evaluator& evaluator_;
+  const Options& options_;
+  std::minstd_rand random_;
+  std::deque<llm::Sequence> sequences_;
+  size_t kv_bytes_ = 0;
+};
 
 Report describe_placement(const Engine& engine) {
   const auto or_null = [](std::optional<double> share) {
@@ -144,7 +187,7 @@ Report time_model(const Options& options) {
   Engine engine(file, options);
   const double load_seconds = clock.seconds();
 
-  const Samples samples = take_samples(engine.session, options, longest);
+  const Samples samples = Timer(engine.session.evaluator(), options).take_samples();
   const double decode_tps = median(samples.decode_rates);
   Report report = {
       {"isa", engine.model.program.isa().name},
@@ -152,6 +195,7 @@ Report time_model(const Options& options) {
       {"prefill_tokens", options.prefill_tokens},
       {"decode_tokens", options.decode_tokens},
       {"depth", options.depth},
+      {"parallel", options.parallel},
       {"load_seconds", load_seconds},
       {"weight_bytes", file.weight_bytes()},
       {"kv_bytes", samples.kv_bytes},
@@ -162,7 +206,8 @@ Report time_model(const Options& options) {
       {"decode_tps", decode_tps},
       {"decode_median_ms", 1e3 * median(samples.token_seconds)},
       {"decode_p95_ms", 1e3 * quantile(samples.token_seconds, 0.95)},
-      {"decode_gbps", decode_tps * bytes_per_token(file, engine.model, options) / 1e9},
+      {"decode_gbps",
+       decode_tps / options.parallel * bytes_per_pass(file, engine.model, options) / 1e9},
       {"nodes", describe_placement(engine)}};
   if (options.profile || options.trace) {
     if (longest == options.depth) {

@@ -108,7 +108,7 @@ void chat(const Options& options) {
     fail(ErrorCode::Unsupported,
          "{} has no chat template; `idaten run` can continue a text with it", options.model);
   }
-  Engine engine(file, options);
+  Engine engine(file, options, &prompter.tokenizer());
 
   // In the C locale, which containers often have, the editor drops every letter outside ASCII.
   std::setlocale(LC_CTYPE, "C.UTF-8");

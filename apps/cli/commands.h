@@ -33,6 +33,7 @@ struct Options {
   std::optional<std::string> system;
   bool raw = false;
   llm::GenerationOptions generation;
+  std::optional<std::string> draft_model;
 
   bool no_special = false;
   std::string output;
@@ -41,6 +42,7 @@ struct Options {
   size_t prefill_tokens = 512;
   size_t decode_tokens = 128;
   size_t depth = 0;
+  size_t parallel = 1;
   size_t repeats = 0;  // 0 for the default.
 
   GraphOptions graph;

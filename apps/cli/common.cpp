@@ -4,6 +4,7 @@
 #include "base/partial_file.h"
 #include "containers/checks.h"
 #include "containers/hub.h"
+#include "llm/model_drafter.h"
 #include "models/family.h"
 #include "platform/topology.h"
 #include "terminal.h"
@@ -11,9 +12,15 @@
 namespace idaten::cli {
 namespace {
 
-llm::SessionOptions cancellable(llm::SessionOptions options) {
-  options.cancel = &CatchSignal::flag();
-  return options;
+llm::SessionOptions prepare_session(Options options, const text::Tokenizer* tokenizer,
+                                    platform::WorkerPool& pool) {
+  options.session.cancel = &CatchSignal::flag();
+  if (options.draft_model) {
+    options.model = *options.draft_model;
+    options.session.draft_model = with_subject(
+        "--draft", [&] { return llm::load_draft_model(locate_model(options), *tokenizer, pool); });
+  }
+  return options.session;
 }
 
 }  // namespace
@@ -52,10 +59,11 @@ Report describe_groups(const platform::WorkerPool& pool) {
   return groups;
 }
 
-Engine::Engine(const llm::ModelFile& file, const Options& options)
+Engine::Engine(const llm::ModelFile& file, const Options& options, const text::Tokenizer* tokenizer)
     : pool(worker_layout(options)),
+      session_options(prepare_session(options, tokenizer, pool)),
       model(file, pool, open_weights_cache(options).get()),
-      session(model, pool, cancellable(options.session)) {}
+      session(model, pool, session_options) {}
 
 llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm::Prompt& prompt,
                        const Options& options) {

@@ -26,9 +26,12 @@ Report describe_groups(const platform::WorkerPool& pool);
 
 // A model with a session that a caught signal cancels.
 struct Engine {
-  Engine(const llm::ModelFile& file, const Options& options);
+  // The tokenizer is needed if the options name a draft model.
+  Engine(const llm::ModelFile& file, const Options& options,
+         const text::Tokenizer* tokenizer = nullptr);
 
   platform::WorkerPool pool;
+  llm::SessionOptions session_options;  // Before the model, so that a bad draft is refused at once.
   llm::Model model;
   llm::Session session;
 };

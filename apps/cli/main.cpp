@@ -220,6 +220,17 @@ class Grammar {
     add_count(app, "-n,--max-tokens", generation.max_tokens,
               "The longest answer; default: no limit", 0);
     add_count(app, "--context", options_.session.context, "A limit below the model's own", 1);
+    const auto set_draft = [this](const std::string& text) {
+      if (text == "off") {
+        options_.generation.draft_tokens = 0;
+      } else if (text != "auto") {
+        options_.draft_model = text;
+      }
+    };
+    app.add_option_function<std::string>("--draft", set_draft,
+                                         "Guess ahead from the context, or with a small model too; "
+                                         "it never changes a result; default: auto")
+        ->type_name("auto|off|MODEL");
     add_engine(app);
 
     const auto add_number = [&](const std::string& name, double& value,
@@ -346,6 +357,7 @@ class Grammar {
          {add_count(app, "-p,--prefill", options_.prefill_tokens, "Tokens to prefill", 0),
           add_count(app, "-n,--decode", options_.decode_tokens, "Tokens to decode", 0),
           add_count(app, "-d,--depth", options_.depth, "Tokens already in the context", 0),
+          add_count(app, "--parallel", options_.parallel, "Sequences to decode together", 1, 1024),
           add_prefill_chunk(app)}) {
       option->capture_default_str()->group(language_group);
     }

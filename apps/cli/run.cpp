@@ -52,12 +52,12 @@ void run(const Options& options) {
   const llm::Prompter prompter(file);
   const llm::Prompt prompt = make_prompt(prompter, text, options);
   llm::check_fits(prompt.tokens.size(), llm::context_of(file.config, options.session));
-  Engine engine(file, options);
+  Engine engine(file, options, &prompter.tokenizer());
   const double load_seconds = clock.seconds();
 
   const llm::Generation result = answer(engine, prompter, prompt, options);
   const double prefill_tps = per_second(prompt.tokens.size(), result.prefill_seconds);
-  const double decode_tps = per_second(result.decode_steps, result.decode_seconds);
+  const double decode_tps = result.decode_tokens_per_second();
   if (options.json) {
     print_json({{"text", result.text},
                 {"prompt_tokens", prompt.tokens},
@@ -69,7 +69,9 @@ void run(const Options& options) {
                   {"prefill_seconds", result.prefill_seconds},
                   {"decode_seconds", result.decode_seconds},
                   {"prefill_tps", prefill_tps},
-                  {"decode_tps", decode_tps}}}});
+                  {"decode_tps", decode_tps},
+                  {"drafted_tokens", result.drafted_tokens},
+                  {"accepted_tokens", result.accepted_tokens}}}});
   } else {
     print_note(fmt::format(
         "[load {:.2f} s | prompt {} tokens, {:.0f} tokens/s | answer {} tokens, {:.1f} "

@@ -1,117 +1,102 @@
 #include "llm/generation.h"
 
-#include <algorithm>
 #include <array>
+#include <list>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/stopwatch.h"
-#include "text/tokenizer/text_stream.h"
+#include "llm/pass.h"
 
 namespace idaten::llm {
 namespace {
 
-class Generator {
- public:
-  Generator(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
-            const GenerationOptions& options, const std::function<void(std::string_view)>& on_text)
-      : session_(session),
-        tokenizer_(tokenizer),
-        options_(options),
-        on_text_(on_text),
-        kernels_(session.model().program.isa().rows()),
-        sampler_(options.sampling, kernels_, prompt.tokens),
-        stream_(options.stop_strings),
-        drop_space_(prompt.is_chat && tokenizer.vocabulary().adds_leading_space()) {}
+struct Member {
+  Member(size_t prompt_index, Session& session, const text::Tokenizer& tokenizer,
+         const Prompt& prompt, const GenerationOptions& options)
+      : index(prompt_index),
+        sequence(session.evaluator().kv()),
+        answer(session.evaluator(), sequence, tokenizer, prompt, options) {}
 
-  void run(const Prompt& prompt) {
-    const Stopwatch clock;
-    std::span<const float> logits = session_.assign(prompt.tokens);
-    result_.prefill_seconds = clock.seconds();
-    while (options_.max_tokens != 0) {
-      const TokenId token = sampler_.sample(logits);
-      const std::optional<FinishReason> reason = accept(token, logits);
-      result_.decode_seconds = clock.seconds() - result_.prefill_seconds;
-      result_.decode_steps = result_.tokens.size() - 1;
-      if (reason) {
-        result_.finish_reason = *reason;
-        return;
-      }
-      logits = session_.append({&token, 1});
-    }
-  }
-
-  Generation finish(bool cancelled) {
-    emit(stream_.finish());
-    if (cancelled) {
-      result_.finish_reason = FinishReason::Cancelled;
-    }
-    return std::move(result_);
-  }
-
- private:
-  std::optional<FinishReason> accept(TokenId token, std::span<const float> logits) {
-    result_.tokens.push_back(token);
-    if (options_.logprobs) {
-      result_.logprobs.push_back(log_probability(kernels_, logits, token));
-    }
-    if (std::ranges::count(tokenizer_.vocabulary().end_tokens, token) != 0) {
-      return FinishReason::End;
-    }
-    std::string_view bytes = tokenizer_.bytes(token);
-    if (!bytes.empty() && std::exchange(drop_space_, false) && bytes.front() == ' ') {
-      bytes.remove_prefix(1);
-    }
-    emit(stream_.push(bytes));
-    if (stream_.stopped()) {
-      return FinishReason::Stop;
-    }
-    if (result_.tokens.size() == options_.max_tokens) {
-      return FinishReason::Length;
-    }
-    if (session_.tokens().size() == session_.context()) {
-      return FinishReason::Context;
-    }
-    return std::nullopt;
-  }
-
-  void emit(const std::string& text) {
-    result_.text += text;
-    if (on_text_ && !text.empty()) {
-      on_text_(text);
-    }
-  }
-
-  Session& session_;
-  const text::Tokenizer& tokenizer_;
-  const GenerationOptions& options_;
-  const std::function<void(std::string_view)>& on_text_;
-  const kernels::RowKernels& kernels_;
-  Sampler sampler_;
-  text::TextStream stream_;
-  bool drop_space_;
-  Generation result_;
+  size_t index;
+  Sequence sequence;
+  Answer answer;
 };
+
+// Earlier members only grow, so one that has to wait does not run again until another has finished.
+std::vector<Answer*> choose_within(size_t most_positions, std::list<Member>& members) {
+  std::vector<Answer*> chosen;
+  size_t positions = 0;
+  for (Member& member : members) {
+    positions += round_up(member.answer.tokens().size(), ir::page_positions);
+    if (chosen.empty() || positions <= most_positions) {
+      chosen.push_back(&member.answer);
+    } else {
+      member.sequence.truncate(0);
+    }
+  }
+  return chosen;
+}
 
 }  // namespace
 
-std::string_view name_of(FinishReason reason) {
-  constexpr std::array names = {"end", "stop", "length", "context", "cancelled"};
-  return names[static_cast<size_t>(reason)];
+Generator::Generator(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
+                     const GenerationOptions& options)
+    : session_(session),
+      answer_(session.evaluator(), session.sequence(), tokenizer, prompt, options) {}
+
+std::optional<std::string> Generator::next() {
+  std::string text = answer_.take_text();
+  while (text.empty() && !answer_.finished()) {
+    run_pass(session_, std::array{&answer_});
+    text = answer_.take_text();
+  }
+  return text.empty() ? std::nullopt : std::optional(std::move(text));
 }
 
 Generation generate(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
                     const GenerationOptions& options,
                     const std::function<void(std::string_view)>& on_text) {
-  Generator generator(session, tokenizer, prompt, options, on_text);
-  try {
-    generator.run(prompt);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::Cancelled) {
-      throw;
+  Generator generator(session, tokenizer, prompt, options);
+  while (const std::optional<std::string> text = generator.next()) {
+    if (on_text) {
+      on_text(*text);
     }
-    return generator.finish(true);
   }
-  return generator.finish(false);
+  return generator.result();
+}
+
+std::vector<Generation> generate_batch(Session& session, const text::Tokenizer& tokenizer,
+                                       std::span<const Prompt> prompts,
+                                       const GenerationOptions& options,
+                                       const BatchLimits& limits) {
+  if (limits.sequences == 0) {
+    fail(ErrorCode::InvalidArgument, "a batch must have room for at least one sequence");
+  }
+  options.sampling.validate();
+  for (size_t index = 0; index < prompts.size(); ++index) {
+    with_subject(fmt::format("prompt {}", index),
+                 [&] { session.evaluator().check(0, prompts[index].tokens); });
+  }
+
+  std::vector<Generation> results(prompts.size(), {.finish_reason = FinishReason::Cancelled});
+  std::list<Member> members;
+  bool cancelled = false;
+  for (size_t next = 0; !cancelled && (next < prompts.size() || !members.empty());) {
+    for (; next < prompts.size() && members.size() < limits.sequences; ++next) {
+      members.emplace_back(next, session, tokenizer, prompts[next], options);
+    }
+    cancelled = !run_pass(session, choose_within(limits.positions, members));
+    members.remove_if([&](Member& member) {
+      if (cancelled) {
+        member.answer.cancel();
+      }
+      if (member.answer.finished()) {
+        results[member.index] = member.answer.result();
+      }
+      return member.answer.finished();
+    });
+  }
+  return results;
 }
 
 }  // namespace idaten::llm

@@ -1,41 +1,57 @@
-// From a prompt to a streamed answer.
+// From prompts to answers: one piece by piece, or many in batches.
 #pragma once
 
 #include <functional>
-#include <limits>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "llm/prompter.h"
-#include "llm/sampler.h"
-#include "llm/session.h"
+#include "llm/answer.h"
 
 namespace idaten::llm {
 
-struct GenerationOptions {
-  SamplingOptions sampling;
-  size_t max_tokens = std::numeric_limits<size_t>::max();
-  std::vector<std::string> stop_strings;
-  bool logprobs = false;
+// An answer that its caller pulls. It reuses what the session has cached of the prompt, and the
+// session may do other work between calls. The session and the tokenizer must outlive it.
+class Generator {
+ public:
+  // Checks the prompt and the options, and evaluates nothing yet.
+  Generator(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
+            const GenerationOptions& options);
+
+  // The next text that is certain, in whole characters and never empty; nothing once the answer has
+  // ended. Cancelling the session ends the answer without an error.
+  std::optional<std::string> next();
+  // Ends the answer as cancelled. next() still gives the text that was held back.
+  void cancel() { answer_.cancel(); }
+  bool finished() const { return answer_.finished(); }
+  // So far. The finish reason counts once it has finished.
+  const Generation& result() const { return answer_.result(); }
+
+ private:
+  Session& session_;
+  Answer answer_;
 };
 
-enum class FinishReason { End, Stop, Length, Context, Cancelled };
-std::string_view name_of(FinishReason reason);
-
-struct Generation {
-  std::string text;
-  std::vector<TokenId> tokens;   // With the one that ended the answer.
-  std::vector<double> logprobs;  // Under the model's own distribution, whatever the sampling.
-  FinishReason finish_reason = FinishReason::Length;
-  double prefill_seconds = 0;
-  double decode_seconds = 0;  // From the prompt's logits to the last token.
-  size_t decode_steps = 0;    // Passes through the model in that time.
-};
-
-// Reuses what the session has cached of the prompt. `on_text` gets the text as it becomes certain,
-// in whole characters. Cancelling the session ends the answer without an error.
+// Runs a Generator to its end. `on_text`, which may be empty, gets each piece.
 Generation generate(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
                     const GenerationOptions& options,
                     const std::function<void(std::string_view text)>& on_text);
+
+// Neither changes a result.
+struct BatchLimits {
+  size_t sequences = 16;
+  // Cached at once. When the answers outgrow it, the latest give up their pages and wait. The
+  // earliest always runs.
+  size_t positions = 16384;
+};
+
+// Gives each prompt the answer that generate() would. Prompts join the batch as others finish.
+// All are checked before any is evaluated. The session's own tokens stay as they are, and
+// cancelling it ends every unfinished answer without an error.
+std::vector<Generation> generate_batch(Session& session, const text::Tokenizer& tokenizer,
+                                       std::span<const Prompt> prompts,
+                                       const GenerationOptions& options,
+                                       const BatchLimits& limits = {});
 
 }  // namespace idaten::llm

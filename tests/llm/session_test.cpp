@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include "containers/gguf_writer.h"
+#include <deque>
+
 #include "support/errors.h"
 #include "support/floats.h"
-#include "support/scratch_folder.h"
-#include "support/toy_decoder.h"
+#include "toy_model.h"
 
 namespace idaten::llm {
 namespace {
@@ -17,12 +17,6 @@ using Tokens = std::vector<TokenId>;
 
 class SessionTest : public ::testing::Test {
  protected:
-  Model load() {
-    const ScratchFolder folder;
-    containers::write_gguf(folder.path() / "toy.gguf", ToyDecoder().checkpoint(), {});
-    return {ModelFile(folder.path() / "toy.gguf"), pool};
-  }
-
   Tokens text(size_t count) { return random.indices(count, ToyDecoder::vocabulary); }
 
   // Whether the logits are those that a new session gives after these tokens.
@@ -32,7 +26,7 @@ class SessionTest : public ::testing::Test {
 
   Random random;
   platform::WorkerPool pool{2};
-  const Model model = load();
+  const Model model = load_toy(pool);
   std::atomic<bool> cancel = false;
   Session session{model, pool, {.prefill_chunk = 50, .cancel = &cancel}};
 };
@@ -126,6 +120,34 @@ TEST_F(SessionTest, ARefusedPromptChangesNothing) {
   }
   const Tokens to_the_brim = text(310);
   EXPECT_TRUE(follow(session.append(to_the_brim), joined(tokens, to_the_brim)));
+}
+
+TEST_F(SessionTest, SequencesInOnePassGetTheLogitsThatTheyWouldAlone) {
+  Evaluator& evaluator = session.evaluator();
+  std::deque<Sequence> sequences;
+  while (sequences.size() < 4) {
+    sequences.emplace_back(evaluator.kv());
+  }
+  // More shapes than there are plans kept, with sequences that sit out and that shrink.
+  for (size_t pass = 0; pass < 30; ++pass) {
+    std::vector<Tokens> added(sequences.size());
+    std::vector<Continuation> batch;
+    sequences[pass % 4].truncate(100);
+    for (size_t index = pass % 3; index < sequences.size(); ++index) {
+      added[index] = text(1 + (pass * 7 + index * 11) % 23);
+      batch.push_back({&sequences[index], added[index], std::min(added[index].size(), index % 3)});
+    }
+    evaluator.evaluate(batch);
+    size_t row = 0;
+    for (const Continuation& share : batch) {
+      for (size_t after = share.logit_rows; after-- > 0;) {
+        const auto tokens = share.sequence->tokens().first(share.sequence->size() - after);
+        EXPECT_TRUE(follow(evaluator.logits(row++), {tokens.begin(), tokens.end()})) << pass;
+      }
+    }
+  }
+  sequences.clear();
+  EXPECT_EQ(session.kv().bytes_in_use(), 0);
 }
 
 TEST_F(SessionTest, RefusesOptionsThatCannotWork) {

@@ -71,6 +71,20 @@ def test_bench_reports_consistent_figures(idaten, gguf_model):
     assert 0.99 * weights <= bytes_a_token <= 1.03 * weights + result["kv_bytes"]
 
 
+def test_bench_counts_every_sequence_and_the_weights_once(idaten, gguf_model):
+    options = ["-p", 0, "-n", 1, "-d", 600, "-r", 1]
+    one, five = (
+        json_output(idaten, "bench", gguf_model, *options, "--parallel", n) for n in (1, 5)
+    )
+    assert (five["parallel"], five["kv_bytes"]) == (5, 5 * one["kv_bytes"])
+    assert five["decode_tps"] == pytest.approx(5e3 / five["decode_median_ms"], rel=1e-3)
+    kv = 601 * SHAPE.layers * SHAPE.kv_heads * SHAPE.head_size * 2 * 2
+    alone, together = (
+        1e9 * r["parallel"] * r["decode_gbps"] / r["decode_tps"] for r in (one, five)
+    )
+    assert together - alone == pytest.approx(4 * kv, rel=1e-3)
+
+
 def test_bench_skips_a_part_and_needs_no_tokenizer(idaten, tmp_path):
     model = write_model(tmp_path)
     for path in model.glob("tokenizer*"):

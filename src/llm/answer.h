@@ -1,0 +1,87 @@
+// One answer in the making: its tokens so far, its sampler and its text.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "llm/ngram_drafter.h"
+#include "llm/prompter.h"
+#include "llm/sampler.h"
+#include "llm/session.h"
+#include "text/tokenizer/text_stream.h"
+
+namespace idaten::llm {
+
+struct GenerationOptions {
+  SamplingOptions sampling;
+  size_t max_tokens = std::numeric_limits<size_t>::max();
+  std::vector<std::string> stop_strings;
+  bool logprobs = false;
+  // The guessed tokens that a pass checks, up to max_draft_tokens; 0 turns speculation off. Without
+  // a number, it adapts to acceptance and to the cost of checking. It never changes a result.
+  std::optional<size_t> draft_tokens;
+};
+
+enum class FinishReason { End, Stop, Length, Context, Cancelled };
+std::string_view name_of(FinishReason reason);
+
+struct Generation {
+  std::string text;
+  std::vector<TokenId> tokens;   // With the one that ended the answer.
+  std::vector<double> logprobs;  // Under the model's own distribution, whatever the sampling.
+  FinishReason finish_reason = FinishReason::Length;
+  // In the passes that it took part in, with their drafting and sampling.
+  double prefill_seconds = 0;  // Up to the first token.
+  double decode_seconds = 0;
+  size_t drafted_tokens = 0;
+  size_t accepted_tokens = 0;  // Of those.
+
+  double decode_tokens_per_second() const;
+};
+
+// Its sequence is only a cache: whatever that loses between passes is evaluated again. The
+// sequence and the tokenizer must outlive it.
+class Answer {
+ public:
+  // Throws if the evaluator cannot take the prompt, or an option is out of range.
+  Answer(const Evaluator& evaluator, Sequence& sequence, const text::Tokenizer& tokenizer,
+         const Prompt& prompt, const GenerationOptions& options);
+
+  bool finished() const { return finished_; }
+  const Generation& result() const { return result_; }
+  // The prompt and the answer so far.
+  std::span<const TokenId> tokens() const { return tokens_; }
+  // What has become certain since the last call, in whole characters.
+  std::string take_text();
+  // Ends it as cancelled, unless it has ended.
+  void cancel();
+
+ private:
+  friend class Pass;
+
+  // Samples the next token.
+  void accept(std::span<const float> logits);
+  std::optional<FinishReason> add_text(TokenId token);
+  void finish(FinishReason reason);
+  // The longest draft that is asked for and that could be used whole.
+  size_t room_for_draft() const;
+
+  Sequence& sequence_;
+  const text::Tokenizer& tokenizer_;
+  const kernels::RowKernels& kernels_;
+  GenerationOptions options_;
+  size_t context_;
+  std::vector<TokenId> tokens_;
+  Sampler sampler_;
+  NgramDrafter ngrams_;
+  text::TextStream stream_;
+  bool drop_space_;
+  bool finished_ = false;
+  size_t taken_bytes_ = 0;
+  Generation result_;
+};
+
+}  // namespace idaten::llm

@@ -1,0 +1,136 @@
+#include "llm/model_drafter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "containers/checks.h"
+#include "llm/prompter.h"
+
+namespace idaten::llm {
+namespace {
+
+constexpr size_t confidence_classes = 5;
+constexpr size_t least_patience = 32;
+constexpr size_t most_patience = 1024;
+
+// Models of one family pad their vocabularies to different sizes, so unused ids do not count.
+void check_same_tokens(const text::Tokenizer& draft, const text::Tokenizer& target) {
+  const auto spelling = [](const text::Tokenizer& tokenizer, TokenId id) {
+    const text::Vocabulary& vocabulary = tokenizer.vocabulary();
+    const bool is_used = vocabulary.contains(id) && vocabulary.kinds[id] != text::TokenKind::Unused;
+    return is_used ? tokenizer.spelling(id) : std::string_view();
+  };
+  for (TokenId id = 0; static_cast<size_t>(id) < std::max(draft.size(), target.size()); ++id) {
+    if (spelling(draft, id) != spelling(target, id)) {
+      fail(
+          ErrorCode::InvalidArgument,
+          "a draft model needs the main model's vocabulary, but its token {} is \"{}\", not \"{}\"",
+          id, containers::printable(spelling(draft, id)),
+          containers::printable(spelling(target, id)));
+    }
+  }
+}
+
+SessionOptions options_for_draft(const Model& target, SessionOptions options) {
+  options.context =
+      std::min(context_of(target.config, options), options.draft_model->config.context);
+  options.draft_model = nullptr;
+  return options;
+}
+
+}  // namespace
+
+std::shared_ptr<const Model> load_draft_model(const std::filesystem::path& path,
+                                              const text::Tokenizer& tokenizer,
+                                              platform::WorkerPool& pool) {
+  const ModelFile file(path);
+  const text::Tokenizer own = load_tokenizer(path);
+  with_subject(path.string(), [&] { check_same_tokens(own, tokenizer); });
+  return std::make_shared<const Model>(file, pool);
+}
+
+ModelDrafter::ModelDrafter(const Model& target, platform::WorkerPool& pool,
+                           const SessionOptions& options)
+    : target_vocabulary_(target.config.vocabulary),
+      model_(options.draft_model),
+      session_(*model_, pool, options_for_draft(target, options)),
+      patience_(least_patience) {
+  for (size_t index = 0; index < confidence_classes; ++index) {
+    by_confidence_.emplace_back((index + 0.75) / confidence_classes);
+  }
+}
+
+bool ModelDrafter::can_read(std::span<const TokenId> context) const {
+  return context.size() <= session_.context() &&
+         static_cast<size_t>(std::ranges::max(context)) < model_->config.vocabulary;
+}
+
+// With the time for drafting it counted.
+double ModelDrafter::speed(const Draft& draft, const PassCosts& costs) const {
+  const size_t length = draft.tokens.size();
+  return draft.yields.back() / (costs.of(length) + length * token_seconds_ / costs.plain_seconds());
+}
+
+// The best that a longer draft promises.
+double ModelDrafter::best_speed_beyond(Draft draft, size_t most, const PassCosts& costs) const {
+  double best = 0;
+  while (draft.tokens.size() < most) {
+    draft.add(0, overall_.value());
+    best = std::max(best, speed(draft, costs));
+  }
+  return best;
+}
+
+Draft ModelDrafter::draft(const DraftRequest& request, const PassCosts& costs, double rival_speed) {
+  Draft draft;
+  last_confidences_.clear();
+  if (request.most == 0 || !can_read(request.context)) {
+    return draft;
+  }
+  const size_t most = std::min(request.most, session_.context() - request.context.size() + 1);
+  if (!request.adaptive || best_speed_beyond(draft, most, costs) > rival_speed) {
+    patience_ = least_patience;
+  } else if (rival_speed > 1 || ++idle_passes_ < patience_) {
+    return draft;
+  } else {
+    patience_ = std::min(2 * patience_, most_patience);
+  }
+  idle_passes_ = 0;
+
+  // A copy draws the random numbers that the target will, so the two tend to choose alike.
+  Sampler sampler = request.sampler;
+  const kernels::RowKernels& kernels = model_->program.isa().rows();
+  std::vector<TokenId> text(request.context.begin(), request.context.end());
+  while (true) {
+    const std::span<const float> logits = logits_after(text);
+    const TokenId token = text.emplace_back(sampler.sample(logits));
+    const double confidence = std::exp(log_probability(kernels, logits, token));
+    last_confidences_.push_back(
+        std::min(static_cast<size_t>(confidence * confidence_classes), confidence_classes - 1));
+    draft.add(token, by_confidence_[last_confidences_.back()].value());
+    if (draft.tokens.size() == most ||
+        (request.adaptive && best_speed_beyond(draft, most, costs) <= speed(draft, costs))) {
+      return draft;
+    }
+  }
+}
+
+std::span<const float> ModelDrafter::logits_after(std::span<const TokenId> text) {
+  // After a draft that was right throughout, two tokens are new. More than that is catching up.
+  const bool is_step = text.size() - session_.sequence().reusable(text) <= 2;
+  const std::span<const float> logits = session_.assign(text);
+  if (is_step) {
+    follow_duration(token_seconds_, session_.evaluator().pass_seconds());
+  }
+  return logits.first(std::min(logits.size(), target_vocabulary_));
+}
+
+void ModelDrafter::record(size_t checked, size_t accepted) {
+  for (size_t index = 0; index < std::min(checked, accepted + 1); ++index) {
+    overall_.record(index < accepted);
+    by_confidence_[last_confidences_[index]].record(index < accepted);
+  }
+}
+
+}  // namespace idaten::llm

@@ -1,0 +1,110 @@
+#include "llm/pass.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "llm/speculator.h"
+
+namespace idaten::llm {
+
+class Pass {
+ public:
+  Pass(Session& session, std::span<Answer* const> answers)
+      : evaluator_(session.evaluator()),
+        speculator_(session.speculator()),
+        answers_(answers.begin(), answers.end()) {}
+
+  void run() {
+    const Stopwatch clock;
+    choose_rows();
+    const bool speculates = batch_.size() == 1 && batch_[0].tokens.size() == 1 &&
+                            batch_[0].logit_rows == 1 && answers_[0]->room_for_draft() != 0;
+    if (speculates) {
+      add_draft(*answers_[0], batch_[0]);
+    }
+    evaluator_.evaluate(batch_);
+
+    size_t row = 0;
+    for (size_t index = 0; index < batch_.size(); ++index) {
+      Generation& result = answers_[index]->result_;
+      double& seconds = result.tokens.empty() ? result.prefill_seconds : result.decode_seconds;
+      if (const Continuation& part = batch_[index]; part.logit_rows != 0) {
+        const size_t accepted =
+            sample(*answers_[index], row, part.tokens.last(part.logit_rows - 1));
+        if (speculates) {
+          speculator_.record(part.logit_rows - 1, accepted, evaluator_.pass_seconds());
+        }
+        row += part.logit_rows;
+      }
+      seconds += clock.seconds();
+    }
+  }
+
+ private:
+  static std::span<const TokenId> uncached(const Answer& answer) {
+    return answer.tokens().subspan(answer.sequence_.size());
+  }
+
+  void choose_rows() {
+    for (Answer* answer : answers_) {
+      answer->sequence_.truncate(answer->sequence_.reusable(answer->tokens()));
+    }
+    std::ranges::stable_partition(
+        answers_, [](const Answer* answer) { return uncached(*answer).size() == 1; });
+    size_t room = evaluator_.prefill_chunk();
+    for (size_t index = 0; index < answers_.size() && room != 0; ++index) {
+      const std::span<const TokenId> tokens = uncached(*answers_[index]);
+      const size_t count = next_chunk(tokens.size(), room);
+      batch_.push_back({&answers_[index]->sequence_, tokens.first(count),
+                        count == tokens.size() ? size_t{1} : 0});
+      room -= count;
+    }
+  }
+
+  void add_draft(const Answer& answer, Continuation& part) {
+    const size_t most = std::min(answer.room_for_draft(), evaluator_.prefill_chunk() - 1);
+    drafted_rows_ = speculator_.propose(
+        {answer.tokens(), answer.sampler_, most, !answer.options_.draft_tokens}, answer.ngrams_);
+    drafted_rows_.insert(drafted_rows_.begin(), part.tokens.front());
+    part.tokens = drafted_rows_;
+    part.logit_rows = drafted_rows_.size();
+  }
+
+  // A row is sampled only if all before it held the tokens that were sampled, so the sampler sees
+  // what plain decoding would show it. Returns how many of the draft's tokens were right.
+  size_t sample(Answer& answer, size_t row, std::span<const TokenId> draft) {
+    const size_t known = answer.tokens().size();
+    size_t accepted = 0;
+    answer.accept(evaluator_.logits(row));
+    while (!answer.finished() && accepted < draft.size() &&
+           answer.tokens().back() == draft[accepted]) {
+      answer.accept(evaluator_.logits(row + ++accepted));
+    }
+    answer.sequence_.truncate(known + accepted);
+    answer.result_.drafted_tokens += draft.size();
+    answer.result_.accepted_tokens += accepted;
+    return accepted;
+  }
+
+  Evaluator& evaluator_;
+  Speculator& speculator_;
+  std::vector<Answer*> answers_;  // Those in the batch come first, in its order.
+  std::vector<Continuation> batch_;
+  std::vector<TokenId> drafted_rows_;
+};
+
+bool run_pass(Session& session, std::span<Answer* const> answers) {
+  try {
+    Pass(session, answers).run();
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Cancelled) {
+      throw;
+    }
+    std::ranges::for_each(answers, &Answer::cancel);
+    return false;
+  }
+}
+
+}  // namespace idaten::llm
