@@ -181,7 +181,7 @@ Report describe_placement(const Engine& engine) {
 Report time_model(const Options& options) {
   const std::filesystem::path path = locate_model(options);
   const Stopwatch clock;
-  const llm::ModelFile file(path);
+  const llm::ModelFile file(path, options.loading);
   const size_t longest = options.depth + std::max(options.prefill_tokens, options.decode_tokens);
   llm::check_fits(longest, file.config.context);
   Engine engine(file, options);

@@ -102,7 +102,7 @@ class LineEditor {
 }  // namespace
 
 void chat(const Options& options) {
-  const llm::ModelFile file(locate_model(options));
+  const llm::ModelFile file(locate_model(options), options.loading);
   const llm::Prompter prompter(file);
   if (!prompter.has_chat_template()) {
     fail(ErrorCode::Unsupported,

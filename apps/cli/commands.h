@@ -26,6 +26,7 @@ struct Options {
   bool profile = false;
   std::optional<std::string> trace;
   std::optional<std::string> weights_cache;
+  llm::ModelOptions loading;
   llm::SessionOptions session;
 
   std::optional<std::string> prompt;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common.h"
+#include "kernels/attention/kernels.h"
 #include "kernels/convolution/kernels.h"
 #include "lowering/isa_choice.h"
 #include "platform/cpu_features.h"

@@ -45,7 +45,7 @@ void inspect(const Options& options) {
     inspect_graph(options);
     return;
   }
-  const llm::ModelFile file(locate_model(options));
+  const llm::ModelFile file(locate_model(options), options.loading);
   const models::Config& config = file.config;
   size_t parameters = 0;
   std::map<std::string_view, size_t> types;

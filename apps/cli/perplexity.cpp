@@ -39,7 +39,7 @@ llm::Perplexity score(Engine& engine, const std::vector<llm::Window>& windows,
 
 void perplexity(const Options& options) {
   constexpr size_t default_window = 512;
-  const llm::ModelFile file(locate_model(options));
+  const llm::ModelFile file(locate_model(options), options.loading);
   const llm::Prompter prompter(file);
   const size_t context = llm::context_of(file.config, options.session);
   const std::vector<llm::Window> windows = llm::cut_into_windows(

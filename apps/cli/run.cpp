@@ -48,7 +48,7 @@ void run(const Options& options) {
     text = read_prompt(options);
   }
   const Stopwatch clock;
-  const llm::ModelFile file(path);
+  const llm::ModelFile file(path, options.loading);
   const llm::Prompter prompter(file);
   const llm::Prompt prompt = make_prompt(prompter, text, options);
   llm::check_fits(prompt.tokens.size(), llm::context_of(file.config, options.session));

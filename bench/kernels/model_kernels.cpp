@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "cases.h"
+#include "kernels/attention/kernels.h"
 #include "lowering/isa_choice.h"
 
 namespace idaten::bench {

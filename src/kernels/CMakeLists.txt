@@ -1,7 +1,7 @@
 # The kernel list, which drives dispatch, tests and microbenchmarks. cmake/Kernels.cmake explains
 # the columns.
 
-idaten_add_family(attention AttentionKernel attention_kernel attention.cpp)
+idaten_add_family(attention AttentionKernel attention_kernel attention/paged.cpp)
 idaten_add_family(dense DenseKernels dense_kernels dense.cpp)
 idaten_add_family(rows RowKernels row_kernels rows.cpp)
 idaten_add_family(convolution ConvolutionKernels convolution_kernels

@@ -1,6 +1,6 @@
 // Matmul and attention of f32 operands that are all computed at run time.
 #include "base/attention_mask.h"
-#include "kernels/attention_weights.h"
+#include "kernels/attention/weights.h"
 #include "kernels/strided_product.h"
 #include "kernels/table.h"
 

@@ -67,52 +67,6 @@ struct MatmulKernel {
   const MatmulKernel* rounding;
 };
 
-// A KV page holds this many positions. Within it, each head's keys and values are contiguous.
-inline constexpr size_t page_positions = 64;
-// Each chunk gets its own softmax, and chunks are merged in order. They start at fixed absolute
-// positions, so the result depends neither on how a prompt was cut up nor on who took which chunk.
-inline constexpr size_t chunk_positions = 4 * page_positions;
-
-// Causal attention of some tokens of one sequence, for the query heads that share one KV head.
-struct Attention {
-  const float* queries;  // [tokens][heads][head_size]
-  size_t query_stride;
-  float* out;  // Likewise.
-  size_t out_stride;
-  size_t tokens;
-  size_t heads;
-  size_t head_size;
-  float scale;
-  size_t window;  // How many positions a token sees, its own included; 0 for all.
-  const int32_t* positions;
-  const int32_t* page_ids;  // The sequence's pages, in order, as indices into `pages`.
-  std::byte* const* pages;
-  size_t head_offset;  // Of the KV head's bytes in a page.
-};
-
-// Room for what each chunk gives for each row: [chunks][tokens][heads][result_bytes].
-struct ChunkResults {
-  std::byte* data;
-  size_t chunk_stride;  // Both in bytes.
-  size_t token_stride;
-};
-
-struct AttentionKernel {
-  size_t tile_rows;
-  size_t tile_columns;
-  size_t (*head_bytes)(size_t head_size);
-  size_t (*scratch_bytes)(size_t rows, size_t head_size);  // A row is one head of one token.
-  void (*store)(const float* key, const float* value, size_t head_size, size_t slot,
-                std::byte* head);
-  void (*attend)(const Attention& attention, std::byte* scratch);
-  // The same in two phases, for more tasks than there are heads: each of `parts` calls takes a
-  // share of the visible chunks, and then the results are merged.
-  size_t (*result_bytes)(size_t head_size);
-  void (*attend_part)(const Attention& attention, const ChunkResults& results, size_t part,
-                      size_t parts, std::byte* scratch);
-  void (*merge_parts)(const Attention& attention, const ChunkResults& results, std::byte* scratch);
-};
-
 // A matrix whose rows are contiguous and `stride` elements apart.
 struct MatrixView {
   const float* data;
@@ -170,7 +124,7 @@ struct Rotation {
   const float* sines;
 };
 
-// Both take `count` consecutive runs of `width` floats, and an output apart from the input.
+// Both take `count` consecutive runs of `width` floats, and may work in place.
 struct RowKernels {
   void (*normalize)(const Norm& norm, const float* in, size_t count, float* out);
   void (*rotate)(const Rotation& rotation, const float* in, size_t count, float* out);
@@ -194,6 +148,7 @@ struct IntegerMatmulKernels {
   MatmulKernel by_format[quant::formats.size() - static_cast<size_t>(first_integer_format)];
 };
 
+struct AttentionKernel;
 struct ConvolutionKernels;
 struct ElementwiseKernels;
 

@@ -1,16 +1,32 @@
 #include "llm/model.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "base/error.h"
+#include "containers/checks.h"
 #include "models/decoder.h"
 
 namespace idaten::llm {
 
-ModelFile::ModelFile(std::filesystem::path location) : path(std::move(location)) {
+quant::Format parse_kv_format(std::string_view name) {
+  const auto upper = [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); };
+  for (const quant::Format format : {quant::Format::F16, quant::Format::Q8_0}) {
+    if (std::ranges::equal(name, quant::info(format).name, {}, upper)) {
+      return format;
+    }
+  }
+  fail(ErrorCode::InvalidArgument, "the KV cache can be f16 or q8_0, not '{}'",
+       containers::printable(name));
+}
+
+ModelFile::ModelFile(std::filesystem::path location, const ModelOptions& options)
+    : path(std::move(location)) {
   const OpenedFiles opened;
   checkpoint = models::open_checkpoint(path);
   with_subject(path.string(), [&] {
     config = models::read_config(checkpoint);
-    graph = models::build_graph(checkpoint, config);
+    graph = models::build_graph(checkpoint, config, options.kv);
   });
   graph.set_source_files(opened.stamps());
 }

@@ -2,16 +2,24 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "models/config.h"
 #include "runtime/program.h"
 
 namespace idaten::llm {
 
+struct ModelOptions {
+  quant::Format kv = quant::Format::F16;  // Of the KV cache.
+};
+
+// "f16" or "q8_0", in either case. Throws InvalidArgument for any other name.
+quant::Format parse_kv_format(std::string_view name);
+
 // A model that has been opened and checked, with no weights read yet.
 struct ModelFile {
   // `location` is a GGUF file or a Hugging Face folder.
-  explicit ModelFile(std::filesystem::path location);
+  explicit ModelFile(std::filesystem::path location, const ModelOptions& options = {});
 
   size_t weight_bytes() const;
 

@@ -1,5 +1,5 @@
 idaten_add_layer(lowering
-  SOURCES constants.cpp emission.cpp exchange.cpp isa_choice.cpp lowering.cpp packing.cpp
+  SOURCES constants.cpp emission.cpp exchange.cpp isa_choice.cpp lines.cpp lowering.cpp packing.cpp
           step_list.cpp step_order.cpp weights_cache.cpp weights_file.cpp weights_identity.cpp
           weights_index.cpp
   USES idaten_ir idaten_kernels idaten_platform idaten_reference)

@@ -22,7 +22,11 @@ struct Compilation {
   std::set<size_t> taken_inputs;
   // Every cache has a place in its shard's part of every KV page. An unsharded graph has one part.
   std::vector<size_t> page_bytes = std::vector<size_t>(std::max<size_t>(graph.shards(), 1));
-  std::map<ir::ValueId, size_t> cache_offsets;
+  struct CachePlace {
+    size_t offset;
+    quant::Format format;
+  };
+  std::map<ir::ValueId, CachePlace> caches;
 };
 
 // It is not called when all of the node's results are empty, but an input may be.

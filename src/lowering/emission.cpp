@@ -25,6 +25,12 @@ std::optional<Runs> as_runs(const Tensor& tensor, const Shape& shape, const ir::
 
 }  // namespace
 
+bool takes_lines(const ir::Node& node, size_t input) {
+  using std::holds_alternative;
+  return (holds_alternative<ir::Linear>(node.op) && input == ir::Linear::X) ||
+         (holds_alternative<ir::Rope>(node.op) && input == ir::Rope::X);
+}
+
 Emission::Emission(const ir::Graph& graph, std::span<const Readers> readers,
                    std::span<const Fact> facts, size_t end_node, const kernels::Isa& isa,
                    const platform::WorkerPool& pool, Sync sync, RunState& state)
@@ -76,6 +82,20 @@ Runs Emission::input_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inn
   emit_copy(*this, type(id), original, copy);
   copies_.emplace(id, copy);
   return *as_runs(copy, shape(id), order, inner_axes);
+}
+
+Lines Emission::input_lines(ir::ValueId id) {
+  if (const auto found = unfinished_.find(id); found != unfinished_.end()) {
+    return found->second;
+  }
+  // A token's heads lie together in a slice of a wider product, but the tokens do not.
+  const Shape& whole = shape(id);
+  const ir::AxisOrder order = ir::row_major_order(whole.rank());
+  const bool by_token = whole.rank() > 2 && !as_runs(input(id), whole, order, 1) &&
+                        as_runs(input(id), whole, order, whole.rank() - 1);
+  const size_t inner_axes = by_token ? whole.rank() - 1 : 1;
+  return {input_runs(id, order, inner_axes), whole.back(),
+          whole.elements(whole.rank() - inner_axes) / whole.back()};
 }
 
 Tensor Emission::input(ir::ValueId id, const ir::AxisOrder& order) {
@@ -150,6 +170,26 @@ Runs Emission::output_runs(ir::ValueId id, const ir::AxisOrder& order, size_t in
     }
   }
   return *as_runs(output(id, order, expendable), shape(id), order, inner_axes);
+}
+
+void Emission::output_lines(ir::ValueId id, StepLabel label, Lines lines) {
+  if (readers_[id].take_lines && !destinations_.contains(id)) {
+    // Nothing may overwrite what the stages read before the last reader has run them.
+    for (const Tensor& tensor : lines.used({})) {
+      if (tensor.slot != nullptr) {
+        tensor.slot->last_node = std::max(tensor.slot->last_node, readers_[id].last_node);
+      }
+    }
+    place(id, lines.source);
+    unfinished_.emplace(id, std::move(lines));
+    return;
+  }
+  const Tensor out = dense_output(id);
+  const auto body = [=](size_t first, size_t count) {
+    lines.compute(first, count, out.data() + first * lines.width);
+  };
+  add_by_rows(std::move(label), lines.used({&out, 1}), shape(id).elements() / lines.width,
+              lines.width, body);
 }
 
 Tensor Emission::concat_part(const ir::Node& concat, size_t input, const ir::AxisOrder& order) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kernels/kernel_sets.h"
-#include "lowering/step_list.h"
+#include "lowering/lines.h"
 
 namespace idaten::lowering {
 
@@ -21,21 +21,15 @@ struct Fact {
   const std::byte* local = nullptr;  // A copy of those elements on their shard's node.
 };
 
-// A tensor as contiguous runs that lie `stride` elements apart: pixels, or the rows of a matrix.
-struct Runs : Tensor {
-  ptrdiff_t stride = 0;
-
-  template <typename T = float>
-  T* run(size_t index) const {
-    return data<T>() + static_cast<ptrdiff_t>(index) * stride;
-  }
-};
-
 // What the graph says of a value's readers.
 struct Readers {
   size_t last_node = 0;              // Past the last node for an output of the graph.
   const ir::Node* concat = nullptr;  // The first that joins it with others.
+  bool take_lines = true;            // Whether all of them do, so that it needs no memory.
 };
+
+// Whether a node asks for one of its inputs with input_lines(), if that is f32.
+bool takes_lines(const ir::Node& node, size_t input);
 
 class Emission : public StepList {
  public:
@@ -58,6 +52,8 @@ class Emission : public StepList {
   Tensor dense_input(ir::ValueId id);                        // Row-major.
   // With its `inner_axes` innermost axes dense. The stride is no less than a run's length.
   Runs input_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes = 1);
+  // For f32. A run is one line, or all that follows the first axis.
+  Lines input_lines(ir::ValueId id);
 
   // Dense. It takes over the memory of one of the `expendable` inputs if that has the same type
   // and layout and nothing else will read it, so the node must read each of their elements before
@@ -68,6 +64,8 @@ class Emission : public StepList {
   // The same, but it may be a part of the Concat that will read it, which then copies nothing.
   Runs output_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes = 1,
                    std::initializer_list<ir::ValueId> expendable = {});
+  // Leaves the lines' stages to the readers if they all take lines, and otherwise adds a step.
+  void output_lines(ir::ValueId id, StepLabel label, Lines lines);
   // Makes a value a view of memory that is in use already.
   void place(ir::ValueId id, const Tensor& view);
   bool is_placed(ir::ValueId id) const { return tensors_.contains(id); }
@@ -90,6 +88,7 @@ class Emission : public StepList {
   const kernels::Isa& isa_;
   std::map<ir::ValueId, Tensor> tensors_;
   std::multimap<ir::ValueId, Tensor> copies_;  // In other layouts.
+  std::map<ir::ValueId, Lines> unfinished_;
   std::multimap<ir::ValueId, Slot*> destinations_;
 };
 

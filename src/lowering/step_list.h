@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "ir/graph.h"
@@ -96,14 +97,19 @@ class StepList {
   }
 
   // Calls body(first_row, rows) over all rows, in tasks big enough to be worth sharing out.
-  // `granule` rows always stay together.
+  // `granule` rows always stay together. A body may take its scratch as a third argument.
   template <typename Body>
   void add_by_rows(StepLabel label, std::span<const Tensor> used, size_t rows, size_t row_elements,
-                   const Body& body, size_t granule = 1) {
+                   const Body& body, size_t granule = 1, size_t scratch_bytes = 0) {
     const size_t task_rows = rows_per_task(rows, row_elements, granule);
-    add(std::move(label), used, (rows + task_rows - 1) / task_rows, 0,
-        [=](size_t task, std::byte* /*scratch*/) {
-          body(task * task_rows, std::min(task_rows, rows - task * task_rows));
+    add(std::move(label), used, (rows + task_rows - 1) / task_rows, scratch_bytes,
+        [=](size_t task, [[maybe_unused]] std::byte* scratch) {
+          const size_t first = task * task_rows;
+          if constexpr (std::is_invocable_v<Body, size_t, size_t>) {
+            body(first, std::min(task_rows, rows - first));
+          } else {
+            body(first, std::min(task_rows, rows - first), scratch);
+          }
         });
   }
 

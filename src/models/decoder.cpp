@@ -11,9 +11,9 @@ namespace idaten::models {
 
 using ir::Value;
 
-ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config) {
+ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config, quant::Format kv) {
   ir::Graph graph;
-  Decoder decoder(checkpoint, config, graph);
+  Decoder decoder(checkpoint, config, kv, graph);
   const Value logit_rows = ir::input(graph, "logit_rows", DType::I32, {dynamic});
   const Value logits = family_for_architecture(config.architecture).build(decoder);
   graph.add_output(take_rows(logits, logit_rows).id);
@@ -21,9 +21,11 @@ ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config) {
   return graph;
 }
 
-Decoder::Decoder(const Checkpoint& checkpoint, const Config& config, ir::Graph& graph)
+Decoder::Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv,
+                 ir::Graph& graph)
     : checkpoint_(checkpoint),
       config_(config),
+      kv_(kv),
       graph_(graph),
       tokens_(ir::input(graph, "tokens", DType::I32, {dynamic})),
       positions_(ir::input(graph, "positions", DType::I32, {dynamic})),
@@ -106,7 +108,8 @@ Value Decoder::rope(Value x, RopePairs pairs) {
 }
 
 Value Decoder::attention(Value queries, Value keys, Value values) const {
-  const Value cache = ir::apply(ir::StoreKv{}, {keys, values, positions_, sequences_, page_table_});
+  const Value cache =
+      ir::apply(ir::StoreKv{kv_}, {keys, values, positions_, sequences_, page_table_});
   const ir::Attention op = {.scale = 1 / std::sqrt(static_cast<float>(config_.head_size)),
                             .window = config_.window};
   const Value out = ir::apply(op, {queries, cache, positions_, sequences_, page_table_});

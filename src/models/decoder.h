@@ -21,7 +21,8 @@ enum DecoderInput {
 };
 
 // Throws if a tensor is missing, has the wrong shape, or has no place in the family's graph.
-ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config);
+ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config,
+                      quant::Format kv = quant::Format::F16);
 
 // The MLP's output projection is summed in three binary trees of eight segments, which leaves each
 // of 2, 3, 4, 6 or 8 nodes at most two partial sums to publish.
@@ -31,7 +32,7 @@ enum class RopePairs { Adjacent, Halves };
 
 class Decoder {
  public:
-  Decoder(const Checkpoint& checkpoint, const Config& config, ir::Graph& graph);
+  Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv, ir::Graph& graph);
 
   const Config& config() const { return config_; }
   ir::Value tokens() const { return tokens_; }
@@ -64,6 +65,7 @@ class Decoder {
 
   const Checkpoint& checkpoint_;
   const Config& config_;
+  quant::Format kv_;
   ir::Graph& graph_;
   ir::Value tokens_;
   ir::Value positions_;

@@ -13,11 +13,13 @@ std::vector<lowering::Readers> find_readers(const ir::Graph& graph) {
   std::vector<lowering::Readers> readers(graph.values().size());
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const ir::Node& node = graph.nodes()[index];
-    for (const ir::ValueId id : node.inputs) {
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const ir::ValueId id = node.inputs[input];
       if (id == ir::absent) {
         continue;
       }
       readers[id].last_node = index;
+      readers[id].take_lines &= lowering::takes_lines(node, input);
       if (readers[id].concat == nullptr && std::holds_alternative<ir::Concat>(node.op)) {
         readers[id].concat = &node;
       }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/half.h"
+#include "kernels/attention/kernels.h"
 #include "support/each_isa.h"
 #include "support/floats.h"
 #include "support/guarded.h"

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 
+#include "quant/format.h"
+
 namespace idaten::ir {
 
 // Row i of the result is row indices[i] of a constant matrix in any stored format.
@@ -30,11 +32,13 @@ struct Rope {
 
 inline constexpr size_t page_positions = 64;
 
-// Writes keys and values [tokens, kv_heads, head_size] into paged state, as f16. Token i goes to
+// Writes keys and values [tokens, kv_heads, head_size] into paged state. Token i goes to
 // position positions[i] of the sequence whose pages are row sequences[i] of the page table. The
 // result, [kv_heads, head_size], takes no memory: it names the cache and orders its readers.
 struct StoreKv {
   enum Input { Keys, Values, Positions, Sequences, PageTable };
+  // F16 or Q8_0, whose blocks start afresh in each head. Magnitudes stop at the largest f16.
+  quant::Format format = quant::Format::F16;
 };
 
 // Causal attention of queries [tokens, heads, head_size] over their sequences' cached positions.

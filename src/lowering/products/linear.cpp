@@ -88,24 +88,30 @@ kernels::Matmul PackedLinear::unbound(size_t part) const {
           .columns = weights_.columns / (weights_.gated ? 2 : 1)};
 }
 
-Tensor PackedLinear::emit_packing(StepList& steps, size_t rows, const Runs& x) const {
+Tensor PackedLinear::emit_packing(StepList& steps, size_t rows, const Lines& x) const {
   const kernels::MatmulKernel& kernel = *weights_.kernel;
   const size_t row_bytes = weights_.activation_row_bytes();
   const size_t skipped_bytes = first_block_ * kernel.activation_block_bytes;
   const Tensor packed = steps.temporary(checked_multiply(rows, row_bytes));
-  const auto body = [=, &kernel, depth = depth_](size_t first, size_t count) {
+  const bool in_place = x.stages.empty() && x.lines_per_run == 1;
+  const auto body = [=, &kernel, depth = depth_](size_t first, size_t count, std::byte* scratch) {
+    auto* finished = reinterpret_cast<float*>(scratch);
     for (size_t row = first; row < first + count; row += kernel.tile_rows) {
       const size_t height = std::min(kernel.tile_rows, first + count - row);
-      kernel.pack_activations(x.run(row), x.stride, height, depth,
+      if (!in_place) {
+        x.compute(row, height, finished);
+      }
+      kernel.pack_activations(in_place ? x.source.run(row) : finished,
+                              in_place ? x.source.stride : depth, height, depth,
                               packed.data<std::byte>() + row * row_bytes + height * skipped_bytes);
     }
   };
-  steps.add_by_rows({"pack rows"}, std::array<Tensor, 2>{x, packed}, rows, depth_, body,
-                    kernel.tile_rows);
+  steps.add_by_rows({"pack rows"}, x.used({&packed, 1}), rows, depth_, body, kernel.tile_rows,
+                    in_place ? 0 : kernel.tile_rows * depth_ * sizeof(float));
   return packed;
 }
 
-void PackedLinear::emit(StepList& steps, size_t rows, const Runs& x, const Runs& residual,
+void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs& residual,
                         std::vector<Runs> results) const {
   const Tensor packed = emit_packing(steps, rows, x);
   std::vector<Tensor> used = {packed, residual};
@@ -151,7 +157,7 @@ Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) 
   return [&node, linear](Emission& steps) {
     const Shape& shape = steps.shape(node.output());
     const ir::AxisOrder order = ir::row_major_order(shape.rank());
-    const Runs x = steps.input_runs(node.inputs[Linear::X], order);
+    const Lines x = steps.input_lines(node.inputs[Linear::X]);
     const Runs residual = steps.input_runs(node.inputs[Linear::Residual], order);
     const Runs out = steps.output_runs(node.output(), order, 1, {node.inputs[Linear::Residual]});
     linear.emit(steps, shape.elements() / shape.back(), x, residual, {out});
@@ -163,7 +169,7 @@ Emitter lower(const PartialLinear& op, const ir::Node& node, Compilation& compil
   const PackedLinear linear(op, reserve_matrix(compilation, node.inputs[PartialLinear::Weight]));
   return [&node, linear](Emission& steps) {
     const ir::AxisOrder order = ir::row_major_order(2);
-    const Runs x = steps.input_runs(node.inputs[PartialLinear::X], order);
+    const Lines x = steps.input_lines(node.inputs[PartialLinear::X]);
     std::vector<Runs> results(node.outputs.size());
     std::ranges::transform(node.outputs, results.begin(),
                            [&](ir::ValueId id) { return steps.output_runs(id, order); });

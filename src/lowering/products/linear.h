@@ -14,7 +14,7 @@ class PackedLinear {
   PackedLinear(const ir::PartialLinear& op, const PackedMatrix& weights);
 
   // The steps refer to this object. The residual may be absent. There is a result for each part.
-  void emit(StepList& steps, size_t rows, const Runs& x, const Runs& residual,
+  void emit(StepList& steps, size_t rows, const Lines& x, const Runs& residual,
             std::vector<Runs> results) const;
 
   const PackedMatrix& weights() const { return weights_; }
@@ -22,7 +22,7 @@ class PackedLinear {
   kernels::Matmul unbound(size_t part = 0) const;
 
  private:
-  Tensor emit_packing(StepList& steps, size_t rows, const Runs& x) const;
+  Tensor emit_packing(StepList& steps, size_t rows, const Lines& x) const;
 
   Epilogue epilogue_;
   PackedMatrix weights_;

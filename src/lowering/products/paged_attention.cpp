@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "kernels/attention/kernels.h"
 #include "lowering/products/family.h"
 
 namespace idaten::lowering {
@@ -88,7 +89,7 @@ struct Cache {
         head_size(compilation.graph.value(id).type.shape[1]),
         head_bytes(kernel->head_bytes(head_size)),
         part(part_of(id, compilation)),
-        offset(compilation.cache_offsets.at(id)) {}
+        offset(compilation.caches.at(id).offset) {}
 
   size_t head_offset(size_t head) const { return offset + head * head_bytes; }
 };
@@ -263,9 +264,9 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
 
 }  // namespace
 
-Emitter lower(const StoreKv& /*op*/, const ir::Node& node, Compilation& compilation) {
+Emitter lower(const StoreKv& op, const ir::Node& node, Compilation& compilation) {
   size_t& part_bytes = compilation.page_bytes[part_of(node.output(), compilation)];
-  compilation.cache_offsets[node.output()] = part_bytes;
+  compilation.caches[node.output()] = {part_bytes, op.format};
   const Cache cache(node.output(), compilation);
   part_bytes = cache.head_offset(cache.kv_heads);
   return [&node, cache](Emission& steps) { emit_store(node, cache, steps); };

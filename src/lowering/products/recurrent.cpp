@@ -147,7 +147,7 @@ void emit(const ir::Node& node, std::span<const Direction> directions, Emission&
     const Tensor projected =
         steps.temporary(ir::TensorType{DType::F32, {times, batch, columns}}.bytes());
     if (times != 0) {
-      direction.from_input.emit(steps, times * batch, x, {},
+      direction.from_input.emit(steps, times * batch, {x, direction.from_input.weights().depth}, {},
                                 {Runs{projected, static_cast<ptrdiff_t>(columns)}});
     }
     const auto own = [&](size_t index) {

@@ -4,7 +4,8 @@
 // [positions][padded head_size]. Scores then vectorise across positions and outputs across the
 // head, so both products are one broadcast-and-multiply loop with no horizontal sums, and a row's
 // arithmetic is the same in a tile of any height.
-#include "kernels/attention_weights.h"
+#include "kernels/attention/kernels.h"
+#include "kernels/attention/weights.h"
 #include "kernels/strided_product.h"
 #include "kernels/table.h"
 
