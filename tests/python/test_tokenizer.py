@@ -181,6 +181,11 @@ def test_the_ends_of_a_text(assert_agrees, folder_of, name):
 def test_long_runs(assert_agrees, folder_of, name):
     units = ["a", "the", "A", " ", "\n", " \n", "7", "!", "韋", "<|end", "\u0307\u0323"]
     assert_agrees(folder_of(name), ["".join(unit * 3001 for unit in units)])
+    generator = random.Random(4)
+    alphabets = ["ethan", "0123456789", "韋駄天"]
+    assert_agrees(
+        folder_of(name), ["".join("".join(generator.choices(a, k=5000)) for a in alphabets)]
+    )
 
 
 @pytest.mark.parametrize("name", ["qwen", "tekken", "llama2"])

@@ -25,18 +25,23 @@ constexpr ByteLevelTables byte_level = [] {
   return tables;
 }();
 
-// A spelling with a character from outside the alphabet stands for itself.
+// A spelling with a character from outside the alphabet stands for itself. The alphabet's own take
+// one or two bytes, which is quicker to decode here than in general.
 void append_byte_level(std::string_view spelling, std::string& out) {
   const size_t start = out.size();
-  for (std::string_view rest = spelling; !rest.empty();) {
-    const Character character = first_character(rest);
-    if (character.code >= byte_level.byte_of.size() || !byte_level.byte_of[character.code]) {
+  for (size_t at = 0; at < spelling.size(); ++at) {
+    size_t code = static_cast<uint8_t>(spelling[at]);
+    if (code >= 0x80) {
+      const bool is_pair = code >= 0xc2 && code < 0xe0 && at + 1 < spelling.size() &&
+                           (spelling[at + 1] & 0xc0) == 0x80;
+      code = is_pair ? (code & 0x1f) << 6 | (spelling[++at] & 0x3f) : byte_level.byte_of.size();
+    }
+    if (code >= byte_level.byte_of.size() || !byte_level.byte_of[code]) {
       out.resize(start);
       out += spelling;
       return;
     }
-    out += static_cast<char>(*byte_level.byte_of[character.code]);
-    rest.remove_prefix(character.size);
+    out.push_back(static_cast<char>(*byte_level.byte_of[code]));
   }
 }
 

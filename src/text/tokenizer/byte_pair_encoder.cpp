@@ -22,6 +22,21 @@ bool merges_across_spaces(const Vocabulary& vocabulary) {
   });
 }
 
+// Byte-level characters are all Latin, and those have a table of their own.
+bool needs_spelling_index(const Vocabulary& vocabulary) {
+  return vocabulary.alphabet != Alphabet::ByteLevel || vocabulary.ignore_merges;
+}
+
+std::optional<char32_t> sole_character(std::string_view spelling) {
+  if (spelling.empty() || spelling.size() > 4) {
+    return std::nullopt;
+  }
+  const Character character = first_character(spelling);
+  const bool is_sole =
+      character.status == Character::Status::Valid && character.size == spelling.size();
+  return is_sole ? std::optional(character.code) : std::nullopt;
+}
+
 }  // namespace
 
 // The symbols form a linked list, and the merges that apply to neighbours wait in a heap. One that
@@ -30,20 +45,31 @@ class BytePairEncoder::Merger {
  public:
   explicit Merger(const BytePairEncoder& encoder) : encoder_(encoder) {}
 
+  // A long word is merged a window at a time, which keeps the heap small. Tokens are a word's
+  // encoding exactly when each two neighbours are the encoding of their own symbols. So a window
+  // starts a few tokens back, and fits on if it gives the first of those again.
   void merge(std::span<const TokenId> symbols, std::vector<TokenId>& out) {
-    // A vacant node at either end spares the checks for a missing neighbour.
-    nodes_.assign(symbols.size() + 2, Node{});
-    for (uint32_t at = 1; at <= symbols.size(); ++at) {
-      nodes_[at] = {symbols[at - 1], at - 1, at + 1};
-      offer(at - 1, at);
-    }
-    while (!candidates_.empty()) {
-      const Candidate candidate = candidates_.top();
-      candidates_.pop();
-      apply(*candidate.merge, static_cast<uint32_t>(candidate.rank_and_position));
-    }
-    for (uint32_t at = 1; nodes_[at].id != vacant; at = nodes_[at].next) {
-      out.push_back(nodes_[at].id);
+    constexpr size_t window = 128;
+    size_t overlap = 3;  // In tokens. It only grows, so that few windows are merged in vain.
+    const size_t earlier = out.size();
+    starts_.assign(1, 0);
+    while (starts_.back() < symbols.size()) {
+      const size_t done = starts_.back();
+      const size_t tokens = starts_.size() - 1;
+      const size_t kept = tokens - std::min(tokens, overlap);
+      const size_t first = starts_[kept];
+      const size_t end = std::min(symbols.size(), done + std::max(window, done - first));
+      merge_window(symbols.subspan(first, end - first));
+      if (kept != 0 && first + nodes_[1].next - 1 != starts_[kept + 1]) {
+        overlap *= 2;
+        continue;
+      }
+      out.resize(earlier + kept);
+      starts_.resize(kept + 1);
+      for (uint32_t at = 1; nodes_[at].id != vacant; at = nodes_[at].next) {
+        out.push_back(nodes_[at].id);
+        starts_.push_back(first + nodes_[at].next - 1);
+      }
     }
   }
 
@@ -64,6 +90,20 @@ class BytePairEncoder::Merger {
       return rank_and_position > other.rank_and_position;
     }
   };
+
+  void merge_window(std::span<const TokenId> symbols) {
+    // A vacant node at either end spares the checks for a missing neighbour.
+    nodes_.assign(symbols.size() + 2, Node{});
+    for (uint32_t at = 1; at <= symbols.size(); ++at) {
+      nodes_[at] = {symbols[at - 1], at - 1, at + 1};
+      offer(at - 1, at);
+    }
+    while (!candidates_.empty()) {
+      const Candidate candidate = candidates_.top();
+      candidates_.pop();
+      apply(*candidate.merge, static_cast<uint32_t>(candidate.rank_and_position));
+    }
+  }
 
   void offer(uint32_t left, uint32_t right) {
     const Merge pair = {nodes_[left].id, nodes_[right].id};
@@ -94,19 +134,22 @@ class BytePairEncoder::Merger {
 
   const BytePairEncoder& encoder_;
   std::vector<Node> nodes_;
+  std::vector<size_t> starts_;  // The first symbol of each of the word's tokens, then the end.
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates_;
 };
 
 BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary)
-    : vocabulary_(vocabulary), tokens_(vocabulary.spellings), merges_(vocabulary.merges) {
-  for (char32_t code = 0; code < latin_tokens_.size(); ++code) {
-    std::string spelling;
-    append_character(code, spelling);
-    latin_tokens_[code] = find_token(spelling);
-  }
+    : vocabulary_(vocabulary),
+      tokens_(needs_spelling_index(vocabulary) ? std::span(vocabulary.spellings)
+                                               : std::span<const std::string>()),
+      merges_(vocabulary.merges) {
   for (TokenId id = 0; vocabulary.contains(id); ++id) {
-    const auto byte = named_byte(vocabulary.spellings[id]);
-    if (byte && vocabulary.kinds[id] == TokenKind::Byte) {
+    const std::string& spelling = vocabulary.spellings[id];
+    if (const auto code = sole_character(spelling); code && *code < latin_tokens_.size()) {
+      latin_tokens_[*code] = is_ordinary(vocabulary.kinds[id]) ? std::optional(id) : std::nullopt;
+    }
+    if (const auto byte =
+            vocabulary.kinds[id] == TokenKind::Byte ? named_byte(spelling) : std::nullopt) {
       byte_tokens_[*byte] = id;
     }
   }
@@ -144,7 +187,7 @@ void BytePairEncoder::to_symbols(std::string_view spelled, std::vector<TokenId>&
 }
 
 // To SentencePiece a whole document is one word. Merging it in runs that cannot affect each other
-// gives the same tokens, with a heap that stays small.
+// gives the same tokens, with the smallest heaps and no overlaps.
 std::span<const TokenId> BytePairEncoder::first_run(std::span<const TokenId> symbols) const {
   const auto last = std::ranges::adjacent_find(symbols, [&](TokenId left, TokenId right) {
     return right == separator_ && left != separator_;

@@ -19,7 +19,8 @@ class BytePairEncoder {
   // `vocabulary` must outlive the encoder.
   explicit BytePairEncoder(const Vocabulary& vocabulary);
 
-  // Appends the tokens of `words`, which are valid UTF-8. A word of n bytes takes O(n log n).
+  // Appends the tokens of `words`, which are valid UTF-8. A word of n bytes takes O(n log r), where
+  // r is how far back a byte can change the tokens: a few tokens' length in a trained vocabulary.
   void encode(std::span<const std::string_view> words, std::vector<TokenId>& out) const;
 
  private:
@@ -35,7 +36,7 @@ class BytePairEncoder {
   std::span<const TokenId> first_run(std::span<const TokenId> symbols) const;
 
   const Vocabulary& vocabulary_;
-  SpellingIndex tokens_;
+  SpellingIndex tokens_;  // Empty if nothing would be looked up in it.
   ListIndex<Merge, uint64_t, pair_key> merges_;
   // By code, for the Latin blocks, which include the whole byte-level alphabet.
   std::array<std::optional<TokenId>, 0x180> latin_tokens_;

@@ -10,6 +10,7 @@
 #include "support/errors.h"
 #include "text/tokenizer/merges.h"
 #include "text/tokenizer/toy_vocabulary.h"
+#include "text/unicode.h"
 
 namespace idaten::text {
 namespace {
@@ -88,6 +89,24 @@ std::string pieces_by_score(const Vocabulary& vocabulary, std::span<const float>
   }
 }
 
+TEST(Tokenizer, TheEndOfALongWordCanChangeItsStart) {
+  // Each character merges with the next, and later pairs merge first.
+  std::vector<std::string> characters(601);
+  for (size_t index = 0; index < characters.size(); ++index) {
+    append_character(0x4e00 + index, characters[index]);
+  }
+  ToyVocabulary toy;
+  toy.alphabet = Alphabet::SentencePiece;
+  std::string expected;
+  for (size_t right = characters.size() - 1; right > 0; --right) {
+    toy.merge(characters[right - 1], characters[right]);
+    if (right % 2 == 0) {
+      expected.insert(0, " " + characters[right - 1] + characters[right]);
+    }
+  }
+  EXPECT_EQ(pieces(toy, fmt::format("{}", fmt::join(characters, ""))), characters[0] + expected);
+}
+
 TEST(Tokenizer, ScoresGiveWhatTheirDefinitionGives) {
   std::mt19937 random(1);
   const auto characters = [&](size_t count) {
@@ -106,7 +125,8 @@ TEST(Tokenizer, ScoresGiveWhatTheirDefinitionGives) {
     std::vector<float> scores(toy.size());
     std::ranges::generate(scores, [&] { return static_cast<float>(random() % 4); });
     toy.merges = merges_from_scores(toy, scores);
-    const std::vector<std::string> parts = characters(40);
+    // Some words take several windows.
+    const std::vector<std::string> parts = characters(trial % 21 == 19 ? 400 : 40);
     ASSERT_EQ(pieces(toy, fmt::format("{}", fmt::join(parts, ""))),
               pieces_by_score(toy, scores, parts));
   }
