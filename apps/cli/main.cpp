@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "commands.h"
-#include "llm/quantize.h"
+#include "llm/type_mix.h"
 #include "terminal.h"
 #include "text/unicode.h"
 
@@ -47,6 +47,15 @@ platform::NumaChoice parse_numa(const std::string& value) {
                               platform::max_groups));
   }
   return {platform::NumaChoice::Count, std::stoul(text)};
+}
+
+CLI::Validator type_mix_name() {
+  std::vector<std::string> names;
+  names.reserve(llm::type_mixes.size());
+  for (const llm::TypeMix& mix : llm::type_mixes) {
+    names.emplace_back(mix.name);
+  }
+  return CLI::IsMember(names, CLI::ignore_case);
 }
 
 // The parser alone would read it as zero.
@@ -206,7 +215,17 @@ class Grammar {
             add_text(app, "--trace", options_.trace, "Write a trace that Perfetto opens")};
   }
 
+  CLI::Option* add_quant(CLI::App& app) {
+    const auto set = [this](const std::string& name) {
+      options_.loading.quant = llm::parse_type_mix(name);
+    };
+    return app
+        .add_option_function<std::string>("--quant", set, "Quantise float weights as they load")
+        ->transform(type_mix_name());
+  }
+
   void add_engine(CLI::App& app) {
+    add_quant(app);
     add_threads(app);
     add_numa(app);
     add_prefill_chunk(app)->capture_default_str();
@@ -292,15 +311,10 @@ class Grammar {
 
   void add_quantize() {
     CLI::App& app = add_model_command("quantize", "Write a model as a GGUF file", quantize);
-    std::vector<std::string> types;
-    types.reserve(llm::type_mixes.size());
-    for (const llm::TypeMix& mix : llm::type_mixes) {
-      types.emplace_back(mix.name);
-    }
     app.add_option("OUT", options_.output, "The file to write")->required();
     app.add_option("--type", options_.type, "The weights' format")
         ->required()
-        ->transform(CLI::IsMember(types, CLI::ignore_case));
+        ->transform(type_mix_name());
     add_threads(app);
   }
 
@@ -331,6 +345,7 @@ class Grammar {
     for (CLI::Option* option : add_numa(app)) {
       option->group(language_group);
     }
+    add_quant(app)->group(language_group);
     add_inputs(app)->group(graph_group);
     add_repeated(app, "--shape", options_.graph.shapes, "An input's shape, with made-up values")
         ->type_name("NAME=1x3x224x224")

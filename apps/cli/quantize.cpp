@@ -1,11 +1,10 @@
 // `idaten quantize`: a model as a GGUF file in another weight format.
 #include "llm/quantize.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "common.h"
 #include "containers/gguf_reader.h"
+#include "containers/gguf_shards.h"
 #include "containers/gguf_writer.h"
 #include "terminal.h"
 
@@ -27,14 +26,15 @@ void check_replaceable(const std::filesystem::path& path) {
 void quantize(const Options& options) {
   check_replaceable(options.output);
   const llm::ModelFile file(locate_model(options));
-  std::error_code absent;
-  if (std::filesystem::equivalent(file.path, options.output, absent)) {
-    fail(ErrorCode::InvalidArgument, "{} is the model itself; name another file for the output",
-         options.output);
+  for (const std::string& source : containers::gguf_shard_names(file.path.string())) {
+    if (std::error_code absent; std::filesystem::equivalent(source, options.output, absent)) {
+      fail(ErrorCode::InvalidArgument, "{} is the model itself; name another file for the output",
+           options.output);
+    }
   }
   platform::WorkerPool pool(thread_count(options));
-  const containers::TensorSet contents = llm::quantize(
-      file, *std::ranges::find(llm::type_mixes, options.type, &llm::TypeMix::name), pool);
+  const containers::TensorSet contents =
+      llm::quantize(file, llm::parse_type_mix(options.type), pool);
   {
     const CatchTermination termination;
     ProgressBar bar;

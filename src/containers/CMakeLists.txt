@@ -1,5 +1,5 @@
 idaten_add_layer(containers
-  SOURCES checks.cpp gguf_reader.cpp metadata.cpp safetensors.cpp
+  SOURCES checks.cpp gguf_reader.cpp gguf_shards.cpp metadata.cpp safetensors.cpp
   USES idaten_json idaten_quant)
 
 if(IDATEN_BUILD_PROGRAM)

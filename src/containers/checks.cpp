@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "quant/codec.h"
 
 namespace idaten::containers {
 namespace {
@@ -17,6 +18,24 @@ constexpr uint64_t absurd_size = uint64_t{1} << 56;
 
 bool is_control(char c) {
   return static_cast<unsigned char>(c) < 0x20 || c == 0x7f;
+}
+
+// Scales are checked as they are read, while they are in the cache and on the reader's threads.
+quant::StoredTensor open_tensor(const TensorEntry& entry, const std::shared_ptr<const File>& file,
+                                uint64_t start) {
+  quant::StoredTensor tensor = quant::from_file(entry.format, entry.shape, file, start);
+  tensor.read = [read = std::move(tensor.read), format = entry.format, name = entry.name, file](
+                    const quant::Region& region, std::byte* out) {
+    read(region, out);
+    const size_t row_bytes = quant::stored_bytes(format, region.columns);
+    if (const auto block = quant::find_bad_scale(format, {out, region.rows * row_bytes})) {
+      fail(ErrorCode::InvalidFile,
+           "{}: tensor {} has a scale that is not finite, in row {}; the file is damaged",
+           file->path().string(), printable(name),
+           region.first_row + *block * quant::info(format).block_bytes / row_bytes);
+    }
+  };
+  return tensor;
 }
 
 }  // namespace
@@ -71,7 +90,7 @@ TensorMap open_tensors(const std::vector<TensorEntry>& entries,
     const uint64_t start = data_start + entry.offset;
     extents.emplace_back(start, start + tensor_bytes(entry.name, entry.format, entry.shape),
                          entry.name);
-    tensors.emplace(entry.name, quant::from_file(entry.format, entry.shape, file, start));
+    tensors.emplace(entry.name, open_tensor(entry, file, start));
   }
   std::ranges::sort(extents);
 

@@ -32,6 +32,7 @@ struct TensorEntry {
 };
 
 // Throws InvalidFile unless the tensors have different names, lie inside the file and are disjoint.
+// Reading one throws at a scale that is not finite.
 TensorMap open_tensors(const std::vector<TensorEntry>& entries,
                        const std::shared_ptr<const File>& file, uint64_t data_start);
 

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "containers/checks.h"
 #include "containers/gguf_format.h"
+#include "containers/gguf_shards.h"
 
 namespace idaten::containers {
 namespace {
@@ -199,23 +200,18 @@ std::vector<TensorEntry> read_entries(Cursor& cursor, size_t count, uint64_t ali
            printable(entry.name), entry.offset, alignment);
     }
   }
-
   unsupported.throw_if_any("use a file whose weights are F32, F16, BF16 or quantised by llama.cpp");
   return entries;
 }
 
-}  // namespace
-
-TensorSet read_gguf(const std::filesystem::path& path) {
+TensorSet read_one_file(const std::filesystem::path& path, bool with_tensors) {
   const auto file = std::make_shared<const File>(path);
   reject_lfs_pointer(*file);
   return with_subject(path.string(), [&] {
     Cursor cursor(*file);
     auto [tensor_count, metadata] = read_preamble(cursor, file->size());
-    if (const uint64_t parts = metadata.count("split.count").value_or(1); parts > 1) {
-      fail(ErrorCode::Unsupported,
-           "this is one of {} parts of a split model; join them with `llama-gguf-split --merge`",
-           parts);
+    if (!with_tensors) {
+      return TensorSet{std::move(metadata)};
     }
     const uint64_t alignment = gguf::alignment(metadata);
     const std::vector<TensorEntry> entries = read_entries(cursor, tensor_count, alignment);
@@ -224,13 +220,88 @@ TensorSet read_gguf(const std::filesystem::path& path) {
   });
 }
 
+// What a file says of its place in a split model.
+struct Split {
+  uint64_t index;
+  uint64_t count;
+  uint64_t tensors;  // Of the whole model.
+
+  bool operator==(const Split&) const = default;
+};
+
+// The keys go, since they would be wrong in a file that is written from the whole model.
+Split take_split(const std::filesystem::path& path, Metadata& metadata) {
+  const auto take = [&](std::string_view key) {
+    const uint64_t value =
+        with_subject(path.string(), [&] { return metadata.count(key).value_or(0); });
+    metadata.erase(key);
+    return value;
+  };
+  return {take("split.no"), std::max<uint64_t>(take("split.count"), 1),
+          take("split.tensors.count")};
+}
+
+TensorSet read_shard(const std::string& path, const Split& expected, bool with_tensors) {
+  if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
+    fail(ErrorCode::NotFound, "{}: shard {} of {} is missing; all shards must be in one folder",
+         path, expected.index + 1, expected.count);
+  }
+  TensorSet shard = read_one_file(path, with_tensors);
+  if (const Split found = take_split(path, shard.metadata); found != expected) {
+    fail(ErrorCode::InvalidFile,
+         "{}: this is shard {} of {} of a model with {} tensors, where shard {} of {} of one with "
+         "{} belongs",
+         path, found.index + 1, found.count, found.tensors, expected.index + 1, expected.count,
+         expected.tensors);
+  }
+  return shard;
+}
+
+// Only the first shard has the model's metadata.
+TensorSet read_model(const std::filesystem::path& path, bool with_tensors) {
+  TensorSet named = read_one_file(path, with_tensors);
+  const Split split = take_split(path, named.metadata);
+  if (split.count == 1 || (split.index == 0 && !with_tensors)) {
+    return named;
+  }
+  const std::vector<std::string> names = gguf_shard_names(path.string());
+  if (names.size() != split.count || split.index >= split.count ||
+      names[split.index] != path.string()) {
+    fail(ErrorCode::InvalidFile,
+         "{0}: this is shard {1} of {2} of a split model, so its name must end in "
+         "-{1:05}-of-{2:05}.gguf",
+         path.string(), split.index + 1, split.count);
+  }
+  const auto shard_at = [&](size_t index) {
+    return index == split.index
+               ? std::move(named)
+               : read_shard(names[index], {index, split.count, split.tensors}, with_tensors);
+  };
+  TensorSet whole = shard_at(0);
+  for (size_t index = 1; with_tensors && index < names.size(); ++index) {
+    TensorMap tensors = shard_at(index).tensors;
+    whole.tensors.merge(tensors);
+    if (!tensors.empty()) {
+      fail(ErrorCode::InvalidFile,
+           "{}: tensor {} is in an earlier shard too; the shards are not of one set", names[index],
+           printable(tensors.begin()->first));
+    }
+  }
+  if (with_tensors && whole.tensors.size() != split.tensors) {
+    fail(ErrorCode::InvalidFile, "{}: the shards hold {} tensors, not {}; they are not of one set",
+         path.string(), whole.tensors.size(), split.tensors);
+  }
+  return whole;
+}
+
+}  // namespace
+
+TensorSet read_gguf(const std::filesystem::path& path) {
+  return read_model(path, true);
+}
+
 Metadata read_gguf_metadata(const std::filesystem::path& path) {
-  const File file(path);
-  reject_lfs_pointer(file);
-  return with_subject(path.string(), [&] {
-    Cursor cursor(file);
-    return read_preamble(cursor, file.size()).metadata;
-  });
+  return read_model(path, false).metadata;
 }
 
 bool is_gguf(const File& file) {

@@ -9,7 +9,8 @@
 namespace idaten::containers {
 
 // Reads the header and checks it against the file; the tensors keep the file open and read their
-// data on demand. Every error starts with the path.
+// data on demand. Any shard of a split model stands for all of it. Every error starts with the
+// path of the file at fault.
 TensorSet read_gguf(const std::filesystem::path& path);
 
 // Stops before the tensors, so it works whatever their types are.

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "containers/checks.h"
+#include "containers/gguf_shards.h"
 #include "containers/hub/cache.h"
 #include "containers/hub/download.h"
 #include "containers/hub/http.h"
@@ -97,12 +98,15 @@ struct Listing {
 // The file that the name stands for, or nothing if it stands for the folder.
 std::optional<std::string> choose_file(const HubName& name, const Listing& listing, bool weights) {
   const auto& files = listing.files;
-  if (!name.file.empty() && files.contains(name.file)) {
-    return name.file;
+  // The first shard stands for a split model.
+  const auto first_shard = [](const std::string& file) { return gguf_shard_names(file).front(); };
+  if (!name.file.empty() && files.contains(first_shard(name.file))) {
+    return first_shard(name.file);
   }
   std::vector<std::string> choices;
   const bool is_onnx = is_onnx_name(name.file);
   std::ranges::copy_if(files, std::back_inserter(choices), is_onnx ? is_onnx_name : is_gguf_name);
+  std::erase_if(choices, [&](const std::string& file) { return file != first_shard(file); });
   if (!name.file.empty()) {
     fail(ErrorCode::NotFound, "the repository has no such file{}{}",
          choices.empty() ? "" : fmt::format("; its {} files are ", is_onnx ? "ONNX" : "GGUF"),
@@ -180,7 +184,14 @@ class Resolver {
           obtain(data);
         }
       }
-      obtain(*file);
+      std::vector<std::string> shards = gguf_shard_names(*file);
+      shards.resize(options_.weights ? shards.size() : 1);
+      for (const std::string& shard : shards) {
+        if (!listing.files.contains(shard)) {
+          fail(ErrorCode::NotFound, "the repository lacks the shard {}", shard);
+        }
+      }
+      std::ranges::for_each(shards, obtain);
       return folder / *file;
     }
     for (const std::string_view file : description_files) {

@@ -9,7 +9,8 @@
 namespace idaten::containers {
 
 struct HubOptions {
-  // False fetches only a folder's configuration and tokenizer. A GGUF file is always fetched.
+  // False fetches only a folder's configuration and tokenizer. A GGUF file, or the first shard
+  // of one, is always fetched.
   bool weights = true;
   // Called several times a second during a download, last with done == total. May throw, to cancel.
   std::function<void(std::string_view file, uint64_t done, uint64_t total)> progress;

@@ -24,10 +24,12 @@ ModelFile::ModelFile(std::filesystem::path location, const ModelOptions& options
     : path(std::move(location)) {
   const OpenedFiles opened;
   checkpoint = models::open_checkpoint(path);
-  with_subject(path.string(), [&] {
-    config = models::read_config(checkpoint);
-    graph = models::build_graph(checkpoint, config, options.kv);
-  });
+  config = with_subject(path.string(), [&] { return models::read_config(checkpoint); });
+  if (options.quant) {
+    checkpoint = convert_weights(checkpoint, config, *options.quant, path);
+  }
+  graph = with_subject(path.string(),
+                       [&] { return models::build_graph(checkpoint, config, options.kv); });
   graph.set_source_files(opened.stamps());
 }
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
+#include "llm/type_mix.h"
 #include "models/config.h"
 #include "runtime/program.h"
 
@@ -11,6 +13,7 @@ namespace idaten::llm {
 
 struct ModelOptions {
   quant::Format kv = quant::Format::F16;  // Of the KV cache.
+  std::optional<TypeMix> quant;  // What float weights become as they load; see parse_type_mix.
 };
 
 // "f16" or "q8_0", in either case. Throws InvalidArgument for any other name.

@@ -25,7 +25,7 @@ Lanes quotient(Lanes dividend, Lanes divisor) {
 
 // How many steps the first grids leave free beyond the extreme value at one end; below zero, they
 // clip it.
-constexpr float margins[] = {0, -0.2F, 0.2F, -0.45F, 0.45F};
+constexpr float margins[] = {0, -0.35F, 0.35F};
 constexpr float one_sided_margins[] = {0,     -0.15F, 0.15F, -0.3F, 0.3F, -0.5F, 0.5F,
                                        -0.7F, 0.75F,  1,     1.25F, 1.5F, 2};
 

@@ -151,7 +151,7 @@ TEST_F(Gguf, NamesOtherKindsOfFile) {
   expect_refusal(header({}, {}, 0x03000000), "the file is big-endian", ErrorCode::Unsupported);
   expect_refusal(header({}, {}, 1), "the file is GGUF version 1", ErrorCode::Unsupported);
   expect_refusal(header({entry("split.count", 2, bytes_of(uint16_t{3}))}, {}),
-                 "this is one of 3 parts", ErrorCode::Unsupported);
+                 "this is shard 1 of 3 of a split model, so its name must end in -00001-of-00003");
 }
 
 TEST_F(Gguf, ChecksCountsBeforeAllocating) {

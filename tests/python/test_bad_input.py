@@ -190,6 +190,7 @@ def test_a_failed_write_keeps_the_old_output(idaten_path, folder, tmp_path):
     ("options", "env", "pattern"),
     [
         (["--bogus"], {}, "bogus"),
+        (["--quant", "q7"], {}, "q7.*q4_k_m"),
         (["-n", "many"], {}, "many"),
         (["--temp", "-1"], {}, "temp"),
         (["--temp", ""], {}, "temp.*empty"),

@@ -14,6 +14,9 @@ from huggingface_hub import scan_cache_dir
 from huggingface_hub.utils import WeakFileLock
 from tokenizers import Tokenizer
 
+from bench.random_model import TYPE_MIXES, Shape
+from bench.random_model import write_model as write_gguf
+from gguf_files import rewrite
 from mock_hub import REPOSITORY, MockHub
 from tiny_models import TEXT, VOCABULARY, write_model
 
@@ -300,6 +303,34 @@ def test_processes_share_huggingface_hubs_lock_and_one_download(user, hub):
             assert hub.downloads(GGUF) == []
         assert all(run.result() for run in runs)
     assert hub.downloads(GGUF) == [0]
+
+
+@pytest.fixture
+def shards(hub, tmp_path):
+    """Makes the repository's only model a GGUF file in three shards, and gives their names."""
+    shape = Shape(1, 64, 64, heads=2, kv_heads=1, head_size=32, vocabulary=300)
+    whole = write_gguf(tmp_path / "whole.gguf", shape, TYPE_MIXES["q8_0"])
+    rewrite(whole, tmp_path / "part.gguf", split_max_tensors=5)
+    files = {f"q8/{path.name}": path.read_bytes() for path in sorted(tmp_path.glob("part-*"))}
+    hub.files.clear()
+    hub.files.update(files)
+    return list(files)
+
+
+@pytest.mark.parametrize("name", [FOLDER, f"{FOLDER}/q8/part-00002-of-00003.gguf"])
+def test_all_shards_are_fetched_when_weights_are_needed(user, hub, shards, name):
+    user.run("tokenize", name)
+    assert list(user.snapshot()) == shards[:1]
+    assert "no complete copy" in user.error(name, "perplexity", **OFFLINE)
+    online = user.run("perplexity", name)
+    assert user.snapshot() == hub.files
+    assert user.run("perplexity", name, **OFFLINE).stdout == online.stdout
+
+
+def test_a_missing_shard_is_found_before_any_download(user, hub, shards):
+    del hub.files[shards[2]]
+    assert shards[2] in user.error(FOLDER, "perplexity")
+    assert user.blobs() == {}
 
 
 def test_an_unsupported_model_is_refused_before_its_weights(user, hub):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as TensorType
 
-from commands import greedy, quantize, relative_error, score
+from commands import assert_error, greedy, quantize, relative_error, score
 from tiny_models import (
     CHAT_TEMPLATE,
     END,
@@ -32,6 +32,7 @@ def decode(tensor):
         ("q8_0", False, 256, "Q8_0", "Q8_0"),
         ("q4_0", False, 256, "Q4_0", "Q6_K"),
         ("q4_0", True, 256, "Q4_0", "Q6_K"),
+        ("q6_k", False, 96, "Q8_0", "Q8_0"),
         ("q4_0", True, 96, "Q4_0", "Q8_0"),  # Q6_K needs rows that are a multiple of 256.
     ],
 )
@@ -105,3 +106,43 @@ def test_rows_that_fit_no_block_still_give_a_working_file(idaten, tmp_path):
     folder = write_model(tmp_path / "source")
     file = quantize(idaten, folder, tmp_path / "out.gguf", "q8_0")
     assert relative_error(score(idaten, file).logits, score(idaten, folder).logits) < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("type_name", "usual", "fallback"), [("q4_k_m", "Q4_K", "Q5_0"), ("q5_k_m", "Q5_K", "Q5_1")]
+)
+def test_a_medium_mix_widens_some_layers(idaten, tmp_path, type_name, usual, fallback):
+    source = write_model(tmp_path / "source", quantisable("qwen3").changed(num_hidden_layers=8))
+    tensors = read_tensors(quantize(idaten, source, tmp_path / "out.gguf", type_name))
+    floats = read_tensors(quantize(idaten, source, tmp_path / "f32.gguf", "f32"))
+    expected = {"token_embd.weight": usual, "output.weight": "Q6_K"}
+    for layer in range(8):
+        is_wider = layer in (0, 3, 6, 7)
+        expected[f"blk.{layer}.attn_k.weight"] = usual
+        expected[f"blk.{layer}.attn_v.weight"] = "Q6_K" if is_wider else usual
+        expected[f"blk.{layer}.ffn_down.weight"] = "Q8_0" if is_wider else fallback  # Rows of 352.
+    assert {name: tensors[name].tensor_type.name for name in expected} == expected
+
+    # What llama.cpp's encoders lose of normal values.
+    errors = {"Q4_K": 0.0714, "Q5_0": 0.0427, "Q5_1": 0.0379, "Q5_K": 0.0361, "Q6_K": 0.0178}
+    for name, tensor in tensors.items():
+        weight, limit = floats[name].data, errors.get(tensor.tensor_type.name, 0.0054)
+        assert np.linalg.norm(decode(tensor) - weight) < 1.01 * limit * np.linalg.norm(weight)
+
+
+@pytest.mark.parametrize("type_name", ["q4_0", "Q6_K"])
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_quantising_on_loading_equals_running_the_file(idaten, tmp_path, family, type_name):
+    folder = write_model(tmp_path / "source", quantisable(family))
+    expected = score(idaten, quantize(idaten, folder, tmp_path / "out.gguf", type_name)).logits
+    assert np.array_equal(score(idaten, folder, "--quant", type_name).logits, expected)
+    assert np.array_equal(score(idaten, folder, "--quant", type_name, "--numa", 2).logits, expected)
+    assert not np.array_equal(score(idaten, folder).logits, expected)
+
+
+@pytest.mark.parametrize("command", ["run", "chat", "perplexity", "inspect", "bench"])
+def test_quant_refuses_to_quantise_twice(idaten, tmp_path, command):
+    folder = write_model(tmp_path / "source", quantisable("qwen3"))
+    file = quantize(idaten, folder, tmp_path / "out.gguf", "q8_0")
+    result = idaten(command, file, "--quant", "q4_0", stdin=b"Hello", check=False)
+    assert_error(result, "out.gguf", "already Q8_0")

@@ -13,8 +13,11 @@ namespace {
 
 using ::testing::Each;
 using ::testing::ElementsAre;
+using ::testing::FloatNear;
+using ::testing::Pointwise;
 
-constexpr std::array block_formats = {Format::Q8_0, Format::Q4_0, Format::Q4_1, Format::Q6_K};
+constexpr std::array block_formats = {Format::Q8_0, Format::Q4_0, Format::Q4_1, Format::Q5_0,
+                                      Format::Q5_1, Format::Q4_K, Format::Q5_K, Format::Q6_K};
 
 std::vector<float> decoded(Format format, const std::vector<uint8_t>& bytes) {
   std::vector<float> values(bytes.size() / info(format).block_bytes * info(format).block_elements);
@@ -108,6 +111,10 @@ TEST(Encode, LosesNoMoreThanLlamaCpp) {
   for (const auto& [format, limit] : {std::pair{Format::Q8_0, 0.00541},
                                       {Format::Q4_0, 0.0868},
                                       {Format::Q4_1, 0.0790},
+                                      {Format::Q5_0, 0.0431},
+                                      {Format::Q5_1, 0.0383},
+                                      {Format::Q4_K, 0.0721},
+                                      {Format::Q5_K, 0.0365},
                                       {Format::Q6_K, 0.0179}}) {
     for (const float deviation : {0.004F, 0.02F, 30.0F}) {
       const std::vector<float> values = normal_values(size_t{1} << 16, deviation);
@@ -119,6 +126,31 @@ TEST(Encode, LosesNoMoreThanLlamaCpp) {
       EXPECT_LT(std::sqrt(sum / values.size()) / deviation, limit)
           << info(format).name << " at " << deviation;
     }
+  }
+}
+
+TEST(Encode, ConstantAndOneSignedGroupsSurvive) {
+  for (const Format format : block_formats) {
+    for (const float centre : {-3.0F, 3.0F}) {
+      for (const float deviation : {0.0F, 0.1F}) {
+        std::vector<float> values = normal_values(256, 1);
+        std::ranges::for_each(values, [&](float& value) { value = centre + value * deviation; });
+        EXPECT_THAT(round_trip(format, values), Pointwise(FloatNear(0.4F), values))
+            << info(format).name;
+      }
+    }
+  }
+}
+
+// Or the way that a matrix is cut into shards would change its weights.
+TEST(Encode, ABlockDoesNotDependOnItsNeighbours) {
+  const std::vector<float> values = normal_values(768, 1);
+  for (const Format format : block_formats) {
+    const auto length = static_cast<ptrdiff_t>(info(format).block_elements);
+    const std::vector<float> whole = round_trip(format, values);
+    EXPECT_EQ(round_trip(format, {values.begin() + length, values.end()}),
+              std::vector(whole.begin() + length, whole.end()))
+        << info(format).name;
   }
 }
 
