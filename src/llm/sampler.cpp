@@ -57,8 +57,10 @@ Sampler::Sampler(const SamplingOptions& options, const kernels::RowKernels& kern
       kernels_(kernels),
       random_(options.seed ? *options.seed : std::random_device()()) {
   options.validate();
-  for (const TokenId token : prompt) {
-    answer_counts_.try_emplace(token, 0);
+  if (options.repeat_penalty != 1) {
+    for (const TokenId token : prompt) {
+      answer_counts_.try_emplace(token, 0);
+    }
   }
 }
 
@@ -72,6 +74,8 @@ TokenId Sampler::sample(std::span<const float> logits) {
   if (options_.temperature < least_temperature) {
     collect(logits, largest);
     token = candidates_.front().token;
+  } else if (!is_limited(logits) && options_.top_p == 1 && options_.min_p == 0) {
+    token = draw_from_all(logits, largest);
   } else {
     token = draw(logits, largest);
   }
@@ -106,24 +110,29 @@ float Sampler::find_block_maxima(std::span<const float> logits) {
 void Sampler::collect(std::span<const float> logits, float least) {
   candidates_.clear();
   for (size_t block = 0; block < block_maxima_.size(); ++block) {
-    if (block_maxima_[block] < least) {
-      continue;
-    }
-    auto token = static_cast<TokenId>(block * block_size);
-    for (const float logit : block_of(logits, block)) {
-      if (logit >= least) {
-        candidates_.push_back({token, logit, 0});
-      }
-      ++token;
+    if (block_maxima_[block] >= least) {
+      collect_from(logits, block, least);
     }
   }
 }
 
+void Sampler::collect_from(std::span<const float> logits, size_t block, float least) {
+  auto token = static_cast<TokenId>(block * block_size);
+  for (const float logit : block_of(logits, block)) {
+    if (logit >= least) {
+      candidates_.push_back({token, logit, 0});
+    }
+    ++token;
+  }
+}
+
 void Sampler::keep_likeliest(size_t count) {
-  count = std::min(count, candidates_.size());
-  std::ranges::partial_sort(candidates_, candidates_.begin() + count, {},
-                            [](const Candidate& c) { return std::pair(-c.logit, c.token); });
-  candidates_.resize(count);
+  const auto rank = [](const Candidate& c) { return std::pair(-c.logit, c.token); };
+  if (count < candidates_.size()) {
+    std::ranges::nth_element(candidates_, candidates_.begin() + count, {}, rank);
+    candidates_.resize(count);
+  }
+  std::ranges::sort(candidates_, {}, rank);
 }
 
 // At least k logits reach this.
@@ -150,38 +159,77 @@ double Sampler::total_weight(std::span<const float> logits, float largest) const
   return sum(numbers);
 }
 
-TokenId Sampler::draw(std::span<const float> logits, float largest) {
-  // Weights are relative to the likeliest token's.
-  const bool limited = options_.top_k != 0 && options_.top_k < logits.size();
-  if (limited) {
-    collect(logits, kth_block_maximum(options_.top_k));
-    keep_likeliest(options_.top_k);
-  } else {
-    // All the tokens lighter than the second bound weigh less than top-p leaves out.
-    const double least_weight = std::max(options_.min_p, (1 - options_.top_p) / logits.size());
-    const double least = largest + options_.temperature * std::log(least_weight);
-    collect(logits, static_cast<float>(std::max<double>(least, lowest)));
-    if (options_.top_p < 1) {
-      keep_likeliest(candidates_.size());
-    }
-  }
+// Weights are relative to the likeliest token's. Returns their sum.
+double Sampler::weigh_candidates(float largest) {
   double total = 0;
   for (Candidate& candidate : candidates_) {
     candidate.weight = std::exp((candidate.logit - largest) / options_.temperature);
     total += candidate.weight;
   }
-  if (!limited && options_.top_p < 1) {
-    total = total_weight(logits, largest);
-  }
+  return total;
+}
 
+// Without top-k. Returns the weight that top-p takes its share of.
+double Sampler::collect_nucleus(std::span<const float> logits, float largest) {
+  const auto collect_down_to = [&](double weight) {
+    const double least = largest + options_.temperature * std::log(weight);
+    collect(logits, static_cast<float>(std::max<double>(least, lowest)));
+    return weigh_candidates(largest);
+  };
+  // All the tokens lighter than the second bound weigh less than top-p leaves out.
+  const double least_weight = std::max(options_.min_p, (1 - options_.top_p) / logits.size());
+  if (options_.top_p == 1) {
+    return collect_down_to(least_weight);
+  }
+  // Most nuclei end far above that bound, so the search widens by steps and sorts only what it
+  // must.
+  const double total = total_weight(logits, largest);
+  double weight = 1;
+  do {
+    weight = std::max(weight / 32, least_weight);
+  } while (collect_down_to(weight) < options_.top_p * total && weight > least_weight);
+  keep_likeliest(candidates_.size());
+  return total;
+}
+
+// With no filter, the vector kernel weighs the blocks, and only the one that is drawn is searched.
+TokenId Sampler::draw_from_all(std::span<const float> logits, float largest) {
+  std::vector<double> passed = {0};
+  for (size_t block = 0; block < block_maxima_.size(); ++block) {
+    passed.push_back(passed.back() + total_weight(block_of(logits, block), largest));
+  }
+  const double target = uniform() * passed.back();
+  const size_t block = std::ranges::upper_bound(passed, target) - passed.begin() - 1;
+  candidates_.clear();
+  collect_from(logits, block, lowest);
+  weigh_candidates(largest);
+  return candidate_at(target - passed[block]);
+}
+
+TokenId Sampler::draw(std::span<const float> logits, float largest) {
+  double total = 0;
+  if (is_limited(logits)) {
+    collect(logits, kth_block_maximum(options_.top_k));
+    keep_likeliest(options_.top_k);
+    total = weigh_candidates(largest);
+  } else {
+    total = collect_nucleus(logits, largest);
+  }
   double kept = 0;
   for (Candidate& candidate : candidates_) {
     const bool nucleus_is_full = options_.top_p < 1 && kept > 0 && kept >= options_.top_p * total;
     candidate.weight = nucleus_is_full || candidate.weight < options_.min_p ? 0 : candidate.weight;
     kept += candidate.weight;
   }
-  // The standard fixes the engine's numbers but not its distributions', so none is used.
-  const double target = static_cast<double>(random_() >> 11) * 0x1p-53 * kept;
+  return candidate_at(uniform() * kept);
+}
+
+// The standard fixes the engine's numbers but not its distributions', so none is used.
+double Sampler::uniform() {
+  return static_cast<double>(random_() >> 11) * 0x1p-53;
+}
+
+TokenId Sampler::candidate_at(double target) const {
   double passed = 0;
   for (const Candidate& candidate : candidates_) {
     passed += candidate.weight;

@@ -50,13 +50,23 @@ class Sampler {
     double weight;
   };
 
+  bool is_limited(std::span<const float> logits) const {
+    return options_.top_k != 0 && options_.top_k < logits.size();
+  }
   std::span<const float> penalise(std::span<const float> logits);
   float find_block_maxima(std::span<const float> logits);
   void collect(std::span<const float> logits, float least);
+  void collect_from(std::span<const float> logits, size_t block, float least);
+  double collect_nucleus(std::span<const float> logits, float largest);
+  double weigh_candidates(float largest);
   void keep_likeliest(size_t count);
   float kth_block_maximum(size_t k) const;
   double total_weight(std::span<const float> logits, float largest) const;
   TokenId draw(std::span<const float> logits, float largest);
+  TokenId draw_from_all(std::span<const float> logits, float largest);
+  double uniform();
+  // The candidate whose weight takes the running sum past `target`.
+  TokenId candidate_at(double target) const;
 
   SamplingOptions options_;
   const kernels::RowKernels& kernels_;

@@ -124,6 +124,10 @@ TEST(Sampler, DrawsWhatAFullSortDraws) {
   expect_plain_results(model_like_logits());
 }
 
+TEST(Sampler, FindsANucleusThatReachesFarIntoTheTail) {
+  expect_plain_results(Random().floats(vocabulary, 8));
+}
+
 TEST(Sampler, BreaksTiesTowardsTheLowerId) {
   Floats logits = model_like_logits();
   for (float& logit : logits) {
