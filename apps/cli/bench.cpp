@@ -88,10 +88,10 @@ class Timer {
       : evaluator_(evaluator), options_(options) {
     // Prefill is timed on one sequence.
     while (sequences_.size() < (options.decode_tokens != 0 ? options.parallel : 1)) {
-      llm::Sequence& sequence = sequences_.emplace_back(evaluator.kv());
-      if (options.depth != 0) {
-        evaluator.append(sequence, random_tokens(options.depth));
-      }
+      sequences_.emplace_back(evaluator.kv());
+    }
+    if (options.depth != 0) {
+      fill_context();
     }
   }
 
@@ -122,6 +122,29 @@ class Timer {
     std::vector<llm::TokenId> tokens(count);
     std::ranges::generate(tokens, [&] { return random_() % evaluator_.model().config.vocabulary; });
     return tokens;
+  }
+
+  // Attention takes as long whatever it reads, so copies of the first pages stand for the rest,
+  // which could take minutes to evaluate.
+  void fill_context() {
+    constexpr size_t evaluated = 8 * ir::page_positions;
+    evaluator_.append(sequences_.front(), random_tokens(std::min(options_.depth, evaluated)));
+    const std::span<const int32_t> first_pages = sequences_.front().pages();
+    const std::vector<int32_t> sources(first_pages.begin(), first_pages.end());
+    const std::span<const size_t> part_bytes = evaluator_.model().program.page_bytes();
+    for (llm::Sequence& sequence : sequences_) {
+      const size_t filled = sequence.pages().size();
+      const std::vector<llm::TokenId> rest = random_tokens(options_.depth - sequence.size());
+      sequence.reserve(rest.size());
+      for (size_t page = filled; page < sequence.pages().size(); ++page) {
+        for (size_t part = 0; part < part_bytes.size(); ++part) {
+          const std::span<std::byte* const> memory = evaluator_.kv().pages(part);
+          std::memcpy(memory[sequence.pages()[page]], memory[sources[page % sources.size()]],
+                      part_bytes[part]);
+        }
+      }
+      sequence.extend(rest);
+    }
   }
 
   void rewind() {
