@@ -1,84 +1,115 @@
-"""Times Idaten beside llama.cpp on the same files, and prints a Markdown table."""
+"""Times Idaten beside llama.cpp and ik_llama.cpp on the same files, and prints Markdown tables.
+
+Results accumulate in a file, and a round that it holds is not run again.
+"""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bench.agreement import checked_logprob_difference
+from bench.cases import GROUPS, Case, list_cases
 from bench.engines import (
-    NumaFlags,
+    ROOT,
+    Peer,
     checked_llama_cpp_features,
-    ik_llama_cpp_peers,
-    llama_cpp_peers,
+    llama_cpp,
     run_for_json,
     without_network,
 )
-from bench.measure import measure_row
+from bench.ik_llama_cpp import ik_llama_cpp
+from bench.measure import Sample, choose_flags, measure_round
 from bench.options import existing_file, language_model_parser, positive, run_main
-from bench.random_model import SHAPES, TYPE_MIXES, cached_model
-from bench.report import markdown_table
-from bench.workload import Workload
+from bench.publish import format_results, publish
+from bench.random_model import SHAPES, TYPE_MIXES
+from bench.results import Results
+from bench.speculation import PROMPTS, cached_real_model, measure_speculation
 
 
 def parse_options() -> argparse.Namespace:
     parser = language_model_parser("bench/run.sh", __doc__)
     add = parser.add_argument
-    add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="models to generate")
-    add("--types", nargs="+", choices=TYPE_MIXES, default=["q4_0"], help="their weight types")
+    groups = [*GROUPS, "speculation"]
+    add("--rows", nargs="*", choices=groups, default=["basic"], help="the groups to time, if any")
+    add("--shapes", nargs="+", choices=SHAPES, help="instead of each group's own")
+    add("--types", nargs="+", choices=TYPE_MIXES, metavar="TYPE", help="instead of its own")
     add("--gguf", nargs="+", type=existing_file, help="time these files instead")
-    rows = ["prefill", "decode", "depth"]
-    add("--rows", nargs="+", choices=rows, default=rows[:2], help="what to time")
-    add("-p", "--prefill", type=positive, default=512, help="tokens in the prefill row")
-    add("-n", "--decode", type=positive, default=32, help="tokens in the decode and depth rows")
-    add("-d", "--depth", type=positive, default=4096, help="tokens before the depth row's")
+    add("-p", "--prefill", type=positive, default=512, help="tokens to prefill")
+    add("-n", "--decode", type=positive, default=32, help="tokens to decode")
+    add("-d", "--depth", type=positive, default=4096, help="of the depth rows")
+    add("--deep", type=positive, default=16384, help="the depth of the deep row")
+    add("--parallel", type=positive, default=8, help="sequences in the parallel rows")
+    add("--prompts", nargs="+", type=positive, default=[1, 7, 33, 2000], help="the prompts rows")
     add("-t", "--threads", type=positive, help="for all engines, instead of Idaten's default")
     add("--repeats", type=positive, default=1, help="timed passes in each process")
     add("--ik-llama-bench", type=existing_file, help="also time this llama-bench of ik_llama.cpp")
+    add("--results", type=Path, default=ROOT / "build/bench/results.json", help="the file")
+    add("--again", action="store_true", help="replace the rounds that it has of these rows")
+    add("--prepare", action="store_true", help="only make the models and check the answers")
+    add("--publish", type=existing_file, metavar="PAGE", help="put the tables and a chart there")
     return parser.parse_args()
 
 
-def list_models(options: argparse.Namespace) -> list[Path]:
-    folder = options.model_dir.resolve()
-    return options.gguf or [
-        cached_model(folder, shape, mix) for shape in options.shapes for mix in options.types
-    ]
+class Run:
+    def __init__(self, options: argparse.Namespace, results: Results) -> None:
+        self.options = options
+        self.results = results
+        cpu = run_for_json([options.idaten, "cpu", "--json"])
+        self.threads: int = options.threads or cpu["threads"]
+        self.peers: list[Peer] = [llama_cpp()]
+        if options.ik_llama_bench:
+            self.peers.append(ik_llama_cpp(options.ik_llama_bench))
 
+        def describe_kernels() -> str:
+            features = ", ".join(checked_llama_cpp_features())
+            return f"Idaten ran {cpu['isa']} kernels. llama.cpp has {features}."
 
-def list_workloads(options: argparse.Namespace, model: Path, threads: int) -> list[Workload]:
-    common = (model, threads, options.repeats)
-    rows = {
-        "prefill": Workload(*common, options.prefill),
-        "decode": Workload(*common, options.decode, decode=True),
-        "depth": Workload(*common, options.decode, decode=True, depth=options.depth),
-    }
-    return [rows[name] for name in options.rows]
+        results.once("notes", "kernels", describe_kernels)
+        if not without_network():
+            results.put("notes", "network", "The peers had network access: `unshare -n` failed.")
+
+    def add_rounds(self, group: str, key: str, measure: Callable[[], list[Sample]]) -> None:
+        rounds = [] if self.options.again else self.results.section(group).get(key, [])
+        while not self.options.prepare and len(rounds) < self.options.rounds:
+            rounds.append(measure())
+            self.results.put(group, key, rounds)
+
+    def time_case(self, case: Case) -> None:
+        idaten, model = self.options.idaten, case.work.model
+        check = partial(checked_logprob_difference, idaten, model, self.threads)
+        # Another build of Idaten is checked again.
+        self.results.once("agreement", f"{model.stem} at {idaten.stat().st_mtime_ns}", check)
+
+        def measure() -> list[Sample]:
+            choices = {peer: choose_flags(peer, case, self.results) for peer in self.peers}
+            return measure_round(idaten, choices, case.work)
+
+        self.add_rounds(case.group, str(case.work), measure)
+
+    def time_speculation(self) -> None:
+        idaten, folder = self.options.idaten, self.options.model_dir.resolve()
+        for model in self.options.gguf or [cached_real_model(idaten, folder)]:
+            for test in PROMPTS:
+                measure = partial(measure_speculation, idaten, model, self.threads, test)
+                self.add_rounds("speculation", f"{model.stem}, {test}, -t {self.threads}", measure)
+
+    def time_group(self, group: str) -> None:
+        if group == "speculation":
+            self.time_speculation()
+        else:
+            for case in list_cases(group, self.options, self.threads):
+                self.time_case(case)
 
 
 def compare() -> None:
     options = parse_options()
-    cpu = run_for_json([options.idaten, "cpu", "--json"])
-    threads = options.threads or cpu["threads"]
-    features = checked_llama_cpp_features()
-    peers = [llama_cpp_peers(NumaFlags())]
-    if options.ik_llama_bench:
-        peers.append(ik_llama_cpp_peers(options.ik_llama_bench))
-
-    models = list_models(options)
-    difference = max(checked_logprob_difference(options.idaten, path, threads) for path in models)
-    rows = [
-        measure_row(options.idaten, peers, work, options.rounds)
-        for model in models
-        for work in list_workloads(options, model, threads)
-    ]
-
-    print(f"{markdown_table(rows)}\n")
-    print(f"- Tokens/s on {threads} threads: median of {options.rounds} rounds (ratio's range).")
-    print("- The memory budget is weights + KV in use + 10% + 64 MiB.")
-    print(f"- Idaten ran {cpu['isa']} kernels. llama.cpp has {', '.join(features)}.")
-    print(f"- Log-probabilities are within {difference:.3f} nats of llama.cpp's on average.")
-    if options.ik_llama_bench:
-        print("- ik_llama.cpp's llama-bench prints no model output, so that is not checked.")
-    if not without_network():
-        print("- The peers had network access, as `unshare -n` is not allowed here.")
+    results = Results(options.results)
+    for group in options.rows:
+        Run(options, results).time_group(group)
+    print(format_results(results))
+    if options.publish:
+        publish(results, options.publish)
 
 
 if __name__ == "__main__":

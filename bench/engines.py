@@ -1,20 +1,19 @@
 """Starts each engine in a fresh process and reads its result."""
 
 import functools
-import itertools
 import json
 import os
 import platform
 import shutil
-import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.workload import Workload
+from bench.workload import Speeds, Workload
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -24,12 +23,23 @@ class BenchError(Exception):
 
 
 @dataclass(frozen=True)
+class Flags:
+    """The two settings that move either peer's speed."""
+
+    flash_attention: bool = True
+    repack: bool = True
+
+    def __str__(self) -> str:
+        return f"fa={self.flash_attention:d} repack={self.repack:d}"
+
+
+@dataclass(frozen=True)
 class Peer:
-    """Another engine, with one choice of its flags."""
+    """Another engine."""
 
     name: str
-    flags: str
-    tokens_per_second: Callable[[Workload], float]
+    measure: Callable[[Flags, Workload], Speeds]
+    placement: str = ""  # On NUMA nodes.
 
 
 @dataclass(frozen=True)
@@ -40,13 +50,29 @@ class NumaFlags:
     prefix: tuple[str, ...] = ()
 
 
-def run_for_json(command: Sequence[object], stdin: str = "") -> Any:
+def run(
+    command: Sequence[object], stdin: str = "", folder: Path = ROOT
+) -> subprocess.CompletedProcess[bytes]:
     words = [str(word) for word in command]
-    result = subprocess.run(words, input=stdin.encode(), capture_output=True, cwd=ROOT, check=False)
+    result = subprocess.run(
+        words, input=stdin.encode(), capture_output=True, cwd=folder, check=False
+    )
     if result.returncode != 0:
         errors = "\n".join(result.stderr.decode(errors="replace").splitlines()[-10:])
         raise BenchError(f"{' '.join(words)} ended with status {result.returncode}:\n{errors}")
-    return json.loads(result.stdout)
+    return result
+
+
+def run_for_json(command: Sequence[object], stdin: str = "") -> Any:
+    return json.loads(run(command, stdin).stdout)
+
+
+def starts_per_second(command: Sequence[object]) -> Speeds:
+    """Of a whole process. The first one warms the caches."""
+    run(command)
+    start = time.perf_counter()
+    run(command)
+    return {"start": 1 / (time.perf_counter() - start)}
 
 
 @functools.cache
@@ -59,10 +85,17 @@ def without_network() -> list[str]:
     return []
 
 
-def time_idaten(idaten: Path, work: Workload) -> dict[str, Any]:
-    prefill, decode = (0, work.tokens) if work.decode else (work.tokens, 0)
-    sizes = ["-p", prefill, "-n", decode, "-d", work.depth, "-t", work.threads, "-r", work.repeats]
-    return dict(run_for_json([idaten, "bench", work.model, *sizes, *work.idaten_flags, "--json"]))
+def time_idaten(idaten: Path, work: Workload) -> tuple[Speeds, dict[str, Any]]:
+    """Also returns the whole report."""
+    sizes = ["-p", work.prefill, "-n", work.decode, "-d", work.depth, "--parallel", work.parallel]
+    options = [*sizes, "-t", work.threads, "-r", work.repeats, *work.idaten_flags, "--json"]
+    report = run_for_json([idaten, "bench", work.model, *options])
+    return {test: report[f"{test}_tps"] for test in work.tests}, report
+
+
+def start_idaten(idaten: Path, work: Workload) -> Speeds:
+    options = ["--raw", "-p", "a", "-n", 1, "-t", work.threads, *work.idaten_flags]
+    return starts_per_second([idaten, "run", work.model, *options])
 
 
 def ask_llama_cpp(job: str, prefix: Sequence[str] = (), **arguments: object) -> Any:
@@ -87,37 +120,14 @@ def drop_from_cache(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def llama_cpp_peers(numa: NumaFlags) -> list[Peer]:
-    def measure(flags: dict[str, bool], work: Workload) -> float:
-        if numa != NumaFlags():
+def llama_cpp(numa: NumaFlags | None = None) -> Peer:
+    placed = numa or NumaFlags()
+
+    def measure(flags: Flags, work: Workload) -> Speeds:
+        if placed != NumaFlags():
             drop_from_cache(work.model)
-        settings = flags | {"numa": numa.strategy}
-        return float(ask_llama_cpp("time", numa.prefix, flags=settings, **asdict(work)))
+        settings = asdict(flags) | {"numa": placed.strategy}
+        return dict(ask_llama_cpp("time", placed.prefix, flags=settings, **asdict(work)))
 
-    placement = (
-        "" if numa == NumaFlags() else " ".join([f" numa={numa.strategy}", *numa.prefix[2:]])
-    )
-
-    return [
-        Peer(
-            "llama.cpp",
-            f"fa={flash:d} repack={repack:d}{placement}",
-            functools.partial(measure, {"flash_attention": flash, "repack": repack}),
-        )
-        for flash, repack in itertools.product([True, False], repeat=2)
-    ]
-
-
-def ik_llama_cpp_peers(llama_bench: Path) -> list[Peer]:
-    def measure(flags: str, work: Workload) -> float:
-        if work.depth:
-            sizes = f"-p 0 -n 0 -gp {work.depth},{work.tokens}"
-        else:
-            sizes = f"-p 0 -n {work.tokens}" if work.decode else f"-p {work.tokens} -n 0"
-        # Its own warm-up is a single token, so one more pass is run and left out.
-        options = f"{sizes} {flags} -t {work.threads} -r {work.repeats + 1} -o json".split()
-        (test,) = run_for_json([*without_network(), llama_bench, "-m", work.model, *options])
-        return float(statistics.median(test["samples_ts"][1:]))
-
-    choices = ["-rtr 1 -fa 1", "-rtr 1 -fa 0"]
-    return [Peer("ik_llama.cpp", flags, functools.partial(measure, flags)) for flags in choices]
+    placement = " ".join([f" numa={placed.strategy}", *placed.prefix[2:]])
+    return Peer("llama.cpp", measure, "" if placed == NumaFlags() else placement)

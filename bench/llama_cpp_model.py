@@ -15,6 +15,8 @@ BATCH_SIZE = 2048  # llama.cpp's default, which it cuts into pieces of 512.
 class Settings:
     context: int
     threads: int
+    sequences: int = 1
+    has_spare: bool = False  # One more sequence, in the same cache, for `repeat`.
     flash_attention: bool = True
     repack: bool = True
     numa: str = "disabled"  # As its --numa option spells the strategies.
@@ -26,7 +28,7 @@ def system_info() -> str:
 
 
 class LlamaCppModel:
-    """One model and one sequence, with an f16 KV cache. Use it in a `with` statement."""
+    """One model, with an f16 KV cache. Use it in a `with` statement."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         llama.llama_backend_init()
@@ -39,6 +41,8 @@ class LlamaCppModel:
 
         params = llama.llama_context_default_params()
         params.n_ctx = settings.context
+        params.n_seq_max = settings.sequences + settings.has_spare
+        params.kv_unified = settings.has_spare
         params.n_batch = BATCH_SIZE
         params.n_threads = params.n_threads_batch = settings.threads
         params.flash_attn_type = int(settings.flash_attention)
@@ -46,6 +50,9 @@ class LlamaCppModel:
         if not self._context:
             raise RuntimeError(f"llama.cpp cannot run {path} with {settings}")
 
+        self._memory = llama.llama_get_memory(self._context)
+        self._sequences = settings.sequences
+        self._batch = llama.llama_batch_init(settings.sequences, 0, 1)
         self._vocabulary = llama.llama_model_get_vocab(self._model)
         self.vocabulary_size: int = llama.llama_vocab_n_tokens(self._vocabulary)
 
@@ -53,6 +60,7 @@ class LlamaCppModel:
         return self
 
     def __exit__(self, *_: object) -> None:
+        llama.llama_batch_free(self._batch)
         llama.llama_free(self._context)
         llama.llama_model_free(self._model)
 
@@ -63,10 +71,33 @@ class LlamaCppModel:
         return list(ids[:count])
 
     def truncate(self, length: int) -> None:
-        llama.llama_memory_seq_rm(llama.llama_get_memory(self._context), 0, length, -1)
+        for sequence in range(self._sequences):
+            llama.llama_memory_seq_rm(self._memory, sequence, length, -1)
+
+    def repeat(self, length: int, copies: int) -> None:
+        """Lengthens a sequence of `length` tokens by copies of its keys and values."""
+        size = llama.llama_state_seq_get_size(self._context, 0)
+        state = (ctypes.c_uint8 * size)()
+        llama.llama_state_seq_get_data(self._context, state, size, 0)
+        spare = self._sequences
+        for copy in range(1, copies + 1):
+            if llama.llama_state_seq_set_data(self._context, state, size, spare) != size:
+                raise RuntimeError("llama.cpp cannot restore a sequence")
+            llama.llama_memory_seq_add(self._memory, spare, -1, -1, copy * length)
+            llama.llama_memory_seq_cp(self._memory, spare, 0, -1, -1)
+            llama.llama_memory_seq_rm(self._memory, spare, -1, -1)
+
+    def append_to_each(self, tokens: list[int], position: int) -> None:
+        """Evaluates a token of each sequence, with logits for all."""
+        batch = self._batch
+        batch.n_tokens = len(tokens)
+        for index, token in enumerate(tokens):
+            batch.token[index], batch.pos[index], batch.logits[index] = token, position, 1
+            batch.n_seq_id[index], batch.seq_id[index][0] = 1, index
+        self._run(batch)
 
     def append(self, tokens: list[int]) -> None:
-        """Evaluates tokens at the end of the sequence, with logits for the last one only."""
+        """Evaluates tokens at the end of the first sequence, with logits for the last one only."""
         for start in range(0, len(tokens), BATCH_SIZE):
             self._decode(tokens[start : start + BATCH_SIZE], all_logits=False)
 
@@ -82,6 +113,9 @@ class LlamaCppModel:
         batch = llama.llama_batch_get_one(ids, len(tokens))
         if all_logits:
             batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
+        self._run(batch)
+
+    def _run(self, batch: object) -> None:
         if status := llama.llama_decode(self._context, batch):
             raise RuntimeError(f"llama_decode returned {status}")
         llama.llama_synchronize(self._context)

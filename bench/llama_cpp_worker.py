@@ -10,31 +10,64 @@ from typing import Any
 
 from bench.llama_cpp_model import LlamaCppModel, Settings, system_info
 from bench.logits import token_logprobs
-from bench.workload import Workload
+from bench.workload import Speeds, Workload
 
 # A first pass also touches the buffers for the first time, which only a long one can hide.
-LONG_PASS_SECONDS = 15.0
+LONG_PASS_SECONDS = 2.0
+# A deeper context is made of copies of this many tokens' keys and values, as `idaten bench` does.
+FILLED_TOKENS = 512
 
 
-def time_pass(model: LlamaCppModel, work: Workload) -> float:
-    tokens = random.choices(range(model.vocabulary_size), k=work.tokens)
-    batches = [[token] for token in tokens] if work.decode else [tokens]
+def random_tokens(model: LlamaCppModel, count: int) -> list[int]:
+    return random.choices(range(model.vocabulary_size), k=count)
+
+
+def time_pass(model: LlamaCppModel, work: Workload, test: str) -> float:
     model.truncate(work.depth)
+    batches = [random_tokens(model, work.parallel) for _ in range(work.decode)]
+    prompt = random_tokens(model, work.prefill)
     start = time.perf_counter()
-    for batch in batches:
-        model.append(batch)
+    if test == "prefill":
+        model.append(prompt)
+    else:
+        for position, batch in enumerate(batches, work.depth):
+            model.append_to_each(batch, position)
     return time.perf_counter() - start
 
 
-def tokens_per_second(work: Workload, flags: dict[str, Any]) -> float:
-    settings = Settings(work.depth + work.tokens, work.threads, **flags)
+def tokens_per_second(model: LlamaCppModel, work: Workload, test: str) -> float:
+    first = time_pass(model, work, test)
+    seconds = [first] if first > LONG_PASS_SECONDS else []
+    seconds += [time_pass(model, work, test) for _ in range(work.repeats - len(seconds))]
+    tokens = work.prefill if test == "prefill" else work.decode * work.parallel
+    return tokens / statistics.median(seconds)
+
+
+def starts_per_second(work: Workload, flags: dict[str, Any]) -> float:
+    """Without the start of Python, and without freeing the model."""
+    start = time.perf_counter()
+    with LlamaCppModel(work.model, Settings(1, work.threads, **flags)) as model:
+        model.append(model.tokenize("a"))
+        return 1 / (time.perf_counter() - start)
+
+
+def measure(work: Workload, flags: dict[str, Any]) -> Speeds:
+    if work.start:
+        return {"start": starts_per_second(work, flags)}
+    if work.depth and work.parallel > 1:
+        raise ValueError("several sequences are timed only from an empty context")
+    copies = work.depth // FILLED_TOKENS - 1 if work.depth % FILLED_TOKENS == 0 else 0
+    context = work.parallel * (work.depth + max(work.prefill, work.decode))
+    settings = Settings(context, work.threads, work.parallel, has_spare=copies > 0, **flags)
     with LlamaCppModel(work.model, settings) as model:
-        # Even at depth 0, one token pages the weights in.
-        model.append(random.choices(range(model.vocabulary_size), k=max(work.depth, 1)))
-        first = time_pass(model, work)
-        seconds = [first] if first > LONG_PASS_SECONDS else []
-        seconds += [time_pass(model, work) for _ in range(work.repeats - len(seconds))]
-    return work.tokens / statistics.median(seconds)
+        if copies > 0:
+            model.append(random_tokens(model, FILLED_TOKENS))
+            model.repeat(FILLED_TOKENS, copies)
+        elif work.depth:
+            model.append(random_tokens(model, work.depth))
+        # This pages the weights in, and moves the copies to their positions.
+        model.append(random_tokens(model, 1))
+        return {test: tokens_per_second(model, work, test) for test in work.tests}
 
 
 def answer_logprobs(path: Path, threads: int, prompt: list[int], answer: list[int]) -> list[float]:
@@ -49,7 +82,7 @@ def serve(request: dict[str, Any]) -> object:
         case {"job": "describe"}:
             return system_info()
         case {"job": "time", "model": model, "flags": flags, **work}:
-            return tokens_per_second(Workload(Path(model), **work), flags)
+            return measure(Workload(Path(model), **work), flags)
         case {"job": "score", "model": model, **arguments}:
             return answer_logprobs(Path(model), **arguments)
     raise ValueError(f"unknown request {request}")

@@ -1,44 +1,93 @@
-"""Times one row: picks each peer's best flags, then runs the engines in turn."""
+"""Times one round of a workload: each engine in turn, and each peer at its best flags."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from bench.engines import Peer, time_idaten
-from bench.workload import Workload
+from bench.cases import Case
+from bench.engines import BenchError, Flags, Peer, start_idaten, time_idaten
+from bench.results import Results
+from bench.workload import Speeds, Workload
 
-
-@dataclass(frozen=True)
-class Row:
-    """Each list has one entry a round."""
-
-    work: Workload
-    idaten: list[dict[str, Any]]
-    peers: dict[Peer, list[float]]
+# The flags that each peer runs each test with.
+Choices = dict[Peer, dict[str, Flags]]
 
 
-def idaten_speed(work: Workload, result: dict[str, Any]) -> float:
-    return float(result["decode_tps" if work.decode else "prefill_tps"])
+class Sample(TypedDict):
+    """One round of one row of a table."""
+
+    model: str
+    test: str
+    threads: int
+    speed: float
+    is_time: bool  # Whether its reciprocal is shown.
+    peers: dict[str, tuple[float, str]]  # The speed and the flags of each that could run it.
+    report: dict[str, Any]  # What `idaten bench` or `idaten run` says besides.
 
 
-def log_speed(work: Workload, engine: str, speed: float) -> None:
-    print(f"{work.model.stem}, {work.label}: {engine}: {speed:.1f} tokens/s", file=sys.stderr)
+def log(work: Workload, engine: str, outcome: object) -> None:
+    print(f"{work}: {engine}: {outcome}", file=sys.stderr)
 
 
-def time_peer(peer: Peer, work: Workload) -> float:
-    speed = peer.tokens_per_second(work)
-    log_speed(work, f"{peer.name} {peer.flags}", speed)
-    return speed
+def time_peer(peer: Peer, flags: Flags, work: Workload) -> Speeds:
+    """Empty if the peer cannot run it, as happens with a weight type that it lacks."""
+    try:
+        speeds = peer.measure(flags, work)
+    except BenchError as error:
+        log(work, peer.name, f"left out, as {error}")
+        return {}
+    log(work, f"{peer.name} {flags}", {test: round(speed, 2) for test, speed in speeds.items()})
+    return speeds
 
 
-def measure_row(idaten: Path, peers: list[list[Peer]], work: Workload, rounds: int) -> Row:
-    """`peers` holds, for each engine, the choices of flags to try."""
-    best = [max(choices, key=lambda peer: time_peer(peer, work)) for choices in peers]
-    row = Row(work, [], {peer: [] for peer in best})
-    for _ in range(rounds):
-        row.idaten.append(time_idaten(idaten, work))
-        log_speed(work, "Idaten", idaten_speed(work, row.idaten[-1]))
-        for peer, speeds in row.peers.items():
-            speeds.append(time_peer(peer, work))
-    return row
+def choose_flags(peer: Peer, case: Case, results: Results) -> dict[str, Flags]:
+    """Tries each flag apart, on a short workload that many cases share."""
+    work = case.work
+
+    def pays(probe: Workload, without: Flags) -> Callable[[str], bool]:
+        def speeds(flags: Flags) -> Speeds:
+            key = f"{peer.name} {flags}: {probe}"
+            return dict(results.once("flags", key, lambda: time_peer(peer, flags, probe)))
+
+        on, off = speeds(Flags()), speeds(without)
+        return lambda test: on.get(test, 0) >= off.get(test, 0)
+
+    if work.start:
+        repack_pays = pays(replace(work, idaten_flags=()), Flags(repack=False))
+        return {"start": Flags(repack=repack_pays("start"))}
+    short = Workload(case.type_probe, work.threads, prefill=64, decode=16)
+    attention = replace(short, model=case.attention_probe, prefill=256)
+    if work.depth:
+        attention = replace(attention, depth=1024)
+    elif work.parallel > 1:
+        attention = replace(attention, prefill=0, parallel=work.parallel)
+    flash_pays = pays(attention, Flags(flash_attention=False))
+    repack_pays = pays(short, Flags(repack=False))
+    return {test: Flags(flash_pays(test), repack_pays(test)) for test in work.tests}
+
+
+def measure_round(idaten: Path, choices: Choices, work: Workload) -> list[Sample]:
+    """Returns a sample for each of the workload's tests."""
+    ours, report = (start_idaten(idaten, work), {}) if work.start else time_idaten(idaten, work)
+    log(work, "Idaten", {test: round(speed, 2) for test, speed in ours.items()})
+    samples = {
+        test: Sample(
+            model=work.model.stem,
+            test=work.label(test),
+            threads=work.threads,
+            speed=ours[test],
+            is_time=work.start,
+            peers={},
+            report=report if test == "decode" else {},
+        )
+        for test in work.tests
+    }
+    for peer, flags_by_test in choices.items():
+        # Tests that agree on the flags share a process, and with it a filled context.
+        for flags in dict.fromkeys(flags_by_test.values()):
+            tests = [test for test, chosen in flags_by_test.items() if chosen == flags]
+            for test, speed in time_peer(peer, flags, work.only(tests)).items():
+                samples[test]["peers"][peer.name] = (speed, f"{flags}{peer.placement}")
+    return list(samples.values())

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +12,14 @@ from typing import Any
 from bench.agreement import checked_logprob_difference
 from bench.engines import (
     BenchError,
+    Flags,
     NumaFlags,
     checked_llama_cpp_features,
-    llama_cpp_peers,
+    llama_cpp,
     run_for_json,
     time_idaten,
 )
-from bench.measure import measure_row
+from bench.measure import measure_round, time_peer
 from bench.options import existing_file, language_model_parser, positive, run_main
 from bench.random_model import cached_model
 from bench.report import bandwidth_cell, format_table, speed_cells
@@ -60,21 +62,27 @@ def least_local_share(result: dict[str, Any]) -> str:
 
 def measure(options: argparse.Namespace, work: Workload, machine_nodes: int) -> dict[str, str]:
     used = planned_nodes(options.idaten, work.model, "-t", work.threads, *work.idaten_flags)
-    choices = [peer for numa in numa_choices(used, machine_nodes) for peer in llama_cpp_peers(numa)]
-    row = measure_row(options.idaten, [choices], work, options.rounds)
+    choices = [
+        (llama_cpp(numa), Flags(*switches))
+        for numa in numa_choices(used, machine_nodes)
+        for switches in itertools.product([True, False], repeat=2)
+    ]
+    peer, flags = max(choices, key=lambda pair: time_peer(pair[0], pair[1], work).get("decode", 0))
+    best = {peer: {"decode": flags}}
+    row = [measure_round(options.idaten, best, work)[0] for _ in range(options.rounds)]
 
     def speed_with(*flags: str) -> str:
         variant = replace(work, idaten_flags=(*work.idaten_flags, *flags))
-        results = [time_idaten(options.idaten, variant) for _ in range(options.rounds)]
-        return f"{median(result['decode_tps'] for result in results):.1f}"
+        speeds = [time_idaten(options.idaten, variant)[0] for _ in range(options.rounds)]
+        return f"{median(speed['decode'] for speed in speeds):.1f}"
 
     return {
         "Nodes": str(len(used)),
         "Threads": str(work.threads),
-        **speed_cells(row),
+        **speed_cells(row, [peer.name]),
         "Idaten in lockstep": speed_with("--sync", "lockstep") if len(used) > 1 else "-",
         "Bandwidth": bandwidth_cell(row),
-        "Pages on their node": least_local_share(row.idaten[-1]),
+        "Pages on their node": least_local_share(row[-1]["report"]),
     }
 
 
@@ -91,9 +99,7 @@ def compare() -> None:
         raise BenchError("that is more threads than a node has cores, which times only waiting")
     difference = checked_logprob_difference(options.idaten, model, cores * len(machine))
 
-    sized = functools.partial(
-        Workload, model, repeats=1, tokens=options.generate, decode=True, depth=options.prompt
-    )
+    sized = functools.partial(Workload, model, decode=options.generate, depth=options.prompt)
     rows = [
         measure(options, sized(nodes * threads, idaten_flags=("--numa", str(nodes))), len(machine))
         for nodes in node_counts

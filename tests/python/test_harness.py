@@ -1,0 +1,60 @@
+"""The language-model benchmark's bookkeeping, with a scripted peer."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from bench.cases import Case
+from bench.engines import BenchError, Flags, Peer
+from bench.measure import choose_flags, measure_round
+from bench.publish import BEGIN, CHART, END, publish
+from bench.random_model import TYPE_MIXES, Shape, write_model
+from bench.results import Results
+from bench.workload import Workload
+
+
+def test_each_test_gets_its_best_flags_and_they_are_found_once(tmp_path):
+    calls = []
+
+    def measure(flags, work):
+        calls.append(flags)
+        return {"prefill": 10 + flags.flash_attention - flags.repack, "decode": 10 + flags.repack}
+
+    case = Case("basic", Workload(tmp_path, 2, prefill=512, decode=32), tmp_path, tmp_path)
+    for _ in range(2):
+        chosen = choose_flags(Peer("peer", measure), case, Results(tmp_path / "results.json"))
+        assert chosen == {"prefill": Flags(True, False), "decode": Flags(True, True)}
+        assert len(calls) == 4
+
+
+def test_a_peer_that_fails_is_left_out_of_the_round(idaten_path, tmp_path):
+    def fail(flags, work):
+        raise BenchError("it lacks this type")
+
+    write_model(tmp_path / "tiny.gguf", Shape(1, 64, 64, 2, 1, 32, 400, 64), TYPE_MIXES["q8_0"])
+    peers = [Peer("broken", fail), Peer("sound", lambda flags, work: {"start": 4})]
+    work = Workload(tmp_path / "tiny.gguf", 1, start=True)
+    (sample,) = measure_round(idaten_path, {peer: {"start": Flags()} for peer in peers}, work)
+    assert sample["speed"] > 0
+    assert sample["peers"] == {"sound": (4, "fa=1 repack=1")}
+
+
+def test_the_page_gets_the_ratio_to_the_faster_peer_of_each_round(tmp_path):
+    def sample(speed, first, second):
+        names = {"model": "a<b", "test": "Decode", "threads": 2, "is_time": False, "report": {}}
+        return names | {"speed": speed, "peers": {"one": (first, ""), "two": (second, "")}}
+
+    results = Results(tmp_path / "results.json")
+    results.put("basic", "key", [[sample(30, 10, 20)], [sample(40, 20, 5)], [sample(90, 30, 1)]])
+    page = tmp_path / "page.md"
+    page.write_text(f"before\n{BEGIN}\nstale\n{END}\nafter")
+    publish(results, page)
+    text = page.read_text()
+    assert text.startswith("before") and text.endswith("after") and "stale" not in text
+    assert "| a<b | Decode | 2 | 40.0 | 20.0 | 5.0 | 2.00x (1.50-3.00) |" in text
+    labels = list(ElementTree.parse(tmp_path / CHART).getroot().itertext())
+    assert {"a<b: Decode", "2.00"} <= set(labels)
+
+    page.write_text("no markers")
+    with pytest.raises(BenchError, match="no place"):
+        publish(results, page)
