@@ -125,8 +125,14 @@ void Graph::add_output(ValueId value, std::string name) {
     fail(ErrorCode::InvalidArgument, "an output must be a tensor of the graph");
   }
   source_files_.clear();
+  // The two lists stay in step even if an allocation fails.
   outputs_.push_back(value);
-  output_names_.push_back(std::move(name));
+  try {
+    output_names_.push_back(std::move(name));
+  } catch (...) {
+    outputs_.pop_back();
+    throw;
+  }
 }
 
 void Graph::share_literals(const std::function<void(std::shared_ptr<const Literal>&)>& share) {

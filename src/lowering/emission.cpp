@@ -129,8 +129,8 @@ Tensor Emission::output(ir::ValueId id, const ir::AxisOrder& order,
   };
   if (const auto destination = destinations_.find(id);
       destination != destinations_.end() &&
-      ir::is_dense(shape(id), ir::dense_strides(shape(id)), order)) {
-    return made_in(destination->second);
+      ir::is_dense(shape(id), destination->second.strides, order)) {
+    return made_in(destination->second.slot);
   }
   for (const ir::ValueId candidate : expendable) {
     if (!can_overwrite(candidate, id, order)) {
@@ -160,14 +160,17 @@ Tensor Emission::dense_output(ir::ValueId id) {
 Runs Emission::output_runs(ir::ValueId id, const ir::AxisOrder& order, size_t inner_axes,
                            std::initializer_list<ir::ValueId> expendable) {
   const ir::Node* concat = readers_[id].concat;
-  if (concat != nullptr && static_cast<size_t>(concat - graph_.nodes().data()) < end_node_ &&
-      known(concat->output()) == nullptr && !destinations_.contains(id)) {
+  std::optional<Runs> runs;
+  if (const auto destination = destinations_.find(id); destination != destinations_.end()) {
+    runs = as_runs(destination->second, shape(id), order, inner_axes);
+  } else if (concat != nullptr && static_cast<size_t>(concat - graph_.nodes().data()) < end_node_ &&
+             known(concat->output()) == nullptr) {
     const size_t input = std::ranges::find(concat->inputs, id) - concat->inputs.begin();
-    if (const auto runs =
-            as_runs(concat_part(*concat, input, order), shape(id), order, inner_axes)) {
-      place(id, *runs);
-      return *runs;
-    }
+    runs = as_runs(concat_part(*concat, input, order), shape(id), order, inner_axes);
+  }
+  if (runs) {
+    place(id, *runs);
+    return *runs;
   }
   return *as_runs(output(id, order, expendable), shape(id), order, inner_axes);
 }
@@ -208,8 +211,8 @@ void Emission::deliver(ir::ValueId id) {
   for (auto [entry, end] = destinations_.equal_range(id); entry != end; ++entry) {
     const Tensor from = input(id);
     move_to(shard(id));
-    if (from.slot != entry->second && shape(id).elements() != 0) {
-      emit_copy(*this, type(id), from, {entry->second, 0, ir::dense_strides(shape(id))});
+    if (from.slot != entry->second.slot && shape(id).elements() != 0) {
+      emit_copy(*this, type(id), from, entry->second);
     }
   }
 }

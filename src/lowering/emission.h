@@ -73,9 +73,9 @@ class Emission : public StepList {
   // Where a part lies in a Concat's result, which is made in `order` unless it exists.
   Tensor concat_part(const ir::Node& concat, size_t input, const ir::AxisOrder& order);
 
-  // A value that must end up, row-major, in memory outside the workspace. It is made there if its
-  // node's layout allows, and otherwise deliver() copies it.
-  void set_destination(ir::ValueId id, Slot& slot) { destinations_.emplace(id, &slot); }
+  // A value that must end up in memory outside the workspace. It is made there if its node's layout
+  // allows, and otherwise deliver() copies it.
+  void set_destination(ir::ValueId id, const Tensor& place) { destinations_.emplace(id, place); }
   void deliver(ir::ValueId id);
 
  private:
@@ -89,7 +89,7 @@ class Emission : public StepList {
   std::map<ir::ValueId, Tensor> tensors_;
   std::multimap<ir::ValueId, Tensor> copies_;  // In other layouts.
   std::map<ir::ValueId, Lines> unfinished_;
-  std::multimap<ir::ValueId, Slot*> destinations_;
+  std::multimap<ir::ValueId, Tensor> destinations_;
 };
 
 }  // namespace idaten::lowering

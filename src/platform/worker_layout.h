@@ -19,7 +19,7 @@ struct WorkerGroup {
 };
 
 // There is a thread for each worker, unless there are fewer threads than groups. Then every group
-// has one worker, and a thread serves several neighbouring groups, on the CPUs of the first.
+// has one worker, and a thread serves several neighbouring groups, on the node of the first.
 struct WorkerLayout {
   std::vector<WorkerGroup> groups;
   size_t threads;

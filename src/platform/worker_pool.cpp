@@ -140,19 +140,23 @@ class Loops {
 // The threads of one process, and the state they share.
 class WorkerPool::Crew {
  public:
-  explicit Crew(const WorkerLayout& layout)
+  Crew(const WorkerLayout& layout, const HostLoop& host)
       : run_(layout.groups),
+        host_(host),
         groups_(layout.groups),
         seats_(seats_of(layout)),
         gates_(groups_.size()),
         scratch_(seats_.size()) {
     try {
-      for (size_t thread = 1; thread < seats_.size(); ++thread) {
+      for (size_t thread = 1; thread < seats_.size() && !host; ++thread) {
         threads_.emplace_back(&Crew::serve, this, thread);
       }
     } catch (const std::system_error& error) {
       dismiss();
       fail(ErrorCode::OutOfMemory, "cannot start {} threads: {}", layout.threads, error.what());
+    } catch (...) {
+      dismiss();
+      throw;
     }
   }
 
@@ -174,6 +178,31 @@ class WorkerPool::Crew {
     const FlushDenormals flush;
     const KeepTileConfig tiles;
     run_.start(plan);
+    const auto is_tiny = [](const Step& step) { return step.tasks == 1; };
+    if (groups_.size() == 1 && (seats_.size() == 1 || std::ranges::all_of(plan.steps, is_tiny))) {
+      run_.work(seats_[0], scratch_[0].data());
+    } else if (host_) {
+      run_on_host();
+    } else {
+      run_on_threads();
+    }
+  }
+
+ private:
+  void run_on_host() {
+    // Seats go by arrival, so that the first worker is there whichever index the host starts with.
+    arrivals_ = 0;
+    const auto attend = [](void* context, size_t /*index*/) {
+      Crew& crew = *static_cast<Crew*>(context);
+      const size_t thread = crew.arrivals_++;
+      const FlushDenormals flush;
+      const KeepTileConfig tiles;
+      crew.run_.work(crew.seats_[thread], crew.scratch_[thread].data());
+    };
+    host_(seats_.size(), attend, this);
+  }
+
+  void run_on_threads() {
     std::ranges::for_each(gates_, &Gate::open);
     run_.work(seats_[0], scratch_[0].data());
     run_.wait_for_all_groups();
@@ -182,7 +211,6 @@ class WorkerPool::Crew {
     std::ranges::for_each(gates_, &Gate::wait_until_empty);
   }
 
- private:
   void serve(size_t thread) {
     const Seat seat = seats_[thread];
     const ThreadBinding binding(groups_[seat.group].cpus);
@@ -196,6 +224,8 @@ class WorkerPool::Crew {
   }
 
   PlanRun run_;
+  const HostLoop& host_;
+  std::atomic<size_t> arrivals_ = 0;
   uint64_t process_ = system::process_id();
   std::mutex turn_;
   std::span<const WorkerGroup> groups_;
@@ -212,7 +242,13 @@ WorkerPool::WorkerPool(WorkerLayout layout) : layout_(std::move(layout)) {
     const auto first = layout_.groups.begin() + static_cast<ptrdiff_t>(seat.group);
     std::fill_n(first + 1, seat.groups - 1, *first);
   }
-  crew_ = std::make_unique<Crew>(layout_).release();
+  crew_ = std::make_unique<Crew>(layout_, host_).release();
+}
+
+WorkerPool::WorkerPool(size_t workers, HostLoop host)
+    : layout_{{WorkerGroup{workers}}, workers}, host_(std::move(host)) {
+  check_layout(layout_);
+  crew_ = std::make_unique<Crew>(layout_, host_).release();
 }
 
 WorkerPool::~WorkerPool() {
@@ -224,7 +260,7 @@ WorkerPool::~WorkerPool() {
 WorkerPool::Crew& WorkerPool::crew() {
   Crew* current = crew_;
   if (!current->is_in_this_process()) {
-    auto fresh = std::make_unique<Crew>(layout_);
+    auto fresh = std::make_unique<Crew>(layout_, host_);
     if (crew_.compare_exchange_strong(current, fresh.get())) {
       current = fresh.release();
     }

@@ -11,6 +11,11 @@
 
 namespace idaten::platform {
 
+// Another library's threads. It calls task(context, index) once for each index below `count`, in
+// any order and on any threads, one after another too, and returns when all have returned.
+using HostLoop =
+    std::function<void(size_t count, void (*task)(void* context, size_t index), void* context)>;
+
 // The calling thread is the first worker of group 0, and keeps to its CPUs while a plan runs.
 // Workers wake once for a plan, and sleep soon after it. Callers on several threads take turns,
 // and a forked child gets threads of its own. A task must not call its own pool, whose turn it
@@ -21,6 +26,8 @@ class WorkerPool {
 
   explicit WorkerPool(size_t workers) : WorkerPool(WorkerLayout{{WorkerGroup{workers}}, workers}) {}
   explicit WorkerPool(WorkerLayout layout);
+  // It starts no threads, and calls the host once for each plan that has work to share.
+  WorkerPool(size_t workers, HostLoop host);
   ~WorkerPool();
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
@@ -46,6 +53,7 @@ class WorkerPool {
   Crew& crew();
 
   WorkerLayout layout_;
+  HostLoop host_;
   std::atomic<Crew*> crew_;  // Owned, but abandoned after a fork: its threads are gone.
 };
 

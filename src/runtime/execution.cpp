@@ -1,6 +1,7 @@
 #include "runtime/execution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -39,6 +40,35 @@ Execution::Execution(const Program& program, platform::WorkerPool& pool,
          shards, pool.groups().size());
   }
   frame_.state.pages.resize(program.page_bytes().size());
+  frame_.bound_inputs.resize(program.graph().inputs().size());
+  frame_.bound_outputs.resize(program.graph().outputs().size());
+}
+
+void Execution::set_input_layout(size_t index, const ChannelLayout& layout) {
+  value_at(frame_.program.graph().inputs(), index, "input");
+  set_layout(frame_.bound_inputs[index], layout);
+}
+
+void Execution::set_output_layout(size_t index, const ChannelLayout& layout) {
+  value_at(frame_.program.graph().outputs(), index, "output");
+  set_layout(frame_.bound_outputs[index], layout);
+}
+
+void Execution::set_layout(Binding& binding, const ChannelLayout& layout) {
+  if (std::exchange(binding.layout, layout) != layout) {
+    drop_plan();
+  }
+}
+
+void Execution::drop_plan() {
+  stages_.clear();
+  has_results_ = false;
+  profile_.clear();
+  for (std::vector<Binding>* bindings : {&frame_.bound_inputs, &frame_.bound_outputs}) {
+    for (Binding& binding : *bindings) {
+      binding.data = nullptr;
+    }
+  }
 }
 
 void Execution::reshape(const std::vector<Shape>& input_shapes) {
@@ -47,12 +77,10 @@ void Execution::reshape(const std::vector<Shape>& input_shapes) {
   }
   const ir::Graph& graph = frame_.program.graph();
   std::vector<Fact> facts = initial_facts(frame_.program, input_shapes);
-  stages_.clear();
-  has_results_ = false;
-  profile_.clear();
+  drop_plan();
+  input_shapes_ = input_shapes;
   frame_.facts = std::move(facts);
   frame_.homes.assign(graph.values().size(), nullptr);
-  frame_.bound_outputs.assign(graph.outputs().size(), nullptr);
   frame_.outputs.assign(graph.outputs().size(), nullptr);
 
   std::vector<ir::ValueId> arrived = graph.inputs();
@@ -61,8 +89,14 @@ void Execution::reshape(const std::vector<Shape>& input_shapes) {
       arrived.push_back(id);
     }
   }
-  stages_.push_back({.segment = std::make_unique<Segment>(frame_, 0, arrived)});
-  input_shapes_ = input_shapes;
+  auto segment = std::make_unique<Segment>(frame_, 0, arrived);
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    if (!frame_.bound_outputs[index].layout.is_default() && !segment->gives_output(index)) {
+      fail(ErrorCode::InvalidArgument,
+           "output {} cannot have a layout, since its shape depends on the inputs' data", index);
+    }
+  }
+  stages_.push_back({.segment = std::move(segment)});
 }
 
 const Segment& Execution::first_segment() const {
@@ -84,15 +118,29 @@ const Shape& Execution::output_shape(size_t index) const {
   return frame_.facts[frame_.program.graph().outputs()[index]].type.shape;
 }
 
+size_t Execution::input_bytes(size_t index) const {
+  first_segment();
+  const ir::ValueId id = value_at(frame_.program.graph().inputs(), index, "input");
+  return frame_.bound_inputs[index].layout.bytes(frame_.facts[id].type);
+}
+
+size_t Execution::output_bytes(size_t index) const {
+  output_shape(index);
+  const ir::ValueId id = frame_.program.graph().outputs()[index];
+  return frame_.bound_outputs[index].layout.bytes(frame_.facts[id].type);
+}
+
 void Execution::bind_input(size_t index, const void* data) {
   first_segment();
-  frame_.homes[value_at(frame_.program.graph().inputs(), index, "input")] =
-      static_cast<std::byte*>(const_cast<void*>(data));
+  const ir::ValueId id = value_at(frame_.program.graph().inputs(), index, "input");
+  Binding& input = frame_.bound_inputs[index];
+  input.data = static_cast<std::byte*>(const_cast<void*>(data));
+  frame_.homes[id] = input.layout.is_default() ? input.data : nullptr;
 }
 
 void Execution::bind_output(size_t index, void* data) {
   output_shape(index);
-  frame_.bound_outputs[index] = static_cast<std::byte*>(data);
+  frame_.bound_outputs[index].data = static_cast<std::byte*>(data);
 }
 
 void Execution::bind_pages(size_t part, std::span<std::byte* const> pages) {
@@ -108,11 +156,30 @@ ir::TensorView Execution::output(size_t index) const {
   if (!has_results_) {
     fail(ErrorCode::InvalidArgument, "the execution has no results; invoke it first");
   }
+  if (!frame_.bound_outputs[index].layout.is_default()) {
+    fail(ErrorCode::InvalidArgument, "output {} has a layout; read it from its buffer", index);
+  }
   return {frame_.facts[id].type, frame_.outputs[index]};
 }
 
 void Execution::invoke(const std::atomic<bool>* cancel) {
   run_stages(cancel, profiling_ ? std::optional(steady_seconds()) : std::nullopt);
+}
+
+void Execution::check_bindings() const {
+  const ir::Graph& graph = frame_.program.graph();
+  for (size_t index = 0; index < graph.inputs().size(); ++index) {
+    if (frame_.bound_inputs[index].data == nullptr && input_bytes(index) != 0) {
+      fail(ErrorCode::InvalidArgument, "input {} is not bound",
+           graph.value(graph.inputs()[index]).name);
+    }
+  }
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    const Binding& output = frame_.bound_outputs[index];
+    if (output.data == nullptr && !output.layout.is_default() && output_bytes(index) != 0) {
+      fail(ErrorCode::InvalidArgument, "output {} has a layout, but is not bound", index);
+    }
+  }
 }
 
 void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double> origin) {
@@ -121,11 +188,7 @@ void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double
     fail(ErrorCode::InvalidArgument, "the program was compiled without its weights");
   }
   const ir::Graph& graph = frame_.program.graph();
-  for (const ir::ValueId id : graph.inputs()) {
-    if (frame_.homes[id] == nullptr && frame_.facts[id].type.shape.elements() != 0) {
-      fail(ErrorCode::InvalidArgument, "input {} is not bound", graph.value(id).name);
-    }
-  }
+  check_bindings();
   has_results_ = false;
   profile_.clear();
   frame_.state.cancel = cancel;

@@ -30,6 +30,11 @@ class Execution {
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
 
+  // Buffers are row-major unless these say otherwise. A change needs a reshape. An output with a
+  // layout must be bound, so it cannot come after a cut.
+  void set_input_layout(size_t index, const ChannelLayout& layout);
+  void set_output_layout(size_t index, const ChannelLayout& layout);
+
   // Makes the steps and plans the workspace, which only ever grows; never repacks. Repeating the
   // current shapes is free. Otherwise inputs and outputs must be bound again.
   void reshape(const std::vector<Shape>& input_shapes);
@@ -37,7 +42,10 @@ class Execution {
   bool has_output_shape(size_t index) const;
   const Shape& output_shape(size_t index) const;
 
-  // Buffers are row-major, of exactly their shape's size, and need only their element's alignment.
+  // What a buffer must hold. It needs no padding, and only its element's alignment.
+  size_t input_bytes(size_t index) const;
+  size_t output_bytes(size_t index) const;
+
   void bind_input(size_t index, const void* data);
   // An output that is not bound, or is bound to null, goes to memory of the execution's own.
   void bind_output(size_t index, void* data);
@@ -48,7 +56,7 @@ class Execution {
   // With no cuts and every output bound, it allocates nothing. Throws InvalidArgument for a bad
   // index, and Cancelled if another thread or a signal handler sets `cancel` meanwhile.
   void invoke(const std::atomic<bool>* cancel = nullptr);
-  // After an invoke, until the next invoke or reshape.
+  // Of a row-major output, after an invoke, until the next invoke or reshape.
   ir::TensorView output(size_t index) const;
 
   // Makes invoke time each step.
@@ -68,6 +76,9 @@ class Execution {
   };
 
   const Segment& first_segment() const;
+  void set_layout(Binding& binding, const ChannelLayout& layout);
+  void drop_plan();
+  void check_bindings() const;
   void run_stages(const std::atomic<bool>* cancel, std::optional<double> origin);
   void learn_values(size_t stage, size_t cut);
   void run_control_flow(size_t stage, size_t cut, std::optional<double> origin);

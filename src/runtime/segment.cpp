@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "lowering/groups.h"
 
 namespace idaten::runtime {
@@ -44,15 +45,34 @@ Segment::Segment(Frame& frame, size_t begin, std::span<const ir::ValueId> arrive
     }
   }
   steps_.start_node(nodes.size());
+  if (begin == 0 && !arrived.empty()) {  // After a cut before the first node, nothing arrives.
+    place_inputs();
+  }
   for (const ir::ValueId id : arrived) {
+    const bool has_own_layout = steps_.is_placed(id);
     import(id);
-    add_exports(id, false);
+    add_exports(id, has_own_layout && end_ < nodes.size());
     steps_.deliver(id);
   }
   for (size_t node = begin; node < end_; ++node) {
     emit(node);
   }
   plan_workspace();
+}
+
+// Those that are not row-major.
+void Segment::place_inputs() {
+  const ir::Graph& graph = frame_.program.graph();
+  for (size_t index = 0; index < graph.inputs().size(); ++index) {
+    const ir::ValueId id = graph.inputs()[index];
+    if (const Binding& input = frame_.bound_inputs[index]; !input.layout.is_default()) {
+      lowering::Slot& slot = steps_.bindable(steps_.type(id).bytes());
+      steps_.place(id, {&slot, 0, with_subject(fmt::format("input {}", index), [&] {
+                          return input.layout.strides(steps_.type(id));
+                        })});
+      imports_.emplace_back(&input.data, &slot);
+    }
+  }
 }
 
 void Segment::import(ir::ValueId id) {
@@ -62,25 +82,27 @@ void Segment::import(ir::ValueId id) {
   }
   lowering::Slot& slot = steps_.bindable(steps_.type(id).bytes());
   steps_.place(id, {&slot, 0, ir::dense_strides(steps_.shape(id))});
-  imports_.emplace_back(id, &slot);
+  imports_.emplace_back(&frame_.homes[id], &slot);
 }
 
 void Segment::add_exports(ir::ValueId id, bool needs_home) {
   if (frame_.program.readers()[id].last_node < end_) {
     return;
   }
-  const auto make_export = [&] {
+  const auto make_export = [&](const ChannelLayout& layout) {
     lowering::Slot& slot = steps_.bindable(steps_.type(id).bytes());
-    steps_.set_destination(id, slot);
+    steps_.set_destination(id, {&slot, 0, layout.strides(steps_.type(id))});
     return Export{id, &slot};
   };
   if (needs_home) {
-    homes_.push_back(make_export());
+    homes_.push_back(make_export({}));
   }
   const std::vector<ir::ValueId>& outputs = frame_.program.graph().outputs();
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (outputs[index] == id) {
-      outputs_.emplace(index, make_export());
+      with_subject(fmt::format("output {}", index), [&] {
+        outputs_.emplace(index, make_export(frame_.bound_outputs[index].layout));
+      });
     }
   }
 }
@@ -148,15 +170,15 @@ std::byte* Segment::bind(Export& value, std::byte* bound) const {
 }
 
 void Segment::run(std::optional<double> origin) {
-  for (const auto& [id, slot] : imports_) {
-    slot->address = frame_.homes[id];
+  for (const auto& [source, slot] : imports_) {
+    slot->address = *source;
   }
   for (Export& value : homes_) {
     bind(value, nullptr);
     frame_.set_home(value.id, value.own);
   }
   for (auto& [index, value] : outputs_) {
-    frame_.outputs[index] = bind(value, frame_.bound_outputs[index]);
+    frame_.outputs[index] = bind(value, frame_.bound_outputs[index].data);
   }
   times_.resize(origin ? steps_.steps().size() * frame_.pool.groups().size() : 0);
   origin_ = origin.value_or(0);

@@ -6,11 +6,18 @@
 #include <span>
 #include <vector>
 
+#include "runtime/channel_layout.h"
 #include "runtime/facts.h"
 #include "runtime/report.h"
 #include "runtime/workspace.h"
 
 namespace idaten::runtime {
+
+// The caller's buffer for an input or an output.
+struct Binding {
+  ChannelLayout layout;
+  std::byte* data = nullptr;
+};
 
 // What the segments of one execution share.
 struct Frame {
@@ -20,9 +27,11 @@ struct Frame {
   lowering::Sync sync;
   lowering::RunState state;
   std::vector<Fact> facts;
-  // For each value that is an input or outlives its segment, where it is, row-major.
+  // For each value that is an input or outlives its segment, where it is, row-major. An input in
+  // another layout has a copy here if there is a cut.
   std::vector<std::byte*> homes;
-  std::vector<std::byte*> bound_outputs;
+  std::vector<Binding> bound_inputs;
+  std::vector<Binding> bound_outputs;
   std::vector<std::byte*> outputs;  // Where each one went in the last invoke.
   // The large homes of this invoke. Small ones are kept, to spare the next their allocation.
   std::vector<std::pair<ir::ValueId, std::vector<std::byte>*>> large_homes;
@@ -63,6 +72,7 @@ class Segment {
     std::vector<std::byte> own;  // Allocated if no other memory is bound.
   };
 
+  void place_inputs();
   void import(ir::ValueId id);
   void add_exports(ir::ValueId id, bool needs_home);
   void emit(size_t index);
@@ -74,7 +84,7 @@ class Segment {
   Frame& frame_;
   size_t end_;
   lowering::Emission steps_;
-  std::vector<std::pair<ir::ValueId, lowering::Slot*>> imports_;
+  std::vector<std::pair<std::byte* const*, lowering::Slot*>> imports_;  // From the frame.
   std::vector<Export> homes_;
   std::map<size_t, Export> outputs_;  // By their index.
   // These three have an entry for each arena.
