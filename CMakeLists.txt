@@ -1,13 +1,20 @@
 cmake_minimum_required(VERSION 3.22)
-project(idaten VERSION 0.1.0 LANGUAGES CXX)
+project(idaten VERSION 0.1.0 DESCRIPTION "Runs neural networks on CPUs" LANGUAGES CXX)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-option(IDATEN_BUILD_PROGRAM "Build the idaten program, and the layers that only it needs" ON)
-option(IDATEN_DOWNLOADS "Let the program download models, with libcurl and OpenSSL" ON)
-option(IDATEN_BUILD_PYTHON "Build the Python package" OFF)
+include(CMakeDependentOption)
+option(IDATEN_CORE_ONLY "Build only graphs and ONNX, which link no third-party library" OFF)
+cmake_dependent_option(IDATEN_DOWNLOADS "Download models, with libcurl and OpenSSL" ON
+                       "NOT IDATEN_CORE_ONLY" OFF)
+cmake_dependent_option(IDATEN_BUILD_PROGRAM "Build the idaten program" ${PROJECT_IS_TOP_LEVEL}
+                       "NOT IDATEN_CORE_ONLY" OFF)
+cmake_dependent_option(IDATEN_BUILD_PYTHON "Build the Python package" OFF
+                       "NOT IDATEN_CORE_ONLY" OFF)
+option(IDATEN_BUILD_LIBRARY "Build libidaten, shared and static" ON)
+option(IDATEN_INSTALL "Install the library with its headers" ${PROJECT_IS_TOP_LEVEL})
 option(IDATEN_BUILD_TESTS "Build the tests of what is built" OFF)
 option(IDATEN_BUILD_MICROBENCHMARKS "Build the kernels' microbenchmarks" OFF)
 option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -17,7 +24,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ${PROJECT_IS_TOP_LEVEL})
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
@@ -31,16 +38,24 @@ foreach(layer base platform quant kernels ir reference passes lowering runtime f
 endforeach()
 
 # The core's tests run a language model too.
-if(IDATEN_BUILD_PROGRAM OR IDATEN_BUILD_TESTS)
+if(NOT IDATEN_CORE_ONLY OR IDATEN_BUILD_TESTS)
   foreach(layer json containers models)
     add_subdirectory(src/${layer})
   endforeach()
 endif()
 
-if(IDATEN_BUILD_PROGRAM)
+if(NOT IDATEN_CORE_ONLY)
   foreach(layer text text/tokenizer text/chat llm)
     add_subdirectory(src/${layer})
   endforeach()
+endif()
+add_subdirectory(src/api)
+
+if(IDATEN_BUILD_LIBRARY)
+  include(cmake/Library.cmake)
+endif()
+
+if(IDATEN_BUILD_PROGRAM)
   add_subdirectory(apps/cli)
 endif()
 

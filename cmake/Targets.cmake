@@ -5,6 +5,8 @@ target_include_directories(idaten_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 # Contraction would let the compiler choose which sums are fused, and with that the result.
 target_compile_options(idaten_settings INTERFACE -ffp-contract=off -Wall -Wextra -Wshadow
                                                  -Wno-missing-field-initializers)
+# A project that includes this one may have chosen no build type.
+target_compile_options(idaten_settings INTERFACE $<$<CONFIG:>:-O3>)
 # Names the files that call the operating system.
 if(WIN32)
   set(idaten_system windows)

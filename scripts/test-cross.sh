@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 quick=(kernels mixed_cores decoder graphs)
-all=("${quick[@]}" base platform quant ir reference passes runtime convolution elementwise)
+all=("${quick[@]}" base platform quant ir reference passes runtime convolution elementwise api)
 
 # A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
 # machines is a CPU for qemu, and the ISA that must be chosen on it, if that is known.
@@ -26,7 +26,7 @@ case ${2:-quick} in
   all)
     tests=("${all[@]}")
     # qemu itself aborts when a forked child starts a thread.
-    [[ ${machines[0]} == native:* ]] || export GTEST_FILTER='-*.AForkedChildHasWorkersOfItsOwn'
+    [[ ${machines[0]} == native:* ]] || export GTEST_FILTER='-*AForkedChildHasWorkersOfItsOwn'
     ;;
   *) tests=("${@:2}") ;;
 esac

@@ -1,11 +1,11 @@
 include(GoogleTest)
 
 foreach(layer base platform quant kernels ir reference passes runtime graphs convolution
-              elementwise)
+              elementwise api)
   add_subdirectory(${layer})
 endforeach()
 
-if(IDATEN_BUILD_PROGRAM)
+if(NOT IDATEN_CORE_ONLY)
   foreach(layer containers text/tokenizer text/chat llm)
     add_subdirectory(${layer})
   endforeach()

@@ -3,9 +3,9 @@
 
 #include "common.h"
 #include "llm/sharding.h"
-#include "operator_names.h"
 #include "passes/passes.h"
 #include "report.h"
+#include "runtime/operator_names.h"
 
 namespace idaten::cli {
 namespace {
@@ -74,7 +74,7 @@ void inspect(const Options& options) {
                    {"kv_per_token_bytes",
                     config.layers * 2 * config.kv_heads * config.head_size * size_of(DType::F16)},
                    {"chat_template", llm::load_chat_template(file).has_value()},
-                   {"operators", count_operators(passes::optimise(file.graph))}};
+                   {"operators", runtime::count_operators(passes::optimise(file.graph))}};
   report.update(describe_sharding(file, options));
   if (options.json) {
     report["tensors"] = tensors;

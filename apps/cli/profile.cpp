@@ -7,7 +7,7 @@
 
 #include "common.h"
 #include "containers/checks.h"
-#include "operator_names.h"
+#include "runtime/operator_names.h"
 
 namespace idaten::cli {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using runtime::StepReport;
 
 std::string operator_of(const StepReport& step) {
-  return step.node != nullptr ? operator_name(*step.node) : "output";
+  return step.node != nullptr ? runtime::operator_name(*step.node) : "output";
 }
 
 std::string node_of(const StepReport& step) {

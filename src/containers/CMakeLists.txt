@@ -2,7 +2,7 @@ idaten_add_layer(containers
   SOURCES checks.cpp gguf_reader.cpp gguf_shards.cpp metadata.cpp safetensors.cpp
   USES idaten_json idaten_quant)
 
-if(IDATEN_BUILD_PROGRAM)
+if(NOT IDATEN_CORE_ONLY)
   # The core's tests only read.
   target_sources(idaten_containers PRIVATE gguf_writer.cpp)
   # A library of its own, so that only programs that download depend on libcurl and OpenSSL.

@@ -6,7 +6,7 @@ idaten_add_layer(platform
 if(WIN32)
   target_link_libraries(idaten_platform PRIVATE synchronization)
 endif()
-if(hwloc_FOUND)
+if(TARGET PkgConfig::hwloc)
   target_compile_definitions(idaten_platform PRIVATE IDATEN_HWLOC)
   target_link_libraries(idaten_platform PRIVATE PkgConfig::hwloc)
 endif()

@@ -212,6 +212,7 @@ void Execution::run_stages(const std::atomic<bool>* cancel, std::optional<double
     }
   }
   has_results_ = true;
+  was_profiled_ = origin.has_value();
 }
 
 // What the dropped stages had learnt may be different next time.

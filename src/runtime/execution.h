@@ -61,6 +61,7 @@ class Execution {
 
   // Makes invoke time each step.
   void set_profiling(bool on) { profiling_ = on; }
+  bool has_profile() const { return has_results_ && was_profiled_; }
   // Of the segments that are planned and, if profiling, of the subgraphs that the last invoke ran.
   std::vector<StepReport> step_reports() const;
   std::vector<MemoryReport> memory_reports() const;
@@ -93,6 +94,7 @@ class Execution {
   std::map<const ir::Graph*, std::unique_ptr<Execution>> subexecutions_;
   bool has_results_ = false;
   bool profiling_ = false;
+  bool was_profiled_ = false;
   std::vector<StepReport> profile_;
 };
 

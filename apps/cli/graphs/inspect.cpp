@@ -6,8 +6,8 @@
 #include "containers/checks.h"
 #include "graphs/engine.h"
 #include "graphs/memory_plan.h"
-#include "operator_names.h"
 #include "report.h"
+#include "runtime/operator_names.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -52,7 +52,7 @@ Report describe_model(const GraphEngine& engine, bool json) {
   }
   return {{"inputs", inputs},
           {"outputs", outputs},
-          {"operators", count_operators(engine.program().graph())},
+          {"operators", runtime::count_operators(engine.program().graph())},
           {"isa", engine.program().isa().name},
           {"packed_bytes", engine.program().constant_bytes()}};
 }

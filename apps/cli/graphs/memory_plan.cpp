@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "containers/checks.h"
-#include "operator_names.h"
+#include "runtime/operator_names.h"
 #include "terminal.h"
 #include "text/unicode.h"
 
@@ -113,7 +113,7 @@ class Drawing {
 
 std::string describe_step(std::span<const runtime::StepReport> steps, size_t index) {
   const ir::Node* node = index < steps.size() ? steps[index].node : nullptr;
-  return node != nullptr ? fmt::format("{} {}", operator_name(*node), node->name) : "";
+  return node != nullptr ? fmt::format("{} {}", runtime::operator_name(*node), node->name) : "";
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // ONNX's RNN, GRU and LSTM.
+#include "ir/recurrent.h"
+
 #include <cmath>
 
 #include "frontends/onnx/node.h"
@@ -36,17 +38,6 @@ std::vector<UnaryFunction> read_activations(const Node& node, const Names& names
   return functions;
 }
 
-Names default_activations(ir::Cell cell, ir::Direction direction) {
-  Names names;
-  for (int count = direction == ir::Direction::Both ? 2 : 1; count > 0; --count) {
-    if (cell != ir::Cell::Plain) {
-      names.emplace_back("Sigmoid");
-    }
-    names.insert(names.end(), cell == ir::Cell::Lstm ? 2 : 1, "Tanh");
-  }
-  return names;
-}
-
 template <ir::Cell Cell>
 Results map_recurrent(const Node& node) {
   using enum ir::Direction;
@@ -54,14 +45,15 @@ Results map_recurrent(const Node& node) {
   const auto direction = node.choice<ir::Direction>(
       "direction", {{"forward", Forward}, {"reverse", Backward}, {"bidirectional", Both}});
   const auto* names = node.find<Names>("activations");
-  const ir::Recurrent op = {
-      .cell = Cell,
-      .direction = direction,
-      .activations =
-          read_activations(node, names != nullptr ? *names : default_activations(Cell, direction)),
-      .clip = node.real("clip", INFINITY),
-      .linear_before_reset = node.flag("linear_before_reset"),
-      .couples_input_and_forget = node.flag("input_forget")};
+  node.ignore({"activation_alpha", "activation_beta"});  // The usual ones take neither.
+  const ir::Recurrent op = {.cell = Cell,
+                            .direction = direction,
+                            .activations = names != nullptr
+                                               ? read_activations(node, *names)
+                                               : ir::usual_activations(Cell, direction),
+                            .clip = node.real("clip", INFINITY),
+                            .linear_before_reset = node.flag("linear_before_reset"),
+                            .couples_input_and_forget = node.flag("input_forget")};
   const bool batch_first = node.flag("layout");
   Values inputs = node.inputs;
   for (const size_t input : {ir::Recurrent::X, ir::Recurrent::State, ir::Recurrent::CellState}) {

@@ -1,11 +1,11 @@
-#include "operator_names.h"
+#include "runtime/operator_names.h"
 
 #include <cmath>
 
 #include "ir/schema.h"
 #include "reference/control_flow.h"
 
-namespace idaten::cli {
+namespace idaten::runtime {
 namespace {
 
 std::string fused_suffix(const Epilogue& epilogue, bool gated, ir::ValueId residual) {
@@ -41,4 +41,4 @@ std::map<std::string, size_t> count_operators(const ir::Graph& graph) {
   return counts;
 }
 
-}  // namespace idaten::cli
+}  // namespace idaten::runtime

@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace idaten::cli {
+namespace idaten::runtime {
 
 // "linear+activation+residual"
 std::string operator_name(const ir::Node& node);
@@ -14,4 +14,4 @@ std::string operator_name(const ir::Node& node);
 // Those of subgraphs count too.
 std::map<std::string, size_t> count_operators(const ir::Graph& graph);
 
-}  // namespace idaten::cli
+}  // namespace idaten::runtime
