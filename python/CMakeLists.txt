@@ -9,15 +9,18 @@ if(NOT nanobind_FOUND)
 endif()
 
 nanobind_add_module(idaten_python NB_SUPPRESS_WARNINGS NOMINSIZE
-                    native/arrays.cpp native/module.cpp native/runners.cpp native/session.cpp)
-target_link_libraries(idaten_python PRIVATE idaten_frontends idaten_runtime)
+                    native/arrays.cpp native/graphs.cpp native/interruption.cpp
+                    native/language_models.cpp native/module.cpp native/runners.cpp
+                    native/session.cpp)
+target_link_libraries(idaten_python PRIVATE idaten_api)
 target_compile_definitions(idaten_python PRIVATE IDATEN_VERSION="${PROJECT_VERSION}")
 set(package ${CMAKE_CURRENT_BINARY_DIR}/idaten)
 set_target_properties(idaten_python PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(MAKE_DIRECTORY ${package})
-foreach(name __init__.py _native.pyi _options.py _session.py py.typed)
+foreach(name __init__.py _arguments.py _graph.py _llm.py _native.pyi _options.py _session.py
+             py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/idaten/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 

@@ -1,6 +1,5 @@
 """ONNX Runtime's InferenceSession, over the native session."""
 
-import operator
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._arguments import Location, thread_count
 from ._options import SessionOptions
 
 if TYPE_CHECKING:
@@ -32,35 +32,35 @@ class InferenceSession:
 
     def __init__(
         self,
-        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        path_or_bytes: Location | bytes | bytearray | memoryview | _native.GraphBuilder,
         sess_options: SessionOptions | None = None,
         providers: Sequence[str | tuple[str, Mapping[Any, Any]]] | None = None,
         provider_options: Sequence[Mapping[Any, Any]] | None = None,
         *,
         threads: int | None = None,
+        weights_cache: Location | None = None,
         **kwargs: object,
     ) -> None:
         """Loads and compiles a model.
 
         `threads` overrides `sess_options.intra_op_num_threads`; the default is one for each core
-        that may be used. `provider_options` and other keywords are ignored. Raises
-        UnsupportedError, listing every node that cannot be run, or Error.
+        that may be used. `weights_cache` is a file that keeps the packed weights for later starts.
+        `provider_options` and other keywords are ignored. Raises UnsupportedError, listing every
+        node that cannot be run, or Error.
         """
         self._options = sess_options or SessionOptions()
-        threads = operator.index(self._options.intra_op_num_threads if threads is None else threads)
-        if not 0 <= threads <= _native.MAX_THREADS:
-            raise _native.Error(
-                f"the thread count is {threads}; it must be from 1 to {_native.MAX_THREADS}, "
-                "or 0 for the default"
-            )
+        threads = thread_count(self._options.intra_op_num_threads if threads is None else threads)
+        cache = None if weights_cache is None else os.fspath(weights_cache)
         for provider in providers or ():
             if (name := provider if isinstance(provider, str) else provider[0]) != PROVIDER:
                 warnings.warn(f"{name} is not available; using {PROVIDER}", stacklevel=2)
 
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-            self._session = _native.Session.from_bytes(bytes(path_or_bytes), threads)
+            self._session = _native.Session.from_bytes(bytes(path_or_bytes), threads, cache)
+        elif isinstance(path_or_bytes, _native.GraphBuilder):
+            self._session = _native.Session.from_graph(path_or_bytes, threads, cache)
         else:
-            self._session = _native.Session.from_file(os.fspath(path_or_bytes), threads)
+            self._session = _native.Session.from_file(os.fspath(path_or_bytes), threads, cache)
 
     def run(
         self,

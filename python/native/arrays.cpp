@@ -1,5 +1,6 @@
 #include "arrays.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/error.h"
@@ -44,6 +45,23 @@ std::string onnx_type_name(DType dtype) {
   return fmt::format("tensor({})", names_of(dtype).onnx);
 }
 
+const char* numpy_type_name(DType dtype) {
+  if (names_of(dtype).numpy == nullptr) {
+    fail(ErrorCode::Unsupported, "NumPy has no arrays of the type {}", onnx_type_name(dtype));
+  }
+  return names_of(dtype).numpy;
+}
+
+DType dtype_of_numpy(std::string_view name) {
+  const auto* found = std::ranges::find_if(type_names, [&](const TypeNames& names) {
+    return names.numpy != nullptr && names.numpy == name;
+  });
+  if (found == type_names.end()) {
+    fail(ErrorCode::Unsupported, "a tensor cannot have the type {}", name);
+  }
+  return static_cast<DType>(found - type_names.begin());
+}
+
 Array::Array(nb::handle array) {
   auto buffer = std::make_unique<Py_buffer>();
   if (PyObject_GetBuffer(array.ptr(), buffer.get(), PyBUF_STRIDES) != 0) {
@@ -68,12 +86,8 @@ Shape Array::shape() const {
   return shape;
 }
 
-ArrayType::ArrayType(DType dtype) : dtype_(dtype) {
-  if (names_of(dtype).numpy == nullptr) {
-    fail(ErrorCode::Unsupported, "NumPy has no arrays of the type {}", onnx_type_name(dtype));
-  }
-  descriptor_ = numpy_.attr("dtype")(names_of(dtype).numpy);
-}
+ArrayType::ArrayType(DType dtype)
+    : dtype_(dtype), descriptor_(numpy_.attr("dtype")(numpy_type_name(dtype))) {}
 
 Array ArrayType::read(nb::handle value, std::string_view input_name) const {
   if (value.type().is(ndarray_) && descriptor_.is(value.attr("dtype"))) {

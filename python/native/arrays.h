@@ -11,6 +11,9 @@ namespace idaten::python {
 
 // "tensor(float)"
 std::string onnx_type_name(DType dtype);
+// Between a dtype and NumPy's name, such as "float32". Both throw Unsupported if there is none.
+const char* numpy_type_name(DType dtype);
+DType dtype_of_numpy(std::string_view name);
 
 // A row-major array, whose memory stays in place while this lives.
 class Array {

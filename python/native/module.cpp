@@ -1,18 +1,21 @@
 // The extension module idaten._native. idaten/_native.pyi gives its types.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 
+#include "api/graph_builder.h"
 #include "base/error.h"
 #include "session.h"
 
 namespace idaten::python {
 namespace {
 
-// The module keeps both alive.
+// The module keeps them alive.
 struct Exceptions {
   nb::handle error;
   nb::handle unsupported;
+  nb::handle context_overflow;
 };
 
 nb::handle add_exception(nb::module_& module, const char* name, nb::handle base,
@@ -33,13 +36,16 @@ void add_exceptions(nb::module_& module) {
                               "A model cannot be loaded, or cannot run on the given inputs.");
   types.unsupported = add_exception(module, "UnsupportedError", types.error,
                                     "A valid model needs something that is not implemented.");
+  types.context_overflow = add_exception(module, "ContextOverflowError", types.error,
+                                         "A prompt has more tokens than the context holds.");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      const bool unsupported = error.code() == ErrorCode::Unsupported;
-      PyErr_SetObject((unsupported ? types.unsupported : types.error).ptr(),
-                      to_python(error.what()).ptr());
+      const nb::handle type = error.code() == ErrorCode::Unsupported       ? types.unsupported
+                              : error.code() == ErrorCode::ContextOverflow ? types.context_overflow
+                                                                           : types.error;
+      PyErr_SetObject(type.ptr(), to_python(error.what()).ptr());
     }
   });
 }
@@ -63,13 +69,25 @@ nb::list describe(const std::vector<Port>& ports) {
   return descriptions;
 }
 
-std::unique_ptr<Session> from_file(const std::filesystem::path& path, size_t threads) {
-  return std::make_unique<Session>([&] { return frontends::load_onnx(path); }, threads);
+std::unique_ptr<Session> from_file(const std::filesystem::path& path, size_t threads,
+                                   const CachePath& cache) {
+  return std::make_unique<Session>([&] { return frontends::load_onnx(path); }, threads, cache);
 }
 
-std::unique_ptr<Session> from_bytes(const nb::bytes& model, size_t threads) {
+std::unique_ptr<Session> from_bytes(const nb::bytes& model, size_t threads,
+                                    const CachePath& cache) {
   const auto bytes = std::make_shared<const std::string>(model.c_str(), model.size());
-  return std::make_unique<Session>([&] { return frontends::load_onnx(bytes); }, threads);
+  return std::make_unique<Session>([&] { return frontends::load_onnx(bytes); }, threads, cache);
+}
+
+std::unique_ptr<Session> from_graph(const api::GraphBuilder& builder, size_t threads,
+                                    const CachePath& cache) {
+  // A copy, since another thread may go on building.
+  frontends::OnnxModel model = {builder.finished()};
+  model.input_dim_names.resize(model.graph.inputs().size());
+  model.output_dim_names.resize(model.graph.outputs().size());
+  model.declared_output_shapes.resize(model.graph.outputs().size(), Shape::unranked());
+  return std::make_unique<Session>([&] { return std::move(model); }, threads, cache);
 }
 
 void define(nb::module_& module) {
@@ -78,6 +96,8 @@ void define(nb::module_& module) {
   module.attr("__version__") = IDATEN_VERSION;
   module.attr("MAX_THREADS") = platform::WorkerPool::max_workers;
   add_exceptions(module);
+  define_graphs(module);
+  define_language_models(module);
 
   nb::class_<RunOptions>(module, "RunOptions", "Setting `terminate` stops the runs that use it.")
       .def(nb::init<>())
@@ -86,9 +106,11 @@ void define(nb::module_& module) {
       .def_rw("log_severity_level", &RunOptions::log_severity_level)
       .def_rw("log_verbosity_level", &RunOptions::log_verbosity_level);
 
+  const auto cache = nb::arg("weights_cache").none();
   nb::class_<Session>(module, "Session")
-      .def_static("from_file", from_file)
-      .def_static("from_bytes", from_bytes)
+      .def_static("from_file", from_file, nb::arg("path"), nb::arg("threads"), cache)
+      .def_static("from_bytes", from_bytes, nb::arg("model"), nb::arg("threads"), cache)
+      .def_static("from_graph", from_graph, nb::arg("graph"), nb::arg("threads"), cache)
       .def_prop_ro("threads", &Session::threads)
       .def("release_memory", &Session::release_memory)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })

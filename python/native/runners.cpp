@@ -1,23 +1,13 @@
 #include "runners.h"
 
 #include <algorithm>
-#include <map>
 
 namespace idaten::python {
 
-std::shared_ptr<platform::WorkerPool> pool_of(size_t threads) {
-  static std::map<size_t, std::weak_ptr<platform::WorkerPool>> shared;
-  std::shared_ptr<platform::WorkerPool> pool = shared[threads].lock();
-  if (!pool || threads == 1) {
-    shared[threads] = pool = std::make_shared<platform::WorkerPool>(threads);
-  }
-  return pool;
-}
-
-std::unique_ptr<Runner> Runners::take(const runtime::Program& program, size_t threads,
+std::unique_ptr<Runner> Runners::take(const runtime::Program& program, const api::Pool& pool,
                                       const std::vector<Shape>& shapes) {
   if (idle_.empty()) {
-    return std::make_unique<Runner>(program, threads);
+    return std::make_unique<Runner>(program, pool);
   }
   const auto chosen = std::find_if(idle_.begin(), idle_.end() - 1, [&](const auto& runner) {
     return runner->planned_shapes == shapes;

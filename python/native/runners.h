@@ -8,19 +8,16 @@
 #include <optional>
 #include <vector>
 
+#include "api/pools.h"
 #include "runtime/execution.h"
 
 namespace idaten::python {
 
-// Sessions with the same thread count share their workers, so that they do not fight for cores. A
-// pool of one has no threads and is never shared, so its callers run side by side.
-std::shared_ptr<platform::WorkerPool> pool_of(size_t threads);
-
 struct Runner {
-  Runner(const runtime::Program& program, size_t threads)
-      : pool(pool_of(threads)), execution(program, *pool) {}
+  Runner(const runtime::Program& program, const api::Pool& shared)
+      : pool(api::for_one_caller(shared)), execution(program, *pool) {}
 
-  std::shared_ptr<platform::WorkerPool> pool;
+  api::Pool pool;
   runtime::Execution execution;
   std::optional<std::vector<Shape>> planned_shapes;
 };
@@ -28,7 +25,7 @@ struct Runner {
 class Runners {
  public:
   // Prefers one that is planned for these shapes. The program must be the same every time.
-  std::unique_ptr<Runner> take(const runtime::Program& program, size_t threads,
+  std::unique_ptr<Runner> take(const runtime::Program& program, const api::Pool& pool,
                                const std::vector<Shape>& shapes);
   void give_back(std::unique_ptr<Runner> runner);
   void clear() { idle_.clear(); }

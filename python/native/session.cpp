@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "platform/topology.h"
 
 namespace idaten::python {
 namespace {
@@ -50,12 +49,14 @@ size_t find_port(const std::vector<Port>& ports, nb::handle name, std::string_vi
 
 }  // namespace
 
-Session::Session(const std::function<frontends::OnnxModel()>& load, size_t threads)
-    : pool_(pool_of(threads != 0 ? threads : platform::default_thread_count())) {
+Session::Session(const std::function<frontends::OnnxModel()>& load, size_t threads,
+                 const CachePath& cache)
+    : pool_(api::graph_pool(threads)) {
   const frontends::OnnxModel model = [&] {
     const ReleasedGil released;
     frontends::OnnxModel loaded = load();
-    program_ = std::make_unique<runtime::Program>(loaded.graph, *pool_);
+    program_ = std::make_unique<runtime::Program>(loaded.graph, *api::for_one_caller(pool_),
+                                                  lowering::default_isa(), open_cache(cache).get());
     return loaded;
   }();
   const ir::Graph& graph = model.graph;
@@ -80,7 +81,7 @@ nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOpt
   }
 
   // A runner that throws is not given back, so no later run meets a half-made plan.
-  std::unique_ptr<Runner> runner = runners_.take(*program_, threads(), shapes);
+  std::unique_ptr<Runner> runner = runners_.take(*program_, pool_, shapes);
   if (runner->planned_shapes != shapes) {
     const ReleasedGil released;
     runner->execution.reshape(shapes);

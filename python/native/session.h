@@ -1,4 +1,4 @@
-// An ONNX model that runs on NumPy arrays. Call it with the GIL, which it releases while it works.
+// A graph that runs on NumPy arrays. Call it with the GIL, which it releases while it works.
 #pragma once
 
 #include <functional>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "bindings.h"
 #include "frontends/onnx/onnx.h"
 #include "run_options.h"
 #include "runners.h"
@@ -25,7 +26,8 @@ struct Port {
 class Session {
  public:
   // No threads means the default count.
-  Session(const std::function<frontends::OnnxModel()>& load, size_t threads);
+  Session(const std::function<frontends::OnnxModel()>& load, size_t threads,
+          const CachePath& cache);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
@@ -44,7 +46,7 @@ class Session {
   nb::list invoke(runtime::Execution& execution, const std::vector<size_t>& wanted,
                   RunOptions* options) const;
 
-  std::shared_ptr<platform::WorkerPool> pool_;
+  api::Pool pool_;
   std::unique_ptr<const runtime::Program> program_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
