@@ -13,7 +13,8 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-mapfile -t sources < <(find src apps bench python tests -name '*.cpp' -o -name '*.h')
+mapfile -t sources < <(find src include apps bench examples python tests \
+  -name '*.[ch]pp' -o -name '*.[ch]')
 check clang-format clang-format-19 --dry-run --Werror "${sources[@]}"
 check "ruff check" "$python" -m ruff check --quiet
 check "ruff format" "$python" -m ruff format --check --quiet
@@ -23,6 +24,9 @@ check shellcheck shellcheck --external-sources --source-path=scripts scripts/*.s
 configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy"
+
+check "clang-tidy for C" clang-tidy-19 --quiet examples/*.c bench/*/*.c -- -Iinclude
+check "clang-tidy for the example in C++" clang-tidy-19 --quiet examples/*.cpp -- -Iinclude -std=c++17
 
 # Between them these include every header, and every branch, that only Arm64 compiles.
 configure cross lint-arm64 --toolchain "$root/cmake/toolchains/arm64.cmake" -DIDATEN_BUILD_TESTS=OFF

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every test: the quick set with and without sanitizers, every emulated target, the comparisons
-# with transformers, llama.cpp and ONNX Runtime, both installations, and the inner loops' bounds. It
+# with transformers, llama.cpp and ONNX Runtime, every package, and the inner loops' bounds. It
 # needs Python 3.11, and downloads several gigabytes once.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
@@ -10,7 +10,7 @@ source "$(dirname "$0")/common.sh"
 
 say "ThreadSanitizer"
 configure thread-sanitize thread-sanitize
-for test in platform/platform runtime/runtime runtime/decoder; do
+for test in platform/platform runtime/runtime runtime/decoder api/api; do
   cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
   # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
   setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1
@@ -32,21 +32,17 @@ install_packages peers
 use_python test package bench full graphs
 run_pytest release -m full
 
-say "A plain build and installation"
+say "A plain build is optimised"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cmake -S "$root" -B "$scratch/build" >/dev/null
-grep -q '^CMAKE_BUILD_TYPE:STRING=Release$' "$scratch/build/CMakeCache.txt" ||
+cmake -S "$root" -B "$scratch" >/dev/null
+grep -q '^CMAKE_BUILD_TYPE:STRING=Release$' "$scratch/CMakeCache.txt" ||
   die "a plain build is not optimised"
-cmake --build "$scratch/build"
-cmake --install "$scratch/build" --prefix "$scratch/prefix"
-rm -rf "$scratch/build" # The installed program must stand alone.
-"$scratch/prefix/bin/idaten" cpu
 
-say "pip install"
-"$python" -m venv "$scratch/venv"
-"$scratch/venv/bin/pip" install --quiet --constraint "$root/requirements/constraints.txt" "$root"
-"$scratch/venv/bin/python" -I -c 'import idaten; print("idaten", idaten.__version__)'
+say "The wheel, the sdist, pip with git, add_subdirectory and the core-only build"
+install_packages ci
+use_python test package wheel
+run_pytest release -m packages
 
 say "Inner loops in llvm-mca"
 install_packages mca

@@ -44,6 +44,8 @@
 extern "C" {
 #endif
 
+/* NOLINTBEGIN(modernize-use-using): this is C. */
+
 /* ---- Statuses ---- */
 
 typedef int32_t idt_status;
@@ -403,6 +405,8 @@ IDT_API idt_status idt_session_logits(idt_session* session, const idt_prompt* pr
 /* While this is set, a running call and any later one stop. */
 IDT_API void idt_session_set_cancelled(idt_session* session, bool cancelled);
 IDT_API void idt_session_release(idt_session* session);
+
+/* NOLINTEND(modernize-use-using) */
 
 #ifdef __cplusplus
 }

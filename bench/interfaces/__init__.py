@@ -1,0 +1,1 @@
+"""What the C and Python interfaces cost."""
