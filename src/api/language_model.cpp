@@ -13,7 +13,7 @@ std::filesystem::path locate(std::string_view name, const ModelSettings& setting
 }
 
 llm::ModelFile open(std::string_view name, const ModelSettings& settings) {
-  llm::LoadOptions options;
+  llm::ModelOptions options;
   if (!settings.quant.empty()) {
     options.quant = llm::parse_type_mix(settings.quant);
   }

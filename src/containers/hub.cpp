@@ -283,7 +283,9 @@ fs::path resolve_local(std::string_view model) {
   std::error_code error;
   const fs::file_status status = fs::status(model, error);
   if (!error) {
-    return model;
+    // Given a folder that ends in a separator, libstdc++ 12 crashes if it runs out of memory in
+    // `/`.
+    return model.substr(0, std::max<size_t>(model.find_last_not_of('/') + 1, 1));
   }
   const std::optional<HubName> name = parse_hub_name(model);
   const bool may_be_on_hub = name && !name->repository.ends_with(".gguf");

@@ -77,7 +77,8 @@ ResourceLimits read_resource_limits(const fs::path& root) {
   while (std::getline(membership, id, ':') && std::getline(membership, controllers, ':') &&
          std::getline(membership, path)) {
     // A container may see its own cgroup as the root, so every level of the path is tried.
-    fs::path folder = root / "sys/fs/cgroup" / controllers;
+    // It must not end in a separator: libstdc++ 12 then crashes if it runs out of memory in `/`.
+    fs::path folder = root / ("sys/fs/cgroup" + (controllers.empty() ? "" : "/" + controllers));
     apply_cgroup(folder, limits);
     for (const fs::path& part : fs::path(path).relative_path()) {
       apply_cgroup(folder /= part, limits);
