@@ -99,10 +99,8 @@ TensorMap read_file(const fs::path& path) {
   reject_lfs_pointer(*file);
   return with_subject(path.string(), [&] {
     const std::string text = read_header(*file);
-    const Json header = Json::parse(text, nullptr, false);
-    if (!header.is_object()) {
-      fail(ErrorCode::InvalidFile, "the header is not valid JSON");
-    }
+    const JsonTree header =
+        with_subject("the header is not valid JSON", [&] { return parse_json_object(text); });
     return open_tensors(parse_entries(header), file, sizeof(uint64_t) + text.size());
   });
 }
@@ -145,7 +143,7 @@ TensorMap read_safetensors(const fs::path& folder) {
 }
 
 std::set<std::string> read_shard_names(const fs::path& index) {
-  const Json document = read_json_object(index);
+  const JsonTree document = read_json_object(index);
   const Json& weight_map = member(document, "weight_map");
   if (!weight_map.is_object() || weight_map.empty() ||
       !std::ranges::all_of(weight_map, &Json::is_string)) {

@@ -12,6 +12,15 @@ constexpr size_t max_file_bytes = size_t{256} << 20;
 // Whoever walks the tree may recurse.
 constexpr size_t max_depth = 64;
 
+void clear_from_the_leaves(Json& value) {
+  if (value.is_structured()) {
+    for (Json& child : value) {
+      clear_from_the_leaves(child);
+    }
+    value.clear();
+  }
+}
+
 // The library's own filter, the parser callback, is quadratic in the length of a list of objects.
 class TreeBuilder final : public Json::json_sax_t {
  public:
@@ -45,19 +54,21 @@ class TreeBuilder final : public Json::json_sax_t {
     if (open_.size() == max_depth) {
       fail(ErrorCode::InvalidFile, "values are nested more than {} deep", max_depth);
     }
-    open_.push_back(std::move(container));
+    open_.emplace_back(std::move(container));
     keys_.emplace_back();
     return true;
   }
 
   bool close() {
-    Json container = std::move(open_.back());
+    JsonTree container = std::move(open_.back());
     open_.pop_back();
     keys_.pop_back();
-    return add(std::move(container));
+    return place(container);
   }
 
-  bool add(Json value) {
+  bool add(Json leaf) { return place(leaf); }
+
+  bool place(Json& value) {
     if (sink_ && sink_(keys_, value)) {
       return true;
     }
@@ -66,30 +77,36 @@ class TreeBuilder final : public Json::json_sax_t {
     } else if (open_.back().is_array()) {
       open_.back().push_back(std::move(value));
     } else {
-      open_.back()[keys_.back()] = std::move(value);
+      open_.back()[keys_.back()].swap(value);
     }
     return true;
   }
 
   Json& root_;
   const JsonSink& sink_;
-  std::vector<Json> open_;
+  std::vector<JsonTree> open_;
   std::vector<std::string> keys_;
 };
 
 }  // namespace
 
-Json read_json_object(const std::filesystem::path& path, const JsonSink& sink) {
+JsonTree::~JsonTree() {
+  clear_from_the_leaves(*this);
+}
+
+JsonTree parse_json_object(std::string_view text, const JsonSink& sink) {
+  JsonTree root;
+  TreeBuilder builder(root, sink);
+  Json::sax_parse(text, &builder);
+  if (!root.is_object()) {
+    fail(ErrorCode::InvalidFile, "the file holds a JSON {}, not an object", root.type_name());
+  }
+  return root;
+}
+
+JsonTree read_json_object(const std::filesystem::path& path, const JsonSink& sink) {
   const std::string text = read_text_file(path, max_file_bytes);
-  return blaming(path, [&] {
-    Json root;
-    TreeBuilder builder(root, sink);
-    Json::sax_parse(text, &builder);
-    if (!root.is_object()) {
-      fail(ErrorCode::InvalidFile, "the file holds a JSON {}, not an object", root.type_name());
-    }
-    return root;
-  });
+  return blaming(path, [&] { return parse_json_object(text, sink); });
 }
 
 const Json& member(const Json& object, std::string_view key) {

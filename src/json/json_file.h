@@ -15,12 +15,21 @@ namespace idaten {
 
 using Json = nlohmann::json;
 
+// A tree that frees itself without allocating. Json's own destructor allocates, and so would end
+// the process while a failed allocation unwinds.
+struct JsonTree : Json {
+  explicit JsonTree(Json value = {}) : Json(std::move(value)) {}
+  JsonTree(JsonTree&&) = default;
+  ~JsonTree();
+};
+
 // Sees each value once it is complete, with the keys that lead to it ("" inside an array), and
 // returns true to keep it out of the tree.
 using JsonSink = std::function<bool(std::span<const std::string> keys, const Json& value)>;
 
 // Returns what `sink` leaves of the object that the file holds.
-Json read_json_object(const std::filesystem::path& path, const JsonSink& sink = {});
+JsonTree read_json_object(const std::filesystem::path& path, const JsonSink& sink = {});
+JsonTree parse_json_object(std::string_view text, const JsonSink& sink = {});
 
 // Null if `object` lacks the key or is no object.
 const Json& member(const Json& object, std::string_view key);

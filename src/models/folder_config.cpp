@@ -7,7 +7,7 @@
 namespace idaten::models {
 
 FolderConfig::FolderConfig(const std::filesystem::path& path)
-    : json_(std::make_shared<Json>(read_json_object(path))) {}
+    : json_(std::make_shared<JsonTree>(read_json_object(path))) {}
 
 void FolderConfig::require_section(const std::string& key) const {
   if (const Json& value = member(*json_, key); !value.is_null() && !value.is_object()) {

@@ -1,6 +1,7 @@
 // Language models through the public headers.
 #include <gtest/gtest.h>
 
+#include <fstream>
 #include <optional>
 #include <thread>
 
@@ -226,6 +227,22 @@ TEST_F(PublicModels, AnyAllocationMayFail) {
   });
   EXPECT_EQ(live_allocations(), live);
   EXPECT_EQ(found, expected);
+}
+
+TEST_F(PublicModels, AnyAllocationMayFailWhileJsonIsOpen) {
+  std::ofstream(folder.path() / "config.json")
+      << R"({"model_type": "unheard", "architectures": ["A"], "rope_scaling": {"factor": [2]}})";
+  const std::string name = folder.path().string() + "/";
+  const idt::Pool pool(1);
+  const idt_model_options settings = {sizeof settings, pool.get()};
+  idt_model* model = nullptr;
+  const idt_status verdict = idt_model_load(name.c_str(), &settings, &model);
+  ASSERT_TRUE(refused(verdict, "unheard", IDT_UNSUPPORTED));
+  idt_status status = IDT_OUT_OF_MEMORY;
+  for (size_t allowed = 0; status == IDT_OUT_OF_MEMORY; ++allowed) {
+    status = (FailingAllocations(allowed), idt_model_load(name.c_str(), &settings, &model));
+  }
+  EXPECT_EQ(status, verdict);
 }
 
 }  // namespace

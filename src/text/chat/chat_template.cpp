@@ -55,21 +55,36 @@ bool is_known_role(const Value& role) {
   return role.is<jinja::String>() && std::ranges::find(roles, role.view()) != roles.end();
 }
 
+Value with_plain_role(jinja::Dict message) {
+  const Value key = Text("role");
+  if (const Value* role = message.find(key); role != nullptr && is_known_role(*role)) {
+    message.set(key, Text(role->view()));
+  }
+  return message;
+}
+
 Value to_messages(const OrderedJson* json) {
   if (json == nullptr || !json->is_array()) {
     fail(ErrorCode::InvalidArgument, "the messages are not an array");
   }
-  const Value role_key = Text("role");
   jinja::Values messages;
   for (const OrderedJson& item : *json) {
     if (!item.is_object()) {
       fail(ErrorCode::InvalidArgument, "message {} is not an object", messages.size());
     }
-    jinja::Dict message = to_value(item).dict();
-    if (const Value* role = message.find(role_key); role != nullptr && is_known_role(*role)) {
-      message.set(role_key, Text(role->view()));
-    }
-    messages.emplace_back(std::move(message));
+    messages.push_back(with_plain_role(to_value(item).dict()));
+  }
+  return messages;
+}
+
+// Not by way of JSON, whose destructor would end the process if memory ran out.
+Value to_messages(std::span<const Message> plain) {
+  jinja::Values messages;
+  for (const auto& [role, content] : plain) {
+    jinja::Dict message;
+    message.set(Text("role", Origin::Conversation), Text(role, Origin::Conversation));
+    message.set(Text("content", Origin::Conversation), Text(content, Origin::Conversation));
+    messages.push_back(with_plain_role(std::move(message)));
   }
   return messages;
 }
@@ -80,7 +95,7 @@ bool is_present(const OrderedJson* json) {
 
 // The "chat_template" of a configuration file: a string, or a list of named ones.
 std::optional<std::string> template_in(const std::filesystem::path& path) {
-  const Json config = read_json_object(path);
+  const JsonTree config = read_json_object(path);
   const Json& entry = member(config, "chat_template");
   return blaming(path, [&]() -> std::optional<std::string> {
     if (!entry.is_null() && !entry.is_array()) {
@@ -102,7 +117,8 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::
       bos_token_(std::move(bos_token)),
       eos_token_(std::move(eos_token)) {}
 
-RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
+template <typename Messages>
+RenderedPrompt ChatTemplate::render_with(const ChatRequest& request, Messages messages) const {
   if (is_present(request.tools) && !request.tools->is_array()) {
     fail(ErrorCode::InvalidArgument, "the tools are not an array");
   }
@@ -120,7 +136,7 @@ RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
       variables.set(name, value);
     }
   }
-  variables.set(Text("messages"), to_messages(request.messages));
+  variables.set(Text("messages"), to_messages(messages));
   variables.set(Text("tools"), request.tools != nullptr ? to_value(*request.tools) : jinja::None{});
   variables.set(Text("add_generation_prompt"), request.add_generation_prompt);
 
@@ -128,12 +144,12 @@ RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
   return {std::string(prompt.view()), {prompt.marks().begin(), prompt.marks().end()}};
 }
 
+RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
+  return render_with(request, request.messages);
+}
+
 RenderedPrompt ChatTemplate::render(std::span<const Message> messages) const {
-  OrderedJson array = OrderedJson::array();
-  for (const Message& message : messages) {
-    array.push_back({{"role", message.role}, {"content", message.content}});
-  }
-  return render(ChatRequest{.messages = &array});
+  return render_with({}, messages);
 }
 
 std::optional<std::string> read_chat_template(const std::filesystem::path& folder) {

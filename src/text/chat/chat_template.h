@@ -53,6 +53,9 @@ class ChatTemplate {
   RenderedPrompt render(std::span<const Message> messages) const;
 
  private:
+  template <typename Messages>
+  RenderedPrompt render_with(const ChatRequest& request, Messages messages) const;
+
   std::shared_ptr<const jinja::Template> template_;
   std::string bos_token_;
   std::string eos_token_;

@@ -161,7 +161,7 @@ void read_added_tokens(const Json& list, const SpellingIndex& tokens, Vocabulary
 Vocabulary read_tokenizer_json(const std::filesystem::path& path) {
   Vocabulary vocabulary;
   ModelTables tables(vocabulary);
-  const Json file = read_json_object(path, std::bind_front(&ModelTables::take, &tables));
+  const JsonTree file = read_json_object(path, std::bind_front(&ModelTables::take, &tables));
   blaming(path, [&] {
     const Json& model = member(file, "model");
     check_model(model);
@@ -219,7 +219,7 @@ Vocabulary read_tokenizer_folder(const std::filesystem::path& folder) {
                            "generation_config.json", "config.json"}) {
     const std::filesystem::path path = folder / name;
     if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
-      const Json config = read_json_object(path);
+      const JsonTree config = read_json_object(path);
       blaming(path, [&] { read_configuration(config, vocabulary); });
     }
   }
