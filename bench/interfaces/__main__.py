@@ -87,7 +87,7 @@ def main() -> None:
         }
         compare("Microseconds a call", invokes, 3, 1e-6)
         job = (options.model, PROMPT, tokens)
-        answers = {
+        answers: dict[str, Callable[[], float]] = {
             "Command line": partial(command_line_seconds, build / "idaten", options.model, tokens),
             "C": partial(printed_number, calls, *job),
             **{

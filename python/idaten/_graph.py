@@ -77,7 +77,7 @@ class Graph:
         graph.output("features", graph.relu(graph.convolution(x, weight, strides=2)))
         (features,) = graph.compile().run(None, {"image": images})
 
-    An input may be an array or a number, which is copied into a constant, or None if it is optional.
+    An input may be an array or a number, which becomes a constant, or None if it is optional.
     """
 
     def __init__(self) -> None:

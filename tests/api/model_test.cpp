@@ -232,6 +232,9 @@ TEST_F(PublicModels, AnyAllocationMayFail) {
 TEST_F(PublicModels, AnyAllocationMayFailWhileJsonIsOpen) {
   std::ofstream(folder.path() / "config.json")
       << R"({"model_type": "unheard", "architectures": ["A"], "rope_scaling": {"factor": [2]}})";
+  const std::string header = R"({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}})";
+  std::ofstream(folder.path() / "model.safetensors")
+      << static_cast<char>(header.size()) << std::string(7, '\0') << header << "data";
   const std::string name = folder.path().string() + "/";
   const idt::Pool pool(1);
   const idt_model_options settings = {sizeof settings, pool.get()};

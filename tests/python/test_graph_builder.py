@@ -80,13 +80,28 @@ def as_onnx(name, *inputs, **attributes):
 CASES = {
     **{
         name: like(getattr(np, name), X)
-        for name in "abs cbrt ceil cos cosh exp floor round sign sin sinh square tan tanh".split()
+        for name in [
+            "abs",
+            "cbrt",
+            "ceil",
+            "cos",
+            "cosh",
+            "exp",
+            "floor",
+            "round",
+            "sign",
+            "sin",
+            "sinh",
+            "square",
+            "tan",
+            "tanh",
+        ]
     },
     **{name: like(getattr(np, name), POSITIVE) for name in ("log", "reciprocal", "sqrt")},
-    **{f"a{n}": like(getattr(np, f"arc{n}"), UNIT) for n in "cos sin sinh tan tanh".split()},
+    **{f"a{n}": like(getattr(np, f"arc{n}"), UNIT) for n in ["cos", "sin", "sinh", "tan", "tanh"]},
     **{
         name: like(getattr(np, name), X, Y)
-        for name in "add divide less maximum minimum multiply subtract".split()
+        for name in ["add", "divide", "less", "maximum", "minimum", "multiply", "subtract"]
     },
     **{
         f"bitwise_{n}": like(getattr(np, f"bitwise_{n}"), BITS, SHIFTS)
@@ -94,9 +109,13 @@ CASES = {
     },
     **{
         f"reduce_{name}": like(lambda x, f=function: f(x, axis=1), X, axes=1)
-        for name, function in dict(
-            sum=np.sum, mean=np.mean, product=np.prod, minimum=np.min, maximum=np.max
-        ).items()
+        for name, function in {
+            "sum": np.sum,
+            "mean": np.mean,
+            "product": np.prod,
+            "minimum": np.min,
+            "maximum": np.max,
+        }.items()
     },
     "acosh": like(np.arccosh, POSITIVE),
     "arg_maximum": like(lambda x: x.argmax(0, keepdims=True), X, axis=0, keep_axis=True),

@@ -189,7 +189,7 @@ def test_a_daemon_thread_may_be_generating_at_exit(endless):
 
 def test_a_full_context_is_an_error_before_the_answer_and_a_warning_in_it(endless):
     llm = package.LLM(endless, context=8)
-    with pytest.raises(package.ContextOverflowError, match="9 tokens.* 8"):
+    with pytest.raises(package.ContextOverflowError, match=r"9 tokens.* 8"):
         llm.logits([97] * 9)
     for answer in (lambda: llm.generate("a", 99, 0), lambda: "".join(llm.stream("a", 99, 0))):
         with pytest.warns(RuntimeWarning, match="context of 8"):
