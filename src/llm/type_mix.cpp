@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <vector>
 
 #include "base/error.h"
@@ -49,6 +50,10 @@ Format fallback(Format format) {
   }
 }
 
+bool is_output_head(const containers::TensorMap& tensors, std::string_view name) {
+  return name == (tensors.contains("output.weight") ? "output.weight" : "token_embd.weight");
+}
+
 Format choose_format(const containers::TensorMap& tensors, const models::Config& config,
                      const TypeMix& mix, const std::string& name) {
   const quant::StoredTensor& tensor = tensors.at(name);
@@ -56,7 +61,7 @@ Format choose_format(const containers::TensorMap& tensors, const models::Config&
     return Format::F32;
   }
   Format format = mix.widens_some ? widened(config, mix, name) : mix.matrices;
-  if (name == (tensors.contains("output.weight") ? "output.weight" : "token_embd.weight")) {
+  if (is_output_head(tensors, name)) {
     format = mix.output_head;
   }
   while (tensor.columns() % quant::info(format).block_elements != 0) {
@@ -87,26 +92,54 @@ float largest_weight(Format format) {
   }
 }
 
+// The last norm multiplies each input of the output head by a gain. Where a few gains are far above
+// the rest, as in GPT-2, the errors in their columns outweigh all others.
+std::vector<float> head_importances(const containers::TensorMap& tensors, size_t columns) {
+  const auto norm = tensors.find("output_norm.weight");
+  if (norm == tensors.end() || norm->second.shape != Shape{columns}) {
+    return {};
+  }
+  std::vector<float> gains = norm->second.to_floats();
+  float mean = 0;
+  for (const float gain : gains) {
+    mean += std::abs(gain) / static_cast<float>(columns);
+  }
+  // A small gain says little, since it often tames an input that is very large.
+  for (float& gain : gains) {
+    const float ratio = std::abs(gain) / mean;
+    gain = ratio > 1 ? ratio * ratio : 1;
+  }
+  return gains;
+}
+
 // The encoders turn any value into a finite one, which would hide a damaged model.
-quant::StoredTensor checked(const quant::StoredTensor& source, std::string subject, Format target) {
-  const auto read = [source, subject = std::move(subject), target](const quant::Region& region,
+void check_values(std::span<const float> values, std::string_view subject, Format format) {
+  const auto misfits = [limit = largest_weight(format)](float value) {
+    return !(std::abs(value) <= limit);
+  };
+  if (const auto value = std::ranges::find_if(values, misfits); value != values.end()) {
+    fail(ErrorCode::InvalidFile, "{} holds the value {}, which {}", subject, *value,
+         std::isfinite(*value) ? fmt::format("is too large for {}", quant::info(format).name)
+                               : "means that the model is damaged");
+  }
+}
+
+quant::StoredTensor encoded(const quant::StoredTensor& source, std::string subject, Format format,
+                            std::vector<float> importances) {
+  const auto read = [floats = quant::convert(source, Format::F32), subject = std::move(subject),
+                     format, importances = std::move(importances)](const quant::Region& region,
                                                                    std::byte* out) {
-    source.read(region, out);
-    const auto misfits = [limit = largest_weight(target)](float value) {
-      return !(std::abs(value) <= limit);
-    };
-    std::vector<float> values(region.columns);
-    for (size_t row = 0; row < region.rows; ++row) {
-      quant::decode(source.format, out + row * quant::stored_bytes(source.format, region.columns),
-                    values);
-      if (const auto value = std::ranges::find_if(values, misfits); value != values.end()) {
-        fail(ErrorCode::InvalidFile, "{} holds the value {}, which {}", subject, *value,
-             std::isfinite(*value) ? fmt::format("is too large for {}", quant::info(target).name)
-                                   : "means that the model is damaged");
-      }
+    const size_t count = region.rows * region.columns;
+    const auto values = std::make_unique_for_overwrite<float[]>(count);
+    floats.read(region, reinterpret_cast<std::byte*>(values.get()));
+    check_values({values.get(), count}, subject, format);
+    const auto own = std::span(importances).subspan(importances.empty() ? 0 : region.first_column);
+    for (size_t first = 0; first < count; first += region.columns) {
+      quant::encode(format, {&values[first], region.columns},
+                    out + quant::stored_bytes(format, first), own);
     }
   };
-  return {source.format, source.shape, read, source.by_columns};
+  return {format, source.shape, read, source.by_columns};
 }
 
 }  // namespace
@@ -132,14 +165,19 @@ models::Checkpoint convert_weights(const models::Checkpoint& checkpoint,
     const std::string subject =
         fmt::format("{}: tensor {}", path.string(), containers::printable(name));
     const Format format = choose_format(checkpoint.tensors, config, mix, name);
-    if (quant::info(tensor.format).block_elements > 1 && quant::info(format).block_elements > 1 &&
-        tensor.format != format) {
+    if (quant::info(tensor.format).block_elements == 1 || quant::info(format).block_elements == 1) {
+      out.tensors[name] = encoded(tensor, subject, format,
+                                  is_output_head(checkpoint.tensors, name)
+                                      ? head_importances(checkpoint.tensors, tensor.columns())
+                                      : std::vector<float>());
+    } else if (tensor.format == format) {
+      out.tensors[name] = tensor;
+    } else {
       fail(ErrorCode::InvalidArgument,
            "{} is already {}, and quantising twice loses quality; start from the float model, or "
            "convert to f16 first",
            subject, quant::info(tensor.format).name);
     }
-    out.tensors[name] = quant::convert(checked(tensor, subject, format), format);
   }
   out.metadata.set("general.file_type", mix.file_type);
   out.metadata.set("general.quantization_version", uint32_t{2});

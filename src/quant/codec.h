@@ -12,8 +12,10 @@ namespace idaten::quant {
 
 // `values` is a whole number of blocks. `stored` needs no alignment.
 void decode(Format format, const std::byte* stored, std::span<float> values);
-// Throws unless can_encode(format).
-void encode(Format format, std::span<const float> values, std::byte* stored);
+// Throws unless can_encode(format). `importances` is empty, or says how many times each value's
+// squared error counts; only Q6_K heeds it.
+void encode(Format format, std::span<const float> values, std::byte* stored,
+            std::span<const float> importances = {});
 bool can_encode(Format format);
 
 // The index of the first block whose scale or minimum makes weights NaN or infinite. The float

@@ -270,18 +270,19 @@ struct Q6_K {
   static constexpr int finer = 2;
   static constexpr int coarser = 9;
 
-  static Floats<16> squared_errors(const Groups& groups, const Floats<16>& group_scales,
-                                   float scale) {
+  static Floats<16> squared_errors(const Groups& groups, const Groups& importances,
+                                   const Floats<16>& group_scales, float scale) {
     Floats<16> inverses;
     for (size_t group = 0; group < 16; ++group) {
       inverses[group] = reciprocal(scale * group_scales[group]);
     }
     Floats<16> errors{};
-    for (const Floats<16>& values : groups) {
+    for (size_t i = 0; i < 16; ++i) {
+      const Floats<16>& values = groups[i];
       for (size_t group = 0; group < 16; ++group) {
         const float code = nearest(values[group] * inverses[group], -32, 31);
         const float error = values[group] - scale * group_scales[group] * code;
-        errors[group] += error * error;
+        errors[group] += importances[i][group] * error * error;
       }
     }
     return errors;
@@ -289,8 +290,8 @@ struct Q6_K {
 
   // The error swings quickly as the step changes, so the search is over the steps that can be
   // stored: a best step that was rounded afterwards would lose much of its advantage.
-  static Floats<16> search_group_scales(const Groups& groups, const Floats<16>& extremes,
-                                        float scale) {
+  static Floats<16> search_group_scales(const Groups& groups, const Groups& importances,
+                                        const Floats<16>& extremes, float scale) {
     const float inverse = reciprocal(scale * -32);
     Floats<16> best{};
     Floats<16> best_errors;
@@ -301,7 +302,7 @@ struct Q6_K {
         const float tight = extremes[group] * inverse;
         trial[group] = nearest(tight + std::copysign(1.0F, tight) * offset, -127, 127);
       }
-      const Floats<16> errors = squared_errors(groups, trial, scale);
+      const Floats<16> errors = squared_errors(groups, importances, trial, scale);
       for (size_t group = 0; group < 16; ++group) {
         best[group] = errors[group] < best_errors[group] ? trial[group] : best[group];
         best_errors[group] = std::min(best_errors[group], errors[group]);
@@ -310,13 +311,15 @@ struct Q6_K {
     return best;
   }
 
-  static Block encode(const float* source) {
+  static Block encode(const float* source, std::span<const float> given = {}) {
     const auto values = load_tamed<256>(source);
     Groups groups;
+    Groups importances;
     Floats<16> extremes{};
     for (size_t i = 0; i < 16; ++i) {
       for (size_t group = 0; group < 16; ++group) {
         groups[i][group] = values[16 * group + i];
+        importances[i][group] = given.empty() ? 1 : given[16 * group + i];
         extremes[group] = farther_from_zero(extremes[group], groups[i][group]);
       }
     }
@@ -325,7 +328,7 @@ struct Q6_K {
     block.scale =
         f16_for_multiples(std::abs(reduce(extremes, farther_from_zero)), 32 * (127 - coarser));
     const float scale = f16_to_float(block.scale);
-    const Floats<16> group_scales = search_group_scales(groups, extremes, scale);
+    const Floats<16> group_scales = search_group_scales(groups, importances, extremes, scale);
 
     for (size_t group = 0; group < 16; ++group) {
       const size_t quarter = group / 2 % 4;
@@ -344,21 +347,30 @@ struct Q6_K {
 };
 
 template <typename Encoder>
-void encode_with(Format format, std::span<const float> values, std::byte* stored) {
-  for (; values.size() >= Encoder::length; values = values.subspan(Encoder::length)) {
-    const auto blocks = Encoder::encode(values.data());
+void encode_with(Format format, std::span<const float> values, std::span<const float> importances,
+                 std::byte* stored) {
+  const auto encode_from = [&](size_t first) {
+    if constexpr (requires { Encoder::encode(values.data(), importances); }) {
+      return Encoder::encode(&values[first], importances.subspan(importances.empty() ? 0 : first));
+    } else {
+      return Encoder::encode(&values[first]);
+    }
+  };
+  const size_t rest = values.size() % Encoder::length;
+  for (size_t first = 0; first < values.size() - rest; first += Encoder::length) {
+    const auto blocks = encode_from(first);
     std::memcpy(stored, &blocks, sizeof blocks);
     stored += sizeof blocks;
   }
-  if (!values.empty()) {
+  if (rest != 0) {
     Floats<Encoder::length> padded{};
-    std::ranges::copy(values, padded.begin());
+    std::ranges::copy(values.last(rest), padded.begin());
     const auto blocks = Encoder::encode(padded.data());
-    std::memcpy(stored, &blocks, stored_bytes(format, values.size()));
+    std::memcpy(stored, &blocks, std::min(sizeof blocks, stored_bytes(format, rest)));
   }
 }
 
-using Encode = void (*)(Format, std::span<const float>, std::byte*);
+using Encode = void (*)(Format, std::span<const float>, std::span<const float>, std::byte*);
 
 Encode encoder_of(Format format) {
   switch (format) {
@@ -395,11 +407,12 @@ bool can_encode(Format format) {
   return encoder_of(format) != nullptr;
 }
 
-void encode(Format format, std::span<const float> values, std::byte* stored) {
+void encode(Format format, std::span<const float> values, std::byte* stored,
+            std::span<const float> importances) {
   if (!can_encode(format)) {
     fail(ErrorCode::Unsupported, "{} weights can be read, but not written", info(format).name);
   }
-  encoder_of(format)(format, values, stored);
+  encoder_of(format)(format, values, importances, stored);
 }
 
 }  // namespace idaten::quant
