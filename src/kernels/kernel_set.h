@@ -53,6 +53,7 @@ struct MatmulKernel {
   size_t panel_width;
   size_t tile_rows;
   size_t activation_block_bytes;
+  int largest_activation;  // The code of a block's largest magnitude; 0 if they stay floats.
   size_t (*panel_bytes)(size_t depth);
   size_t (*scratch_bytes)(size_t depth);
   // Puts one stored row of the weights into a lane of a zeroed panel, exactly, or reads it back.
@@ -65,6 +66,8 @@ struct MatmulKernel {
   void (*multiply)(const Matmul& matmul, const MatmulTask& task, std::byte* scratch);
   // Optional: a faster kernel, with layouts of its own, that rounds activations to bf16.
   const MatmulKernel* rounding;
+  // Optional: a kernel with the same layouts and bits that trades multiplications for additions.
+  const MatmulKernel* crossing;
 };
 
 // A matrix whose rows are contiguous and `stride` elements apart.

@@ -1,21 +1,33 @@
 // Matmul with block-quantised weights.
-#include "kernels/matmul/integer_product.h"
-#include "kernels/matmul/matmul.h"
+#include "kernels/matmul/crossed_product.h"
+#include "kernels/matmul/integer_kernels.h"
 #include "kernels/table.h"
 
 namespace idaten::kernels::IDATEN_ISA {
+namespace {
 
-constinit const IntegerMatmulKernels integer_matmul_kernels = {{
-    kernel_for<IntegerProduct<Q8_0Format>>,
-    kernel_for<IntegerProduct<Q4_0Format>>,
-    kernel_for<IntegerProduct<Q4_1Format>>,
-    {},  // Q5_0
-    {},  // Q5_1
-    {},  // Q2_K
-    {},  // Q3_K
-    {},  // Q4_K
-    {},  // Q5_K
-    kernel_for<IntegerProduct<Q6_KFormat>>,
-}};
+template <quant::Format Format>
+constexpr MatmulKernel crossing_kernel = [] {
+  MatmulKernel kernel = integer_kernel<Format>;
+  kernel.scratch_bytes = decoding_scratch_bytes<CrossedProduct<typename PackedFormat<Format>::Math>>;
+  kernel.multiply = multiply_integers<Format, CrossedProduct,
+                                      smaller(direct_rows<Format>(), integer_tile_rows)>;
+  return kernel;
+}();
+
+template <quant::Format Format>
+struct KernelOf {
+  static constexpr MatmulKernel kernel = [] {
+    MatmulKernel plain = integer_kernel<Format>;
+    if constexpr (can_cross<typename PackedFormat<Format>::Math>) {
+      plain.crossing = &crossing_kernel<Format>;
+    }
+    return plain;
+  }();
+};
+
+}  // namespace
+
+constinit const IntegerMatmulKernels integer_matmul_kernels = for_every_format<KernelOf>();
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -3,18 +3,26 @@
 
 #include <type_traits>
 
-#include "kernels/kernel_set.h"
+#include "kernels/matmul/codes.h"
 #include "kernels/matmul/squares.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
-template <typename Scheme, typename Code = int8_t>
+template <typename Math, typename Code = int8_t>
 struct QuantisedBlock {
   Code codes[block_depth];
   float scale;
   // What each group's sum of codes contributes: an integer to the dot product where the weights
   // have a zero point, a float to multiply by their minimum where they have that.
-  int32_t sum_terms[Scheme::groups];
+  int32_t sum_terms[Math::groups];
+};
+
+template <typename Math>
+inline constexpr bool can_cross = has_crossed_dots && Math::is_narrow;
+
+template <typename Math>
+struct CrossableBlock : QuantisedBlock<Math> {
+  int32_t crossed_starts[Math::groups];  // What a crossed block dot starts from.
 };
 
 // What multiplies a vector of quads, unless the ISA has its own way: one quad in every lane.
@@ -48,10 +56,10 @@ IDATEN_INLINE WordQuads load_quads(const int16_t* codes, size_t quad) {
 }
 
 // Each vector of sums is one row of a panel.
-template <typename Scheme>
+template <typename Math>
 struct SingleRows {
-  using Row =
-      QuantisedBlock<Scheme, std::conditional_t<Scheme::bits >= least_word_bits, int16_t, int8_t>>;
+  using Code = std::conditional_t<Math::bits >= least_word_bits, int16_t, int8_t>;
+  using Row = std::conditional_t<can_cross<Math>, CrossableBlock<Math>, QuantisedBlock<Math, Code>>;
   const Row* rows;
   size_t count;
 
@@ -74,16 +82,16 @@ struct SingleRows {
 };
 
 // The sums of two rows are squares. Each lane's arithmetic is that of a single row.
-template <typename Scheme>
+template <typename Math>
 struct PairedRows {
   // Floats and integers are repeated for each column of a square.
   struct Pair {
     int8_t octets[block_depth / 8][2][8];
     float scales[2][2];
-    int32_t sum_terms[Scheme::groups][2][2];
+    int32_t sum_terms[Math::groups][2][2];
   };
-  struct Row : QuantisedBlock<Scheme> {
-    std::byte unused[sizeof(Pair) / 2 - sizeof(QuantisedBlock<Scheme>)];
+  struct Row : QuantisedBlock<Math> {
+    std::byte unused[sizeof(Pair) / 2 - sizeof(QuantisedBlock<Math>)];
   };
   const Row* rows;
   size_t count;
@@ -97,7 +105,7 @@ struct PairedRows {
       }
       for (size_t column = 0; column < 2; ++column) {
         pair.scales[row][column] = from.scale;
-        for (size_t group = 0; group < Scheme::groups; ++group) {
+        for (size_t group = 0; group < Math::groups; ++group) {
           pair.sum_terms[group][row][column] = from.sum_terms[group];
         }
       }
@@ -135,5 +143,8 @@ struct PairedRows {
     return reinterpret_cast<const Pair*>(rows)[row / 2];
   }
 };
+
+template <typename Math>
+using RowBlock = std::conditional_t<dot_rows == 1, SingleRows<Math>, PairedRows<Math>>;
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -71,31 +71,16 @@ class SegmentTree {
   F32 levels_[4][Rows][Panels];
 };
 
+template <typename Activations>
+IDATEN_INLINE const Activations* tile_at(const Matmul& matmul, size_t first_row) {
+  return reinterpret_cast<const Activations*>(matmul.activations) +
+         first_row * pieces(matmul.depth, block_depth);
+}
+
 // Panels 0 and 1 are pair `pair`; panels 2 and 3, if there, are the other pair of its bundle.
-template <typename Product, size_t Rows, size_t Panels, bool Prefetch>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(const Matmul& matmul, size_t first_row,
-                                                   size_t pair, const std::byte* const* sources) {
-  const std::byte* panels[Panels];
-  IDATEN_UNROLL
-  for (size_t panel = 0; panel < Panels; ++panel) {
-    panels[panel] = sources[panel];
-  }
-  const auto* activations =
-      reinterpret_cast<const typename Product::Activations*>(matmul.activations) +
-      first_row * pieces(matmul.depth, block_depth);
-
-  SegmentTree<Rows, Panels> tree;
-  F32 sums[Rows][Panels];
-  size_t block = matmul.first_block;
-  size_t segment = 0;
-  do {
-    for_each_pair<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
-    for (const size_t end = matmul.segment_ends[segment]; block < end; ++block) {
-      Product::template accumulate<Prefetch>(activations + block * Rows, panels, block, sums);
-    }
-    tree.add(segment, segment + 1 == matmul.segments, sums);
-  } while (++segment < matmul.segments);
-
+template <typename Product, size_t Rows, size_t Panels>
+IDATEN_INLINE void finish_tile(const Matmul& matmul, size_t first_row, size_t pair,
+                               F32 (&sums)[Rows][Panels]) {
   if constexpr (requires { requires Product::sums_are_squares; }) {
     squares_to_rows(sums);
   }
@@ -106,6 +91,30 @@ template <typename Product, size_t Rows, size_t Panels, bool Prefetch>
   for (size_t index = 0; index < Panels / 2; ++index) {
     store_pair(matmul, pair + index * matmul.bundles, first_row, Rows, results[index]);
   }
+}
+
+template <typename Product, size_t Rows, size_t Panels>
+[[gnu::noinline, gnu::flatten]] void multiply_tile(const Matmul& matmul, size_t first_row,
+                                                   size_t pair, const std::byte* const* sources) {
+  const std::byte* panels[Panels];
+  IDATEN_UNROLL
+  for (size_t panel = 0; panel < Panels; ++panel) {
+    panels[panel] = sources[panel];
+  }
+  const auto* activations = tile_at<typename Product::Activations>(matmul, first_row);
+
+  SegmentTree<Rows, Panels> tree;
+  F32 sums[Rows][Panels];
+  size_t block = matmul.first_block;
+  size_t segment = 0;
+  do {
+    for_each_pair<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
+    for (const size_t end = matmul.segment_ends[segment]; block < end; ++block) {
+      Product::template accumulate<true>(activations + block * Rows, panels, block, sums);
+    }
+    tree.add(segment, segment + 1 == matmul.segments, sums);
+  } while (++segment < matmul.segments);
+  finish_tile<Product>(matmul, first_row, pair, sums);
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -14,7 +14,7 @@ inline constexpr size_t rows_worth_decoding = 24;
 inline constexpr int least_signed_bits = 8;
 
 template <>
-class BlockDot<8, 0> {
+class BlockDot<8, false> {
  public:
   IDATEN_INLINE void start(I32 offset) { sum_ = offset; }
 

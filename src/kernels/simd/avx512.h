@@ -12,7 +12,7 @@ inline constexpr size_t rows_worth_decoding = 24;
 
 inline constexpr int least_word_bits = 8;
 
-template <int Zero>
-class BlockDot<8, Zero> : public WordDot {};
+template <bool HasOffset>
+class BlockDot<8, HasOffset> : public WordDot {};
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -8,7 +8,14 @@
 namespace idaten::kernels::IDATEN_ISA {
 
 inline constexpr size_t integer_tile_rows = 6;
-// The dot products leave the other vector units idle, so a tile decodes almost for free.
-inline constexpr size_t rows_worth_decoding = 120;
+inline constexpr size_t rows_worth_decoding = 24;
+inline constexpr bool has_crossed_dots = true;
+
+// Adds four products of an unsigned and a signed byte to each lane. Being volatile keeps a tile's
+// instructions in their order.
+IDATEN_INLINE I32 add_quad_products(I32 sums, U32 unsigned_bytes, U32 signed_bytes) {
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+  return sums;
+}
 
 }  // namespace idaten::kernels::IDATEN_ISA

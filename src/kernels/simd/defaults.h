@@ -17,6 +17,11 @@ inline constexpr size_t strided_tile_rows = 6;
 // More pixels would run out of general registers for their addresses.
 inline constexpr size_t most_tile_pixels = 8;
 
+// Whether every format in bit planes gets a one-row tile of its own, or only the common ones.
+inline constexpr bool tiles_every_format = true;
+// Whether there is an add_quad_products, for matmul/crossed_product.h.
+inline constexpr bool has_crossed_dots = false;
+
 // How many rows a block dot takes. With 2, its vector is a square of two rows by two columns.
 inline constexpr size_t dot_rows = 1;
 // For how many steps a block dot uses one vector of activations.

@@ -28,7 +28,7 @@ struct LaneDot {
   }
 };
 
-template <int Bits, int Zero>
-using BlockDot = RegisterDot<Zero, LaneDot>;
+template <int Bits, bool HasOffset>
+using BlockDot = RegisterDot<HasOffset, LaneDot>;
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -17,5 +17,6 @@ inline constexpr size_t vector_registers = 32;
 inline constexpr size_t integer_tile_rows = 6;
 inline constexpr size_t float_tile_rows = 8;
 inline constexpr size_t rows_worth_decoding = 24;
+inline constexpr bool tiles_every_format = false;
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -20,7 +20,7 @@ struct SquareDot {
   }
 };
 
-template <int Bits, int Zero>
-using BlockDot = RegisterDot<Zero, SquareDot>;
+template <int Bits, bool HasOffset>
+using BlockDot = RegisterDot<HasOffset, SquareDot>;
 
 }  // namespace idaten::kernels::IDATEN_ISA

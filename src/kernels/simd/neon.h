@@ -15,7 +15,7 @@ inline constexpr int least_signed_bits = 8;
 
 // Bytes multiply to words, so a vector of codes has a low and a high vector of products. They add
 // up as words for as long as they fit.
-template <int Bits, int Zero>
+template <int Bits, bool HasOffset>
 class BlockDot {
  public:
   IDATEN_INLINE void start(I32 offset) { sum_ = offset; }
@@ -34,7 +34,7 @@ class BlockDot {
       return;
     }
     if constexpr (Bits == 8) {
-      static_assert(Zero == 0);
+      static_assert(!HasOffset);
       sum_ = step < chain ? vpaddlq_s16(low_) : vpadalq_s16(sum_, low_);
       high_sum_ = step < chain ? vpaddlq_s16(high_) : vpadalq_s16(high_sum_, high_);
     } else {

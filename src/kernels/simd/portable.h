@@ -39,10 +39,10 @@ IDATEN_INLINE void store_i8(void* to, I32 values) {
   store(to, __builtin_convertvector(values, Narrow));
 }
 
-// The block-dot policy. Each lane sums (code - Zero) * activation exactly, four bytes a step, for
-// unsigned codes of `Bits` bits and signed activations within +-127. `offset` is -Zero times the
+// The block-dot policy. Each lane sums (code - zero) * activation exactly, four bytes a step, for
+// unsigned codes of `Bits` bits and signed activations within +-127. `offset` is -zero times the
 // sum of the activations; `step` counts from 0 and ends at a multiple of 4.
-template <int Bits, int Zero>
+template <int Bits, bool HasOffset>
 class BlockDot {
  public:
   IDATEN_INLINE void start(I32 offset) { sum_ = offset; }

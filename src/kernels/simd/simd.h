@@ -94,6 +94,17 @@ IDATEN_INLINE F32 load_bf16(const void* from) {
   return bits_as<F32>(load_u16(from) << 16);
 }
 
+// Each byte, which is below 16, becomes that entry. An ISA with a byte shuffle has its own.
+template <typename = void>
+IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
+  U8 bytes = bits_as<U8>(indices);
+#pragma GCC unroll 1
+  for (size_t index = 0; index < vector_bytes; ++index) {
+    bytes[index] = table.bytes[bytes[index]];
+  }
+  return bits_as<U32>(bytes);
+}
+
 // The first `count` lanes; the others are zero.
 IDATEN_INLINE F32 load_floats(const float* from, size_t count) {
   return count == lanes ? load<F32>(from) : load_first(from, count);

@@ -9,10 +9,11 @@ namespace idaten::kernels::IDATEN_ISA {
 
 inline constexpr size_t integer_tile_rows = vector_registers > 8 ? 4 : 2;
 inline constexpr size_t rows_worth_decoding = 8;
+inline constexpr bool tiles_every_format = false;
 
 inline constexpr int least_word_bits = 8;
 
-template <int Zero>
-class BlockDot<8, Zero> : public WordDot {};
+template <bool HasOffset>
+class BlockDot<8, HasOffset> : public WordDot {};
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -18,6 +18,11 @@ using I32 [[gnu::vector_size(vector_bytes)]] = int32_t;
 using U32 [[gnu::vector_size(vector_bytes)]] = uint32_t;
 using I16 [[gnu::vector_size(vector_bytes)]] = int16_t;
 using U16 [[gnu::vector_size(vector_bytes)]] = uint16_t;
+using U8 [[gnu::vector_size(vector_bytes)]] = uint8_t;
+
+struct ByteTable {
+  uint8_t bytes[16];
+};
 
 template <typename To, typename From>
 IDATEN_INLINE To bits_as(From from) {

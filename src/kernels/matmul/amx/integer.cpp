@@ -2,6 +2,7 @@
 // each tile product is stored and then scaled on the vector units, with IntegerProduct's
 // arithmetic. That gives the bits of the vector tiles, which still take the fewest rows.
 #include "kernels/matmul/amx/registers.h"
+#include "kernels/matmul/integer_kernels.h"
 #include "kernels/table.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -12,19 +13,15 @@ namespace {
 constexpr size_t rows_per_tile = 12;
 
 // Decoded codes are signed, which spares each dot product the correction for the zero point.
-template <typename Format>
-struct IntegerTiles : IntegerProduct<Format> {
-  using Vectors = IntegerProduct<Format>;
-  using Block = typename Vectors::Decoded::Block;
-  static constexpr size_t tile_rows = rows_per_tile;
+template <typename Math>
+struct IntegerTiles : DecodedProduct<Math> {
+  using Decoded = DecodedFormat<Math>;
 
-  static IDATEN_INLINE void decode_block(const std::byte* panel, size_t block, Block& out) {
-    using U8 [[gnu::vector_size(vector_bytes)]] = uint8_t;
-    Block decoded;
-    Vectors::decode_block(panel, block, decoded);
+  template <typename Scheme>
+  static IDATEN_INLINE void prepare(DecodedBlock<Math> decoded, DecodedBlock<Math>& out) {
     IDATEN_UNROLL
     for (U32& quads : decoded.quads) {
-      quads = bits_as<U32>(bits_as<U8>(quads) - uint8_t{Format::Scheme::zero});
+      quads = add_to_bytes(quads, -Scheme::zero);
     }
     out = decoded;
   }
@@ -106,7 +103,7 @@ class DotPipeline {
   }
 
  private:
-  static constexpr size_t groups = Product::Scheme::groups;
+  static constexpr size_t groups = Product::Math::groups;
 
   IDATEN_INLINE void advance() {
     turn_ % 2 == 0 ? take_turn<0>() : take_turn<1>();
@@ -171,9 +168,9 @@ IDATEN_INLINE void add_scaled(const Dots& dots, const typename Product::Activati
     for (size_t panel = 0; panel < 2; ++panel) {
       F32& sum = sums[row][panel];
       sum = multiply_add(to_float(dots[row][panel]),
-                         Decoded::scales(decoded[panel], block, group) * rows[row].scale, sum);
-      if constexpr (Product::Scheme::has_minimum) {
-        sum = multiply_add(Decoded::minimums(decoded[panel], block, group),
+                         Decoded::factors(decoded[panel], block, group, 0) * rows[row].scale, sum);
+      if constexpr (Product::Math::has_minimum) {
+        sum = multiply_add(Decoded::factors(decoded[panel], block, group, 1),
                            broadcast(bits_as<float>(rows[row].sum_terms[group])), sum);
       }
     }
@@ -181,20 +178,29 @@ IDATEN_INLINE void add_scaled(const Dots& dots, const typename Product::Activati
 }
 
 template <typename Product>
-size_t decoded_pair_bytes(size_t depth) {
-  return 2 * Product::Decoded::block_offset(depth / block_depth);
+size_t scratch_bytes(size_t depth) {
+  return larger(2 * (depth / block_depth) * sizeof(typename Product::Block),
+                decoding_scratch_bytes<Product>(depth));
 }
 
 template <typename Product>
 [[gnu::noinline]] void multiply_pair_on_tiles(const Matmul& matmul,
                                               const TaskRows<typename Product::Activations>& rows,
-                                              size_t pair, size_t next_pair, std::byte* scratch) {
-  std::byte* const decoded[2] = {scratch, scratch + decoded_pair_bytes<Product>(matmul.depth) / 2};
-  decode_pair<Product>(matmul, panels_of<Product>(matmul, pair).panels, decoded);
+                                              size_t pair, size_t next_pair, const Decoder& decoder,
+                                              std::byte* scratch) {
+  constexpr size_t decoded_bytes = sizeof(typename Product::Block);
+  const size_t blocks = matmul.depth / block_depth;
+  std::byte* const decoded[2] = {scratch, scratch + blocks * decoded_bytes};
+  const PanelPair packed = panels_of(matmul, pair, blocks * decoder.block_bytes);
+  for (size_t half = 0; half < 2; ++half) {
+    decoder.decode(packed.panels[half], matmul.first_block,
+                   matmul.segment_ends[matmul.segments - 1] - matmul.first_block,
+                   decoded[half] + matmul.first_block * decoded_bytes);
+  }
 
-  const PanelPair upcoming = panels_of<Product>(matmul, next_pair);
-  const size_t share = pieces(Product::block_bytes, pieces(rows.end - rows.first, rows_per_tile));
-  size_t fetched = Product::block_offset(matmul.first_block);
+  const PanelPair upcoming = panels_of(matmul, next_pair, blocks * decoder.block_bytes);
+  const size_t share = pieces(decoder.block_bytes, pieces(rows.end - rows.first, rows_per_tile));
+  size_t fetched = matmul.first_block * decoder.block_bytes;
   Dots ring[DotPipeline<Product>::slots];
   DotPipeline<Product> pipeline(matmul, rows, decoded, ring);
   for (size_t row = rows.first; row < rows.end; row += rows_per_tile) {
@@ -208,7 +214,7 @@ template <typename Product>
         prefetch_pair(upcoming, fetched, share);
         fetched += share;
         IDATEN_UNROLL
-        for (size_t group = 0; group < Product::Scheme::groups; ++group) {
+        for (size_t group = 0; group < Product::Math::groups; ++group) {
           add_scaled<Product>(pipeline.next(), cursor.rows(), decoded, block, group, sums);
         }
       }
@@ -222,13 +228,15 @@ template <typename Product>
 }
 
 template <typename Product>
-void multiply_integers(const Matmul& matmul, const MatmulTask& task, std::byte* scratch) {
-  using Vectors = typename Product::Vectors;
+[[gnu::noinline]] void multiply_on_tiles(const Matmul& matmul, const MatmulTask& task,
+                                         const Decoder& decoder,
+                                         decltype(MatmulKernel::multiply) multiply_on_vectors,
+                                         std::byte* scratch) {
   // Rows that fit one vector tile wait for memory either way, and there need no decoding ahead.
   const size_t rest = task.rows % rows_per_tile;
   const size_t vector_rows = rest <= integer_tile_rows ? rest : 0;
   if (vector_rows == task.rows) {
-    multiply<Vectors>(matmul, task, scratch);
+    multiply_on_vectors(matmul, task, scratch);
     return;
   }
   configure(rows_per_tile, rows_per_tile, Product::group_depth);
@@ -236,32 +244,35 @@ void multiply_integers(const Matmul& matmul, const MatmulTask& task, std::byte* 
                                                      task.first_row + task.rows - vector_rows);
   for (size_t bundle = task.first_bundle; bundle < task.first_bundle + task.bundles; ++bundle) {
     const size_t other_pair = bundle + matmul.bundles;
-    multiply_pair_on_tiles<Product>(matmul, rows, bundle, other_pair, scratch);
-    multiply_pair_on_tiles<Product>(matmul, rows, other_pair, bundle + 1, scratch);
+    multiply_pair_on_tiles<Product>(matmul, rows, bundle, other_pair, decoder, scratch);
+    multiply_pair_on_tiles<Product>(matmul, rows, other_pair, bundle + 1, decoder, scratch);
     if (vector_rows != 0) {
-      multiply<Vectors>(matmul, {rows.end, vector_rows, bundle, 1}, scratch);
+      multiply_on_vectors(matmul, {rows.end, vector_rows, bundle, 1}, scratch);
     }
   }
 }
 
-template <typename Format, typename Product = IntegerTiles<Format>>
-constexpr MatmulKernel integer_kernel =
-    kernel_for<Product, multiply_integers<Product>, decoded_pair_bytes<Product>>;
+template <quant::Format Format>
+struct KernelOf {
+  using Product = IntegerTiles<typename PackedFormat<Format>::Math>;
+
+  static void multiply(const Matmul& matmul, const MatmulTask& task, std::byte* scratch) {
+    multiply_on_tiles<Product>(matmul, task, decoder_for<PackedFormat<Format>, Product>,
+                               multiply_integers<Format>, scratch);
+  }
+
+  static constexpr MatmulKernel kernel = [] {
+    MatmulKernel tiled = integer_kernel<Format>;
+    tiled.tile_rows = rows_per_tile;
+    tiled.scratch_bytes = scratch_bytes<Product>;
+    tiled.multiply = multiply;
+    return tiled;
+  }();
+};
 
 }  // namespace
 }  // namespace tiles
 
-constinit const IntegerMatmulKernels integer_matmul_kernels = {{
-    tiles::integer_kernel<Q8_0Format>,
-    tiles::integer_kernel<Q4_0Format>,
-    tiles::integer_kernel<Q4_1Format>,
-    {},  // Q5_0
-    {},  // Q5_1
-    {},  // Q2_K
-    {},  // Q3_K
-    {},  // Q4_K
-    {},  // Q5_K
-    tiles::integer_kernel<Q6_KFormat>,
-}};
+constinit const IntegerMatmulKernels integer_matmul_kernels = for_every_format<tiles::KernelOf>();
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -68,20 +68,17 @@ IDATEN_INLINE void store_rows(const Matmul& matmul, size_t pair, size_t first_ro
   store_pair(matmul, pair, first_row, count, results);
 }
 
-template <typename Activations>
-IDATEN_INLINE const Activations* tile_at(const Matmul& matmul, size_t first_row) {
-  return reinterpret_cast<const Activations*>(matmul.activations) +
-         first_row * pieces(matmul.depth, block_depth);
-}
-
 struct PanelPair {
   const std::byte* panels[2];
 };
 
+IDATEN_INLINE PanelPair panels_of(const Matmul& matmul, size_t pair, size_t stride) {
+  return {{matmul.weights + pair * stride, matmul.weights + (pair + 2 * matmul.bundles) * stride}};
+}
+
 template <typename Product>
 IDATEN_INLINE PanelPair panels_of(const Matmul& matmul, size_t pair) {
-  const size_t stride = panel_bytes<Product>(matmul.depth);
-  return {{matmul.weights + pair * stride, matmul.weights + (pair + 2 * matmul.bundles) * stride}};
+  return panels_of(matmul, pair, panel_bytes<Product>(matmul.depth));
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA::tiles

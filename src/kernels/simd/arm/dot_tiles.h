@@ -15,10 +15,10 @@ inline constexpr int least_signed_bits = 4;
 
 // A block dot of one register. An instruction is volatile assembly, like multiply_add_lane, except
 // on in-order cores, which need the compiler to schedule it.
-template <int Zero, typename Instruction>
+template <bool HasOffset, typename Instruction>
 class RegisterDot {
  public:
-  IDATEN_INLINE void start(I32 offset) { sum_ = Zero == 0 ? fresh_zero() : offset; }
+  IDATEN_INLINE void start(I32 offset) { sum_ = HasOffset ? offset : fresh_zero(); }
   IDATEN_INLINE void add(size_t step, U32 codes, I32 activations) {
     sum_ = Instruction::add(step, bits_as<int8x16_t>(codes), bits_as<int8x16_t>(activations), sum_);
   }

@@ -74,6 +74,10 @@ IDATEN_INLINE void store_i8(void* to, I32 values) {
   store(to, vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(words, words))), 0));
 }
 
+IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
+  return bits_as<U32>(vqtbl1q_u8(load<uint8x16_t>(&table), bits_as<uint8x16_t>(indices)));
+}
+
 // Recent cores clear a register without using a pipe, but only if it is spelled this way. Being
 // volatile keeps compilers from sharing one zero among several sums, each of which would copy it.
 IDATEN_INLINE I32 fresh_zero() {

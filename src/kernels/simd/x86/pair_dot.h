@@ -7,7 +7,7 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
-template <int Bits, int Zero>
+template <int Bits, bool HasOffset>
 class BlockDot {
  public:
   IDATEN_INLINE void start(I32 offset) { wide_ = offset; }

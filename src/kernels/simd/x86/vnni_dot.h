@@ -9,7 +9,7 @@ IDATEN_INLINE const int8_t* load_quads(const int8_t* codes, size_t quad) {
 }
 
 // With the intrinsic, g++ copies the sum to another register and back around each step.
-template <int Bits, int Zero>
+template <int Bits, bool HasOffset>
 class BlockDot {
  public:
   IDATEN_INLINE void start(I32 offset) { sum_ = offset; }

@@ -62,6 +62,10 @@ IDATEN_INLINE void store_i8(void* to, I32 values) {
 }
 
 #ifdef __SSSE3__
+IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
+  return bits_as<U32>(_mm_shuffle_epi8(load<__m128i>(&table), bits_as<__m128i>(indices)));
+}
+
 IDATEN_INLINE I16 multiply_byte_pairs(U32 first, I32 second) {
   return bits_as<I16>(_mm_maddubs_epi16(bits_as<__m128i>(first), bits_as<__m128i>(second)));
 }

@@ -68,6 +68,11 @@ IDATEN_INLINE void store_f16(void* to, F32 values) {
   store(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
+  const __m256i entries = _mm256_broadcastsi128_si256(load<__m128i>(&table));
+  return bits_as<U32>(_mm256_shuffle_epi8(entries, bits_as<__m256i>(indices)));
+}
+
 IDATEN_INLINE I16 multiply_byte_pairs(U32 first, I32 second) {
   return bits_as<I16>(_mm256_maddubs_epi16(bits_as<__m256i>(first), bits_as<__m256i>(second)));
 }

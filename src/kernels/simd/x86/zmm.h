@@ -78,6 +78,11 @@ IDATEN_INLINE void store_f16(void* to, F32 values) {
   store(to, _mm512_maskz_cvtps_ph(all_lanes, values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
+  const __m512i entries = _mm512_maskz_broadcast_i32x4(all_lanes, load<__m128i>(&table));
+  return bits_as<U32>(_mm512_shuffle_epi8(entries, bits_as<__m512i>(indices)));
+}
+
 IDATEN_INLINE I16 multiply_byte_pairs(U32 first, I32 second) {
   return bits_as<I16>(_mm512_maddubs_epi16(bits_as<__m512i>(first), bits_as<__m512i>(second)));
 }

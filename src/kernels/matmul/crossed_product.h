@@ -1,0 +1,112 @@
+// Block dots with a quarter fewer multiplications, by Winograd's identity for inner products:
+//
+//   a0 w0 + a1 w1 = (a0 + w1) (a1 + w0) - a0 a1 - w0 w1
+//
+// The last two terms belong to a row and to a column alone, so each is worked out once. That turns
+// two dot products into one and two additions, which pays on a core whose adders would otherwise
+// idle. The sums are the same integers, so the bits are those of the other tiles.
+#pragma once
+
+#include "kernels/matmul/decoded.h"
+
+namespace idaten::kernels::IDATEN_ISA {
+
+// Of every four quads, the last two are crossed. Crossing more leaves Zen 5 short of adders.
+template <typename Math>
+struct CrossedProduct {
+  using Activations = typename SingleRows<Math>::Row;
+  static constexpr size_t tile_rows = integer_tile_rows;
+  static constexpr size_t group_quads = block_quads / Math::groups;
+
+  // A dot product takes one unsigned operand and one signed, so w1 is centred on 128 and w0 on 0.
+  struct Block : DecodedBlock<Math> {
+    F32 column_terms[Math::groups];  // w0 w1, plus rounding_shift.
+  };
+
+  template <typename Scheme>
+  static IDATEN_INLINE void prepare(const DecodedBlock<Math>& decoded, Block& out) {
+    for_each_pair<Math::groups, Math::has_minimum ? 2 : 1>(
+        [&](size_t group, size_t kind) { out.factors[group][kind] = decoded.factors[group][kind]; });
+    IDATEN_UNROLL
+    for (size_t group = 0; group < Math::groups; ++group) {
+      auto term = bits_as<I32>(broadcast(rounding_shift));
+      IDATEN_UNROLL
+      for (size_t quad = group * group_quads; quad < (group + 1) * group_quads; quad += 4) {
+        const U32 first = add_to_bytes(decoded.quads[quad + 2], -Math::centre);
+        const U32 second = add_to_bytes(decoded.quads[quad + 3], 128 - Math::centre);
+        out.quads[quad] = decoded.quads[quad];
+        out.quads[quad + 1] = decoded.quads[quad + 1];
+        out.quads[quad + 2] = first;
+        out.quads[quad + 3] = second;
+        term = add_quad_products(term, second, first);
+      }
+      out.column_terms[group] = bits_as<F32>(term);
+    }
+  }
+
+  template <bool Prefetch, size_t Rows, size_t Panels>
+  static IDATEN_INLINE void accumulate(const Activations* rows,
+                                       const std::byte* const (&panels)[Panels], size_t block,
+                                       F32 (&sums)[Rows][Panels]) {
+    const auto at = [&](size_t panel) -> const Block& {
+      return reinterpret_cast<const Block*>(panels[panel])[block];
+    };
+    IDATEN_UNROLL
+    for (size_t group = 0; group < Math::groups; ++group) {
+      I32 dots[Rows][Panels];
+      for_each_pair<Rows, Panels>([&](size_t row, size_t panel) {
+        dots[row][panel] = broadcast(rows[row].crossed_starts[group]);
+      });
+      IDATEN_UNROLL
+      for (size_t quad = group * group_quads; quad < (group + 1) * group_quads; quad += 4) {
+        add_step<false>(rows, at, quad, dots);
+        add_step<false>(rows, at, quad + 1, dots);
+        add_step<true>(rows, at, quad + 2, dots);
+      }
+      for_each_pair<Rows, Panels>([&](size_t row, size_t panel) {
+        // Both terms started from the bits of rounding_shift, so the difference is also a float.
+        const F32 dot = bits_as<F32>(dots[row][panel]) - at(panel).column_terms[group];
+        const auto& factors = at(panel).factors[group];
+        F32 sum = multiply_add(dot, factors[0] * rows[row].scale, sums[row][panel]);
+        if constexpr (Math::has_minimum) {
+          sum = multiply_add(factors[1], broadcast(bits_as<float>(rows[row].sum_terms[group])), sum);
+        }
+        sums[row][panel] = in_register(sum);
+      });
+    }
+  }
+
+ private:
+  template <bool Crossed, typename BlockAt, size_t Rows, size_t Panels>
+  static IDATEN_INLINE void add_step(const Activations* rows, const BlockAt& at, size_t quad,
+                                     I32 (&dots)[Rows][Panels]) {
+    U32 weights[Panels][2];
+    for_each_pair<Panels, Crossed ? 2 : 1>(
+        [&](size_t panel, size_t next) { weights[panel][next] = held(at(panel).quads[quad + next]); });
+    IDATEN_UNROLL
+    for (size_t row = 0; row < Rows; ++row) {
+      const auto activations = [&](size_t next) {
+        return held(U32{} + load<uint32_t>(rows[row].codes + 4 * (quad + next)));
+      };
+      const U32 first = activations(0);
+      const U32 second = Crossed ? activations(1) : U32{};
+      IDATEN_UNROLL
+      for (size_t panel = 0; panel < Panels; ++panel) {
+        auto& dot = dots[row][panel];
+        if constexpr (Crossed) {
+          dot = add_quad_products(dot, add_bytes(first, weights[panel][1]),
+                                  add_bytes(second, weights[panel][0]));
+        } else {
+          dot = add_quad_products(dot, weights[panel][0], first);
+        }
+      }
+    }
+  }
+
+  static IDATEN_INLINE U32 held(U32 value) { return bits_as<U32>(in_register(bits_as<F32>(value))); }
+  static IDATEN_INLINE U32 add_bytes(U32 first, U32 second) {
+    return bits_as<U32>(bits_as<U8>(first) + bits_as<U8>(second));
+  }
+};
+
+}  // namespace idaten::kernels::IDATEN_ISA

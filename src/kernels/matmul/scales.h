@@ -1,0 +1,150 @@
+// The scale schemes of packed panels. Each keeps `own_bytes` beside every block's codes, and
+// `shared_bytes` for the blocks that came from one stored block. Both are read for all of a panel's
+// columns at once, and every product of them is exact.
+#pragma once
+
+#include "kernels/matmul/codes.h"
+#include "quant/unpack.h"
+
+namespace idaten::kernels::IDATEN_ISA {
+
+inline constexpr size_t f16_vector_bytes = 2 * lanes;
+
+template <typename Byte>
+struct ScalePlace {
+  Byte* own;
+  Byte* shared;
+  size_t run;  // Which of the blocks that share.
+};
+using ScaleSource = ScalePlace<const std::byte>;
+using ScaleTarget = ScalePlace<std::byte>;
+
+// An f16 scale, and perhaps an f16 minimum.
+template <typename Unpacker>
+struct OneLevel {
+  static constexpr size_t own_bytes = 0;
+  static constexpr size_t shared_bytes = (Unpacker::has_minimum ? 2 : 1) * f16_vector_bytes;
+
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& /*run*/,
+                                 size_t lane, ScaleTarget to) {
+    store(to.shared + 2 * lane, Unpacker::scale_bits(stored));
+    if constexpr (Unpacker::has_minimum) {
+      store(to.shared + f16_vector_bytes + 2 * lane, Unpacker::minimum_bits(stored));
+    }
+  }
+
+  // Kind 0 is the scale, and kind 1 the minimum.
+  static IDATEN_INLINE F32 factors(ScaleSource from, size_t /*group*/, size_t kind) {
+    return load_f16(from.shared + kind * f16_vector_bytes);
+  }
+};
+
+// Those, times a signed byte for each group.
+template <typename Unpacker>
+struct ByteFactors : OneLevel<Unpacker> {
+  static constexpr size_t groups = block_depth / Unpacker::group_values;
+  static constexpr size_t own_bytes = groups * lanes;
+  static_assert(!Unpacker::has_minimum);
+
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& run,
+                                 size_t lane, ScaleTarget to) {
+    OneLevel<Unpacker>::pack(stored, run, lane, to);
+    for (size_t group = 0; group < groups; ++group) {
+      to.own[group * lanes + lane] = static_cast<std::byte>(run.scales[group]);
+    }
+  }
+
+  static IDATEN_INLINE F32 factors(ScaleSource from, size_t group, size_t kind) {
+    return OneLevel<Unpacker>::factors(from, group, kind) *
+           to_float(load_i8(from.own + group * lanes));
+  }
+};
+
+// Those, times numbers of `Bits` bits less `Zero`. A block's numbers make one field, of 16 bits or
+// of 12: then a byte is its own, and the rest is a nibble of a shared word.
+template <typename Unpacker, int Bits, int Zero = 0>
+struct BitFactors {
+  using Outer = OneLevel<Unpacker>;
+  static constexpr size_t groups = block_depth / Unpacker::group_values;
+  static constexpr size_t kinds = Unpacker::has_minimum ? 2 : 1;
+  static constexpr bool has_nibble = groups * kinds * Bits == 12;
+  static constexpr size_t own_bytes = (has_nibble ? 1 : 2) * lanes;
+  static constexpr size_t shared_bytes = Outer::shared_bytes + (has_nibble ? vector_bytes : 0);
+
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& run,
+                                 size_t lane, ScaleTarget to) {
+    Outer::pack(stored, run, lane, to);
+    uint32_t field = 0;
+    for (size_t group = 0; group < groups; ++group) {
+      field |= static_cast<uint32_t>(run.scales[group] + Zero) << (group * kinds * Bits);
+      if constexpr (Unpacker::has_minimum) {
+        field |= static_cast<uint32_t>(-run.minimums[group]) << ((group * kinds + 1) * Bits);
+      }
+    }
+    if constexpr (Unpacker::has_minimum) {
+      // These factors are never positive, so their sign moves to the f16.
+      store<uint16_t>(to.shared + f16_vector_bytes + 2 * lane, Unpacker::minimum_bits(stored) ^ 0x8000);
+    }
+    if constexpr (has_nibble) {
+      to.own[lane] = static_cast<std::byte>(field >> 4);
+      std::byte* word = to.shared + Outer::shared_bytes + 4 * lane;
+      store(word, load<uint32_t>(word) | (field & 15) << (4 * to.run));
+    } else {
+      store(to.own + 2 * lane, static_cast<uint16_t>(field));
+    }
+  }
+
+  static IDATEN_INLINE F32 factors(ScaleSource from, size_t group, size_t kind) {
+    U32 field;
+    if constexpr (has_nibble) {
+      const U32 nibbles = load<U32>(from.shared + Outer::shared_bytes);
+      const U32 top = bits_as<U32>(load_i8(from.own));
+      field = group + kind == 0 ? top << 4 | (nibbles >> (4 * from.run) & 15) : top >> 2;
+    } else {
+      field = load_u16(from.own) >> ((group * kinds + kind) * Bits);
+    }
+    return Outer::factors(from, group, kind) *
+           to_float(bits_as<I32>(field & ((1U << Bits) - 1)) - Zero);
+  }
+};
+
+// MXFP4's 2^(byte - 127), halved because its levels count halves.
+template <typename Unpacker>
+struct PowerOfTwo {
+  static constexpr size_t own_bytes = lanes;
+  static constexpr size_t shared_bytes = 0;
+
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& /*run*/,
+                                 size_t lane, ScaleTarget to) {
+    to.own[lane] = static_cast<std::byte>(Unpacker::scale_bits(stored));
+  }
+
+  static IDATEN_INLINE F32 factors(ScaleSource from, size_t /*group*/, size_t /*kind*/) {
+    const I32 exponent = load_i8(from.own) & 0xff;
+    // The second is the larger only for the two subnormal results.
+    return bits_as<F32>(larger((exponent - 1) * (1 << 23), (exponent + 1) * (1 << 21)));
+  }
+};
+
+// NVFP4's unsigned E4M3 float for each group, halved likewise.
+template <typename Unpacker>
+struct SmallFloats {
+  static constexpr size_t own_bytes = 2 * lanes;
+  static constexpr size_t shared_bytes = 0;
+
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& run,
+                                 size_t lane, ScaleTarget to) {
+    for (size_t group = 0; group < 2; ++group) {
+      const uint8_t bits = stored.group_scales[2 * to.run + group] & 0x7f;
+      to.own[group * lanes + lane] = static_cast<std::byte>(run.scales[group] == 0 ? 0 : bits);
+    }
+  }
+
+  static IDATEN_INLINE F32 factors(ScaleSource from, size_t group, size_t /*kind*/) {
+    const F32 normal = bits_as<F32>((load_i8(from.own + group * lanes) << 20) + (119 << 23));
+    // The second is the value of a subnormal, and the smaller only for a subnormal.
+    return smaller(normal, normal + normal - 0x1p-7F);
+  }
+};
+
+}  // namespace idaten::kernels::IDATEN_ISA
