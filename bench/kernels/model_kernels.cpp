@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "cases.h"
 #include "kernels/attention/kernels.h"
+#include "kernels/matmul_problem.h"
 #include "lowering/isa_choice.h"
 
 namespace idaten::bench {
@@ -20,10 +21,9 @@ void matmul(quant::Format format, size_t rows, State& state, const Isa& isa) {
   const kernels::MatmulKernel& kernel = lowering::matmul_kernel(isa, format);
   const size_t panel_bytes = kernel.panel_bytes(depth);
   const Buffer weights(columns / kernel.panel_width * panel_bytes);
-  const quant::StoredTensor stored = testing::Random().tensor({columns, depth}, format);
-  std::vector<std::byte> column_bytes(quant::stored_bytes(format, depth));
+  testing::Random random;
   for (size_t column = 0; column < columns; ++column) {
-    stored.read_rows(column, 1, column_bytes.data());
+    const std::vector<std::byte> column_bytes = testing::random_weights(random, format, 1, depth);
     kernel.pack_column(column_bytes.data(), depth, column % kernel.panel_width,
                        weights.data() + column / kernel.panel_width * panel_bytes);
   }

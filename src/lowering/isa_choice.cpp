@@ -9,11 +9,22 @@
 #include "platform/cpu_features.h"
 
 namespace idaten::lowering {
+namespace {
+
+bool has_feature(std::string_view feature) {
+  return std::ranges::count(platform::cpu_features(), feature) != 0;
+}
+
+// Zen 5 and later: four vector units add, and two of them multiply. Only AMD has SSE4a, and Zen 4
+// lacks AVX-VNNI.
+bool has_spare_adders() {
+  return has_feature("sse4a") && has_feature("avxvnni");
+}
+
+}  // namespace
 
 bool is_supported(const kernels::Isa& isa) {
-  return std::ranges::all_of(isa.required_features, [](std::string_view feature) {
-    return std::ranges::count(platform::cpu_features(), feature) != 0;
-  });
+  return std::ranges::all_of(isa.required_features, has_feature);
 }
 
 const kernels::Isa& default_isa() {
@@ -48,8 +59,8 @@ const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Forma
          setting);
   }
   const kernels::MatmulKernel& exact = isa.matmul(format);
-  if (exact.multiply == nullptr) {
-    fail(ErrorCode::Unsupported, "there is no kernel for {} weights", quant::info(format).name);
+  if (exact.crossing != nullptr && has_spare_adders()) {
+    return *exact.crossing;
   }
   return setting == "round" && exact.rounding != nullptr ? *exact.rounding : exact;
 }

@@ -59,6 +59,7 @@ std::vector<std::string_view> detect_features() {
       {"sse2", basic[Edx], 26, 0},
       {"ssse3", basic[Ecx], 9, 0},
       {"sse4.1", basic[Ecx], 19, 0},
+      {"sse4a", cpuid(0x80000001)[Ecx], 6, 0},
       {"fma", basic[Ecx], 12, ymm},
       {"f16c", basic[Ecx], 29, ymm},
       {"avx2", extended[Ebx], 5, ymm},

@@ -21,11 +21,8 @@ Isa isa_named(std::string_view name) {
 
 MatmulProblem random_problem(Format format, size_t rows, size_t columns, size_t depth) {
   Random random;
-  const quant::StoredTensor weights = random.tensor({columns, depth}, format);
-  MatmulProblem problem = {format, depth, random.floats(rows * depth),
-                           std::vector<std::byte>(weights.bytes())};
-  weights.read_rows(0, columns, problem.weights.data());
-  return problem;
+  return {format, depth, random.floats(rows * depth),
+          random_weights(random, format, columns, depth)};
 }
 
 std::vector<Isa> amx_isas() {

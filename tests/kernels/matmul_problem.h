@@ -1,6 +1,7 @@
 // A matmul as plain arrays, and two ways to compute it: with a kernel, and in double precision.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "quant/codec.h"
 #include "support/floats.h"
 #include "support/guarded.h"
+#include "support/random.h"
 
 namespace idaten::testing {
 
@@ -35,6 +37,38 @@ struct MatmulProblem {
     return values;
   }
 };
+
+// Blocks of any bits whose values are finite, and whose largest magnitude is within the bounds.
+inline std::vector<std::byte> arbitrary_weights(Random& random, quant::Format format,
+                                                size_t elements, float least = 0,
+                                                float most = INFINITY) {
+  const quant::FormatInfo& info = quant::info(format);
+  std::vector<std::byte> stored(quant::stored_bytes(format, elements));
+  Floats values(info.block_elements);
+  const auto is_small = [&](float value) { return std::abs(value) < least; };
+  const auto fits = [&](float value) { return std::abs(value) < most; };
+  for (size_t first = 0; first < stored.size(); first += info.block_bytes) {
+    do {
+      std::generate_n(&stored[first], info.block_bytes,
+                      [&] { return static_cast<std::byte>(random.below(256)); });
+      quant::decode(format, &stored[first], values);
+    } while (!std::ranges::all_of(values, fits) || std::ranges::all_of(values, is_small));
+  }
+  return stored;
+}
+
+// Of a moderate size. Arbitrary bits stand in where encoding is a slow search, or is not offered.
+inline std::vector<std::byte> random_weights(Random& random, quant::Format format, size_t columns,
+                                             size_t depth) {
+  if (quant::info(format).block_elements > kernels::block_depth || !quant::can_encode(format)) {
+    const float most = format == quant::Format::NVFP4 ? 4096 : 16;
+    return arbitrary_weights(random, format, columns * depth, 0x1p-10F, most);
+  }
+  const quant::StoredTensor weights = random.tensor({columns, depth}, format);
+  std::vector<std::byte> stored(weights.bytes());
+  weights.read_rows(0, columns, stored.data());
+  return stored;
+}
 
 // Packs the weights once. Every buffer that the kernel sees is of exactly the size it asks for.
 class KernelProduct {

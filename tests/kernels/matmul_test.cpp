@@ -23,6 +23,10 @@ using namespace idaten::testing;
 using quant::Format;
 using Bytes = std::vector<std::byte>;
 
+float any_code(Random& random, float largest) {
+  return static_cast<float>(random.below(static_cast<size_t>(2 * largest + 1))) - largest;
+}
+
 class MatmulTest : public ::testing::TestWithParam<std::tuple<Isa, quant::FormatInfo>> {
  protected:
   void SetUp() override { skip_unless_supported(std::get<Isa>(GetParam())); }
@@ -32,55 +36,44 @@ class MatmulTest : public ::testing::TestWithParam<std::tuple<Isa, quant::Format
   size_t many_columns() const { return 4 * kernel.panel_width + 3; }
   size_t depth_of(size_t least) const { return round_up(least, info.block_elements); }
 
-  // Every block holds whole numbers up to 127, times a power of two of its own. Quantising to int8
-  // then loses nothing, and each format can be held to the precision of f32.
+  // Every block holds whole numbers up to the largest code, times a power of two of its own.
+  // Quantising to int8 then loses nothing, and each format can be held to the precision of f32.
   Floats lossless_activations(size_t rows, size_t depth) {
     Floats x(rows * depth);
     float step = 0;
     for (size_t index = 0; index < x.size(); ++index) {
       const bool starts_block = index % depth % block_depth == 0;
       step = starts_block ? random.pick({0x1p-5F, -0x1p-6F, 0x1p-7F, -0x1p-8F}) : step;
-      x[index] = step * (starts_block ? 127 : static_cast<float>(random.below(255)) - 127);
+      x[index] = step * (starts_block ? largest : any_code(random, largest));
     }
     return x;
   }
 
   MatmulProblem make_problem(size_t rows, size_t columns, size_t depth) {
-    const quant::StoredTensor weights = random.tensor({columns, depth}, info.format);
-    MatmulProblem problem = {info.format, depth, lossless_activations(rows, depth),
-                             Bytes(weights.bytes())};
-    weights.read_rows(0, columns, problem.weights.data());
-    return problem;
+    return {info.format, depth, lossless_activations(rows, depth),
+            random_weights(random, info.format, columns, depth)};
   }
 
   Floats multiply(const MatmulProblem& problem) const {
     return KernelProduct(kernel, problem).all_rows();
   }
 
-  // Any bits that mean finite values: an encoder never makes some codes and scales.
-  Bytes arbitrary_column(size_t depth) {
-    Bytes stored(quant::stored_bytes(info.format, depth));
-    Floats values(info.block_elements);
-    for (size_t first = 0; first < stored.size(); first += info.block_bytes) {
-      do {
-        std::generate_n(&stored[first], info.block_bytes,
-                        [&] { return static_cast<std::byte>(random.below(256)); });
-        quant::decode(info.format, &stored[first], values);
-      } while (!std::isfinite(values[0]));
-    }
-    return stored;
-  }
-
   const quant::FormatInfo info = std::get<quant::FormatInfo>(GetParam());
   const MatmulKernel& kernel = std::get<Isa>(GetParam()).matmul(info.format);
+  const float largest = kernel.largest_activation == 0 ? 127 : kernel.largest_activation;
   Random random;
 };
 
-std::vector<MatmulTest::ParamType> distinct_kernels() {
+// Tiles, epilogues and edges are shared by many formats, so these stand for the rest: all with
+// tiles of every height, and one whose rows go through decoded weights.
+constexpr Format representatives[] = {Format::F32,  Format::F16,  Format::BF16, Format::Q8_0,
+                                      Format::Q4_0, Format::Q4_1, Format::Q4_K, Format::Q6_K};
+
+std::vector<MatmulTest::ParamType> distinct_kernels(bool of_every_format) {
   std::vector<MatmulTest::ParamType> kernels;
   for (const quant::FormatInfo& info : quant::formats) {
     for (const Isa& isa : all_isas(matmul_family(info.format))) {
-      if (isa.matmul(info.format).multiply != nullptr) {
+      if (of_every_format || std::ranges::count(representatives, info.format) != 0) {
         kernels.emplace_back(isa, info);
       }
     }
@@ -88,14 +81,17 @@ std::vector<MatmulTest::ParamType> distinct_kernels() {
   return kernels;
 }
 
-INSTANTIATE_TEST_SUITE_P(, MatmulTest, ::testing::ValuesIn(distinct_kernels()));
+INSTANTIATE_TEST_SUITE_P(, MatmulTest, ::testing::ValuesIn(distinct_kernels(false)));
 
-TEST_P(MatmulTest, UnpacksExactlyWhatTheCodecDecodes) {
+using MatmulFormatTest = MatmulTest;
+INSTANTIATE_TEST_SUITE_P(, MatmulFormatTest, ::testing::ValuesIn(distinct_kernels(true)));
+
+TEST_P(MatmulFormatTest, UnpacksExactlyWhatTheCodecDecodes) {
   for (const size_t depth : {depth_of(1), depth_of(77), depth_of(513)}) {
     const Guarded<std::byte> panel(kernel.panel_bytes(depth), 0);
     std::vector<Floats> expected(kernel.panel_width, Floats(depth));
     for (const int32_t lane : random.permutation(kernel.panel_width)) {
-      const Guarded<std::byte> stored(arbitrary_column(depth));
+      const Guarded<std::byte> stored(arbitrary_weights(random, info.format, depth));
       kernel.pack_column(stored.data(), depth, lane, panel.data());
       quant::decode(info.format, stored.data(), expected[lane]);
     }
@@ -107,11 +103,39 @@ TEST_P(MatmulTest, UnpacksExactlyWhatTheCodecDecodes) {
   }
 }
 
-TEST_P(MatmulTest, PackingAddsAtMostThreePercent) {
+TEST_P(MatmulFormatTest, PackingAddsAtMostThreePercent) {
   for (const size_t depth : {256, 1024, 9728}) {
     EXPECT_LE(100 * kernel.panel_bytes(depth),
               103 * kernel.panel_width * quant::stored_bytes(info.format, depth));
   }
+}
+
+TEST_P(MatmulFormatTest, MatchesTheOracleWithTheSameBitsForOneRowAndForMany) {
+  MatmulProblem problem = make_problem(kernel.tile_rows + 3, kernel.panel_width + 1, 512);
+  const KernelProduct product(kernel, problem);
+  const Floats out = product.all_rows();
+  ASSERT_TRUE(within(out, exact_product(problem)));
+  EXPECT_TRUE(same_bits(product.rows(0, 1), part(out, 0, problem.columns())));
+
+  // Segments that start and end inside a stored block.
+  problem.first_block = 3;
+  problem.segment_ends = {4, 9, 14};
+  EXPECT_TRUE(same_bits(product.rows(0, 1), part(product.all_rows(), 0, problem.columns())));
+}
+
+TEST_P(MatmulTest, CarriesSumsThroughADeepProductAndATallOne) {
+  MatmulProblem deep = make_problem(4 * kernel.tile_rows + 3, 2, 72 * block_depth);
+  ASSERT_TRUE(within(multiply(deep), exact_product(deep)));
+  deep.first_block = 2;
+  deep.segment_ends = {3, 5, 16, 25, 26, 27, 36, 37, 38, 71};
+  const KernelProduct product(kernel, deep);
+  const Floats out = product.all_rows();
+  for (const size_t row : {size_t{0}, deep.rows() - 2, deep.rows() - 1}) {
+    EXPECT_TRUE(same_bits(product.rows(row, 1), part(out, 2 * row, 2))) << "row " << row;
+  }
+
+  const MatmulProblem tall = make_problem(271, 1, depth_of(1));
+  EXPECT_TRUE(within(multiply(tall), exact_product(tall)));
 }
 
 TEST_P(MatmulTest, MatchesTheOracleForEveryNumberOfRows) {
@@ -184,8 +208,8 @@ TEST_P(MatmulTest, RoundsActivationsToTheNearestStep) {
   MatmulProblem problem = make_problem(64, 1, depth_of(block_depth));
   problem.x = Floats(problem.x.size());
   for (size_t row = 0; row < problem.rows(); ++row) {
-    problem.x[row * problem.depth + row % block_depth] = 127;
-    problem.x[row * problem.depth + (row + 1) % block_depth] = random.floats(1, 126)[0];
+    problem.x[row * problem.depth + row % block_depth] = largest;
+    problem.x[row * problem.depth + (row + 1) % block_depth] = random.floats(1, largest - 1)[0];
   }
   MatmulProblem rounded = problem;
   for (float& value : rounded.x) {
@@ -198,7 +222,7 @@ TEST_P(MatmulTest, StaysWithinHalfAStepOfEachActivationAtAnyScale) {
   MatmulProblem problem = make_problem(3, 5, depth_of(96));
   for (const float bound : {1e-20F, 1.0F, 1e20F}) {
     problem.x = random.floats(problem.x.size(), bound);
-    const double half_step = info.block_elements == 1 ? 0 : bound / 254.0;
+    const double half_step = info.block_elements == 1 ? 0 : bound / (2.0 * largest);
     EXPECT_TRUE(within(multiply(problem), exact_product(problem, half_step))) << bound;
   }
 }
@@ -325,14 +349,14 @@ TEST_P(IntegerSumTest, EqualsPlainIntegerArithmetic) {
   Random random;
   const auto check = [&]<typename Block>(Format format, Block /*type*/) {
     const MatmulKernel& kernel = isa().matmul(format);
+    const auto largest = static_cast<float>(kernel.largest_activation);
     MatmulProblem problem = {format, depth, Floats((5 * kernel.tile_rows + 1) * depth)};
     while (problem.weight_columns() < 5) {
       const Bytes block = unscaled_block<Block>([&] { return random.below(256); });
       problem.weights.insert(problem.weights.end(), block.begin(), block.end());
     }
     for (size_t index = 0; index < problem.x.size(); ++index) {
-      problem.x[index] =
-          index % block_depth == 0 ? 127 : static_cast<float>(random.below(255)) - 127;
+      problem.x[index] = index % block_depth == 0 ? largest : any_code(random, largest);
     }
     Floats expected;
     for (const Estimate& sum : exact_product(problem)) {
@@ -343,6 +367,10 @@ TEST_P(IntegerSumTest, EqualsPlainIntegerArithmetic) {
   check(Format::Q8_0, quant::Q8_0Block{});
   check(Format::Q4_0, quant::Q4_0Block{});
   check(Format::Q4_1, quant::Q4_1Block{});
+  check(Format::Q5_0, quant::Q5_0Block{});
+  check(Format::Q5_1, quant::Q5_1Block{});
+  check(Format::IQ4_NL, quant::IQ4_NLBlock{});
+  check(Format::TQ2_0, quant::TQ2_0Block{});
   check(Format::Q6_K, quant::Q6_KBlock{});
 }
 
@@ -352,6 +380,11 @@ TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
                               {Format::Q4_0, uniform_block<quant::Q4_0Block>(0x00), -8},
                               {Format::Q4_0, uniform_block<quant::Q4_0Block>(0xff), 7},
                               {Format::Q4_1, uniform_block<quant::Q4_1Block>(0xff), 15},
+                              {Format::Q5_0, uniform_block<quant::Q5_0Block>(0x00), -16},
+                              {Format::Q5_0, uniform_block<quant::Q5_0Block>(0xff), 15},
+                              {Format::Q5_1, uniform_block<quant::Q5_1Block>(0xff), 31},
+                              {Format::IQ4_NL, uniform_block<quant::IQ4_NLBlock>(0x00), -127},
+                              {Format::IQ4_NL, uniform_block<quant::IQ4_NLBlock>(0xff), 113},
                               {Format::Q6_K, uniform_block<quant::Q6_KBlock>(0x00), -32},
                               {Format::Q6_K, uniform_block<quant::Q6_KBlock>(0xff), 31}};
   constexpr size_t depth = 512;
@@ -362,13 +395,42 @@ TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
       problem.weights.insert(problem.weights.end(), block.begin(), block.end());
     }
     for (const size_t rows : {size_t{1}, kernel.tile_rows, 5 * kernel.tile_rows + 1}) {
-      for (const float activation : {127.0F, -127.0F}) {
+      for (const float sign : {1.0F, -1.0F}) {
+        const float activation = sign * static_cast<float>(kernel.largest_activation);
         problem.x.assign(rows * depth, activation);
-        EXPECT_EQ(KernelProduct(kernel, problem).all_rows(),
-                  Floats(rows, weight * activation * depth))
+        const Floats expected(rows, weight * activation * depth);
+        if (kernel.crossing != nullptr) {
+          EXPECT_EQ(KernelProduct(*kernel.crossing, problem).all_rows(), expected);
+        }
+        EXPECT_EQ(KernelProduct(kernel, problem).all_rows(), expected)
             << quant::info(format).name << ": " << weight << " x " << activation;
       }
     }
+  }
+}
+
+TEST(CrossedDots, GiveTheBitsOfThePlainOnes) {
+  Random random;
+  size_t compared = 0;
+  for (const auto& [isa, info] : distinct_kernels(true)) {
+    const MatmulKernel& kernel = isa.matmul(info.format);
+    if (kernel.crossing == nullptr || !lowering::is_supported(isa)) {
+      continue;
+    }
+    constexpr size_t depth = 768;
+    MatmulProblem problem = {info.format, depth, random.floats(27 * depth),
+                             random_weights(random, info.format, 67, depth)};
+    problem.first_block = 1;
+    problem.segment_ends = {2, 7, 23};
+    const Floats expected = KernelProduct(kernel, problem).all_rows();
+    const KernelProduct crossed(*kernel.crossing, problem);
+    for (size_t rows = 1; rows <= problem.rows(); ++rows, ++compared) {
+      ASSERT_TRUE(same_bits(crossed.rows(0, rows), part(expected, 0, rows * problem.columns())))
+          << isa.name << ", " << info.name << ", " << rows << " rows";
+    }
+  }
+  if (compared == 0) {
+    GTEST_SKIP() << "this CPU runs no tier that crosses its dot products";
   }
 }
 

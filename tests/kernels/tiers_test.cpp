@@ -57,9 +57,12 @@ void expect_exact_sums(Format format) {
   const size_t blocks = columns * depth / quant::info(format).block_elements;
   MatmulProblem problem = {format, depth, {}, whole_weights<Block>(random, blocks)};
   for (const size_t rows : row_counts) {
+    const int largest = compiled_isas().front().matmul(format).largest_activation;
     problem.x.resize(rows * depth);
     for (size_t index = 0; index < problem.x.size(); ++index) {
-      problem.x[index] = index % block_depth == 5 ? -127.0F : random.below(255) - 127.0F;
+      problem.x[index] = static_cast<float>(
+          (index % block_depth == 5 ? 0 : static_cast<int>(random.below(2 * largest + 1))) -
+          largest);
     }
     Floats expected;
     for (const Estimate& sum : exact_product(problem)) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "platform/core_types.h"
+#include "quant/codec.h"
 #include "runtime/runner.h"
 #include "support/each_isa.h"
 
@@ -19,6 +20,7 @@ struct Spy {
       : kernel(tier.matmul(format)), set(*tier.kernels), isa(tier) {
     real = &tier.matmul(format);
     calls = 0;
+    kernel.crossing = nullptr;
     kernel.multiply = [](const kernels::Matmul& matmul, const kernels::MatmulTask& task,
                          std::byte* scratch) {
       real->multiply(matmul, task, scratch);
@@ -55,7 +57,7 @@ TEST_P(MixedCores, ShareAMatmulAndGiveTheBitsOfEitherKindAlone) {
   // A tier without a variant plays both parts, which still tests the choice between them.
   const kernels::Isa& little = isa().in_order != nullptr ? *isa().in_order : big;
   for (const quant::FormatInfo& info : quant::formats) {
-    if (big.matmul(info.format).multiply == nullptr) {
+    if (!quant::can_encode(info.format)) {
       continue;
     }
     Sketch sketch;

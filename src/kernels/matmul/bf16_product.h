@@ -88,7 +88,7 @@ struct Bf16Product : Bf16Layout<Dot::step_depth, Terms> {
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
-                                       F32 (&sums)[Rows][Panels]) {
+                                       ptrdiff_t ahead, F32 (&sums)[Rows][Panels]) {
     constexpr size_t steps = block_depth / Dot::step_depth;
     constexpr size_t step_vectors = Layout::step_bytes / vector_bytes;
     typename Dot::template Tile<Rows, Panels> tile(sums);
@@ -99,7 +99,7 @@ struct Bf16Product : Bf16Layout<Dot::step_depth, Terms> {
       for (size_t panel = 0; panel < Panels; ++panel) {
         const std::byte* from = panels[panel] + Layout::block_offset(block);
         if constexpr (Prefetch) {
-          prefetch_share<Layout::block_bytes, steps>(from, step);
+          prefetch_share<Layout::block_bytes, steps>(panels[panel] + ahead, step);
         }
         IDATEN_UNROLL
         for (size_t vector = 0; vector < step_vectors; ++vector) {

@@ -25,8 +25,9 @@ struct CrossedProduct {
 
   template <typename Scheme>
   static IDATEN_INLINE void prepare(const DecodedBlock<Math>& decoded, Block& out) {
-    for_each_pair<Math::groups, Math::has_minimum ? 2 : 1>(
-        [&](size_t group, size_t kind) { out.factors[group][kind] = decoded.factors[group][kind]; });
+    for_each_pair<Math::groups, Math::has_minimum ? 2 : 1>([&](size_t group, size_t kind) {
+      out.factors[group][kind] = decoded.factors[group][kind];
+    });
     IDATEN_UNROLL
     for (size_t group = 0; group < Math::groups; ++group) {
       auto term = bits_as<I32>(broadcast(rounding_shift));
@@ -47,7 +48,7 @@ struct CrossedProduct {
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
-                                       F32 (&sums)[Rows][Panels]) {
+                                       ptrdiff_t /*ahead*/, F32 (&sums)[Rows][Panels]) {
     const auto at = [&](size_t panel) -> const Block& {
       return reinterpret_cast<const Block*>(panels[panel])[block];
     };
@@ -69,7 +70,8 @@ struct CrossedProduct {
         const auto& factors = at(panel).factors[group];
         F32 sum = multiply_add(dot, factors[0] * rows[row].scale, sums[row][panel]);
         if constexpr (Math::has_minimum) {
-          sum = multiply_add(factors[1], broadcast(bits_as<float>(rows[row].sum_terms[group])), sum);
+          sum =
+              multiply_add(factors[1], broadcast(bits_as<float>(rows[row].sum_terms[group])), sum);
         }
         sums[row][panel] = in_register(sum);
       });
@@ -81,8 +83,9 @@ struct CrossedProduct {
   static IDATEN_INLINE void add_step(const Activations* rows, const BlockAt& at, size_t quad,
                                      I32 (&dots)[Rows][Panels]) {
     U32 weights[Panels][2];
-    for_each_pair<Panels, Crossed ? 2 : 1>(
-        [&](size_t panel, size_t next) { weights[panel][next] = held(at(panel).quads[quad + next]); });
+    for_each_pair<Panels, Crossed ? 2 : 1>([&](size_t panel, size_t next) {
+      weights[panel][next] = held(at(panel).quads[quad + next]);
+    });
     IDATEN_UNROLL
     for (size_t row = 0; row < Rows; ++row) {
       const auto activations = [&](size_t next) {
@@ -103,7 +106,9 @@ struct CrossedProduct {
     }
   }
 
-  static IDATEN_INLINE U32 held(U32 value) { return bits_as<U32>(in_register(bits_as<F32>(value))); }
+  static IDATEN_INLINE U32 held(U32 value) {
+    return bits_as<U32>(in_register(bits_as<F32>(value)));
+  }
   static IDATEN_INLINE U32 add_bytes(U32 first, U32 second) {
     return bits_as<U32>(bits_as<U8>(first) + bits_as<U8>(second));
   }

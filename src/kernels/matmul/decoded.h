@@ -112,10 +112,10 @@ template <typename Product, size_t Rows>
     for (const size_t end = smaller(segment_end, chunk.end_block); block < end; ++block) {
 #pragma GCC unroll 1
       for (const size_t last = fetched + fetch_bytes; fetched < last; fetched += cache_line) {
-        __builtin_prefetch(chunk.upcoming[0] + fetched, 0, 2);
-        __builtin_prefetch(chunk.upcoming[1] + fetched, 0, 2);
+        __builtin_prefetch(chunk.upcoming[0] + fetched);
+        __builtin_prefetch(chunk.upcoming[1] + fetched);
       }
-      Product::template accumulate<false>(activations, panels, 0, sums);
+      Product::template accumulate<false>(activations, panels, 0, 0, sums);
       activations += height;
       panels[0] += sizeof(typename Product::Block);
       panels[1] += sizeof(typename Product::Block);

@@ -71,7 +71,7 @@ struct FloatProduct {
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
-                                       F32 (&sums)[Rows][Panels]) {
+                                       ptrdiff_t ahead, F32 (&sums)[Rows][Panels]) {
     constexpr size_t line_steps = cache_line / step_bytes;
 #pragma GCC unroll 1
     for (size_t first = 0; first < block_depth; first += line_steps) {
@@ -79,7 +79,7 @@ struct FloatProduct {
       if constexpr (Prefetch) {
         IDATEN_UNROLL
         for (const std::byte* panel : panels) {
-          prefetch<cache_line>(panel + offset + prefetch_distance);
+          prefetch<cache_line>(panel + ahead + first * step_bytes);
         }
       }
       const float* line = reinterpret_cast<const float*>(rows) + place_of<Rows>(0, first);

@@ -9,9 +9,9 @@ namespace {
 template <quant::Format Format>
 constexpr MatmulKernel crossing_kernel = [] {
   MatmulKernel kernel = integer_kernel<Format>;
-  kernel.scratch_bytes = decoding_scratch_bytes<CrossedProduct<typename PackedFormat<Format>::Math>>;
-  kernel.multiply = multiply_integers<Format, CrossedProduct,
-                                      smaller(direct_rows<Format>(), integer_tile_rows)>;
+  kernel.scratch_bytes =
+      decoding_scratch_bytes<CrossedProduct<typename PackedFormat<Format>::Math>>;
+  kernel.multiply = multiply_integers<Format, CrossedProduct>;
   return kernel;
 }();
 

@@ -21,9 +21,13 @@ consteval int largest_level() {
 
 // Levels from a table or a codebook become the narrowest centred codes that hold them.
 template <typename Unpacker, int Largest = largest_level<Unpacker>(),
-          int Bits = Largest == 0 ? Unpacker::bits : Largest < 8 ? 4 : Largest < 16 ? 5 : 8>
-using SchemeOf = CodeScheme<Bits, Largest == 0 ? Unpacker::zero : 1 << (Bits - 1),
-                            block_depth / Unpacker::group_values, Unpacker::has_minimum>;
+          int Bits = Largest == 0   ? Unpacker::bits
+                     : Largest < 8  ? 4
+                     : Largest < 16 ? 5
+                                    : 8>
+using SchemeOf = CodeScheme < Bits,
+      Largest == 0 ? Unpacker::zero : 1 << (Bits - 1), block_depth / Unpacker::group_values,
+      Unpacker::has_minimum > ;
 
 template <quant::Format Format>
 struct StoredBlocks {

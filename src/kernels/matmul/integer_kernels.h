@@ -24,16 +24,17 @@ consteval size_t direct_rows() {
 
 template <typename Format>
 struct DirectProduct : IntegerProduct<Format> {
+  static constexpr size_t block_bytes = Format::block_bytes;
+
   static IDATEN_INLINE size_t block_offset(size_t block) { return Format::block_offset(block); }
 };
 
-template <quant::Format Format, template <typename> class Decoded = DecodedProduct,
-          size_t DirectRows = direct_rows<Format>()>
+template <quant::Format Format, template <typename> class Decoded = DecodedProduct>
 void multiply_integers(const Matmul& matmul, const MatmulTask& task, std::byte* scratch) {
   using Packed = PackedFormat<Format>;
-  if constexpr (DirectRows != 0) {
-    if (task.rows <= DirectRows) {
-      multiply<DirectProduct<Packed>, DirectRows>(matmul, task, scratch);
+  if constexpr (constexpr size_t most = direct_rows<Format>(); most != 0) {
+    if (task.rows <= most) {
+      multiply<DirectProduct<Packed>, most>(matmul, task, scratch);
       return;
     }
   }

@@ -17,8 +17,8 @@ struct IntegerProduct {
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
-                                       F32 (&sums)[Rows][Panels]) {
-    add_passes<Prefetch, 0, 0>({rows, Rows}, panels, block, sums);
+                                       ptrdiff_t ahead, F32 (&sums)[Rows][Panels]) {
+    add_passes<Prefetch, 0, 0>({rows, Rows}, panels, block, ahead, sums);
   }
 
  private:
@@ -37,8 +37,9 @@ struct IntegerProduct {
   // The pass that starts at row `First` and panel `Left`, and those after it. Pointers are opaque
   // because compilers would keep what two passes share in registers, and spill it.
   template <bool Prefetch, size_t First, size_t Left, size_t Rows, size_t Panels>
-  static IDATEN_INLINE void add_passes(RowBlock<Math> rows, const std::byte* const (&all_panels)[Panels],
-                                       size_t block, F32 (&sums)[Rows][Panels]) {
+  static IDATEN_INLINE void add_passes(RowBlock<Math> rows,
+                                       const std::byte* const (&all_panels)[Panels], size_t block,
+                                       ptrdiff_t ahead, F32 (&sums)[Rows][Panels]) {
     constexpr DotPass pass = pass_of<Rows, Panels>;
     constexpr size_t end = smaller(First + pass.rows, Rows);
     const std::byte* panels[pass.panels];
@@ -49,7 +50,8 @@ struct IntegerProduct {
     IDATEN_UNROLL
     for (size_t group = 0; group < Math::groups; ++group) {
       Dot dots[pass.panels][padded_rows<end - First>];
-      dot_group<Prefetch && First == 0, First, pass.held_vectors>(rows, panels, block, group, dots);
+      dot_group<Prefetch && First == 0, First, pass.held_vectors>(rows, panels, block, ahead, group,
+                                                                  dots);
       IDATEN_UNROLL
       for (size_t panel = 0; panel < pass.panels; ++panel) {
         const F32 scales = Format::factors(panels[panel], block, group, 0);
@@ -72,16 +74,17 @@ struct IntegerProduct {
       }
     }
     if constexpr (end < Rows) {
-      add_passes<Prefetch, end, Left>(rows, all_panels, block, sums);
+      add_passes<Prefetch, end, Left>(rows, all_panels, block, ahead, sums);
     } else if constexpr (Left + pass.panels < Panels) {
       rows.rows = Rows > 2 ? opaque(rows.rows) : rows.rows;
-      add_passes<Prefetch, 0, Left + pass.panels>(rows, all_panels, block, sums);
+      add_passes<Prefetch, 0, Left + pass.panels>(rows, all_panels, block, ahead, sums);
     }
   }
 
   template <bool Prefetch, size_t First, size_t Held, size_t Panels, size_t Rows>
   static IDATEN_INLINE void dot_group(RowBlock<Math> rows, const std::byte* const (&panels)[Panels],
-                                      size_t block, size_t group, Dot (&dots)[Panels][Rows]) {
+                                      size_t block, ptrdiff_t ahead, size_t group,
+                                      Dot (&dots)[Panels][Rows]) {
     constexpr size_t steps = group_depth / 4;
     decltype(rows.quads(0, 0)) activations[Rows];
     IDATEN_UNROLL
@@ -90,7 +93,7 @@ struct IntegerProduct {
       for_each_pair<Held, Panels>([&](size_t held, size_t panel) {
         const size_t vector = group * steps + first + held;
         if constexpr (Prefetch) {
-          prefetch_share<Format::block_bytes, block_quads>(panels[panel] + block * Format::block_bytes, vector);
+          prefetch_share<Format::block_bytes, block_quads>(panels[panel] + ahead, vector);
         }
         weights[held][panel] = Format::quads(panels[panel], block, vector);
       });

@@ -31,14 +31,33 @@ void pack_activations(const float* in, size_t stride, size_t rows, size_t depth,
   }
 }
 
+// A tile's own panels, `distance` bytes ahead.
+template <typename Product>
+IDATEN_INLINE Lookahead lookahead(const Matmul& matmul, ptrdiff_t distance) {
+  return {static_cast<ptrdiff_t>(matmul.first_block * Product::block_bytes) + distance,
+          Product::block_bytes};
+}
+
+// `to_next` is how far away the pair lies that comes next.
 template <typename Product>
 void multiply_pair(const Matmul& matmul, const MatmulTask& task, size_t pair,
-                   const std::byte* const* panels) {
-  const size_t end_row = task.first_row + task.rows;
-  for (size_t row = task.first_row; row < end_row; row += Product::tile_rows) {
-    with_count<Product::tile_rows>(smaller(Product::tile_rows, end_row - row), [&](auto rows) {
-      multiply_tile<Product, rows.value, 2>(matmul, row, pair, panels);
+                   const std::byte* const* panels, ptrdiff_t to_next) {
+  const size_t blocks = matmul.segment_ends[matmul.segments - 1] - matmul.first_block;
+  // A few tiles take about as long as memory does, so it must never wait for them. One alone has
+  // only two streams, and looks further ahead. Several share the fetching of the next pair.
+  const bool is_alone = has_deep_prefetch && task.rows <= Product::tile_rows;
+  const bool shares = has_deep_prefetch && !is_alone && task.rows <= 6 * Product::tile_rows;
+  constexpr auto usual = static_cast<ptrdiff_t>(prefetch_distance);
+  Lookahead ahead = lookahead<Product>(matmul, shares ? to_next : is_alone ? 4 * usual : usual);
+  for (size_t row = 0; row < task.rows; row += Product::tile_rows) {
+    const size_t height = smaller(Product::tile_rows, task.rows - row);
+    if (shares) {
+      ahead.step = static_cast<ptrdiff_t>(pieces(height * Product::block_bytes, task.rows));
+    }
+    with_count<Product::tile_rows>(height, [&](auto rows) {
+      multiply_tile<Product, rows.value, 2>(matmul, task.first_row + row, pair, panels, ahead);
     });
+    ahead.offset += shares ? ahead.step * static_cast<ptrdiff_t>(blocks) : 0;
   }
 }
 
@@ -55,11 +74,13 @@ void multiply(const Matmul& matmul, const MatmulTask& task, std::byte* /*scratch
                                         first + 3 * quarter};
     if (task.rows <= bundle_rows) {
       with_count<bundle_rows>(task.rows, [&](auto rows) {
-        multiply_tile<Product, rows.value, 4>(matmul, task.first_row, bundle, panels);
+        multiply_tile<Product, rows.value, 4>(matmul, task.first_row, bundle, panels,
+                                              lookahead<Product>(matmul, prefetch_distance));
       });
     } else if constexpr (MostRows > bundle_rows) {
-      multiply_pair<Product>(matmul, task, bundle, panels);
-      multiply_pair<Product>(matmul, task, bundle + matmul.bundles, panels + 2);
+      multiply_pair<Product>(matmul, task, bundle, panels, panels[2] - first);
+      multiply_pair<Product>(matmul, task, bundle + matmul.bundles, panels + 2,
+                             first + stride - panels[2]);
     }
   }
 }

@@ -83,7 +83,8 @@ struct BitFactors {
     }
     if constexpr (Unpacker::has_minimum) {
       // These factors are never positive, so their sign moves to the f16.
-      store<uint16_t>(to.shared + f16_vector_bytes + 2 * lane, Unpacker::minimum_bits(stored) ^ 0x8000);
+      store<uint16_t>(to.shared + f16_vector_bytes + 2 * lane,
+                      Unpacker::minimum_bits(stored) ^ 0x8000);
     }
     if constexpr (has_nibble) {
       to.own[lane] = static_cast<std::byte>(field >> 4);

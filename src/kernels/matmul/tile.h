@@ -93,9 +93,16 @@ IDATEN_INLINE void finish_tile(const Matmul& matmul, size_t first_row, size_t pa
   }
 }
 
+// Where a tile prefetches, from the start of each panel, and how far that moves with each block.
+struct Lookahead {
+  ptrdiff_t offset;
+  ptrdiff_t step;
+};
+
 template <typename Product, size_t Rows, size_t Panels>
 [[gnu::noinline, gnu::flatten]] void multiply_tile(const Matmul& matmul, size_t first_row,
-                                                   size_t pair, const std::byte* const* sources) {
+                                                   size_t pair, const std::byte* const* sources,
+                                                   Lookahead ahead) {
   const std::byte* panels[Panels];
   IDATEN_UNROLL
   for (size_t panel = 0; panel < Panels; ++panel) {
@@ -110,7 +117,9 @@ template <typename Product, size_t Rows, size_t Panels>
   do {
     for_each_pair<Rows, Panels>([&](size_t row, size_t panel) { sums[row][panel] = F32{}; });
     for (const size_t end = matmul.segment_ends[segment]; block < end; ++block) {
-      Product::template accumulate<true>(activations + block * Rows, panels, block, sums);
+      Product::template accumulate<true>(activations + block * Rows, panels, block, ahead.offset,
+                                         sums);
+      ahead.offset += ahead.step;
     }
     tree.add(segment, segment + 1 == matmul.segments, sums);
   } while (++segment < matmul.segments);

@@ -7,6 +7,8 @@ namespace idaten::kernels {
 
 // How far ahead of a stream to prefetch: enough to cover DRAM's latency.
 inline constexpr size_t prefetch_distance = 2048;
+// Whether it pays to prefetch much further than that, and into the next panels.
+inline constexpr bool has_deep_prefetch = true;
 
 // How many floats one load brings in that each multiply a whole vector: `lanes` where a multiply
 // can name a lane, and 1 where the load has to broadcast.

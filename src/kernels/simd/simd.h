@@ -182,7 +182,7 @@ IDATEN_INLINE void prefetch(const std::byte* from) {
   }
 }
 
-// Prefetches one of `Parts` shares of the `Bytes` that lie that far ahead of `from`. Spread among
+// Prefetches one of `Parts` shares of `Bytes`. Spread among
 // the arithmetic, the requests keep the miss buffers full; in one burst they stall the pipeline.
 template <size_t Bytes, size_t Parts>
 IDATEN_INLINE void prefetch_share(const std::byte* from, size_t part) {
@@ -190,7 +190,7 @@ IDATEN_INLINE void prefetch_share(const std::byte* from, size_t part) {
   const size_t end = (part + 1) * lines / Parts;
   IDATEN_UNROLL
   for (size_t line = part * lines / Parts; line < end; ++line) {
-    __builtin_prefetch(from + prefetch_distance + line * cache_line);
+    __builtin_prefetch(from + line * cache_line);
   }
 }
 

@@ -35,8 +35,10 @@ IDATEN_INLINE void for_each_term(const PanelPair& pair, size_t block, const Add&
   load_weights(pair.panels[0] + offset, pair.panels[1] + offset);
   IDATEN_UNROLL
   for (size_t term = 0; term < Product::terms; ++term) {
-    prefetch_share<Product::block_bytes, Product::terms>(pair.panels[0] + offset, term);
-    prefetch_share<Product::block_bytes, Product::terms>(pair.panels[1] + offset, term);
+    prefetch_share<Product::block_bytes, Product::terms>(
+        pair.panels[0] + offset + prefetch_distance, term);
+    prefetch_share<Product::block_bytes, Product::terms>(
+        pair.panels[1] + offset + prefetch_distance, term);
     add(term);
   }
 }

@@ -29,5 +29,6 @@ inline constexpr CoreTuning in_order_core = {512, 8, {4, 2, 1}};
 
 inline constexpr CoreTuning core = in_order ? in_order_core : out_of_order_core;
 inline constexpr size_t prefetch_distance = core.prefetch_distance;
+inline constexpr bool has_deep_prefetch = false;
 
 }  // namespace idaten::kernels::IDATEN_ISA
