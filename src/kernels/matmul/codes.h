@@ -5,6 +5,7 @@
 
 #include "kernels/kernel_set.h"
 #include "kernels/simd/transpose.h"
+#include "quant/unpack.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 
@@ -46,12 +47,54 @@ struct CodeScheme {
   }
 };
 
+template <typename Unpacker>
+consteval int largest_level() {
+  int largest = 0;
+  if constexpr (Unpacker::has_levels) {
+    for (const int level : Unpacker::levels) {
+      largest = larger(largest, larger(level, -level));
+    }
+  } else if constexpr (requires { Unpacker::largest_level; }) {
+    largest = Unpacker::largest_level;
+  }
+  return largest;
+}
+
+// Levels from a table or a codebook become the narrowest centred codes that hold them.
+template <typename Unpacker, int Largest = largest_level<Unpacker>(),
+          int Bits = Largest == 0   ? Unpacker::bits
+                     : Largest < 8  ? 4
+                     : Largest < 16 ? 5
+                                    : 8>
+using SchemeOf = CodeScheme < Bits,
+      Largest == 0 ? Unpacker::zero : 1 << (Bits - 1), block_depth / Unpacker::group_values,
+      Unpacker::has_minimum > ;
+
+template <quant::Format Format>
+struct StoredBlocks {
+  using Unpacker = quant::Unpacker<Format>;
+  using Stored = typename Unpacker::Block;
+  using Scheme = SchemeOf<Unpacker>;
+  using Math = typename Scheme::Math;
+  static constexpr size_t runs = quant::info(Format).block_elements / block_depth;
+};
+
 // A block of a panel, without loss, in the form that a tile multiplies.
 template <typename Math>
 struct DecodedBlock {
   U32 quads[block_quads];
   F32 factors[Math::groups][Math::has_minimum ? 2 : 1];  // The scale, then the minimum.
 };
+
+// The even lanes of two vectors laid end to end, or the odd ones.
+template <typename Vector>
+IDATEN_INLINE Vector alternate_lanes(size_t parity, Vector first, Vector second) {
+  const auto pick = [&](auto source) {
+    return bits_as<Vector>(shuffle(bits_as<F32>(first), bits_as<F32>(second), source));
+  };
+  return parity == 0 ? pick([](size_t lane) { return 2 * lane; })
+                     : pick([](size_t lane) { return 2 * lane + 1; });
+}
 
 IDATEN_INLINE U32 add_to_bytes(U32 bytes, int addend) {
   return bits_as<U32>(bits_as<U8>(bytes) + static_cast<uint8_t>(addend));

@@ -11,6 +11,10 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+// Only the tiers that have crossed dots define it.
+template <typename = void>
+I32 add_quad_products(I32 sums, U32 unsigned_bytes, U32 signed_bytes);
+
 // Of every four quads, the last two are crossed. Crossing more leaves Zen 5 short of adders.
 template <typename Math>
 struct CrossedProduct {
@@ -30,7 +34,7 @@ struct CrossedProduct {
     });
     IDATEN_UNROLL
     for (size_t group = 0; group < Math::groups; ++group) {
-      auto term = bits_as<I32>(broadcast(rounding_shift));
+      I32 term = bits_as<I32>(broadcast(rounding_shift));
       IDATEN_UNROLL
       for (size_t quad = group * group_quads; quad < (group + 1) * group_quads; quad += 4) {
         const U32 first = add_to_bytes(decoded.quads[quad + 2], -Math::centre);
@@ -95,7 +99,7 @@ struct CrossedProduct {
       const U32 second = Crossed ? activations(1) : U32{};
       IDATEN_UNROLL
       for (size_t panel = 0; panel < Panels; ++panel) {
-        auto& dot = dots[row][panel];
+        I32& dot = dots[row][panel];
         if constexpr (Crossed) {
           dot = add_quad_products(dot, add_bytes(first, weights[panel][1]),
                                   add_bytes(second, weights[panel][0]));

@@ -2,41 +2,10 @@
 // block of the panel comes out into registers. quant/unpack.h says what the stored bits mean.
 #pragma once
 
+#include "kernels/matmul/interleaved_formats.h"
 #include "kernels/matmul/scales.h"
 
 namespace idaten::kernels::IDATEN_ISA {
-
-template <typename Unpacker>
-consteval int largest_level() {
-  int largest = 0;
-  if constexpr (Unpacker::has_levels) {
-    for (const int level : Unpacker::levels) {
-      largest = larger(largest, larger(level, -level));
-    }
-  } else if constexpr (requires { Unpacker::largest_level; }) {
-    largest = Unpacker::largest_level;
-  }
-  return largest;
-}
-
-// Levels from a table or a codebook become the narrowest centred codes that hold them.
-template <typename Unpacker, int Largest = largest_level<Unpacker>(),
-          int Bits = Largest == 0   ? Unpacker::bits
-                     : Largest < 8  ? 4
-                     : Largest < 16 ? 5
-                                    : 8>
-using SchemeOf = CodeScheme < Bits,
-      Largest == 0 ? Unpacker::zero : 1 << (Bits - 1), block_depth / Unpacker::group_values,
-      Unpacker::has_minimum > ;
-
-template <quant::Format Format>
-struct StoredBlocks {
-  using Unpacker = quant::Unpacker<Format>;
-  using Stored = typename Unpacker::Block;
-  using Scheme = SchemeOf<Unpacker>;
-  using Math = typename Scheme::Math;
-  static constexpr size_t runs = quant::info(Format).block_elements / block_depth;
-};
 
 // Bit planes, a map from codes to levels, and a scale scheme. What blocks share follows the first.
 template <quant::Format Format, template <typename> class ScaleScheme>
@@ -112,60 +81,6 @@ struct PlanarFormat : StoredBlocks<Format> {
   }
 };
 
-// For formats that bit planes would enlarge: a panel has its columns' stored blocks in turn. Each
-// column looks up its own codes, which is faster than a vector gather.
-template <quant::Format Format>
-struct VerbatimFormat : StoredBlocks<Format> {
-  using Base = StoredBlocks<Format>;
-  using Base::runs;
-  using typename Base::Math;
-  using typename Base::Scheme;
-  using typename Base::Stored;
-  using typename Base::Unpacker;
-  static constexpr size_t block_bytes = lanes * sizeof(Stored) / runs;
-
-  static IDATEN_INLINE size_t block_offset(size_t block) { return block * block_bytes; }
-
-  static void pack_column(const std::byte* row, size_t depth, size_t lane, std::byte* panel) {
-    for (size_t index = 0; index < depth / (runs * block_depth); ++index) {
-      __builtin_memcpy(panel + (index * lanes + lane) * sizeof(Stored),
-                       row + index * sizeof(Stored), sizeof(Stored));
-    }
-  }
-
-  [[gnu::noinline]] static void decode(const std::byte* panel, size_t block,
-                                       DecodedBlock<Math>& out) {
-    const auto* stored = reinterpret_cast<const Stored*>(panel) + block / runs * lanes;
-    uint64_t words[block_quads / 2][lanes];
-    int32_t group_scales[Math::groups][lanes];
-    uint16_t scales[lanes];
-#pragma GCC unroll 1
-    for (size_t lane = 0; lane < lanes; ++lane) {
-      const quant::Run run = Unpacker::run(stored[lane], block % runs);
-      for (size_t word = 0; word < block_quads / 2; ++word) {
-        words[word][lane] = run.codes[word];
-      }
-      for (size_t group = 0; group < Math::groups; ++group) {
-        group_scales[group][lane] = run.scales[group];
-      }
-      scales[lane] = Unpacker::scale_bits(stored[lane]);
-    }
-    IDATEN_UNROLL
-    for (size_t vector = 0; vector < block_quads; ++vector) {
-      const F32 first = load<F32>(words[vector / 2]);
-      const F32 second = load<F32>(words[vector / 2] + lanes / 2);
-      const F32 even = shuffle(first, second, [](size_t lane) { return 2 * lane; });
-      const F32 odd = shuffle(first, second, [](size_t lane) { return 2 * lane + 1; });
-      out.quads[vector] = add_to_bytes(place_quads(vector, bits_as<U32>(even), bits_as<U32>(odd)),
-                                       Scheme::zero - Unpacker::zero);
-    }
-    for (size_t group = 0; group < Math::groups; ++group) {
-      out.factors[group][0] =
-          load_f16(scales) * Unpacker::unit * to_float(load<I32>(group_scales[group]));
-    }
-  }
-};
-
 template <typename Unpacker>
 using FourBitFactors = BitFactors<Unpacker, 4>;
 template <typename Unpacker>
@@ -175,7 +90,7 @@ template <quant::Format Format>
 consteval auto packed_format() {
   using enum quant::Format;
   if constexpr (Format == TQ1_0 || requires { quant::Unpacker<Format>::largest_level; }) {
-    return VerbatimFormat<Format>();
+    return InterleavedFormat<Format>();
   } else if constexpr (Format == Q2_K) {
     return PlanarFormat<Format, FourBitFactors>();
   } else if constexpr (Format == Q3_K || Format == Q4_K || Format == Q5_K) {

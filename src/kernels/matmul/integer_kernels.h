@@ -71,18 +71,17 @@ void unpack_column(const std::byte* panel, size_t depth, size_t lane, float* out
       decoder_for<Format, DecodedProduct<typename Format::Math>>, panel, depth, lane, out);
 }
 
-template <quant::Format Format, typename Packed = PackedFormat<Format>,
-          typename Rows = Quantiser<typename Packed::Scheme>>
+template <quant::Format Format, typename Packed = PackedFormat<Format>>
 constexpr MatmulKernel integer_kernel = {
     .panel_width = lanes,
     .tile_rows = integer_tile_rows,
-    .activation_block_bytes = sizeof(typename Rows::Activations),
+    .activation_block_bytes = sizeof(typename RowBlock<typename Packed::Math>::Row),
     .largest_activation = Packed::Math::largest_activation,
     .panel_bytes = panel_bytes<Packed>,
     .scratch_bytes = decoding_scratch_bytes<DecodedProduct<typename Packed::Math>>,
     .pack_column = Packed::pack_column,
     .unpack_column = unpack_column<Packed>,
-    .pack_activations = pack_activations<Rows>,
+    .pack_activations = quantise_tile<typename Packed::Scheme>,
     .multiply = multiply_integers<Format>,
 };
 
