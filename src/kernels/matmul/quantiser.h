@@ -71,6 +71,8 @@ IDATEN_INLINE void quantise_blocks(const float* in, size_t count, size_t rows, A
     U32 sum[Math::groups] = {};
     U32 row_term[Math::groups] = {};
     if (block < count) {
+      prefetch<sizeof(float) * block_depth>(
+          reinterpret_cast<const std::byte*>(in + block * block_depth) + 2 * prefetch_distance);
       out[block * rows].scale = scales[block];
       IDATEN_UNROLL
       for (size_t vector = 0; vector < vectors; ++vector) {

@@ -78,13 +78,8 @@ struct BitFactors {
     for (size_t group = 0; group < groups; ++group) {
       field |= static_cast<uint32_t>(run.scales[group] + Zero) << (group * kinds * Bits);
       if constexpr (Unpacker::has_minimum) {
-        field |= static_cast<uint32_t>(-run.minimums[group]) << ((group * kinds + 1) * Bits);
+        field |= static_cast<uint32_t>(run.minimums[group]) << ((group * kinds + 1) * Bits);
       }
-    }
-    if constexpr (Unpacker::has_minimum) {
-      // These factors are never positive, so their sign moves to the f16.
-      store<uint16_t>(to.shared + f16_vector_bytes + 2 * lane,
-                      Unpacker::minimum_bits(stored) ^ 0x8000);
     }
     if constexpr (has_nibble) {
       to.own[lane] = static_cast<std::byte>(field >> 4);
