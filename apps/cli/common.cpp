@@ -13,12 +13,13 @@ namespace idaten::cli {
 namespace {
 
 llm::SessionOptions prepare_session(Options options, const text::Tokenizer* tokenizer,
-                                    platform::WorkerPool& pool) {
+                                    platform::WorkerPool& pool, runtime::WeightsCache* cache) {
   options.session.cancel = &CatchSignal::flag();
   if (options.draft_model) {
     options.model = *options.draft_model;
-    options.session.draft_model = with_subject(
-        "--draft", [&] { return llm::load_draft_model(locate_model(options), *tokenizer, pool); });
+    options.session.draft_model = with_subject("--draft", [&] {
+      return llm::load_draft_model(locate_model(options), *tokenizer, pool, cache);
+    });
   }
   return options.session;
 }
@@ -61,8 +62,9 @@ Report describe_groups(const platform::WorkerPool& pool) {
 
 Engine::Engine(const llm::ModelFile& file, const Options& options, const text::Tokenizer* tokenizer)
     : pool(worker_layout(options)),
-      session_options(prepare_session(options, tokenizer, pool)),
-      model(file, pool, open_weights_cache(options).get()),
+      cache(open_weights_cache(options)),
+      session_options(prepare_session(options, tokenizer, pool, cache.get())),
+      model(file, pool, cache.get()),
       session(model, pool, session_options) {}
 
 llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm::Prompt& prompt,

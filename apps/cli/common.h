@@ -31,6 +31,7 @@ struct Engine {
          const text::Tokenizer* tokenizer = nullptr);
 
   platform::WorkerPool pool;
+  std::unique_ptr<runtime::WeightsCache> cache;
   llm::SessionOptions session_options;  // Before the model, so that a bad draft is refused at once.
   llm::Model model;
   llm::Session session;

@@ -43,11 +43,12 @@ SessionOptions options_for_draft(const Model& target, SessionOptions options) {
 
 std::shared_ptr<const Model> load_draft_model(const std::filesystem::path& path,
                                               const text::Tokenizer& tokenizer,
-                                              platform::WorkerPool& pool) {
+                                              platform::WorkerPool& pool,
+                                              runtime::WeightsCache* cache) {
   const ModelFile file(path);
   const text::Tokenizer own = load_tokenizer(path);
   with_subject(path.string(), [&] { check_same_tokens(own, tokenizer); });
-  return std::make_shared<const Model>(file, pool);
+  return std::make_shared<const Model>(file, pool, cache);
 }
 
 ModelDrafter::ModelDrafter(const Model& target, platform::WorkerPool& pool,

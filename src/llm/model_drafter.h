@@ -17,7 +17,8 @@ namespace idaten::llm {
 // of `tokenizer`.
 std::shared_ptr<const Model> load_draft_model(const std::filesystem::path& path,
                                               const text::Tokenizer& tokenizer,
-                                              platform::WorkerPool& pool);
+                                              platform::WorkerPool& pool,
+                                              runtime::WeightsCache* cache = nullptr);
 
 // What a draft is to continue.
 struct DraftRequest {

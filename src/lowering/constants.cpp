@@ -23,6 +23,29 @@ void settle(const Blocks& blocks, platform::WorkerPool& pool) {
   jobs.run();
 }
 
+// Nothing looks into such a constant before the steps run, so it can lie with the packed weights:
+// read in parallel, in huge pages, and in a cache file.
+bool is_large_table(const ir::Graph& graph, ir::ValueId id) {
+  constexpr size_t large = size_t{1} << 20;
+  const auto reads_otherwise = [&](const ir::Node& node) {
+    return !std::holds_alternative<ir::Gather>(node.op) && std::ranges::count(node.inputs, id) != 0;
+  };
+  return graph.value(id).stored && graph.value(id).type.bytes() >= large &&
+         std::ranges::count(graph.outputs(), id) == 0 &&
+         std::ranges::none_of(graph.nodes(), reads_otherwise);
+}
+
+Packing as_floats(const quant::StoredTensor& stored) {
+  const quant::StoredTensor floats = quant::convert(stored, quant::Format::F32);
+  const size_t rows = divide_up(size_t{256} << 10, floats.row_bytes());
+  const auto fill = [=](size_t task, std::byte* packed, std::byte* /*scratch*/) {
+    const size_t first = task * rows;
+    floats.read_rows(first, std::min(rows, floats.rows() - first),
+                     packed + first * floats.row_bytes());
+  };
+  return {floats.bytes(), divide_up(floats.rows(), rows), 0, fill};
+}
+
 }  // namespace
 
 const Packed& Constants::reserve(ir::ValueId id, const std::string& form, Packing packing) {
@@ -33,6 +56,10 @@ const Packed& Constants::reserve(ir::ValueId id, const std::string& form, Packin
 
 void Constants::keep(ir::ValueId id) {
   if (kept_.contains(id)) {
+    return;
+  }
+  if (is_large_table(graph_, id)) {
+    kept_[id].local = &reserve(id, "plain", as_floats(*graph_.value(id).stored));
     return;
   }
   Kept& kept = kept_[id] = {graph_.value(id).read()};
@@ -89,7 +116,7 @@ size_t Constants::bytes() const {
     total += block->size();
   }
   for (const auto& [id, kept] : kept_) {
-    total += kept.literal->bytes.size();
+    total += kept.literal ? kept.literal->bytes.size() : 0;
   }
   return total;
 }

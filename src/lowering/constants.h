@@ -18,7 +18,7 @@ class WeightsCache;
 class Constants {
  public:
   struct Kept {
-    std::shared_ptr<const ir::Literal> literal;
+    std::shared_ptr<const ir::Literal> literal;  // Null for a large table, which is only `local`.
     const Packed* local = nullptr;  // For a shard's constant, a copy on the shard's node.
   };
 

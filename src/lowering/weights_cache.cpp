@@ -183,7 +183,7 @@ Blocks WeightsCache::provide(Reservations reservations, std::span<const ir::Grap
 
 void WeightsCache::share(std::shared_ptr<const ir::Literal>& literal) {
   constexpr size_t negligible = 1024;
-  if (literal->bytes.size() < negligible) {
+  if (!literal || literal->bytes.size() < negligible) {
     return;
   }
   const std::lock_guard lock(state_->mutex);

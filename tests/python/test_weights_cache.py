@@ -102,6 +102,15 @@ def test_onnx_external_data_belongs_to_the_identity(idaten, tmp_path, cache):
     assert logits("--weights-cache", cache) == logits() != first
 
 
+def test_a_draft_model_shares_the_file(idaten, folder, cache):
+    draft = quantize(idaten, folder, folder.parent / "draft.gguf", "q8_0")
+    greedy(idaten, folder, "-p", "a", "--draft", draft, "--weights-cache", cache)
+    written = stamp(cache)
+    for model in (folder, draft):
+        greedy(idaten, model, "-p", "a", "--weights-cache", cache)
+    assert stamp(cache) == written
+
+
 def test_the_model_is_refused_as_its_own_cache(idaten, folder):
     file = next(folder.glob("*.safetensors"))
     before = file.read_bytes()

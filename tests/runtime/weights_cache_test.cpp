@@ -154,6 +154,21 @@ TEST_F(Cached, ALaterStartReadsOnlyASampleOfTheSource) {
   expect_right(*second, graph);
 }
 
+TEST_F(Cached, ALargeTableOfRowsIsInTheFile) {
+  constexpr size_t rows = 4100;
+  const auto table = Random(1).tensor({rows, width}, quant::Format::F16);
+  ir::Graph graph;
+  const Value x = ir::input(graph, "x", DType::F32, {1, width});
+  // An index that is known only when the graph runs.
+  const Value first = ir::apply(ir::Cast{DType::I64}, {slice_columns(x - x, 0, 1)});
+  graph.add_output(
+      take_rows(ir::constant(graph, "table", table), first + ir::integers(graph, {rows - 1})).id);
+  EXPECT_TRUE(start({graph}));
+  EXPECT_GT(fs::file_size(path), sizeof(float) * rows * width);
+  const Floats all = table.to_floats();
+  EXPECT_EQ(run(*compile(graph, nullptr)), Floats(all.end() - width, all.end()));
+}
+
 TEST_F(Cached, AGraphBuiltByHandIsKnownByAllOfItsConstants) {
   EXPECT_TRUE(start({wide_layer(8192, 1)}));
   EXPECT_FALSE(start({wide_layer(8192, 1)}));
