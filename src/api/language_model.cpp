@@ -30,7 +30,7 @@ std::shared_ptr<const llm::Model> load_draft(const ModelSettings& settings,
   }
   return with_subject("draft", [&] {
     return llm::load_draft_model(locate(settings.draft, settings), tokenizer,
-                                 *for_one_caller(settings.pool));
+                                 *for_one_caller(settings.pool), settings.cache);
   });
 }
 
