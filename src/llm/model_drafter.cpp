@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "containers/checks.h"
@@ -11,8 +12,11 @@ namespace idaten::llm {
 namespace {
 
 constexpr size_t confidence_classes = 5;
-constexpr size_t least_patience = 32;
-constexpr size_t most_patience = 1024;
+// In plain passes: what drafting may lose before it rests, and the most that it can save up.
+constexpr double first_credit = 3;
+constexpr double most_credit = 12;
+constexpr size_t shortest_rest = 128;
+constexpr size_t longest_rest = 2048;
 
 // Models of one family pad their vocabularies to different sizes, so unused ids do not count.
 void check_same_tokens(const text::Tokenizer& draft, const text::Tokenizer& target) {
@@ -56,7 +60,8 @@ ModelDrafter::ModelDrafter(const Model& target, platform::WorkerPool& pool,
     : target_vocabulary_(target.config.vocabulary),
       model_(options.draft_model),
       session_(*model_, pool, options_for_draft(target, options)),
-      patience_(least_patience) {
+      credit_(first_credit),
+      next_rest_(shortest_rest) {
   for (size_t index = 0; index < confidence_classes; ++index) {
     by_confidence_.emplace_back((index + 0.75) / confidence_classes);
   }
@@ -86,18 +91,18 @@ double ModelDrafter::best_speed_beyond(Draft draft, size_t most, const PassCosts
 Draft ModelDrafter::draft(const DraftRequest& request, const PassCosts& costs, double rival_speed) {
   Draft draft;
   last_confidences_.clear();
+  drafting_seconds_ = 0;
   if (request.most == 0 || !can_read(request.context)) {
     return draft;
   }
   const size_t most = std::min(request.most, session_.context() - request.context.size() + 1);
-  if (!request.adaptive || best_speed_beyond(draft, most, costs) > rival_speed) {
-    patience_ = least_patience;
-  } else if (rival_speed > 1 || ++idle_passes_ < patience_) {
+  if (request.adaptive && resting_passes_ != 0) {
+    --resting_passes_;
     return draft;
-  } else {
-    patience_ = std::min(2 * patience_, most_patience);
   }
-  idle_passes_ = 0;
+  if (request.adaptive && rival_speed > 1 && best_speed_beyond(draft, most, costs) <= rival_speed) {
+    return draft;
+  }
 
   // A copy draws the random numbers that the target will, so the two tend to choose alike.
   Sampler sampler = request.sampler;
@@ -122,15 +127,28 @@ std::span<const float> ModelDrafter::logits_after(std::span<const TokenId> text)
   const bool is_step = text.size() - session_.sequence().reusable(text) <= 2;
   const std::span<const float> logits = session_.assign(text);
   if (is_step) {
+    drafting_seconds_ += session_.evaluator().pass_seconds();
     follow_duration(token_seconds_, session_.evaluator().pass_seconds());
   }
   return logits.first(std::min(logits.size(), target_vocabulary_));
 }
 
-void ModelDrafter::record(size_t checked, size_t accepted) {
+void ModelDrafter::record(const DraftOutcome& outcome, const PassCosts& costs) {
+  const auto [checked, accepted, seconds] = outcome;
   for (size_t index = 0; index < std::min(checked, accepted + 1); ++index) {
     overall_.record(index < accepted);
     by_confidence_[last_confidences_[index]].record(index < accepted);
+  }
+  if (costs.plain_seconds() == 0) {
+    return;
+  }
+  credit_ += accepted + 1 - (drafting_seconds_ + seconds) / costs.plain_seconds();
+  if (credit_ < 0) {
+    credit_ = first_credit;
+    resting_passes_ = std::exchange(next_rest_, std::min(2 * next_rest_, longest_rest));
+  } else if (credit_ > most_credit) {
+    credit_ = most_credit;
+    next_rest_ = shortest_rest;
   }
 }
 

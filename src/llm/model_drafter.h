@@ -28,16 +28,22 @@ struct DraftRequest {
   bool adaptive;  // Otherwise the draft is as long as it can be.
 };
 
+// Of the pass that checked the last draft.
+struct DraftOutcome {
+  size_t checked;
+  size_t accepted;
+  double seconds;
+};
+
 class ModelDrafter {
  public:
   // The options are those of the target's session.
   ModelDrafter(const Model& target, platform::WorkerPool& pool, const SessionOptions& options);
 
-  // Drafts while one more token promises to repay its cost, and nothing unless that promises to
-  // beat `rival_speed`, as PassCosts::speed() counts.
+  // Drafts while one more token promises to repay its cost. It leaves the pass to a rival draft
+  // that promises more, as PassCosts::speed() counts.
   Draft draft(const DraftRequest& request, const PassCosts& costs, double rival_speed);
-  // Of the last draft, `checked` tokens went through the target, which agreed with `accepted`.
-  void record(size_t checked, size_t accepted);
+  void record(const DraftOutcome& outcome, const PassCosts& costs);
 
  private:
   bool can_read(std::span<const TokenId> context) const;
@@ -52,9 +58,12 @@ class ModelDrafter {
   HitRate overall_{0.75};
   std::vector<HitRate> by_confidence_;
   std::vector<size_t> last_confidences_;  // Indices into those, for the last draft.
-  // While drafting does not pay, it is tried at growing intervals in case the text has changed.
-  size_t idle_passes_ = 0;
-  size_t patience_;
+  double drafting_seconds_ = 0;           // For the last draft.
+  // The time that drafts have really saved of late. When that runs out, drafting rests for longer
+  // each time, and then tries again in case the text has changed.
+  double credit_;
+  size_t next_rest_;
+  size_t resting_passes_ = 0;
 };
 
 }  // namespace idaten::llm

@@ -33,7 +33,7 @@ class Pass {
         const size_t accepted =
             sample(*answers_[index], row, part.tokens.last(part.logit_rows - 1));
         if (speculates) {
-          speculator_.record(part.logit_rows - 1, accepted, evaluator_.pass_seconds());
+          speculator_.record({part.logit_rows - 1, accepted, evaluator_.pass_seconds()});
         }
         row += part.logit_rows;
       }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace idaten::llm {
 
 Speculator::Speculator(const Model& model, platform::WorkerPool& pool,
@@ -22,7 +24,9 @@ std::vector<TokenId> Speculator::propose(const DraftRequest& request, const Ngra
   Draft draft = ngrams.draft(request.context, request.most);
   size_t length = length_of(draft);
   if (model_) {
-    Draft modelled = model_->draft(request, costs_, costs_.speed(draft, length));
+    Draft modelled = with_subject("the draft model", [&] {
+      return model_->draft(request, costs_, costs_.speed(draft, length));
+    });
     if (!modelled.tokens.empty()) {
       model_drafted_ = true;
       draft = std::move(modelled);
@@ -34,10 +38,10 @@ std::vector<TokenId> Speculator::propose(const DraftRequest& request, const Ngra
   return std::move(draft.tokens);
 }
 
-void Speculator::record(size_t checked, size_t accepted, double seconds) {
-  costs_.record(checked, seconds);
+void Speculator::record(const DraftOutcome& outcome) {
+  costs_.record(outcome.checked, outcome.seconds);
   if (model_drafted_) {
-    model_->record(checked, accepted);
+    model_->record(outcome, costs_);
   }
 }
 

@@ -14,8 +14,7 @@ class Speculator {
   Speculator(const Model& model, platform::WorkerPool& pool, const SessionOptions& options);
 
   std::vector<TokenId> propose(const DraftRequest& request, const NgramDrafter& ngrams);
-  // After the pass that checked the last proposal.
-  void record(size_t checked, size_t accepted, double seconds);
+  void record(const DraftOutcome& outcome);
 
  private:
   PassCosts costs_;
