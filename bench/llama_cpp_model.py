@@ -74,15 +74,23 @@ class LlamaCppModel:
         for sequence in range(self._sequences):
             llama.llama_memory_seq_rm(self._memory, sequence, length, -1)
 
-    def repeat(self, length: int, copies: int) -> None:
-        """Lengthens a sequence of `length` tokens by copies of its keys and values."""
+    def save(self) -> bytes:
+        """The first sequence's keys and values."""
         size = llama.llama_state_seq_get_size(self._context, 0)
         state = (ctypes.c_uint8 * size)()
         llama.llama_state_seq_get_data(self._context, state, size, 0)
-        spare = self._sequences
+        return bytes(state)
+
+    def restore(self, state: bytes, sequence: int = 0) -> None:
+        data = ctypes.cast(ctypes.c_char_p(state), ctypes.POINTER(ctypes.c_uint8))
+        if llama.llama_state_seq_set_data(self._context, data, len(state), sequence) != len(state):
+            raise RuntimeError("llama.cpp cannot restore a sequence")
+
+    def repeat(self, length: int, copies: int) -> None:
+        """Lengthens a sequence of `length` tokens by copies of its keys and values."""
+        state, spare = self.save(), self._sequences
         for copy in range(1, copies + 1):
-            if llama.llama_state_seq_set_data(self._context, state, size, spare) != size:
-                raise RuntimeError("llama.cpp cannot restore a sequence")
+            self.restore(state, spare)
             llama.llama_memory_seq_add(self._memory, spare, -1, -1, copy * length)
             llama.llama_memory_seq_cp(self._memory, spare, 0, -1, -1)
             llama.llama_memory_seq_rm(self._memory, spare, -1, -1)

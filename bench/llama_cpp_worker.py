@@ -5,6 +5,7 @@ import random
 import statistics
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,21 +52,28 @@ def starts_per_second(work: Workload, flags: dict[str, Any]) -> float:
         return 1 / (time.perf_counter() - start)
 
 
+def copied_context(work: Workload, settings: Settings) -> bytes:
+    """It is made apart, as the spare sequence that copying needs slows decoding."""
+    with LlamaCppModel(work.model, replace(settings, has_spare=True)) as model:
+        model.append(random_tokens(model, FILLED_TOKENS))
+        model.repeat(FILLED_TOKENS, work.depth // FILLED_TOKENS - 1)
+        return model.save()
+
+
 def measure(work: Workload, flags: dict[str, Any]) -> Speeds:
     if work.start:
         return {"start": starts_per_second(work, flags)}
     if work.depth and work.parallel > 1:
         raise ValueError("several sequences are timed only from an empty context")
-    copies = work.depth // FILLED_TOKENS - 1 if work.depth % FILLED_TOKENS == 0 else 0
+    is_copied = work.depth > FILLED_TOKENS and work.depth % FILLED_TOKENS == 0
     context = work.parallel * (work.depth + max(work.prefill, work.decode))
-    settings = Settings(context, work.threads, work.parallel, has_spare=copies > 0, **flags)
+    settings = Settings(context, work.threads, work.parallel, **flags)
     with LlamaCppModel(work.model, settings) as model:
-        if copies > 0:
-            model.append(random_tokens(model, FILLED_TOKENS))
-            model.repeat(FILLED_TOKENS, copies)
+        if is_copied:
+            model.restore(copied_context(work, settings))
         elif work.depth:
             model.append(random_tokens(model, work.depth))
-        # This pages the weights in, and moves the copies to their positions.
+        # This pages the weights in.
         model.append(random_tokens(model, 1))
         return {test: tokens_per_second(model, work, test) for test in work.tests}
 
