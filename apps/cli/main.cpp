@@ -224,11 +224,22 @@ class Grammar {
         ->transform(type_mix_name());
   }
 
+  CLI::Option* add_kv(CLI::App& app) {
+    const auto set = [this](const std::string& name) {
+      options_.loading.kv = llm::parse_kv_format(name);
+    };
+    return app
+        .add_option_function<std::string>("--kv", set, "The KV cache's format; q8_0 halves it")
+        ->transform(CLI::IsMember({"f16", "q8_0"}, CLI::ignore_case))
+        ->default_str("f16");
+  }
+
   void add_engine(CLI::App& app) {
     add_quant(app);
     add_threads(app);
     add_numa(app);
     add_prefill_chunk(app)->capture_default_str();
+    add_kv(app);
     add_weights_cache(app);
   }
 
@@ -376,6 +387,7 @@ class Grammar {
           add_prefill_chunk(app)}) {
       option->capture_default_str()->group(language_group);
     }
+    add_kv(app)->group(language_group);
     for (CLI::Option* option : add_profile(app, "Print where the last pass's time goes")) {
       option->group(language_group);
     }

@@ -53,35 +53,36 @@ void matmul(quant::Format format, size_t rows, State& state, const Isa& isa) {
 }
 
 // Every token sees all the positions.
-void attention(size_t tokens, State& state, const Isa& isa) {
+void attention(quant::Format format, size_t tokens, State& state, const Isa& isa) {
   constexpr size_t heads = 4;
   constexpr size_t head_size = 128;
   constexpr size_t page_count = 8;
   constexpr size_t length = page_count * kernels::page_positions;
   const kernels::AttentionKernel& kernel = isa.attention();
-  const Buffer cache(page_count * kernel.head_bytes(head_size));
+  const kernels::CachedHead head = {head_size, format};
+  const Buffer cache(page_count * kernel.head_bytes(head));
   std::vector<std::byte*> pages;
   const Floats stored(length * head_size);
   for (size_t position = 0; position < length; ++position) {
     if (position % kernels::page_positions == 0) {
-      pages.push_back(cache.data() + pages.size() * kernel.head_bytes(head_size));
+      pages.push_back(cache.data() + pages.size() * kernel.head_bytes(head));
     }
     const float* values = stored.data() + position * head_size;
-    kernel.store(values, values, head_size, position % kernels::page_positions, pages.back());
+    kernel.store(head, values, values, position % kernels::page_positions, pages.back());
   }
   std::vector<int32_t> page_ids(page_count);
   std::iota(page_ids.begin(), page_ids.end(), 0);
   const std::vector<int32_t> positions(tokens, length - 1);
   const Floats queries(tokens * heads * head_size);
   const Floats out(tokens * heads * head_size);
-  const Buffer scratch(kernel.scratch_bytes(tokens * heads, head_size));
+  const Buffer scratch(kernel.scratch_bytes(head, tokens * heads));
   const kernels::Attention task = {.queries = queries.data(),
                                    .query_stride = heads * head_size,
                                    .out = out.data(),
                                    .out_stride = heads * head_size,
                                    .tokens = tokens,
                                    .heads = heads,
-                                   .head_size = head_size,
+                                   .head = head,
                                    .scale = 0.1F,
                                    .positions = positions.data(),
                                    .page_ids = page_ids.data(),
@@ -107,10 +108,12 @@ void sum_exponentials(State& state, const Isa& isa) {
 }  // namespace
 
 std::vector<Case> model_cases() {
-  std::vector<Case> cases = {{"attention", "1_token", std::bind_front(attention, 1)},
-                             {"attention", "24_tokens", std::bind_front(attention, 24)},
-                             {"rows", "rms_norm", rms_norm},
-                             {"rows", "sum_exponentials", sum_exponentials}};
+  std::vector<Case> cases = {
+      {"attention", "1_token", std::bind_front(attention, quant::Format::F16, 1)},
+      {"attention", "1_token_q8_0", std::bind_front(attention, quant::Format::Q8_0, 1)},
+      {"attention", "24_tokens", std::bind_front(attention, quant::Format::F16, 24)},
+      {"rows", "rms_norm", rms_norm},
+      {"rows", "sum_exponentials", sum_exponentials}};
   for (const quant::FormatInfo& info : quant::formats) {
     for (const size_t rows : {1, 12, 240}) {
       cases.push_back({kernels::matmul_family(info.format), fmt::format("{}x{}", info.name, rows),

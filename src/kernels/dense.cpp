@@ -1,6 +1,6 @@
 // Matmul and attention of f32 operands that are all computed at run time.
 #include "base/attention_mask.h"
-#include "kernels/attention/weights.h"
+#include "kernels/simd/math.h"
 #include "kernels/strided_product.h"
 #include "kernels/table.h"
 
@@ -13,9 +13,6 @@ constexpr size_t tile_rows = strided_tile_rows;
 StridedProduct as_strided(const DenseProduct& product, size_t row) {
   return {.left = product.left.data + row * product.left.stride,
           .left_stride = product.left.stride,
-          .right = reinterpret_cast<const std::byte*>(product.right.data),
-          .step_bytes = product.right.stride * sizeof(float),
-          .vector_stride_bytes = vector_bytes,
           .steps = product.depth,
           .vectors = product.columns / lanes,
           .out = product.out + row * product.out_stride,
@@ -27,17 +24,17 @@ void multiply(const DenseProduct& product) {
   for (size_t first = 0; first < product.rows; first += tile_rows) {
     const size_t rows = smaller(tile_rows, product.rows - first);
     StridedProduct tile = as_strided(product, first);
-    multiply_strided<false>(rows, tile);
+    multiply_strided(rows, tile, product.right.data, product.right.stride);
     if (rest == 0) {
       continue;
     }
     float* out = tile.out + tile.vectors * lanes;
     float last[tile_rows * lanes];
-    tile.right += tile.vectors * vector_bytes;
+    const float* right = product.right.data + tile.vectors * lanes;
     tile.vectors = 1;
     tile.out = last;
     tile.out_stride = lanes;
-    multiply_strided<false>(rows, tile);
+    multiply_strided(rows, tile, right, product.right.stride);
     for (size_t row = 0; row < rows; ++row) {
       store_floats(out + row * product.out_stride, load<F32>(last + row * lanes), rest);
     }
@@ -73,7 +70,14 @@ float weigh_row(const DenseAttention& attention, const float* mask, float* score
     store(scores + index, values);
     largest = larger(values, largest);
   });
-  return 1.0F / exponentiate(scores, padded(attention.positions), largest).sum;
+  largest = largest_of_lanes(largest);
+  F32 sum{};
+  for (size_t index = 0, end = attention.positions; index < end; index += lanes) {
+    const F32 weights = exponential(load<F32>(scores + index) - largest);
+    store(scores + index, weights);
+    sum += weights;
+  }
+  return 1.0F / sum_of_lanes(sum)[0];
 }
 
 // `whole` has whole vectors for columns, and one band's rows.
@@ -81,7 +85,8 @@ void multiply_band(const DenseProduct& whole, bool accumulate) {
   for (size_t row = 0; row < whole.rows; row += tile_rows) {
     StridedProduct product = as_strided(whole, row);
     product.accumulate = accumulate;
-    multiply_strided<false>(smaller(tile_rows, whole.rows - row), product);
+    multiply_strided(smaller(tile_rows, whole.rows - row), product, whole.right.data,
+                     whole.right.stride);
   }
 }
 

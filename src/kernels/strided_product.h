@@ -17,35 +17,34 @@ inline constexpr size_t strided_tile_columns = widest_strided_tile<strided_tile_
 struct StridedProduct {
   const float* left;
   size_t left_stride;
-  const std::byte* right;
-  size_t step_bytes;
-  size_t vector_stride_bytes;
   size_t steps;
   size_t vectors;
   float* out;
   size_t out_stride;
   bool accumulate;
-  // For f16, which is a KV cache: prefetched at the rate that `right` is read, since pages lie far
-  // apart, which the CPU cannot foresee.
-  const std::byte* upcoming;
 };
 
-template <bool IsF16, size_t Steps, size_t Rows, size_t Vectors>
-IDATEN_INLINE void add_steps(const StridedProduct& product, size_t first_vector, size_t first_step,
-                             const std::byte*& right, F32 (&sums)[Rows][Vectors]) {
-  if constexpr (IsF16) {
-    constexpr size_t bytes_per_step = Vectors * lanes * 2;
-    prefetch<Steps * bytes_per_step>(product.upcoming + first_vector * lanes * 2 * product.steps +
-                                     first_step * bytes_per_step);
-  }
+// A tile's vectors of the right operand, one step after the other. These are of floats.
+struct FloatColumns {
+  const float* next;
+  size_t stride;
+
+  IDATEN_INLINE void start_step(size_t /*step*/) const {}
+  IDATEN_INLINE F32 read(size_t vector) const { return load<F32>(next + vector * lanes); }
+  IDATEN_INLINE void advance() { next += stride; }
+};
+
+template <size_t Steps, size_t Rows, size_t Vectors, typename Columns>
+IDATEN_INLINE void add_steps(const StridedProduct& product, Columns& right, size_t first_step,
+                             F32 (&sums)[Rows][Vectors]) {
   FactorRun<Steps> factors[Rows];
   IDATEN_UNROLL
-  for (size_t step = 0; step < Steps; ++step, right += product.step_bytes) {
+  for (size_t step = 0; step < Steps; ++step, right.advance()) {
+    right.start_step(first_step + step);
     F32 columns[Vectors];
     IDATEN_UNROLL
     for (size_t vector = 0; vector < Vectors; ++vector) {
-      const std::byte* from = right + vector * product.vector_stride_bytes;
-      columns[vector] = IsF16 ? load_f16(from) : load<F32>(from);
+      columns[vector] = right.read(vector);
     }
     IDATEN_UNROLL
     for (size_t row = 0; row < Rows; ++row) {
@@ -60,58 +59,59 @@ IDATEN_INLINE void add_steps(const StridedProduct& product, size_t first_vector,
   }
 }
 
-template <bool IsF16, size_t Rows, size_t Vectors>
-IDATEN_INLINE void multiply_vectors(const StridedProduct& product, size_t first) {
-  float* out = product.out + first * lanes;
+template <size_t Rows, size_t Vectors, typename Columns>
+IDATEN_INLINE void multiply_vectors(const StridedProduct& product, size_t first, Columns right) {
   F32 sums[Rows][Vectors];
+  float* out = product.out + first * lanes;
   IDATEN_UNROLL
-  for (size_t row = 0; row < Rows; ++row) {
+  for (size_t row = 0; row < Rows; ++row, out = opaque(out + product.out_stride)) {
     IDATEN_UNROLL
     for (size_t vector = 0; vector < Vectors; ++vector) {
-      sums[row][vector] =
-          product.accumulate ? load<F32>(out + row * product.out_stride + vector * lanes) : F32{};
+      sums[row][vector] = product.accumulate ? load<F32>(out + vector * lanes) : F32{};
     }
   }
-  const std::byte* right = product.right + first * product.vector_stride_bytes;
   size_t step = 0;
   if constexpr (factor_lanes > 1) {
     for (; step + factor_lanes <= product.steps; step += factor_lanes) {
-      add_steps<IsF16, factor_lanes>(product, first, step, right, sums);
+      add_steps<factor_lanes>(product, right, step, sums);
     }
   }
   for (; step < product.steps; ++step) {
-    add_steps<IsF16, 1>(product, first, step, right, sums);
+    add_steps<1>(product, right, step, sums);
   }
   const size_t out_stride = product.out_stride;
+  out = product.out + first * lanes;
   IDATEN_UNROLL
-  for (size_t row = 0; row < Rows; ++row) {
+  for (size_t row = 0; row < Rows; ++row, out = opaque(out + out_stride)) {
     IDATEN_UNROLL
     for (size_t vector = 0; vector < Vectors; ++vector) {
-      store(out + row * out_stride + vector * lanes, sums[row][vector]);
+      store(out + vector * lanes, sums[row][vector]);
     }
   }
 }
 
-template <bool IsF16, size_t Rows>
-[[gnu::noinline]] void multiply_strided_rows(const StridedProduct& product) {
+template <size_t Rows>
+[[gnu::noinline]] void multiply_strided_rows(const StridedProduct& product, const float* right,
+                                             size_t stride) {
   size_t vector = 0;
   if constexpr (widest_strided_tile<Rows> == 4) {
     for (; vector + 4 <= product.vectors; vector += 4) {
-      multiply_vectors<IsF16, Rows, 4>(product, vector);
+      multiply_vectors<Rows, 4>(product, vector, FloatColumns{right + vector * lanes, stride});
     }
   }
   for (; vector + 2 <= product.vectors; vector += 2) {
-    multiply_vectors<IsF16, Rows, 2>(product, vector);
+    multiply_vectors<Rows, 2>(product, vector, FloatColumns{right + vector * lanes, stride});
   }
   if (vector < product.vectors) {
-    multiply_vectors<IsF16, Rows, 1>(product, vector);
+    multiply_vectors<Rows, 1>(product, vector, FloatColumns{right + vector * lanes, stride});
   }
 }
 
-template <bool IsF16>
-void multiply_strided(size_t rows, const StridedProduct& product) {
+// The steps of `right` lie `stride` floats apart.
+inline void multiply_strided(size_t rows, const StridedProduct& product, const float* right,
+                             size_t stride) {
   with_count<strided_tile_rows>(
-      rows, [&](auto count) { multiply_strided_rows<IsF16, count.value>(product); });
+      rows, [&](auto count) { multiply_strided_rows<count.value>(product, right, stride); });
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA

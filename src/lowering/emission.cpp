@@ -28,7 +28,9 @@ std::optional<Runs> as_runs(const Tensor& tensor, const Shape& shape, const ir::
 bool takes_lines(const ir::Node& node, size_t input) {
   using std::holds_alternative;
   return (holds_alternative<ir::Linear>(node.op) && input == ir::Linear::X) ||
-         (holds_alternative<ir::Rope>(node.op) && input == ir::Rope::X);
+         (holds_alternative<ir::Rope>(node.op) && input == ir::Rope::X) ||
+         (holds_alternative<ir::StoreKv>(node.op) && input == ir::StoreKv::Keys) ||
+         (holds_alternative<ir::Attention>(node.op) && input == ir::Attention::Queries);
 }
 
 Emission::Emission(const ir::Graph& graph, std::span<const Readers> readers,

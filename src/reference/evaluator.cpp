@@ -81,7 +81,7 @@ void Evaluator::store_in_cache(const ir::Node& node,
   if (!cache) {
     const Shape& keys = inputs[ir::StoreKv::Keys]->shape();
     const Shape shape = {checked_multiply(pages_, ir::page_positions), 2, keys[1], keys[2]};
-    cache = std::make_shared<ir::Literal>(ir::TensorType{DType::F16, shape});
+    cache = std::make_shared<ir::Literal>(ir::TensorType{DType::F32, shape});
   }
   const ir::TensorView view = cache->view();
   if (const char* failure = evaluate(node.op, {inputs, {&view, 1}})) {

@@ -9,7 +9,7 @@
 
 namespace idaten::reference {
 
-// Shapes are fixed and have passed the operator's rule. A cache, as input or output, is an f16
+// Shapes are fixed and have passed the operator's rule. A cache, as input or output, is an f32
 // tensor of [pages * page_positions, 2, kv_heads, head_size].
 struct Call {
   std::span<const ir::TensorView* const> inputs;  // Null for an absent one.

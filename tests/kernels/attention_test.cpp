@@ -15,6 +15,26 @@ namespace idaten::kernels {
 namespace {
 
 using namespace idaten::testing;
+using quant::Format;
+
+constexpr Format formats[] = {Format::F16, Format::Q8_0};
+
+// The step between Q8_0's values in the block of an element.
+float step_at(const Floats& values, size_t index) {
+  float largest = 0;
+  for (size_t other = index / 32 * 32; other < values.size() && other / 32 == index / 32; ++other) {
+    largest = std::max(largest, std::abs(values[other]));
+  }
+  return f16_to_float(float_to_f16(largest / 127));
+}
+
+Floats on_q8_0_steps(const Floats& values) {
+  Floats rounded;
+  for (size_t index = 0; index < values.size(); ++index) {
+    rounded.push_back(std::round(values[index] / step_at(values, index)) * step_at(values, index));
+  }
+  return rounded;
+}
 
 struct Queries {
   std::vector<int32_t> positions;
@@ -28,10 +48,11 @@ struct Queries {
 // byte that was not stored reads as NaN.
 class PagedHead {
  public:
-  PagedHead(const AttentionKernel& kernel, size_t head_size, size_t capacity)
+  PagedHead(const AttentionKernel& kernel, const CachedHead& head, size_t capacity)
       : kernel_(kernel),
-        head_size_(head_size),
-        head_bytes_(kernel.head_bytes(head_size)),
+        head_(head),
+        head_size_(head.size),
+        head_bytes_(kernel.head_bytes(head)),
         page_ids_(Random().permutation(divide_up(capacity, page_positions))) {
     while (pages_.size() * page_positions < capacity) {
       pages_.push_back(storage_.emplace_back(2 * head_bytes_).data());
@@ -40,13 +61,20 @@ class PagedHead {
 
   void append(const Floats& key, const Floats& value) {
     const size_t position = keys_.size() / head_size_;
-    kernel_.store(Guarded<float>(key).data(), Guarded<float>(value).data(), head_size_,
+    kernel_.store(head_, Guarded<float>(key).data(), Guarded<float>(value).data(),
                   position % page_positions,
                   pages_[page_ids_.data()[position / page_positions]] + head_bytes_);
-    for (size_t index = 0; index < head_size_; ++index) {
-      keys_.push_back(f16_to_float(float_to_f16(key[index])));
-      values_.push_back(f16_to_float(float_to_f16(value[index])));
-    }
+    const auto held = [&](float number) {
+      return head_.format == Format::F16 ? f16_to_float(float_to_f16(number)) : number;
+    };
+    std::ranges::transform(key, std::back_inserter(keys_), held);
+    std::ranges::transform(value, std::back_inserter(values_), held);
+  }
+
+  // The pages keep their bytes.
+  void truncate(size_t positions) {
+    keys_.resize(positions * head_size_);
+    values_.resize(positions * head_size_);
   }
 
   Floats attend(const Queries& queries) const {
@@ -55,14 +83,14 @@ class PagedHead {
     const Guarded<int32_t> positions(queries.positions);
     const Guarded<float> out(queries.values.size());
     const Guarded<std::byte> scratch(
-        round_up(kernel_.scratch_bytes(tokens * queries.heads, head_size_), 64));
+        round_up(kernel_.scratch_bytes(head_, tokens * queries.heads), 64));
     kernel_.attend({.queries = in.data(),
                     .query_stride = queries.heads * head_size_,
                     .out = out.data(),
                     .out_stride = queries.heads * head_size_,
                     .tokens = tokens,
                     .heads = queries.heads,
-                    .head_size = head_size_,
+                    .head = head_,
                     .scale = queries.scale,
                     .window = queries.window,
                     .positions = positions.data(),
@@ -73,7 +101,7 @@ class PagedHead {
     return out.to_vector();
   }
 
-  // For keys and values within +-1.
+  // For keys and values within +-1, and for Q8_0 on its steps.
   std::vector<Estimate> exact(const Queries& queries) const {
     std::vector<Estimate> results;
     for (size_t row = 0; row < queries.positions.size() * queries.heads; ++row) {
@@ -105,6 +133,7 @@ class PagedHead {
 
  private:
   const AttentionKernel& kernel_;
+  CachedHead head_;
   size_t head_size_;
   size_t head_bytes_;
   Guarded<int32_t> page_ids_;
@@ -116,16 +145,30 @@ class PagedHead {
 
 class AttentionTest : public IsaTest {
  protected:
-  void start(size_t size, size_t capacity) {
+  void start(size_t size, size_t capacity, Format format = Format::F16) {
     head_size = size;
-    head.emplace(kernel, size, capacity);
+    is_quantised = format == Format::Q8_0;
+    head.emplace(kernel, CachedHead{size, format}, capacity);
   }
 
   void append(size_t count) {
     for (size_t index = 0; index < count; ++index) {
-      const Floats key = random.floats(head_size);
-      head->append(key, random.floats(head_size));
+      const Floats key = random_head();
+      head->append(key, random_head());
     }
+  }
+
+  Floats random_head() {
+    return is_quantised ? on_q8_0_steps(random.floats(head_size)) : random.floats(head_size);
+  }
+
+  static Queries token_of(const Queries& batch, size_t token) {
+    const size_t width = batch.values.size() / batch.positions.size();
+    return {{batch.positions[token]},
+            batch.heads,
+            batch.window,
+            part(batch.values, token * width, width),
+            batch.scale};
   }
 
   Queries ask(const std::vector<int32_t>& positions, size_t heads, size_t window = 0) {
@@ -138,8 +181,8 @@ class AttentionTest : public IsaTest {
   }
 
   // A token that sees one position returns its value as the cache holds it.
-  Floats stored(const Floats& values) {
-    start(values.size(), 1);
+  Floats stored(const Floats& values, Format format = Format::F16) {
+    start(values.size(), 1, format);
     head->append(values, values);
     return head->attend({{0}, 1, 0, Floats(values.size()), 1});
   }
@@ -147,17 +190,40 @@ class AttentionTest : public IsaTest {
   const AttentionKernel& kernel = isa().attention();
   Random random;
   size_t head_size = 0;
+  bool is_quantised = false;
   std::optional<PagedHead> head;
 };
 
 INSTANTIATE_TEST_SUITE_P(, AttentionTest, each_isa("attention"));
 
 TEST_P(AttentionTest, MatchesTheOracleForOddAndUsualHeadSizes) {
-  for (const size_t size : {1, 2, 3, 7, 8, 15, 16, 17, 33, 48, 64, 80, 97, 128}) {
-    start(size, 70);
-    append(70);
-    EXPECT_TRUE(is_right(ask({69}, 1))) << "head size " << size;
-    EXPECT_TRUE(is_right(ask({0, 68, 69}, 3))) << "head size " << size;
+  for (const Format format : formats) {
+    for (const size_t size : {1, 2, 3, 7, 8, 15, 16, 17, 33, 48, 64, 80, 97, 128}) {
+      SCOPED_TRACE(fmt::format("{}, head size {}", quant::info(format).name, size));
+      start(size, 70, format);
+      append(70);
+      EXPECT_TRUE(is_right(ask({69}, 1)));
+      EXPECT_TRUE(is_right(ask({0, 68, 69}, 3)));
+    }
+  }
+}
+
+// One tile reads the pages side by side, a few read them in turn, and many widen them first.
+TEST_P(AttentionTest, EveryWayThroughAWholeChunkIsRightAndGivesTheSameBits) {
+  for (const Format format : formats) {
+    for (const size_t size : {37, 128}) {
+      SCOPED_TRACE(fmt::format("{}, head size {}", quant::info(format).name, size));
+      start(size, 260, format);
+      append(260);
+      const Queries all = ask({259}, 8 * kernel.tile_rows + 1);
+      const Floats together = head->attend(all);
+      ASSERT_TRUE(within(together, head->exact(all)));
+      for (size_t heads = 1; heads <= kernel.tile_rows + 1; ++heads) {
+        const Queries some = {all.positions, heads, 0, part(all.values, 0, heads * size),
+                              all.scale};
+        ASSERT_TRUE(same_bits(head->attend(some), part(together, 0, heads * size))) << heads;
+      }
+    }
   }
 }
 
@@ -175,10 +241,46 @@ TEST_P(AttentionTest, MatchesTheOracleForEveryGroupAndNumberOfTokens) {
 
 TEST_P(AttentionTest, IgnoresStaleBytesAfterTheLastPositionAtEveryLength) {
   constexpr int32_t length = 4 * page_positions + 20;
-  start(3, length);
-  for (int32_t position = 0; position < length; ++position) {
-    append(1);
-    ASSERT_TRUE(is_right(ask({position}, 1))) << "position " << position;
+  for (const Format format : formats) {
+    start(3, length, format);
+    for (int32_t position = 0; position < length; ++position) {
+      append(1);
+      ASSERT_TRUE(is_right(ask({position}, 1))) << "position " << position;
+    }
+  }
+}
+
+TEST_P(AttentionTest, ANanReachesExactlyTheTokensThatSeeIt) {
+  for (const Format format : formats) {
+    for (const bool in_key : {false, true}) {
+      start(35, 8, format);
+      append(3);
+      Floats bad = random_head();
+      bad[33] = NAN;
+      head->append(in_key ? bad : random_head(), in_key ? random_head() : bad);
+      append(4);
+      const Queries batch = ask({1, 2, 3, 4, 5, 7}, 1, 2);
+      const Floats out = head->attend(batch);
+      for (const size_t token : {0, 1, 4, 5}) {
+        EXPECT_TRUE(within(part(out, token * 35, 35), head->exact(token_of(batch, token))))
+            << token;
+      }
+      EXPECT_TRUE(std::isnan(out[2 * 35 + 33]) && std::isnan(out[3 * 35 + 33]));
+    }
+  }
+}
+
+TEST_P(AttentionTest, PositionsThatWereRolledBackLeaveNoTrace) {
+  for (const Format format : formats) {
+    start(5, page_positions, format);
+    append(3);
+    for (size_t position = 3; position < page_positions; ++position) {
+      head->append(Floats(5, position % 2 == 0 ? NAN : INFINITY), Floats(5, NAN));
+    }
+    head->truncate(3);
+    append(2);
+    EXPECT_TRUE(is_right(ask({2, 3, 4}, 2)));
+    EXPECT_TRUE(is_right(ask({2, 3, 4}, 3 * kernel.tile_rows)));
   }
 }
 
@@ -209,12 +311,8 @@ TEST_P(AttentionTest, ATokenIsTheSameAloneAndInABatch) {
       const Floats together = head->attend(batch);
       const size_t width = heads * head_size;
       for (size_t token = 0; token < positions.size(); ++token) {
-        const Queries alone = {{positions[token]},
-                               heads,
-                               window,
-                               part(batch.values, token * width, width),
-                               batch.scale};
-        ASSERT_TRUE(same_bits(head->attend(alone), part(together, token * width, width)))
+        ASSERT_TRUE(
+            same_bits(head->attend(token_of(batch, token)), part(together, token * width, width)))
             << fmt::format("window {}, {} heads, position {}", window, heads, positions[token]);
       }
     }
@@ -243,6 +341,27 @@ TEST_P(AttentionTest, StoresTheNearestF16WithTiesToEven) {
 TEST_P(AttentionTest, StoresTheLargestF16InPlaceOfInfinity) {
   EXPECT_EQ(stored({65504, 65520, -1e30F, INFINITY, -INFINITY}),
             (Floats{65504, 65504, -65504, 65504, -65504}));
+}
+
+TEST_P(AttentionTest, StoresTheNearestStepOfEachQuantisedBlock) {
+  for (const float magnitude : {0.02F, 1.0F, 60000.0F}) {
+    Floats values = random.floats(75, magnitude);
+    values[40] = 1.05F * magnitude;
+    const Floats held = stored(values, Format::Q8_0);
+    for (size_t index = 0; index < values.size(); ++index) {
+      const float step = step_at(values, index);
+      EXPECT_EQ(held[index], std::round(held[index] / step) * step);
+      EXPECT_NEAR(held[index], values[index], 0.5001 * step);
+    }
+  }
+}
+
+TEST_P(AttentionTest, QuantisesZeroTinyAndInfiniteBlocks) {
+  EXPECT_EQ(stored({0, 0}, Format::Q8_0), (Floats{0, 0}));
+  EXPECT_EQ(stored({1e-9F, -1e-30F}, Format::Q8_0), (Floats{0, 0}));
+  // The scale rounds down to the least f16.
+  EXPECT_EQ(stored({-180 * 0x1p-24F}, Format::Q8_0), (Floats{-127 * 0x1p-24F}));
+  EXPECT_EQ(stored({INFINITY, -1e30F, 1}, Format::Q8_0), (Floats{127 * 516, -127 * 516, 0}));
 }
 
 }  // namespace

@@ -9,9 +9,9 @@ namespace idaten::testing {
 
 inline constexpr size_t batch_pages = 6;
 
-inline ir::Graph graph_of(const ToyDecoder& toy) {
+inline ir::Graph graph_of(const ToyDecoder& toy, quant::Format kv = quant::Format::F16) {
   const models::Checkpoint checkpoint = toy.checkpoint();
-  return models::build_graph(checkpoint, models::read_config(checkpoint));
+  return models::build_graph(checkpoint, models::read_config(checkpoint), kv);
 }
 
 // Consecutive positions of one sequence.

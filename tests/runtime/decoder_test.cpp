@@ -33,6 +33,18 @@ TEST_P(DecoderTest, MatchesTheReferenceOverSeveralBatches) {
   }
 }
 
+TEST_P(DecoderTest, AQuantisedCacheMatchesTheReferenceAndIgnoresThePrefillChunks) {
+  const ir::Graph graph = graph_of({.layers = 1, .quantised = false}, quant::Format::Q8_0);
+  const Feeds whole = batch({{0, 0, 67}});
+  const Results expected = Runner(graph, {1, pages, isa()}).run(whole);
+  reference::Evaluator evaluator(graph, pages);
+  EXPECT_TRUE(each(near, expected, evaluate(evaluator, whole), 1e-3));
+
+  Runner in_pieces(graph, {3, pages, isa()});
+  in_pieces.run(batch({{1, 0, 2}, {0, 0, 66}}));
+  EXPECT_TRUE(each(same_bits, in_pieces.run(batch({{0, 66, 1}})), expected));
+}
+
 TEST_P(DecoderTest, LogitsDoNotDependOnThreadsOrOnTheRestOfTheBatch) {
   const ir::Graph graph = graph_of({});
   const std::vector<Stretch> whole = {{0, 0, 131}, {1, 0, 70}, {2, 0, 3}};
@@ -53,6 +65,23 @@ TEST_P(DecoderTest, LogitsDoNotDependOnThreadsOrOnTheRestOfTheBatch) {
     EXPECT_TRUE(same_bits(mixed.run(batch({{0, 63, 68}, {1, 39, 31}, {2, 2, 1}}))[0], expected))
         << threads << " threads";
   }
+}
+
+TEST(Decoder, AQuantisedCacheTakes34BytesFor64) {
+  const auto page_bytes = [](quant::Format kv) {
+    return Runner(graph_of({.head_size = 64}, kv), {.pages = pages}).program.page_bytes()[0];
+  };
+  EXPECT_EQ(page_bytes(quant::Format::Q8_0) * 64, page_bytes(quant::Format::F16) * 34);
+  EXPECT_THROW(graph_of({}, quant::Format::Q4_0), Error);
+}
+
+TEST(Decoder, NormsAndRotationsHaveNoStepsOfTheirOwn) {
+  Runner runner(graph_of({}), {.pages = pages});
+  runner.run(batch({{0, 0, 9}}));
+  const auto reports = runner.execution.step_reports();
+  // The last layer's first norm is also read by the selection of rows.
+  EXPECT_EQ(std::ranges::count(reports, "norm", &StepReport::kernel), 1);
+  EXPECT_EQ(std::ranges::count(reports, "rope", &StepReport::kernel), 0);
 }
 
 TEST(Decoder, FillsTheCacheWhenNoLogitsAreWanted) {

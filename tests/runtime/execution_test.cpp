@@ -130,6 +130,16 @@ TEST_F(ProgramTest, TakesConstantsAndViewsWhereverATensorMayGo) {
   EXPECT_TRUE(each(near, Runner(graph, {}).run(data), evaluate(graph, data), 1e-5));
 }
 
+TEST_F(ProgramTest, ANormThatIsLeftToItsReaderKeepsItsOperandFromBeingOverwritten) {
+  const Value x = silu(matrix(40));
+  const Value normalised = layer_norm(x, {constant({40}), constant({40})}, 0.1F);
+  // The last node that names x, which could work in place.
+  const Value squared = x * x;
+  output(project(normalised, 40) * silu(squared));
+  const Feeds data = feeds(11);
+  EXPECT_TRUE(each(near, Runner(graph, {}).run(data), evaluate(graph, data), 1e-5));
+}
+
 TEST_F(ProgramTest, RunsAgainAfterAWorkspaceThatCannotFit) {
   const Value wide = matrix(1 << 24);
   output(slice_columns((wide + wide) * (wide * wide), 0, 1));

@@ -71,7 +71,8 @@ Schema describe<StoreKv>() {
 
 template <>
 void infer(const StoreKv& op, const Inputs& in, Results& out) {
-  in.require(op.format == quant::Format::F16, "a cache of f16");
+  in.require(op.format == quant::Format::F16 || op.format == quant::Format::Q8_0,
+             "a cache of F16 or Q8_0");
   out[0].dtype = DType::F16;
   const Shape& keys = heads_shape(in, StoreKv::Keys);
   in.expect(StoreKv::Values, DType::F32);

@@ -1,6 +1,7 @@
 // The operators that use KV pages. In both, a task is a block of tokens for one KV head, and a
 // head's tasks are consecutive: causal work then spreads evenly, and a worker reads what it wrote.
 #include <algorithm>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "kernels/attention/kernels.h"
@@ -16,6 +17,7 @@ using ir::StoreKv;
 static_assert(page_positions == kernels::page_positions);
 
 constexpr const char* bad_placement = "a position, sequence or KV page is out of range";
+constexpr size_t line_floats = 16;
 
 // Where each token belongs. These are the caller's data, so steps check them before use.
 struct Placement {
@@ -66,7 +68,8 @@ struct HeadTasks {
   size_t blocks() const { return divide_up(tokens, block_tokens); }
   size_t count() const { return heads * blocks(); }
   size_t head(size_t task) const { return task / blocks(); }
-  size_t begin(size_t task) const { return task % blocks() * block_tokens; }
+  // Late tokens see the most, and come first so that a step ends on small tasks.
+  size_t begin(size_t task) const { return (blocks() - 1 - task % blocks()) * block_tokens; }
   size_t end(size_t task) const { return std::min(tokens, begin(task) + block_tokens); }
 };
 
@@ -78,7 +81,7 @@ size_t part_of(ir::ValueId cache, const Compilation& compilation) {
 struct Cache {
   const kernels::AttentionKernel* kernel;
   size_t kv_heads;
-  size_t head_size;
+  kernels::CachedHead head;
   size_t head_bytes;
   size_t part;  // Of the pages.
   size_t offset;
@@ -86,37 +89,57 @@ struct Cache {
   Cache(ir::ValueId id, const Compilation& compilation)
       : kernel(&compilation.isa.attention()),
         kv_heads(compilation.graph.value(id).type.shape[0]),
-        head_size(compilation.graph.value(id).type.shape[1]),
-        head_bytes(kernel->head_bytes(head_size)),
+        head{compilation.graph.value(id).type.shape[1], compilation.caches.at(id).format},
+        head_bytes(kernel->head_bytes(head)),
         part(part_of(id, compilation)),
         offset(compilation.caches.at(id).offset) {}
 
-  size_t head_offset(size_t head) const { return offset + head * head_bytes; }
+  size_t head_offset(size_t index) const { return offset + index * head_bytes; }
 };
 
+// A head's tokens lie too far apart for the CPU's own prefetchers, so these are fetched this many
+// tokens ahead.
+constexpr size_t token_lead = 3;
+
+[[gnu::always_inline]] inline void prefetch(const float* floats, size_t count) {
+  for (size_t index = 0; index < count; index += line_floats) {
+    __builtin_prefetch(floats + index);
+  }
+}
+
+const float* source_of(const Lines& lines, size_t line) {
+  return lines.source.run(line / lines.lines_per_run) + line % lines.lines_per_run * lines.width;
+}
+
 void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
-  const Tensor keys = steps.input_runs(node.inputs[StoreKv::Keys], ir::row_major_order(3), 2);
-  const Tensor values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
+  const Lines keys = steps.input_lines(node.inputs[StoreKv::Keys]);
+  const Runs values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
   const auto placement = Placement::of<StoreKv>(node, cache.part, steps);
   const HeadTasks tasks = {steps.shape(node.inputs[StoreKv::Keys])[0], page_positions,
                            cache.kv_heads};
-  const auto body = [=](size_t task, std::byte* /*scratch*/) {
+  const auto body = [=](size_t task, std::byte* scratch) {
     const size_t head = tasks.head(task);
-    for (size_t token = tasks.begin(task); token < tasks.end(task); ++token) {
+    const size_t size = cache.head.size;
+    auto* key = reinterpret_cast<float*>(scratch);
+    for (size_t token = tasks.begin(task), end = tasks.end(task); token < end; ++token) {
       const size_t position = placement.position(token);
       if (!placement.check(token, position, position)) {
         return;
       }
+      if (const size_t later = token + token_lead; later < end) {
+        prefetch(source_of(keys, later * cache.kv_heads + head), size);
+        prefetch(values.run(later) + head * size, size);
+      }
       std::byte* page = placement.pages()[placement.page_ids(token)[position / page_positions]];
-      cache.kernel->store(keys.row(token) + head * cache.head_size,
-                          values.row(token) + head * cache.head_size, cache.head_size,
+      keys.compute(token * cache.kv_heads + head, 1, key);
+      cache.kernel->store(cache.head, key, values.run(token) + head * size,
                           position % page_positions, page + cache.head_offset(head));
     }
   };
-  steps.add(
-      {"store kv"},
-      std::array{keys, values, placement.positions, placement.sequences, placement.page_table},
-      tasks.count(), 0, body);
+  steps.add({"store kv"},
+            keys.used(std::array<Tensor, 4>{values, placement.positions, placement.sequences,
+                                            placement.page_table}),
+            tasks.count(), cache.head.size * sizeof(float), body);
 }
 
 // An Attention node's tensors, as calls of the kernel.
@@ -124,35 +147,35 @@ struct AttentionCalls {
   Attention op;
   Cache cache;
   Placement placement;
-  Tensor queries;
+  Lines queries;
   Tensor out;
   size_t heads;
 
-  std::array<Tensor, 6> used(const Tensor& results = {}) const {
-    return {queries, out, placement.positions, placement.sequences, placement.page_table, results};
+  std::vector<Tensor> used(const Tensor& results = {}) const {
+    return queries.used(
+        std::array{out, placement.positions, placement.sequences, placement.page_table, results});
   }
 
   // Calls visit(call, first_token, first_head) for each run of a task's tokens that are of one
-  // sequence. The task's heads share a KV head.
+  // sequence. The task's heads share a KV head. The call has no queries yet.
   template <typename Visit>
   void for_each(const HeadTasks& tasks, size_t task, const Visit& visit) const {
     const size_t task_heads = heads / tasks.heads;
     const size_t head = tasks.head(task) * task_heads;
-    for (size_t begin = tasks.begin(task), end = begin; begin < tasks.end(task); begin = end) {
+    const size_t stop = tasks.end(task);
+    for (size_t begin = tasks.begin(task), end = begin; begin < stop; begin = end) {
       size_t last_position = 0;
-      for (; end < tasks.end(task) && placement.sequence(end) == placement.sequence(begin); ++end) {
+      for (; end < stop && placement.sequence(end) == placement.sequence(begin); ++end) {
         last_position = std::max(last_position, placement.position(end));
       }
       if (!placement.check(begin, 0, last_position)) {
         return;
       }
-      visit({.queries = queries.row(begin) + head * cache.head_size,
-             .query_stride = static_cast<size_t>(queries.strides[0]),
-             .out = out.row(begin) + head * cache.head_size,
+      visit({.out = out.row(begin) + head * cache.head.size,
              .out_stride = static_cast<size_t>(out.strides[0]),
              .tokens = end - begin,
              .heads = task_heads,
-             .head_size = cache.head_size,
+             .head = cache.head,
              .scale = op.scale,
              .window = op.window,
              .positions = placement.positions.row<int32_t>(begin),
@@ -163,8 +186,28 @@ struct AttentionCalls {
     }
   }
 
+  size_t query_bytes(size_t rows) const {
+    return round_up(rows * cache.head.size, line_floats) * sizeof(float);
+  }
+
+  // Computes a call's queries at the start of the scratch, and returns the rest.
+  std::byte* add_queries(kernels::Attention& call, size_t token, size_t head,
+                         std::byte* scratch) const {
+    auto* room = reinterpret_cast<float*>(scratch);
+    call.queries = room;
+    call.query_stride = call.heads * cache.head.size;
+    for (size_t index = 0; index < call.tokens; ++index) {
+      if (const size_t later = index + token_lead; later < call.tokens) {
+        prefetch(source_of(queries, (token + later) * heads + head), call.query_stride);
+      }
+      queries.compute((token + index) * heads + head, call.heads, room + index * call.query_stride);
+    }
+    return scratch + query_bytes(call.tokens * call.heads);
+  }
+
   size_t scratch_bytes(const HeadTasks& tasks) const {
-    return cache.kernel->scratch_bytes(tasks.block_tokens * heads / tasks.heads, cache.head_size);
+    const size_t rows = tasks.block_tokens * heads / tasks.heads;
+    return query_bytes(rows) + cache.kernel->scratch_bytes(cache.head, rows);
   }
 };
 
@@ -180,7 +223,7 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
   const kernels::AttentionKernel* kernel = calls.cache.kernel;
   const size_t chunks =
       divide_up(calls.placement.table_columns * page_positions, kernels::chunk_positions);
-  const size_t head_bytes = kernel->result_bytes(calls.cache.head_size);
+  const size_t head_bytes = kernel->result_bytes(calls.cache.head);
   const size_t token_bytes = calls.heads * head_bytes;
   const size_t chunk_bytes = tasks.tokens * token_bytes;
   if (chunks == 0 || chunks > most_bytes / chunk_bytes) {
@@ -202,17 +245,17 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
       const size_t parts = shares / teams;
       const size_t team = task % shares / parts;
       const size_t part = task % shares % parts;
-      if (team >= teams) {
+      if (team >= teams || (used == 1 && part != 0)) {
         return;
       }
       const size_t first = team * call.heads / teams;
-      call.queries += first * call.head_size;
-      call.out += first * call.head_size;
+      call.out += first * call.head.size;
       call.heads = (team + 1) * call.heads / teams - first;
+      std::byte* rest = calls.add_queries(call, token, head + first, scratch);
       if (used > 1) {
-        kernel->attend_part(call, results(token, head + first), part, parts, scratch);
-      } else if (part == 0) {
-        kernel->attend(call, scratch);
+        kernel->attend_part(call, results(token, head + first), part, parts, rest);
+      } else {
+        kernel->attend(call, rest);
       }
     });
   };
@@ -231,35 +274,49 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
   return true;
 }
 
+// Each block reads its keys and values once, so blocks are as long as the L2 cache allows, unless
+// the workers need more tasks. Tokens of different sequences have nothing to share.
+HeadTasks choose_tasks(const AttentionCalls& calls, size_t tokens, size_t workers) {
+  const size_t kv_heads = calls.cache.kv_heads;
+  const size_t group = calls.heads / kv_heads;
+  const size_t tile_rows = calls.cache.kernel->tile_rows;
+  constexpr size_t most_rows = 96;
+  const size_t worthwhile = std::max(tokens / tile_rows, calls.placement.table_rows);
+  const size_t blocks = std::max(divide_up(tokens * group, most_rows),
+                                 std::min(divide_up(2 * workers, kv_heads), worthwhile));
+  const size_t block_tokens = divide_up(tokens, blocks);
+  // A long block is a whole number of tiles.
+  const size_t granule = block_tokens > tile_rows ? tile_rows / std::gcd(tile_rows, group) : 1;
+  return {tokens, round_up(block_tokens, granule), kv_heads};
+}
+
 void emit_attention(const Attention& op, const ir::Node& node, const Cache& cache,
                     Emission& steps) {
   const Shape& shape = steps.shape(node.output());
-  const AttentionCalls calls = {
-      op,
-      cache,
-      Placement::of<Attention>(node, cache.part, steps),
-      steps.input_runs(node.inputs[Attention::Queries], ir::row_major_order(3), 2),
-      steps.dense_output(node.output()),
-      shape[1]};
-  // A whole number of tiles whatever the group size, and if the workers can spare them, enough to
-  // repay fetching the keys.
+  const AttentionCalls calls = {op,
+                                cache,
+                                Placement::of<Attention>(node, cache.part, steps),
+                                steps.input_lines(node.inputs[Attention::Queries]),
+                                steps.dense_output(node.output()),
+                                shape[1]};
   const size_t workers = steps.workers();
-  const size_t tile_rows = cache.kernel->tile_rows;
-  const size_t tiles =
-      std::clamp<size_t>(shape[0] * cache.kv_heads / (2 * workers * tile_rows), 1, 4);
-  const HeadTasks tasks = {shape[0], tiles * tile_rows, cache.kv_heads};
+  const HeadTasks tasks = choose_tasks(calls, shape[0], workers);
 
   // Few tasks that do not go evenly among the workers would leave some idle over a long context.
   const bool is_uneven = tasks.count() < 4 * workers && tasks.count() % workers != 0;
   if (is_uneven && emit_over_positions(calls, tasks, steps)) {
     return;
   }
-  steps.add({"paged attention"}, calls.used(), tasks.count(), calls.scratch_bytes(tasks),
-            [=](size_t task, std::byte* scratch) {
-              calls.for_each(tasks, task,
-                             [&](const kernels::Attention& call, size_t /*token*/,
-                                 size_t /*head*/) { cache.kernel->attend(call, scratch); });
-            });
+  const auto body = [=](size_t task, std::byte* scratch) {
+    calls.for_each(tasks, task, [&](kernels::Attention call, size_t token, size_t head) {
+      if (tasks.begin(task) == 0 && tasks.head(task) + 1 < tasks.heads) {
+        call.next_offset = call.head_offset + calls.cache.head_bytes;
+      }
+      std::byte* rest = calls.add_queries(call, token, head, scratch);
+      calls.cache.kernel->attend(call, rest);
+    });
+  };
+  steps.add({"paged attention"}, calls.used(), tasks.count(), calls.scratch_bytes(tasks), body);
 }
 
 }  // namespace

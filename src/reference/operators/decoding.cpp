@@ -28,8 +28,8 @@ std::pair<size_t, size_t> pair_at(size_t pair, size_t head_size, bool interleave
 
 // The cache's row for a position of a token's sequence; empty if an index is out of range.
 template <typename Op>
-std::span<uint16_t> cached(const TensorView& cache, const Operands& in, size_t token,
-                           size_t position) {
+std::span<float> cached(const TensorView& cache, const Operands& in, size_t token,
+                        size_t position) {
   const TensorView& table = in[Op::PageTable];
   const size_t sequence = index_at(in[Op::Sequences], token);
   if (sequence >= table.shape()[0] || position / page_positions >= table.shape()[1]) {
@@ -39,7 +39,31 @@ std::span<uint16_t> cached(const TensorView& cache, const Operands& in, size_t t
   if (page >= cache.shape()[0] / page_positions) {
     return {};
   }
-  return row_of<uint16_t>(cache, page * page_positions + position % page_positions);
+  return row_of<float>(cache, page * page_positions + position % page_positions);
+}
+
+float nearest_f16(float value) {
+  return f16_to_float(float_to_f16(value));
+}
+
+// Replaces one head's key or value with what a cache gives back for it.
+void round_head(quant::Format format, std::span<float> head) {
+  const size_t length = quant::info(format).block_elements;
+  for (size_t first = 0; first < head.size(); first += length) {
+    const std::span block = head.subspan(first, std::min(length, head.size() - first));
+    float largest = 0;
+    for (float& value : block) {
+      value = std::clamp(value, -65504.0F, 65504.0F);
+      largest = std::max(largest, std::abs(value));
+    }
+    const float scale = nearest_f16(largest / 127);
+    const float factor = scale > 0 ? 1 / scale : 0;
+    for (float& value : block) {
+      value = format == quant::Format::F16
+                  ? nearest_f16(value)
+                  : scale * std::nearbyint(std::clamp(value * factor, -127.0F, 127.0F));
+    }
+  }
 }
 
 Failure attend(const Attention& op, const Operands& in, size_t token, size_t head) {
@@ -60,16 +84,16 @@ Failure attend(const Attention& op, const Operands& in, size_t token, size_t hea
     if (slot.empty()) {
       return index_out_of_range;
     }
-    const uint16_t* key = &slot[kv_offset];
-    const uint16_t* value = key + slot.size() / 2;
+    const float* key = &slot[kv_offset];
+    const float* value = key + slot.size() / 2;
     double score = 0;
     for (size_t index = 0; index < head_size; ++index) {
-      score += double{query[index]} * f16_to_float(key[index]) * op.scale;
+      score += double{query[index]} * key[index] * op.scale;
     }
     log_total = std::max(log_total, score) + std::log1p(std::exp(-std::abs(log_total - score)));
     const double share = std::exp(score - log_total);
     for (size_t index = 0; index < head_size; ++index) {
-      out[index] += static_cast<float>(share * (f16_to_float(value[index]) - out[index]));
+      out[index] += static_cast<float>(share * (double{value[index]} - out[index]));
     }
   }
   return nullptr;
@@ -132,18 +156,19 @@ Failure run(const Rope& op, const Operands& in) {
   return nullptr;
 }
 
-Failure run(const StoreKv& /*op*/, const Operands& in) {
+Failure run(const StoreKv& op, const Operands& in) {
   for (size_t token = 0; token < in[StoreKv::Keys].shape()[0]; ++token) {
     const std::span slot =
         cached<StoreKv>(in.result(), in, token, index_at(in[StoreKv::Positions], token));
     if (slot.empty()) {
       return index_out_of_range;
     }
-    uint16_t* next = slot.data();
-    for (const size_t input : {StoreKv::Keys, StoreKv::Values}) {
-      for (const float value : row_of<float>(in[input], token)) {
-        *next++ = float_to_f16(std::clamp(value, -65504.0F, 65504.0F));
-      }
+    const auto values =
+        std::ranges::copy(row_of<float>(in[StoreKv::Keys], token), slot.begin()).out;
+    std::ranges::copy(row_of<float>(in[StoreKv::Values], token), values);
+    const size_t head_size = in[StoreKv::Keys].shape()[2];
+    for (size_t first = 0; first < slot.size(); first += head_size) {
+      round_head(op.format, slot.subspan(first, head_size));
     }
   }
   return nullptr;
