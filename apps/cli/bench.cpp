@@ -169,6 +169,7 @@ class Timer {
     while (seconds.size() < options_.decode_tokens) {
       const std::vector<llm::TokenId> tokens = random_tokens(sequences_.size());
       std::vector<llm::Continuation> batch;
+      batch.reserve(sequences_.size());
       for (llm::Sequence& sequence : sequences_) {
         batch.push_back({&sequence, std::span(tokens).subspan(batch.size(), 1), 1});
       }

@@ -10,14 +10,12 @@ namespace idaten::llm {
 
 class Pass {
  public:
-  Pass(Session& session, std::span<Answer* const> answers)
-      : evaluator_(session.evaluator()),
-        speculator_(session.speculator()),
-        answers_(answers.begin(), answers.end()) {}
+  explicit Pass(Session& session)
+      : evaluator_(session.evaluator()), speculator_(session.speculator()) {}
 
-  void run() {
+  void run(std::span<Answer* const> answers) {
     const Stopwatch clock;
-    choose_rows();
+    choose_rows(answers);
     const bool speculates = batch_.size() == 1 && batch_[0].tokens.size() == 1 &&
                             batch_[0].logit_rows == 1 && answers_[0]->room_for_draft() != 0;
     if (speculates) {
@@ -46,12 +44,13 @@ class Pass {
     return answer.tokens().subspan(answer.sequence_.size());
   }
 
-  void choose_rows() {
-    for (Answer* answer : answers_) {
+  void choose_rows(std::span<Answer* const> answers) {
+    std::vector<Answer*> prefilling;
+    for (Answer* answer : answers) {
       answer->sequence_.truncate(answer->sequence_.reusable(answer->tokens()));
+      (uncached(*answer).size() == 1 ? answers_ : prefilling).push_back(answer);
     }
-    std::ranges::stable_partition(
-        answers_, [](const Answer* answer) { return uncached(*answer).size() == 1; });
+    answers_.insert(answers_.end(), prefilling.begin(), prefilling.end());
     size_t room = evaluator_.prefill_chunk();
     for (size_t index = 0; index < answers_.size() && room != 0; ++index) {
       const std::span<const TokenId> tokens = uncached(*answers_[index]);
@@ -96,7 +95,7 @@ class Pass {
 
 bool run_pass(Session& session, std::span<Answer* const> answers) {
   try {
-    Pass(session, answers).run();
+    Pass(session).run(answers);
     return true;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Cancelled) {
