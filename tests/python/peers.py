@@ -1,7 +1,10 @@
 """transformers and llama.cpp as oracles, imported on use so that the quick set needs neither."""
 
+import ctypes
 import os
+from pathlib import Path
 
+import gguf
 import numpy as np
 
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
@@ -42,3 +45,15 @@ def llama_quantize(source, output, type_name):
     llama_cpp.llama_backend_init()
     assert llama_cpp.llama_model_quantize(bytes(source), bytes(output), params) == 0
     return output
+
+
+def ggml_quantize(matrix, kind):
+    """ggml's own encoder, for any type. Those that need importances get equal ones."""
+    import llama_cpp
+
+    ggml = ctypes.CDLL(Path(llama_cpp.__file__).parent / "lib/libggml-base.so")
+    values, importances = np.array(matrix, np.float32), np.ones(matrix.shape[1], np.float32)
+    stored = np.empty(gguf.quant_shape_to_byte_shape(matrix.shape, kind), np.uint8)
+    sizes = map(ctypes.c_int64, (0, *matrix.shape))
+    ggml.ggml_quantize_chunk(int(kind), values.ctypes, stored.ctypes, *sizes, importances.ctypes)
+    return stored

@@ -11,9 +11,12 @@ import pytest
 from bench.logits import kl_divergence
 from bench.random_model import TYPE_MIXES, Shape
 from bench.random_model import write_model as write_gguf
+from bench.type_mixes import WEIGHT_TYPES
 from commands import json_output, quantize, relative_error, score
+from gguf_files import rewrite
 from peers import (
     REAL_MODELS,
+    ggml_quantize,
     llama_cpp_logits,
     llama_quantize,
     open_in_llama_cpp,
@@ -25,6 +28,8 @@ pytestmark = pytest.mark.full
 
 ROOT = Path(__file__).resolve().parents[2]
 QUANTISED_TYPES = ["q8_0", "q4_0", "q4_1", "q6_k"]
+BLOCK_TYPES = [kind for kind in WEIGHT_TYPES if gguf.GGML_QUANT_SIZES[kind][0] > 1]
+K_MIXES = ["q4_k_m", "q5_k_m", "q6_k"]
 # At the worst position. llama.cpp rounds activations to f16 for f16 weights, and both engines
 # round them to 8 bits for quantised ones.
 F16_TOLERANCE = 2e-2
@@ -50,7 +55,7 @@ def test_llama_cpp_runs_our_f16(idaten, tmp_path, variant):
     )
 
 
-@pytest.mark.parametrize("type_name", ["q8_0", "q4_0"])
+@pytest.mark.parametrize("type_name", ["q8_0", "q4_0", *K_MIXES])
 @pytest.mark.parametrize("hidden", [96, 256])
 @pytest.mark.parametrize("family", WITHOUT_WINDOW)
 def test_llama_cpp_runs_our_quantised_files(idaten, tmp_path, family, hidden, type_name):
@@ -73,13 +78,33 @@ def test_we_run_what_llama_cpp_quantises(idaten, tmp_path, family, type_name):
     assert_same_logits(idaten, theirs, QUANTISED_TOLERANCE)
 
 
-@pytest.mark.parametrize("type_name", ["q8_0", "q4_0"])
+@pytest.mark.parametrize("type_name", K_MIXES)
+@pytest.mark.parametrize(("family", "layers"), [("gpt2", 12), ("llama", 30), ("llama", 80)])
+def test_deep_models_get_llama_cpps_type_mix(idaten, tmp_path, family, layers, type_name):
+    sizes = {"n_layer": layers, "n_inner": 256}
+    if family == "llama":
+        sizes = {"num_hidden_layers": layers, "intermediate_size": 256}
+    folder = write_model(tmp_path / "model", quantisable(family).changed(**sizes))
+    f16 = quantize(idaten, folder, tmp_path / "f16.gguf", "f16")
+    ours = quantize(idaten, f16, tmp_path / "ours.gguf", type_name)
+    theirs = llama_quantize(f16, tmp_path / "theirs.gguf", type_name)
+    assert tensor_types(ours) == tensor_types(theirs)
+
+
+@pytest.mark.parametrize("type_name", ["q8_0", "q4_0", "q3_k_m", "q3_k_l", "q4_k_s", *K_MIXES])
 def test_benchmark_models_have_llama_cpps_type_mix(tmp_path, type_name):
     shape = Shape(16, 256, 512, heads=2, kv_heads=1, vocabulary=300)
     ours = write_gguf(tmp_path / "ours.gguf", shape, TYPE_MIXES[type_name])
     f16 = write_gguf(tmp_path / "f16.gguf", shape, TYPE_MIXES["f16"])
     theirs = llama_quantize(f16, tmp_path / "theirs.gguf", type_name)
     assert tensor_types(ours) == tensor_types(theirs)
+
+
+@pytest.mark.parametrize("type_name", TYPE_MIXES)
+def test_both_run_benchmark_models_alike(idaten, tmp_path, type_name):
+    shape = Shape(2, 256, 512, heads=2, kv_heads=1, vocabulary=300, architecture="llama")
+    path = write_gguf(tmp_path / "model.gguf", shape, TYPE_MIXES[type_name])
+    assert_same_logits(idaten, path, QUANTISED_TOLERANCE)
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +149,17 @@ def divergences(reference, logits):
     return np.concatenate([kl_divergence(reference[piece], logits[piece]) for piece in pieces])
 
 
+def assert_ratio(label, ours, theirs, capsys):
+    ratio = ours.mean() / theirs.mean()
+    noise = (ours - theirs).std() / np.sqrt(len(ours)) / theirs.mean()
+    with capsys.disabled():
+        print(
+            f"\nKL, {label}, {len(ours)} tokens: Idaten {ours.mean():.5f}, "
+            f"llama.cpp {theirs.mean():.5f}, ratio {ratio:.3f} +- {noise:.3f}"
+        )
+    assert ratio <= 1.05
+
+
 @pytest.mark.parametrize("type_name", QUANTISED_TYPES)
 def test_divergence_is_within_5_percent_of_llama_cpps(
     idaten, real_f16, float_model, long_text, type_name, request, capsys
@@ -133,12 +169,41 @@ def test_divergence_is_within_5_percent_of_llama_cpps(
     ours = divergences(reference, score(idaten, path, text=long_text).logits)
     theirs = divergences(reference, llama_cpp_logits(path, windows))
     path.unlink()
+    assert_ratio(request.node.callspec.id, ours, theirs, capsys)
 
-    ratio = ours.mean() / theirs.mean()
-    noise = (ours - theirs).std() / np.sqrt(len(ours)) / theirs.mean()
+
+@pytest.mark.parametrize("real_folder", REAL_MODELS[:1], indirect=True)
+@pytest.mark.parametrize("kind", BLOCK_TYPES, ids=lambda kind: kind.name)
+def test_divergence_with_each_type(idaten, real_f16, float_model, long_text, kind, capsys):
+    """Only some matrices take the type: a model this small would be noise at one or two bits."""
+
+    def convert(tensor):
+        if tensor.name in {f"blk.{layer}.ffn_down.weight" for layer in range(12, 20)}:
+            return ggml_quantize(tensor.data, kind), kind
+        return tensor.data, tensor.tensor_type
+
+    path = rewrite(real_f16, real_f16.with_name("quantised.gguf"), convert)
+    windows = float_model[0][:2]
+    reference = float_model[1][: sum(map(len, windows))]
+    scores = score(idaten, path, text=long_text[:4500])
+    assert scores.windows[:2] == windows
+    theirs = divergences(reference, llama_cpp_logits(path, windows))
+    path.unlink()
+    assert_ratio(kind.name, divergences(reference, scores.logits[: len(reference)]), theirs, capsys)
+
+
+@pytest.mark.parametrize("type_name", K_MIXES)
+def test_our_quantiser_is_no_worse_than_llama_cpps(
+    idaten, real_f16, long_text, type_name, request, capsys
+):
+    def perplexity(path):
+        report = json_output(idaten, "perplexity", path, stdin=long_text.encode())
+        path.unlink()
+        return report["perplexity"]
+
+    path = real_f16.with_name("quantised.gguf")
+    ours = perplexity(quantize(idaten, real_f16, path, type_name))
+    theirs = perplexity(llama_quantize(real_f16, path, type_name))
     with capsys.disabled():
-        print(
-            f"\nKL, {request.node.callspec.id}, {len(ours)} tokens: Idaten {ours.mean():.5f}, "
-            f"llama.cpp {theirs.mean():.5f}, ratio {ratio:.3f} +- {noise:.3f}"
-        )
-    assert ratio <= 1.05
+        print(f"\nPerplexity, {request.node.callspec.id}: ours {ours:.2f}, theirs {theirs:.2f}")
+    assert ours <= theirs * 1.005  # About twice the sampling error of a Q6_K file on this text.

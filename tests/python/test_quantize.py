@@ -130,7 +130,7 @@ def test_a_medium_mix_widens_some_layers(idaten, tmp_path, type_name, usual, fal
         assert np.linalg.norm(decode(tensor) - weight) < 1.01 * limit * np.linalg.norm(weight)
 
 
-@pytest.mark.parametrize("type_name", ["q4_0", "Q6_K"])
+@pytest.mark.parametrize("type_name", ["q4_0", "Q4_K_M"])
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
 def test_quantising_on_loading_equals_running_the_file(idaten, tmp_path, family, type_name):
     folder = write_model(tmp_path / "source", quantisable(family))
@@ -146,3 +146,13 @@ def test_quant_refuses_to_quantise_twice(idaten, tmp_path, command):
     file = quantize(idaten, folder, tmp_path / "out.gguf", "q8_0")
     result = idaten(command, file, "--quant", "q4_0", stdin=b"Hello", check=False)
     assert_error(result, "out.gguf", "already Q8_0")
+
+
+def test_the_head_is_more_exact_where_the_last_norm_amplifies(idaten, tmp_path):
+    spec = quantisable("qwen3", 512)
+    weights = random_weights(spec)
+    weights["model.norm.weight"][300] = -15
+    source = write_model(tmp_path / "source", spec, weights)
+    head = read_tensors(quantize(idaten, source, tmp_path / "out.gguf", "q6_k"))["output.weight"]
+    errors = (decode(head) - weights["lm_head.weight"]).std(axis=0)
+    assert errors[300] < 0.5 * np.median(errors)
