@@ -27,7 +27,7 @@ from tiny_models import FAMILIES, TEXT, VARIANTS, quantisable, write_model
 pytestmark = pytest.mark.full
 
 ROOT = Path(__file__).resolve().parents[2]
-QUANTISED_TYPES = ["q8_0", "q4_0", "q4_1", "q6_k"]
+QUANTISED_TYPES = ["q8_0", "q4_0", "q4_1", "q4_k_m", "q6_k"]
 BLOCK_TYPES = [kind for kind in WEIGHT_TYPES if gguf.GGML_QUANT_SIZES[kind][0] > 1]
 K_MIXES = ["q4_k_m", "q5_k_m", "q6_k"]
 # At the worst position. llama.cpp rounds activations to f16 for f16 weights, and both engines
@@ -74,7 +74,7 @@ def test_we_run_what_llama_cpp_quantises(idaten, tmp_path, family, type_name):
     folder = write_model(tmp_path / "model", quantisable(family))
     f16 = quantize(idaten, folder, tmp_path / "f16.gguf", "f16")
     theirs = llama_quantize(f16, tmp_path / "theirs.gguf", type_name)
-    assert gguf.GGMLQuantizationType[type_name.upper()] in tensor_types(theirs).values()
+    assert TYPE_MIXES[type_name].matrices in tensor_types(theirs).values()
     assert_same_logits(idaten, theirs, QUANTISED_TOLERANCE)
 
 
