@@ -91,14 +91,19 @@ void multiply_stored(size_t rows, const StridedProduct& product, const Stored& s
       rows, [&](auto count) { multiply_stored_rows<count.value>(product, stored, ahead); });
 }
 
-// Rows in tiles of nearly equal height: a short one would wait for its sums, and prefetch too fast.
 struct RowTiles {
+  // Tiles of equal height prefetch at an even rate. Narrow ones need all of their rows, though, to
+  // hide the multipliers' latency.
+  static constexpr bool are_even = strided_tile_columns == widest_tile;
+
   size_t rows;
   size_t count;
   size_t height;
 
   explicit RowTiles(size_t total)
-      : rows(total), count(pieces(total, strided_tile_rows)), height(pieces(total, count)) {}
+      : rows(total),
+        count(pieces(total, strided_tile_rows)),
+        height(are_even ? pieces(total, count) : strided_tile_rows) {}
 
   size_t begin(size_t tile) const { return tile * height; }
   size_t size(size_t tile) const { return smaller(height, rows - begin(tile)); }
