@@ -41,7 +41,7 @@ enum class ScaleType {
   One,
 };
 
-namespace unpacking {
+namespace unpacking {  // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): never constructed
 
 inline constexpr uint64_t each_byte = 0x0101010101010101;
 
@@ -448,7 +448,7 @@ struct Unpacker<Format::IQ3_S> : FromCodebook<Unpacker<Format::IQ3_S>, IQ3_SBloc
     return odd(bits_at(block.group_scales, 4 * group, 4));
   }
 };
-
+// NOLINTEND(bugprone-crtp-constructor-accessibility)
 }  // namespace unpacking
 
 using unpacking::Unpacker;
