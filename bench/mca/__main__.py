@@ -35,7 +35,7 @@ def find_tile(
     """The rows, vectors and code of the tile with the most sums; of equals, the tallest."""
     path = assembly.compile_source(cpu, compiler, kernel.source)
     tiles = [
-        (int(match["rows"]), int(match["vectors"]), body)
+        (int(match["rows"]), int(match.groupdict().get("vectors", 2)), body)
         for name, body in assembly.read_functions(path, cpu.architecture).items()
         if (match := re.search(kernel.function, name)) and wanted_rows in (None, int(match["rows"]))
     ]
@@ -53,7 +53,9 @@ def measure(cpu: Cpu, compiler: str, kernel: Kernel, wanted_rows: int | None) ->
     # Operand order, and which operands are signed, change the name but not the cost.
     mnemonic = re.sub(r"\d+", r"\\d+", product.split()[0]).replace("smmla", "(us|s|u)mmla")
     found = []
-    for loop in assembly.innermost_loops(body, cpu.architecture):
+    # A decoded tile's loop starts with a small one that prefetches, and is straight from there on.
+    find = assembly.straight_runs if kernel.weights == "decoded" else assembly.innermost_loops
+    for loop in find(body, cpu.architecture):
         products = sum(re.match(f"{mnemonic} ", line) is not None for line in loop)
         if products != 0 and products % mix[product] == 0:
             loop = model.corrected(cpu, loop)

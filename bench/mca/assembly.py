@@ -1,6 +1,7 @@
 """Compiles a kernel source as the build does, and finds its functions' innermost loops."""
 
 import functools
+import itertools
 import json
 import re
 import shlex
@@ -92,3 +93,12 @@ def innermost_loops(body: Instructions, architecture: Architecture) -> list[Inst
                 loops.append(body[start : index + 1])
             labels.clear()
     return loops
+
+
+def straight_runs(body: Instructions, architecture: Architecture) -> list[Instructions]:
+    """The instructions between each label or branch and the next."""
+
+    def is_boundary(line: str) -> bool:
+        return line.endswith(":") or re.fullmatch(architecture.branch, line) is not None
+
+    return [list(run) for boundary, run in itertools.groupby(body, is_boundary) if not boundary]

@@ -99,11 +99,12 @@ class Kernel:
     name: str
     source: str  # Under src/kernels.
     function: str  # A pattern for demangled names, without namespaces or spaces.
+    # It gives the rows, and the vectors unless they are a pair.
     weights: str  # "f32", "8-bit", "4-bit", or "decoded" for bytes with f32 scales.
 
 
 def matmul(name: str, product: str, weights: str) -> Kernel:
-    pattern = rf"multiply_tile<{product}.*>,(?P<rows>\d+)ul,(?P<vectors>\d+)ul,(true|false)>\("
+    pattern = rf"multiply_tile<{product}.*>,(?P<rows>\d+)ul,(?P<vectors>\d+)ul>\("
     source = "matmul/float.cpp" if weights == "f32" else "matmul/integer.cpp"
     return Kernel(name, source, pattern, weights)
 
@@ -116,9 +117,15 @@ KERNELS = [
         "f32",
     ),
     matmul("f32 matmul", r"\w+<float,", "f32"),
-    matmul("Q4_0 matmul", r"\w+<\w+<Q4_0Block,", "4-bit"),
-    matmul("Q4_0 matmul, decoded", r"\w+<DecodedFormat<CodeScheme<4,\d,1ul,false", "decoded"),
-    matmul("Q8_0 matmul", r"\w+<\w+<Q8_0Block,", "8-bit"),
+    # A name has a format's number in quant::Format.
+    matmul("Q4_0 matmul", r"\w+<\w+<\(Format\)4,", "4-bit"),
+    Kernel(
+        "Q4_0 matmul, decoded",
+        "matmul/integer.cpp",
+        r"multiply_chunk<DecodedProduct<Arithmetic<4,\w+,1ul,false>>,(?P<rows>\d+)ul>\(",
+        "decoded",
+    ),
+    matmul("Q8_0 matmul", r"\w+<\w+<\(Format\)3,", "8-bit"),
 ]
 
 

@@ -409,12 +409,12 @@ TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
   }
 }
 
-TEST(CrossedDots, GiveTheBitsOfThePlainOnes) {
+TEST_P(IntegerSumTest, CrossedDotsGiveTheBitsOfThePlainOnes) {
   Random random;
   size_t compared = 0;
-  for (const auto& [isa, info] : distinct_kernels(true)) {
-    const MatmulKernel& kernel = isa.matmul(info.format);
-    if (kernel.crossing == nullptr || !lowering::is_supported(isa)) {
+  for (const quant::FormatInfo& info : quant::formats) {
+    const MatmulKernel& kernel = isa().matmul(info.format);
+    if (kernel.crossing == nullptr) {
       continue;
     }
     constexpr size_t depth = 768;
@@ -426,11 +426,11 @@ TEST(CrossedDots, GiveTheBitsOfThePlainOnes) {
     const KernelProduct crossed(*kernel.crossing, problem);
     for (size_t rows = 1; rows <= problem.rows(); ++rows, ++compared) {
       ASSERT_TRUE(same_bits(crossed.rows(0, rows), part(expected, 0, rows * problem.columns())))
-          << isa.name << ", " << info.name << ", " << rows << " rows";
+          << info.name << ", " << rows << " rows";
     }
   }
   if (compared == 0) {
-    GTEST_SKIP() << "this CPU runs no tier that crosses its dot products";
+    GTEST_SKIP() << "this tier has none";
   }
 }
 
