@@ -18,8 +18,8 @@ HARMLESS = {"DW.ref.__gxx_personality_v0"}
 # With these, 32-bit x86 reads its program counter. Each is one move, whatever the ISA.
 HARMLESS |= {f"__x86.get_pc_thunk.{name}" for name in ["ax", "bp", "bx", "cx", "di", "dx", "si"]}
 # The IQ formats' codebooks are constant data, the same whatever the ISA.
-CODEBOOKS = [f"{name}_codebook" for name in "iq1 iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s".split()]
-HARMLESS |= {f"_ZN6idaten5quant{len(name)}{name}E" for name in CODEBOOKS}
+CODEBOOKS = ["iq1", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"]
+HARMLESS |= {f"_ZN6idaten5quant{len(name + '_codebook')}{name}_codebookE" for name in CODEBOOKS}
 
 
 def output_of(*command):

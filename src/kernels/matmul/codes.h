@@ -51,8 +51,8 @@ template <typename Unpacker>
 consteval int largest_level() {
   int largest = 0;
   if constexpr (Unpacker::has_levels) {
-    for (const int level : Unpacker::levels) {
-      largest = larger(largest, larger(level, -level));
+    for (const int8_t level : Unpacker::levels) {
+      largest = larger(largest, larger(+level, -level));
     }
   } else if constexpr (requires { Unpacker::largest_level; }) {
     largest = Unpacker::largest_level;

@@ -35,16 +35,24 @@ struct DecodedProduct : IntegerProduct<DecodedFormat<Math>> {
   }
 };
 
+// What a decoder prefetches: a block's bytes at a time, from here on and `step` apart.
+struct Fetching {
+  const std::byte* from;
+  size_t step;
+};
+
 struct Decoder {
   size_t block_bytes;  // On average, as packed.
-  void (*decode)(const std::byte* panel, size_t first_block, size_t blocks, std::byte* out);
+  void (*decode)(const std::byte* panel, size_t first_block, size_t blocks, Fetching fetching,
+                 std::byte* out);
 };
 
 template <typename Format, typename Product>
 [[gnu::noinline]] void decode_blocks(const std::byte* panel, size_t first_block, size_t blocks,
-                                     std::byte* out) {
+                                     Fetching fetching, std::byte* out) {
 #pragma GCC unroll 1
   for (size_t index = 0; index < blocks; ++index) {
+    prefetch<Format::block_bytes>(fetching.from + index * fetching.step);
     DecodedBlock<typename Format::Math> decoded;
     Format::decode(panel, first_block + index, decoded);
     Product::template prepare<typename Format::Scheme>(
@@ -59,6 +67,9 @@ inline constexpr Decoder decoder_for = {Format::block_bytes, decode_blocks<Forma
 inline constexpr size_t most_chunk_blocks = 1024 / vector_bytes;
 // A taller task is taken in bands, each of which decodes the weights again.
 inline constexpr size_t most_band_rows = 264 / integer_tile_rows * integer_tile_rows;
+
+// Decoding takes as long as about this many rows, and does their share of the fetching.
+inline constexpr size_t decoding_rows = 4;
 
 struct Chunk {
   size_t pair;
@@ -150,7 +161,9 @@ IDATEN_INLINE void multiply_band(const Matmul& matmul, Chunk& chunk, size_t firs
                                  size_t block_bytes, std::byte* carries) {
   constexpr size_t tile_rows = Product::tile_rows;
   const size_t chunk_bytes = (chunk.end_block - chunk.first_block + 1) * block_bytes;
-  const auto fetch_lines = [&](size_t own) { return pieces(own * block_bytes, rows * cache_line); };
+  const auto fetch_lines = [&](size_t own) {
+    return pieces(own * block_bytes, (rows + decoding_rows) * cache_line);
+  };
   const size_t full_lines = fetch_lines(tile_rows);
   size_t row = 0;
   for (; row + tile_rows <= rows; row += tile_rows) {
@@ -187,6 +200,8 @@ template <typename Product>
   };
 
   for (size_t row = 0; row < task.rows; row += most_band_rows) {
+    const size_t rows = smaller(most_band_rows, task.rows - row);
+    const size_t fetch_step = decoder.block_bytes * decoding_rows / (rows + decoding_rows);
     for (size_t turn = 0; turn < 2 * task.bundles; ++turn) {
       Chunk chunk = {.pair = pair_at(turn), .end_block = matmul.first_block};
       while (chunk.end_block != end_block) {
@@ -197,17 +212,17 @@ template <typename Product>
         }
         for (size_t half = 0; half < 2; ++half) {
           const std::byte* panel = panel_at(chunk.pair, half);
-          decoder.decode(panel, chunk.first_block, chunk.end_block - chunk.first_block,
-                         decoded[half]);
+
           chunk.decoded[half] = decoded[half];
           chunk.upcoming[half] =
               chunk.end_block != end_block
                   ? panel + chunk.end_block * decoder.block_bytes
                   : panel_at(pair_at(turn + 1), half) + matmul.first_block * decoder.block_bytes;
+          decoder.decode(panel, chunk.first_block, chunk.end_block - chunk.first_block,
+                         {chunk.upcoming[half], fetch_step}, decoded[half]);
         }
-        chunk.fetched = 0;
-        multiply_band<Product>(matmul, chunk, task.first_row + row,
-                               smaller(most_band_rows, task.rows - row), decoder.block_bytes,
+        chunk.fetched = (chunk.end_block - chunk.first_block) * fetch_step;
+        multiply_band<Product>(matmul, chunk, task.first_row + row, rows, decoder.block_bytes,
                                carries);
       }
     }

@@ -16,7 +16,8 @@ namespace idaten::kernels::IDATEN_ISA {
 template <quant::Format Format>
 consteval size_t direct_rows() {
   using enum quant::Format;
-  if (Format == Q4_0 || Format == Q8_0 || Format == Q4_K || Format == Q6_K) {
+  if (Format == Q4_0 || Format == Q8_0 || Format == Q4_K || Format == Q6_K ||
+      (Format == Q5_K && tiles_every_format)) {
     return rows_worth_decoding - 1;
   }
   return tiles_every_format && requires { typename PackedFormat<Format>::Planes; } ? 1 : 0;
@@ -48,7 +49,8 @@ template <typename Scheme>
   using Math = typename Scheme::Math;
   for (size_t block = 0; block < depth / block_depth; ++block) {
     DecodedBlock<Math> decoded;
-    decoder.decode(panel, block, 1, reinterpret_cast<std::byte*>(&decoded));
+    decoder.decode(panel, block, 1, {panel + block * decoder.block_bytes + prefetch_distance, 0},
+                   reinterpret_cast<std::byte*>(&decoded));
 #pragma GCC unroll 1
     for (size_t quad = 0; quad < block_quads; ++quad) {
       const QuadPlace place = place_of_quad(quad, lane);

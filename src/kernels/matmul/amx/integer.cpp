@@ -193,8 +193,10 @@ template <typename Product>
   std::byte* const decoded[2] = {scratch, scratch + blocks * decoded_bytes};
   const PanelPair packed = panels_of(matmul, pair, blocks * decoder.block_bytes);
   for (size_t half = 0; half < 2; ++half) {
+    const std::byte* first = packed.panels[half] + matmul.first_block * decoder.block_bytes;
     decoder.decode(packed.panels[half], matmul.first_block,
                    matmul.segment_ends[matmul.segments - 1] - matmul.first_block,
+                   {first + prefetch_distance, decoder.block_bytes},
                    decoded[half] + matmul.first_block * decoded_bytes);
   }
 
