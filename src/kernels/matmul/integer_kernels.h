@@ -16,7 +16,10 @@ namespace idaten::kernels::IDATEN_ISA {
 template <quant::Format Format>
 consteval size_t direct_rows() {
   using enum quant::Format;
-  if (Format == Q4_0 || Format == Q8_0 || Format == Q4_K || Format == Q6_K ||
+  if (Format == Q8_0) {
+    return ~size_t{0};  // Whole bytes have nothing to gain from being decoded ahead.
+  }
+  if (Format == Q4_0 || Format == Q4_K || Format == Q6_K ||
       (Format == Q5_K && tiles_every_format)) {
     return rows_worth_decoding - 1;
   }
