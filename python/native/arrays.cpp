@@ -42,7 +42,7 @@ bool has_no_element_type(nb::handle value) {
 }  // namespace
 
 std::string onnx_type_name(DType dtype) {
-  return fmt::format("tensor({})", names_of(dtype).onnx);
+  return formatted("tensor({})", names_of(dtype).onnx);
 }
 
 const char* numpy_type_name(DType dtype) {
@@ -101,8 +101,8 @@ Array ArrayType::read(nb::handle value, std::string_view input_name) const {
 
 nb::object ArrayType::convert(nb::handle value, std::string_view input_name) const {
   const auto expectation = [&] {
-    return fmt::format("input {} must be a {}, an array of {}", input_name, onnx_type_name(dtype_),
-                       names_of(dtype_).numpy);
+    return formatted("input {} must be a {}, an array of {}", input_name, onnx_type_name(dtype_),
+                     names_of(dtype_).numpy);
   };
   nb::object array;
   try {

@@ -20,7 +20,7 @@ struct Exceptions {
 
 nb::handle add_exception(nb::module_& module, const char* name, nb::handle base,
                          const char* summary) {
-  const std::string qualified = fmt::format("idaten.{}", name);
+  const std::string qualified = formatted("idaten.{}", name);
   nb::object type =
       nb::steal(PyErr_NewExceptionWithDoc(qualified.c_str(), summary, base.ptr(), nullptr));
   if (!type) {

@@ -121,7 +121,7 @@ ir::ValueId GraphBuilder::id_of(Value value) const {
 
 Value GraphBuilder::add_input(std::string name, const ir::TensorType& type) {
   check_extents(type);
-  name = name.empty() ? fmt::format("input{}", graph_.inputs().size()) : name;
+  name = name.empty() ? formatted("input{}", graph_.inputs().size()) : name;
   const auto name_of = [&](ir::ValueId id) -> const std::string& { return graph_.value(id).name; };
   check_unused(std::views::transform(graph_.inputs(), name_of), name, "input");
   // An input would stay even if nobody learnt of it, so its place is made first.
@@ -136,7 +136,7 @@ Value GraphBuilder::add_input(std::string name, const ir::TensorType& type) {
 }
 
 void GraphBuilder::add_output(std::string name, Value value) {
-  name = name.empty() ? fmt::format("output{}", graph_.outputs().size()) : name;
+  name = name.empty() ? formatted("output{}", graph_.outputs().size()) : name;
   check_unused(graph_.output_names(), name, "output");
   graph_.add_output(id_of(value), std::move(name));
 }

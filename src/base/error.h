@@ -31,10 +31,21 @@ class Error : public std::runtime_error {
   ErrorCode code_;
 };
 
+// These are out of line because fmt's engine takes two seconds to compile, in each file that calls
+// it.
+std::string format_arguments(fmt::string_view text, fmt::format_args arguments);
+[[noreturn]] void fail_with(ErrorCode code, fmt::string_view message, fmt::format_args arguments);
+
+// As fmt::format.
+template <typename... Args>
+std::string formatted(fmt::format_string<Args...> text, Args&&... args) {
+  return format_arguments(text, fmt::make_format_args(args...));
+}
+
 // The message is one line that names the thing, the values and, if there is one, the way out.
 template <typename... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> message, Args&&... args) {
-  throw Error(code, fmt::format(message, std::forward<Args>(args)...));
+  fail_with(code, message, fmt::make_format_args(args...));
 }
 
 // Runs `action`, and puts "subject: " before the message of any Error it throws.

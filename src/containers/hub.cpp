@@ -109,7 +109,7 @@ std::optional<std::string> choose_file(const HubName& name, const Listing& listi
   std::erase_if(choices, [&](const std::string& file) { return file != first_shard(file); });
   if (!name.file.empty()) {
     fail(ErrorCode::NotFound, "the repository has no such file{}{}",
-         choices.empty() ? "" : fmt::format("; its {} files are ", is_onnx ? "ONNX" : "GGUF"),
+         choices.empty() ? "" : formatted("; its {} files are ", is_onnx ? "ONNX" : "GGUF"),
          fmt::join(choices, ", "));
   }
   if (weights ? files.contains(safetensors_file) || files.contains(safetensors_index)
@@ -243,7 +243,7 @@ class Resolver {
       return;
     }
     const hub::RemoteFile remote =
-        hub::describe(client_, fmt::format("{}/resolve/{}/{}", name_.repository, commit, file));
+        hub::describe(client_, formatted("{}/resolve/{}/{}", name_.repository, commit, file));
     const auto report = [&](uint64_t done) {
       if (options_.progress) {
         options_.progress(file, done, remote.size);
@@ -291,7 +291,7 @@ fs::path resolve_local(std::string_view model) {
   const bool may_be_on_hub = name && !name->repository.ends_with(".gguf");
   fail(status.type() == fs::file_type::not_found ? ErrorCode::NotFound : ErrorCode::Io, "{}: {}{}",
        printable(model), error.message(),
-       may_be_on_hub ? fmt::format("; to download it, write {}{}", scheme, model) : "");
+       may_be_on_hub ? formatted("; to download it, write {}{}", scheme, model) : "");
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ class FolderConfig {
   void require(const std::string& key, const T& supported) const {
     if (const T value = get(key, supported); value != supported) {
       fail(ErrorCode::Unsupported, "config.json sets {} to {}; only {} is supported", key,
-           containers::printable(fmt::format("{}", value)), supported);
+           containers::printable(formatted("{}", value)), supported);
     }
   }
 

@@ -67,7 +67,7 @@ void Segment::place_inputs() {
     const ir::ValueId id = graph.inputs()[index];
     if (const Binding& input = frame_.bound_inputs[index]; !input.layout.is_default()) {
       lowering::Slot& slot = steps_.bindable(steps_.type(id).bytes());
-      steps_.place(id, {&slot, 0, with_subject(fmt::format("input {}", index), [&] {
+      steps_.place(id, {&slot, 0, with_subject(formatted("input {}", index), [&] {
                           return input.layout.strides(steps_.type(id));
                         })});
       imports_.emplace_back(&input.data, &slot);
@@ -100,7 +100,7 @@ void Segment::add_exports(ir::ValueId id, bool needs_home) {
   const std::vector<ir::ValueId>& outputs = frame_.program.graph().outputs();
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (outputs[index] == id) {
-      with_subject(fmt::format("output {}", index), [&] {
+      with_subject(formatted("output {}", index), [&] {
         outputs_.emplace(index, make_export(frame_.bound_outputs[index].layout));
       });
     }

@@ -101,7 +101,7 @@ class Turn {
  public:
   explicit Turn(Handle* handle) : handle_(required(handle, Handle::name)) {
     if (handle_.busy.exchange(true, std::memory_order_acquire)) {
-      throw Busy(fmt::format("the {} is in use by another call", Handle::name));
+      throw Busy(formatted("the {} is in use by another call", Handle::name));
     }
   }
   ~Turn() { handle_.busy.store(false, std::memory_order_release); }

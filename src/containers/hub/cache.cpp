@@ -96,7 +96,7 @@ std::set<std::string, std::less<>> Cache::files(std::string_view commit) const {
 FileLock Cache::lock(std::string_view hash, const std::function<void()>& poll) const {
   fs::create_directories(blob(hash).parent_path());
   fs::create_directories(locks_);
-  return {locks_ / fmt::format("{}.lock", hash), poll};
+  return {locks_ / formatted("{}.lock", hash), poll};
 }
 
 void Cache::link(std::string_view hash, std::string_view commit, std::string_view name) const {

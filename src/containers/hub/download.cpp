@@ -30,7 +30,7 @@ class Checksum {
       fail(ErrorCode::Unsupported, "OpenSSL does not offer {}", is_git_blob ? "SHA-1" : "SHA-256");
     }
     if (is_git_blob) {
-      const std::string prefix = fmt::format("blob {}{}", remote.size, '\0');
+      const std::string prefix = formatted("blob {}{}", remote.size, '\0');
       add(std::as_bytes(std::span(prefix)));
     }
   }
@@ -43,7 +43,7 @@ class Checksum {
     std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
     unsigned length = 0;
     EVP_DigestFinal_ex(context_.get(), digest.data(), &length);
-    return fmt::format("{:02x}", fmt::join(std::span(digest).first(length), ""));
+    return formatted("{:02x}", fmt::join(std::span(digest).first(length), ""));
   }
 
  private:
@@ -115,7 +115,7 @@ class Download {
       }
       if (file_.size() < remote_.size) {
         throw TransientError(
-            fmt::format("the hub sent only {} of {} bytes", file_.size(), remote_.size));
+            formatted("the hub sent only {} of {} bytes", file_.size(), remote_.size));
       }
     };
     with_retries(attempt, poll, [this] { return file_.size(); });

@@ -115,7 +115,7 @@ void configure(Transfer& transfer, const std::string& url, const Environment& en
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "idaten");
   curl_easy_setopt(handle, CURLOPT_NOBODY, request.receive ? 0L : 1L);
   if (request.first_byte != 0) {
-    curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+    curl_easy_setopt(handle, CURLOPT_RANGE, formatted("{}-", request.first_byte).c_str());
   }
   if (!environment.token.empty() && origin_of(url) == origin_of(environment.endpoint)) {
     curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -197,7 +197,7 @@ Response HttpClient::send_once(const std::string& url, const Request& request) {
          curl_easy_strerror(result));
   }
   throw TransientError(
-      fmt::format("the connection to {} failed ({})", printable(host), curl_easy_strerror(result)));
+      formatted("the connection to {} failed ({})", printable(host), curl_easy_strerror(result)));
 }
 
 void HttpClient::check_status(const Response& response) const {
@@ -217,7 +217,7 @@ void HttpClient::check_status(const Response& response) const {
   }
   if (status == 408 || status == 429 || status / 100 == 5) {
     throw TransientError(
-        fmt::format("the hub is busy or failing (HTTP {}); try again later", status),
+        formatted("the hub is busy or failing (HTTP {}); try again later", status),
         std::chrono::seconds(get_info<curl_off_t>(handle_.get(), CURLINFO_RETRY_AFTER)));
   }
   fail(ErrorCode::Network, "the hub answered HTTP {}", status);

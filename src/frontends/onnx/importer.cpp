@@ -53,7 +53,7 @@ std::string_view label(const NodeView& node) {
 }
 
 std::string full_type(const NodeView& node) {
-  return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type);
+  return formatted("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type);
 }
 
 // The node with the call's attributes in place of references to them.
@@ -139,7 +139,7 @@ class Importer {
         fail(error.code(), "{} '{}': {}", kind, name, error.what());
       }
       depth_ = depth;
-      unsupported_[fmt::format("{} with {}", kind, error.what())].insert(name);
+      unsupported_[formatted("{} with {}", kind, error.what())].insert(name);
     }
     return false;
   }
@@ -279,9 +279,9 @@ class Importer {
   void report_unsupported() const {
     std::string list;
     for (const auto& [what, names] : unsupported_) {
-      list += fmt::format("{}{} (", list.empty() ? "" : "; ", what);
+      list += formatted("{}{} (", list.empty() ? "" : "; ", what);
       for (const std::string_view& name : names) {
-        list += fmt::format("{}'{}'", &name == &*names.begin() ? "" : ", ", name);
+        list += formatted("{}'{}'", &name == &*names.begin() ? "" : ", ", name);
       }
       list += ")";
     }

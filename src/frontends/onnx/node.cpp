@@ -32,7 +32,7 @@ int64_t Node::integer(std::string_view name, int64_t otherwise) const {
 int64_t Node::count(std::string_view name, std::optional<int64_t> otherwise) const {
   const int64_t value = otherwise ? integer(name, *otherwise) : required<int64_t>(name);
   if (value < 1 || value > INT32_MAX) {
-    reject(name, fmt::format("is {}, which is no possible count", value));
+    reject(name, formatted("is {}, which is no possible count", value));
   }
   return value;
 }

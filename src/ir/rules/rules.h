@@ -49,7 +49,7 @@ class Inputs {
   void require(bool condition, fmt::format_string<Args...> need, Args&&... args) const {
     if (!condition) {
       fail(ErrorCode::InvalidArgument, "{} needs {}", schema_.name,
-           fmt::format(need, std::forward<Args>(args)...));
+           formatted(need, std::forward<Args>(args)...));
     }
   }
 

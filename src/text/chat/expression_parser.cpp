@@ -81,7 +81,7 @@ bool ExpressionParser::accept(std::string_view word) {
 
 void ExpressionParser::expect(std::string_view word) {
   if (!accept(word)) {
-    fail_expecting(fmt::format("'{}'", word));
+    fail_expecting(formatted("'{}'", word));
   }
 }
 
@@ -94,7 +94,7 @@ Value ExpressionParser::expect_name() {
 
 void ExpressionParser::fail_expecting(std::string_view expected) const {
   const std::string_view quote = peek().kind == TokenKind::End ? "" : "'";
-  reject(fmt::format("expected {}, found {}{}{}", expected, quote, peek().text, quote));
+  reject(formatted("expected {}, found {}{}{}", expected, quote, peek().text, quote));
 }
 
 void ExpressionParser::reject(std::string_view message) const {
@@ -102,7 +102,7 @@ void ExpressionParser::reject(std::string_view message) const {
 }
 
 void ExpressionParser::refuse(std::string_view construct) const {
-  fail_at(peek().line, ErrorCode::Unsupported, fmt::format("{} is not supported", construct));
+  fail_at(peek().line, ErrorCode::Unsupported, formatted("{} is not supported", construct));
 }
 
 template <typename... Operands>
@@ -116,8 +116,8 @@ Expression ExpressionParser::make(Kind kind, Operands... operands) const {
 void ExpressionParser::attach(Expression& parent, Expression operand) const {
   parent.height = std::max(parent.height, operand.height + 1);
   if (parent.height > limits::expression_height) {
-    reject(fmt::format("an expression chains more than the limit of {} operations",
-                       limits::expression_height));
+    reject(formatted("an expression chains more than the limit of {} operations",
+                     limits::expression_height));
   }
   parent.operands.push_back(std::move(operand));
 }
@@ -254,7 +254,7 @@ Expression ExpressionParser::parse_number() {
                                           ? to_number<int64_t>(token.text)
                                           : to_number<double>(token.text);
   if (!number) {
-    refuse(fmt::format("the number {}, which is beyond 64 bits,", token.text));
+    refuse(formatted("the number {}, which is beyond 64 bits,", token.text));
   }
   next();
   return constant(*number);
@@ -349,7 +349,7 @@ void ExpressionParser::parse_arguments(Expression& call) {
   expect("(");
   parse_list(")", [&] {
     if (sees("*") || sees("**")) {
-      refuse(fmt::format("unpacking arguments with '{}'", peek().text));
+      refuse(formatted("unpacking arguments with '{}'", peek().text));
     }
     if (sees("=", 1)) {
       call.keywords.push_back(expect_name());

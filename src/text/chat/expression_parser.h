@@ -32,7 +32,7 @@ class ExpressionParser {
   template <typename Parse>
   auto nested(Parse parse) {
     if (++depth_ > limits::syntax_depth) {
-      reject(fmt::format("nesting goes deeper than the limit of {} levels", limits::syntax_depth));
+      reject(formatted("nesting goes deeper than the limit of {} levels", limits::syntax_depth));
     }
     auto result = parse();
     --depth_;

@@ -145,7 +145,7 @@ Value round_number(const Value& subject, const Arguments& arguments) {
   }
   if (method.view() == "common") {
     // Printing rounds the exact binary value, as Python does and scaling would not.
-    const std::string rounded = fmt::format("{:.{}f}", subject.number(), digits);
+    const std::string rounded = formatted("{:.{}f}", subject.number(), digits);
     Budget::spend_steps(rounded.size());
     return subject.is<double>() ? *parse<double>(rounded) : subject;
   }

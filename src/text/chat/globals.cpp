@@ -45,7 +45,7 @@ Value strftime_now(const Value& /*subject*/, const Arguments& arguments) {
   std::array<char, 1024> buffer{};
   Budget::spend_steps(buffer.size() + format.text().size());
   // With the leading space, only a result that does not fit has size zero.
-  const std::string pattern = fmt::format(" {}", format.view());
+  const std::string pattern = formatted(" {}", format.view());
   const size_t size = std::strftime(buffer.data(), buffer.size(), pattern.c_str(), &local);
   if (size == 0) {
     fail(ErrorCode::InvalidArgument, "a date is longer than the limit of {} bytes", buffer.size());

@@ -180,7 +180,7 @@ class Lexer {
     while (true) {
       move_to(after_space(position_));
       if (rest().empty()) {
-        reject(fmt::format("expected '{}', found the end of the template", closing));
+        reject(formatted("expected '{}', found the end of the template", closing));
       }
       if (open_braces_ <= 0 && accept_closing(closing, /*trims_newline=*/closing == "%}")) {
         emit(TokenKind::Symbol, closing);
@@ -216,7 +216,7 @@ class Lexer {
     const bool is_pair = std::ranges::find(pairs, rest().substr(0, 2)) != pairs.end();
     if (!is_pair && std::string_view("+-*/%~<>=()[]{}.,:|").find(peek()) == not_found) {
       const size_t size = character_at(rest(), 0).size;
-      reject(fmt::format("unexpected character '{}'", rest().substr(0, size)));
+      reject(formatted("unexpected character '{}'", rest().substr(0, size)));
     }
     open_braces_ += int{peek() == '{'} - int{peek() == '}'};
     const std::string_view symbol = rest().substr(0, is_pair ? 2 : 1);
@@ -289,7 +289,7 @@ class Lexer {
     const char* stop =
         std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr;
     if (static_cast<size_t>(stop - digits.data()) != size || code > 0x10ffff) {
-      reject(fmt::format("'{}' in an escape is not a character", digits));
+      reject(formatted("'{}' in an escape is not a character", digits));
     }
     position_ += size;
     return encode_utf8(static_cast<int32_t>(code));

@@ -18,8 +18,7 @@ std::string spell_number(const Value& number) {
                                  : std::to_string(number.integer());
   }
   // fmt picks the same shortest digits as Python, and the same point to switch to an exponent.
-  const std::string digits =
-      std::isnan(number.number()) ? "nan" : fmt::format("{}", number.number());
+  const std::string digits = std::isnan(number.number()) ? "nan" : formatted("{}", number.number());
   return digits.find_first_of(".en") == not_found ? digits + ".0" : digits;
 }
 
@@ -46,9 +45,9 @@ std::optional<std::string> python_escape(int32_t code) {
   }
   Budget::spend_steps(2);
   if (code <= 0xff) {
-    return fmt::format("\\x{:02x}", code);
+    return formatted("\\x{:02x}", code);
   }
-  return code <= 0xffff ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
+  return code <= 0xffff ? formatted("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
 }
 
 std::optional<std::string> json_escape(int32_t code, bool ascii_only) {
@@ -60,9 +59,9 @@ std::optional<std::string> json_escape(int32_t code, bool ascii_only) {
   }
   Budget::spend_steps(2);
   if (code <= 0xffff) {
-    return fmt::format("\\u{:04x}", code);
+    return formatted("\\u{:04x}", code);
   }
-  return fmt::format("\\u{:04x}\\u{:04x}", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+  return formatted("\\u{:04x}\\u{:04x}", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
 }
 
 template <typename Escape>

@@ -43,7 +43,7 @@ class StatementParser : private ExpressionParser {
       }
     }
     if (!std::empty(ends)) {
-      fail_expecting(fmt::format("the tag '{}'", *std::rbegin(ends)));
+      fail_expecting(formatted("the tag '{}'", *std::rbegin(ends)));
     }
     return body;
   }
@@ -80,7 +80,7 @@ class StatementParser : private ExpressionParser {
     }
     if (sees("break") || sees("continue")) {
       if (!is_in_loop_) {
-        reject(fmt::format("'{}' is not directly inside a loop", peek().text));
+        reject(formatted("'{}' is not directly inside a loop", peek().text));
       }
       return next().text == "break" ? Flow::Break : Flow::Continue;
     }
@@ -88,7 +88,7 @@ class StatementParser : private ExpressionParser {
         sees("elif")) {
       fail_expecting("a tag that is valid here");
     }
-    refuse(fmt::format("the tag '{}'", peek().text));
+    refuse(formatted("the tag '{}'", peek().text));
   }
 
   If parse_if() {

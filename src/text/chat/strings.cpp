@@ -298,7 +298,7 @@ Text escape_html(const Text& text) {
         return "&gt;";
       case '"':
       case '\'':
-        return fmt::format("&#{};", code);
+        return formatted("&#{};", code);
       default:
         return std::nullopt;
     }

@@ -220,7 +220,7 @@ std::partial_ordering compare(const Value& a, const Value& b) {
     return is_prefix ? a.items().size() <=> b.items().size() : compare(*left, *right);
   }
   if (!a.is_number()) {
-    (b.is<Undefined>() ? b : a).fail_as_not(fmt::format("a value to order with {}", b.type_name()));
+    (b.is<Undefined>() ? b : a).fail_as_not(formatted("a value to order with {}", b.type_name()));
   }
   return a.number() <=> b.number();
 }
