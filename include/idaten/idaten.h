@@ -10,15 +10,16 @@
  *   O1  Each handle is released once, by the caller. Releasing NULL does nothing.
  *   O2  Handles may be released in any order: an object keeps alive the objects that it needs.
  *   O3  Arguments are copied, constants too. Only bound buffers and a host's parallel-for are
- *       borrowed.
+ *       borrowed. A loaded graph keeps its file open, and fails to compile if that is written to.
  *   O4  What a call returns a pointer to belongs to the handle, for as long as that call says.
  *   O5  A compiled program is not affected by later changes to its graph.
  *
  * Threads
  *   T1  Pools, weights caches, workspaces, programs, models and prompts may be used by any number
- *       of threads at once. Runs on one workspace, or on one pool of several threads, take turns.
- *   T2  A graph, an execution or a session takes one call at a time, from any thread. A call that
- *       overlaps another, as from a callback, returns IDT_BUSY.
+ *       of threads at once. Runs take turns on a workspace, and on the threads that a pool has
+ * started. T2  A graph, an execution or a session takes one call at a time, from any thread. A call
+ * that overlaps another, as from a callback, returns IDT_BUSY. So does a call from inside a host's
+ *       parallel-for that needs the workspace of the run around it.
  *   T3  The *_set_cancelled functions may be called at any time, from a signal handler too.
  *   T4  Each thread has its own last error.
  *   T5  A forked child may use its parent's handles, if no call was running at the fork.
@@ -64,7 +65,8 @@ enum {
   IDT_INTERNAL_ERROR = 11
 };
 
-/* Why this thread's latest failed call failed. Valid until its next one fails. Never NULL. */
+/* Why this thread's latest failed call failed. Valid until its next one fails. Never NULL, and cut
+ * at 4 kB. */
 IDT_API const char* idt_last_error(void);
 /* Such as "0.1.0". */
 IDT_API const char* idt_version(void);
@@ -130,13 +132,14 @@ typedef struct idt_pool_options {
 IDT_API idt_status idt_pool_create(const idt_pool_options* options, idt_pool** pool);
 IDT_API void idt_pool_release(idt_pool* pool);
 
-/* Programs that are compiled with one cache hold one copy of equal weights. */
+/* Programs that are compiled with one cache hold one copy of their weights. In memory that is true
+ * of each weight that they have in common; in a file, of programs with all the same constants. */
 typedef struct idt_weights_cache idt_weights_cache;
 
 /* With a `path`, the packed weights live in that file: a later start maps it and packs nothing, and
  * processes share its pages. It is rebuilt if it is stale or damaged. NULL keeps them in memory. */
 IDT_API idt_status idt_weights_cache_create(const char* path, idt_weights_cache** cache);
-/* Of the weights that programs are using. */
+/* Of the memory that programs are keeping alive. */
 IDT_API idt_status idt_weights_cache_bytes(const idt_weights_cache* cache, size_t* bytes);
 IDT_API void idt_weights_cache_release(idt_weights_cache* cache);
 
@@ -262,7 +265,7 @@ IDT_API idt_status idt_execution_bind_output(idt_execution* execution, size_t in
 IDT_API idt_status idt_execution_invoke(idt_execution* execution);
 /* A row-major output of the last invoke. The data is valid until the next invoke or reshape. */
 IDT_API idt_status idt_execution_output(const idt_execution* execution, size_t index,
-                                        const void** data, idt_shape* shape);
+                                        const void** data, idt_tensor_info* info);
 /* While this is set, a running invoke and any later one stop with IDT_CANCELLED. */
 IDT_API void idt_execution_set_cancelled(idt_execution* execution, bool cancelled);
 

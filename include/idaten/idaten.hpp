@@ -6,6 +6,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -162,16 +163,36 @@ class Graph : public detail::Handle<idt_graph, idt_graph_release> {
   }
 };
 
-// {"groups", 2}, {"strides", {2, 1}}, {"padding", "same"} or {"body", graph}
+// Of any arithmetic type, so that a list in braces may mix them.
+struct Number {
+  template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Number(T given) : value(static_cast<double>(given)) {}
+
+  double value;
+};
+
+// {"groups", 2}, {"extents", {rows, -1}}, {"extents", x.shape()}, {"padding", "same"} or
+// {"body", graph}
 struct Attribute : idt_attribute {
-  template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
-  Attribute(const char* key, Number value) : Attribute(key, {static_cast<double>(value)}) {}
-  Attribute(const char* key, std::initializer_list<double> values)
-      : idt_attribute{key, values.size(), {}, nullptr, nullptr} {
-    std::copy_n(values.begin(), std::min<size_t>(count, IDT_MAX_NUMBERS), numbers);
-  }
+  // A template, or 0 would be taken for a null word.
+  template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Attribute(const char* key, T value) : Attribute(key, &value, 1) {}
+  Attribute(const char* key, std::initializer_list<Number> values)
+      : Attribute(key, values.begin(), values.size()) {}
+  template <typename T>
+  Attribute(const char* key, const std::vector<T>& values)
+      : Attribute(key, values.data(), values.size()) {}
   Attribute(const char* key, const char* word) : idt_attribute{key, 0, {}, word, nullptr} {}
   Attribute(const char* key, const Graph& body) : idt_attribute{key, 0, {}, nullptr, body.get()} {}
+
+ private:
+  template <typename T>
+  Attribute(const char* key, const T* values, size_t size)
+      : idt_attribute{key, size, {}, nullptr, nullptr} {
+    for (size_t index = 0; index < std::min<size_t>(size, IDT_MAX_NUMBERS); ++index) {
+      numbers[index] = Number(values[index]).value;
+    }
+  }
 };
 
 using Attributes = std::initializer_list<Attribute>;
@@ -324,6 +345,23 @@ class Execution : public detail::Handle<idt_execution, idt_execution_release> {
   }
 
   void invoke() { check(idt_execution_invoke(get())); }
+  // A copy of a row-major output of the last invoke, whose elements must be of this type.
+  template <typename T = float>
+  std::vector<T> output(size_t index, Shape* shape = nullptr) const {
+    const void* data = nullptr;
+    idt_tensor_info info;
+    check(idt_execution_output(get(), index, &data, &info));
+    if (info.dtype != detail::dtype_of<T>()) {
+      throw Error(IDT_INVALID_ARGUMENT, "the output has another element type");
+    }
+    const Shape extents = detail::from_c(info.shape);
+    const size_t count =
+        std::accumulate(extents.begin(), extents.end(), size_t{1}, std::multiplies());
+    if (shape != nullptr) {
+      *shape = extents;
+    }
+    return {static_cast<const T*>(data), static_cast<const T*>(data) + count};
+  }
   void set_cancelled(bool cancelled) { idt_execution_set_cancelled(get(), cancelled); }
 
   // Invokes, and times each step.

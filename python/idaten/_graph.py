@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
 
 Operand: TypeAlias = "Value | ArrayLike"
 Setting: TypeAlias = "ArrayLike | str | Graph"
-
-# For these, a Python integer is an index or a count, whatever the other inputs are.
-_COUNTING = frozenset({"cumulative_sum", "gather", "loop", "top_k"})
 
 
 def _arithmetic(op: str, *, reflected: bool = False) -> Callable[[Value, Operand], Value]:
@@ -90,7 +87,7 @@ class Graph:
 
     def output(self, name: str, value: Value) -> None:
         """Makes a value one of the results of a run."""
-        self._builder.add_output(name, value._handle)
+        self._builder.add_output(name, self._value(value, None)._handle)
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         """Copies an array. Without a `dtype` it keeps its own; Python's floats become float32."""
@@ -114,9 +111,12 @@ class Graph:
 
     def apply_all(self, op: str, /, *inputs: Operand | None, **attributes: Setting) -> list[Value]:
         """Adds an operator by its name, and gives all its results."""
-        values = [x for x in inputs if isinstance(x, Value) and x.dtype != bool]
-        like = values[0].dtype if values else np.dtype(np.float32)
-        handles = [0 if x is None else self._value(op, x, like)._handle for x in inputs]
+        if op == "concat" and len(inputs) == 1 and isinstance(inputs[0], list | tuple):
+            inputs = tuple(inputs[0])
+        handles = [
+            0 if x is None else self._value(x, dtype)._handle
+            for x, dtype in zip(inputs, _constant_types(op, inputs), strict=True)
+        ]
         settings = {name: _read_setting(name, value) for name, value in attributes.items()}
         return [Value(self, result) for result in self._builder.add_node(op, handles, settings)]
 
@@ -138,13 +138,22 @@ class Graph:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *_native.OPERATORS]
 
-    def _value(self, op: str, operand: Operand, like: np.dtype[Any]) -> Value:
-        """Floats, and Python's integers, take the type of the values beside them."""
+    def _value(self, operand: Operand, dtype: np.dtype[Any] | None) -> Value:
+        """A constant takes the given type, unless that would lose a fraction or change a flag."""
         if isinstance(operand, Value):
             return operand
-        is_number = type(operand) is int and op not in _COUNTING
-        is_real = like.kind == "f" and np.asarray(operand).dtype.kind == "f"
-        return self.constant(operand, like if is_number or is_real else None)
+        own = np.asarray(operand).dtype
+        if own.kind == "f" and (dtype is None or dtype.kind != "f"):
+            dtype = np.dtype(np.float32)
+        return self.constant(operand, dtype if own.kind in "iuf" else None)
+
+
+def _constant_types(op: str, inputs: Sequence[Operand | None]) -> list[np.dtype[Any] | None]:
+    """Indices have the type that the operator wants, and data that of the values beside it."""
+    wanted = [_native.index_type(op, place) for place in range(len(inputs))]
+    data = [x for x, index in zip(inputs, wanted, strict=True) if index is None]
+    like = next((x.dtype for x in data if isinstance(x, Value) and x.dtype != bool), None)
+    return [like if index is None else np.dtype(index) for index in wanted]
 
 
 def _read_setting(name: str, value: Setting) -> str | list[float] | _native.GraphBuilder:

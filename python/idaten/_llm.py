@@ -75,8 +75,8 @@ class LLM:
         threads: int = 0,
         context: int = 0,
         quant: str | None = None,
-        kv: str = "f16",
-        draft: Location = "auto",
+        kv: str | None = "f16",
+        draft: Location | None = "auto",
         weights_cache: Location | None = None,
     ) -> None:
         """Loads a GGUF file, a Hugging Face folder, or "hf:owner/name[/file.gguf]" from the hub.
@@ -90,8 +90,8 @@ class LLM:
             whole_number("context", context),
             None if weights_cache is None else os.fspath(weights_cache),
             quant or "",
-            kv,
-            os.fspath(draft),
+            kv or "",
+            os.fspath(draft or ""),
         )
 
     @overload
@@ -125,10 +125,10 @@ class LLM:
         `temperature` of 0 takes the likeliest token. The spelling of a special token in a prompt is
         that token, so give text that you do not trust to `chat`.
         """
-        texts = [prompt] if isinstance(prompt, str) else list(prompt)
-        if not all(isinstance(text, str) for text in texts):
-            raise TypeError("a prompt must be a str; for a list of messages, use chat")
-        prompts = [self._model.text_prompt(text) for text in texts]
+        texts = [prompt] if isinstance(prompt, str | bytes | Mapping) else list(prompt)
+        if any(isinstance(text, Mapping) for text in texts):
+            raise TypeError("a prompt must be a str; for messages, use chat")
+        prompts = [self._model.text_prompt(_text("a prompt", text)) for text in texts]
         answers = self._answer(prompts, self._options(max_tokens, temperature, options))
         return answers[0] if isinstance(prompt, str) else answers
 
@@ -161,7 +161,7 @@ class LLM:
 
     def tokenize(self, text: str, *, special: bool = True) -> list[int]:
         """Adds no BOS. Without `special`, the spellings of special tokens stay text."""
-        return self._model.tokenize(text, special)
+        return self._model.tokenize(_text("the text", text), bool(special))
 
     def detokenize(self, tokens: Iterable[int]) -> str:
         """What the tokens print. Control tokens print nothing."""
@@ -174,8 +174,8 @@ class LLM:
 
         A text starts with BOS if the model wants one. Token ids are taken as they are.
         """
-        if isinstance(prompt, str):
-            return self._model.logits(self._model.text_prompt(prompt), not last_only)
+        if isinstance(prompt, str | bytes):
+            return self._model.logits(self._prompt(prompt), not last_only)
         tokens = list(map(operator.index, prompt))
         self._model.token_bytes(tokens)  # Names an id that is out of range.
         return self._model.logits(_native.Prompt(tokens), not last_only)
@@ -204,9 +204,9 @@ class LLM:
         """How many threads work on a call, the calling one included."""
         return self._model.threads
 
-    def _prompt(self, prompt: str | Messages) -> _native.Prompt:
-        if isinstance(prompt, str):
-            return self._model.text_prompt(prompt)
+    def _prompt(self, prompt: str | bytes | Messages) -> _native.Prompt:
+        if isinstance(prompt, str | bytes):
+            return self._model.text_prompt(_text("a prompt", prompt))
         return self._model.chat_prompt([_read_message(message) for message in prompt])
 
     def _answer(
@@ -232,9 +232,8 @@ class LLM:
             if value is None:
                 continue
             if name == "stop":
-                settings.stop = (
-                    [value] if isinstance(value, str) else list(cast("list[str]", value))
-                )
+                stops = value if isinstance(value, list | tuple | set) else [value]
+                settings.stop = [_text("a stop string", stop) for stop in stops]
             elif name in ("top_k", "seed"):
                 setattr(settings.sampling, name, whole_number(name, cast("int", value)))
             else:
@@ -243,13 +242,16 @@ class LLM:
 
 
 def _read_message(message: Mapping[str, str]) -> tuple[str, str]:
-    if (
-        not isinstance(message, Mapping)
-        or message.keys() != {"role", "content"}
-        or not all(isinstance(part, str) for part in message.values())
-    ):
+    if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
         raise TypeError(f'a message must be {{"role": str, "content": str}}, not {message!r:.200}')
-    return message["role"], message["content"]
+    return _text("a role", message["role"]), _text("a message's content", message["content"])
+
+
+def _text(name: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a str, not {type(text).__name__}")
+    text.encode()  # Names a lone surrogate, and where it is.
+    return text
 
 
 def _warn_cut_short(context: int, stacklevel: int) -> None:

@@ -15,8 +15,8 @@ void define_language_models(nb::module_& module);
 
 using CachePath = std::optional<std::filesystem::path>;
 
-inline std::unique_ptr<runtime::WeightsCache> open_cache(const CachePath& path) {
-  return path ? std::make_unique<runtime::WeightsCache>(*path) : nullptr;
-}
+// Null without a path. Models that name one file share its cache, or each would evict the others.
+// It needs the GIL.
+std::shared_ptr<runtime::WeightsCache> open_cache(const CachePath& path);
 
 }  // namespace idaten::python

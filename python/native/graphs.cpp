@@ -68,6 +68,13 @@ void define_graphs(nb::module_& module) {
   }
   module.attr("OPERATORS") = nb::tuple(names);
 
+  module.def("index_type", [](std::string_view op, size_t input) -> std::optional<std::string> {
+    const api::IndexInputs& indices = api::find_operator(op).indices;
+    return input >= indices.first && input <= indices.last
+               ? std::optional(numpy_type_name(indices.dtype))
+               : std::nullopt;
+  });
+
   nb::class_<GraphBuilder>(module, "GraphBuilder")
       .def(nb::init<>())
       .def("add_input",

@@ -120,6 +120,19 @@ void define(nb::module_& module) {
 }
 
 }  // namespace
+
+std::shared_ptr<runtime::WeightsCache> open_cache(const CachePath& path) {
+  // A forked child starts anew, since a thread of its parent may have been holding a cache's lock.
+  static std::map<std::pair<pid_t, std::filesystem::path>, std::shared_ptr<runtime::WeightsCache>>
+      caches;
+  if (!path) {
+    return nullptr;
+  }
+  const std::filesystem::path absolute = std::filesystem::absolute(*path).lexically_normal();
+  auto& cache = caches[{getpid(), absolute}];
+  return cache ? cache : cache = std::make_shared<runtime::WeightsCache>(absolute);
+}
+
 }  // namespace idaten::python
 
 NB_MODULE(_native, module) {

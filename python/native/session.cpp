@@ -52,11 +52,12 @@ size_t find_port(const std::vector<Port>& ports, nb::handle name, std::string_vi
 Session::Session(const std::function<frontends::OnnxModel()>& load, size_t threads,
                  const CachePath& cache)
     : pool_(api::graph_pool(threads)) {
+  const std::shared_ptr<runtime::WeightsCache> weights = open_cache(cache);
   const frontends::OnnxModel model = [&] {
     const ReleasedGil released;
     frontends::OnnxModel loaded = load();
     program_ = std::make_unique<runtime::Program>(loaded.graph, *api::for_one_caller(pool_),
-                                                  lowering::default_isa(), open_cache(cache).get());
+                                                  lowering::default_isa(), weights.get());
     return loaded;
   }();
   const ir::Graph& graph = model.graph;

@@ -176,33 +176,28 @@ Value GraphBuilder::add_weights(std::string_view format, const Shape& shape,
 
 std::vector<Value> GraphBuilder::add_node(std::string_view op, std::span<const Value> inputs,
                                           std::span<const Attribute> attributes) {
-  const auto named = std::ranges::find(named_operators(), op, &NamedOperator::name);
-  if (named == named_operators().end()) {
-    fail(ErrorCode::InvalidArgument, "there is no operator \"{}\"", op);
-  }
-  std::vector<ir::ValueId> ids;
-  std::string name;
-  const ir::Operator made = with_subject(op, [&] {
+  const NamedOperator& named = find_operator(op);
+  return with_subject(op, [&] {
+    std::vector<ir::ValueId> ids;
     std::vector<const ir::TensorType*> types;
     for (const Value input : inputs) {
       ids.push_back(input == no_value ? ir::absent : id_of(input));
       types.push_back(input == no_value ? nullptr : &info(input).type);
     }
     Attributes reader(attributes);
-    ir::Operator result = named->make(reader, types);
-    if (nesting_of(result) > max_nesting) {
+    const ir::Operator made = named.make(reader, types);
+    if (nesting_of(made) > max_nesting) {
       fail(ErrorCode::Unsupported, "graphs are nested more than {} deep", max_nesting);
     }
-    add_lists(graph_, result, reader, ids);
-    name = reader.text("name");
+    add_lists(graph_, made, reader, ids);
+    std::string name = reader.text("name");
     reader.check_all_read();
-    return result;
+    std::vector<Value> results;
+    for (const ir::ValueId id : graph_.add_node(made, std::move(ids), std::move(name)).outputs) {
+      results.push_back(publish(id));
+    }
+    return results;
   });
-  std::vector<Value> results;
-  for (const ir::ValueId id : graph_.add_node(made, std::move(ids), std::move(name)).outputs) {
-    results.push_back(publish(id));
-  }
-  return results;
 }
 
 const ir::Graph& GraphBuilder::finished() const {

@@ -59,7 +59,12 @@ Operator reshape(Attributes& attributes, Types /*inputs*/) {
 }
 
 Operator transpose(Attributes& attributes, Types /*inputs*/) {
-  return ir::Transpose{attributes.sizes("permutation")};
+  const std::vector<int64_t> axes = attributes.integers("permutation");
+  ir::Transpose op;
+  for (const int64_t axis : axes) {
+    op.permutation.push_back(convert_scalar<size_t>(axis < 0 ? axis + std::ssize(axes) : axis));
+  }
+  return op;
 }
 
 Operator pad(Attributes& attributes, Types /*inputs*/) {
@@ -285,23 +290,23 @@ constexpr NamedOperator table[] = {
     {"copy_sign", binary<BinaryKind::CopySign>},
     {"cos", unary<UnaryKind::Cos>},
     {"cosh", unary<UnaryKind::Cosh>},
-    {"cumulative_sum", cumulative_sum},
+    {"cumulative_sum", cumulative_sum, {1}},
     {"divide", binary<BinaryKind::Divide>},
     {"elu", unary<UnaryKind::Elu>},
-    {"embedding", plain<ir::Embedding>},
+    {"embedding", plain<ir::Embedding>, {1, 1, DType::I32}},
     {"equal", binary<BinaryKind::Equal>},
     {"erf", unary<UnaryKind::Erf>},
     {"exp", unary<UnaryKind::Exp>},
-    {"expand", plain<ir::Expand>},
+    {"expand", plain<ir::Expand>, {1}},
     {"floor", unary<UnaryKind::Floor>},
-    {"gather", along_axis<ir::Gather>},
-    {"gather_elements", along_axis<ir::GatherElements>},
-    {"gather_nd", gather_nd},
+    {"gather", along_axis<ir::Gather>, {1}},
+    {"gather_elements", along_axis<ir::GatherElements>, {1}},
+    {"gather_nd", gather_nd, {1}},
     {"gelu", unary<UnaryKind::Gelu>},
     {"gelu_tanh", unary<UnaryKind::GeluTanh>},
     {"grid_sample", grid_sample},
     {"group_norm", group_norm},
-    {"gru", recurrent<ir::Cell::Gru>},
+    {"gru", recurrent<ir::Cell::Gru>, {4, 4, DType::I32}},
     {"hard_sigmoid", unary<UnaryKind::HardSigmoid>},
     {"hard_swish", unary<UnaryKind::HardSwish>},
     {"identity", unary<UnaryKind::Identity>},
@@ -314,8 +319,8 @@ constexpr NamedOperator table[] = {
     {"linear", plain<ir::Linear>},
     {"log", unary<UnaryKind::Log>},
     {"log_softmax", softmax<true>},
-    {"loop", loop},
-    {"lstm", recurrent<ir::Cell::Lstm>},
+    {"loop", loop, {0}},
+    {"lstm", recurrent<ir::Cell::Lstm>, {4, 4, DType::I32}},
     {"matmul", plain<ir::MatMul>},
     {"maximum", binary<BinaryKind::Maximum>},
     {"maximum_pool", pool<ir::PoolKind::Maximum>},
@@ -324,28 +329,28 @@ constexpr NamedOperator table[] = {
     {"multiply", binary<BinaryKind::Multiply>},
     {"negate", unary<UnaryKind::Negate>},
     {"non_zero", plain<ir::NonZero>},
-    {"pad", pad},
+    {"pad", pad, {1}},
     {"pow", binary<BinaryKind::Pow>},
     {"prelu", binary<BinaryKind::Prelu>},
     {"range", plain<ir::Range>},
     {"reciprocal", unary<UnaryKind::Reciprocal>},
-    {"reduce_maximum", reduce<ReduceKind::Maximum>},
-    {"reduce_mean", reduce<ReduceKind::Mean>},
-    {"reduce_minimum", reduce<ReduceKind::Minimum>},
-    {"reduce_product", reduce<ReduceKind::Product>},
-    {"reduce_sum", reduce<ReduceKind::Sum>},
+    {"reduce_maximum", reduce<ReduceKind::Maximum>, {1}},
+    {"reduce_mean", reduce<ReduceKind::Mean>, {1}},
+    {"reduce_minimum", reduce<ReduceKind::Minimum>, {1}},
+    {"reduce_product", reduce<ReduceKind::Product>, {1}},
+    {"reduce_sum", reduce<ReduceKind::Sum>, {1}},
     {"relu", relu},
     {"remainder", binary<BinaryKind::Remainder>},
-    {"reshape", reshape},
-    {"resize", resize},
+    {"reshape", reshape, {1}},
+    {"resize", resize, {3}},
     {"rms_norm", norm<false>},
-    {"rnn", recurrent<ir::Cell::Plain>},
+    {"rnn", recurrent<ir::Cell::Plain>, {4, 4, DType::I32}},
     {"rope", rope},
-    {"rotary_table", rotary_table},
+    {"rotary_table", rotary_table, {0, 0, DType::I32}},
     {"round", unary<UnaryKind::Round>},
     {"rsqrt", unary<UnaryKind::Rsqrt>},
-    {"scatter_elements", scatter_elements},
-    {"scatter_nd", scatter_nd},
+    {"scatter_elements", scatter_elements, {1}},
+    {"scatter_nd", scatter_nd, {1}},
     {"select", plain<ir::Select>},
     {"shape_of", plain<ir::ShapeOf>},
     {"shift_left", binary<BinaryKind::ShiftLeft>},
@@ -355,28 +360,36 @@ constexpr NamedOperator table[] = {
     {"silu", unary<UnaryKind::Silu>},
     {"sin", unary<UnaryKind::Sin>},
     {"sinh", unary<UnaryKind::Sinh>},
-    {"slice", plain<ir::Slice>},
+    {"slice", plain<ir::Slice>, {1, 4}},
     {"softmax", softmax<false>},
     {"softplus", unary<UnaryKind::Softplus>},
     {"sqrt", unary<UnaryKind::Sqrt>},
     {"square", unary<UnaryKind::Square>},
     {"squared_difference", binary<BinaryKind::SquaredDifference>},
-    {"squeeze", plain<ir::Squeeze>},
+    {"squeeze", plain<ir::Squeeze>, {1}},
     {"subtract", binary<BinaryKind::Subtract>},
     {"tan", unary<UnaryKind::Tan>},
     {"tanh", unary<UnaryKind::Tanh>},
-    {"top_k", top_k},
+    {"top_k", top_k, {1}},
     {"transpose", transpose},
     {"transposed_convolution", convolution<true>},
     {"truncate", unary<UnaryKind::Truncate>},
-    {"unpool", unpool},
-    {"unsqueeze", plain<ir::Unsqueeze>},
+    {"unpool", unpool, {1, 2}},
+    {"unsqueeze", plain<ir::Unsqueeze>, {1}},
 };
 
 }  // namespace
 
 std::span<const NamedOperator> named_operators() {
   return table;
+}
+
+const NamedOperator& find_operator(std::string_view name) {
+  const auto* found = std::ranges::find(table, name, &NamedOperator::name);
+  if (found == std::end(table)) {
+    fail(ErrorCode::InvalidArgument, "there is no operator \"{}\"", name);
+  }
+  return *found;
 }
 
 }  // namespace idaten::api

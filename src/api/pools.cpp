@@ -29,6 +29,9 @@ Pool language_model_pool(size_t threads) {
 }
 
 Pool for_one_caller(const Pool& pool) {
+  if (pool->host()) {
+    return std::make_shared<platform::WorkerPool>(pool->workers(), pool->host());
+  }
   if (pool->workers() > 1) {
     return pool;
   }

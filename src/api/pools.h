@@ -15,7 +15,8 @@ Pool graph_pool(size_t threads);
 // Likewise, spread over the NUMA nodes.
 Pool language_model_pool(size_t threads);
 
-// A pool of one has no threads to share, so each caller gets a copy, and they run side by side.
+// A pool without threads of its own has none to share, so each caller gets a copy, and they run
+// side by side. A host may then also start one run while it waits for another.
 Pool for_one_caller(const Pool& pool);
 
 }  // namespace idaten::api

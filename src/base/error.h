@@ -19,6 +19,7 @@ enum class ErrorCode {
   Network,
   ContextOverflow,
   Cancelled,
+  Busy,  // Waiting would deadlock, or the object takes one call at a time.
 };
 
 class Error : public std::runtime_error {

@@ -56,6 +56,9 @@ Prompt Prompter::raw(std::string_view text) const {
 }
 
 Prompt Prompter::chat(std::span<const text::Message> messages) const {
+  if (messages.empty()) {
+    fail(ErrorCode::InvalidArgument, "the conversation has no messages");
+  }
   if (!template_source_) {
     fail(ErrorCode::Unsupported, "the model has no chat template; it can only continue a text");
   }

@@ -34,6 +34,7 @@ class WorkerPool {
 
   size_t workers() const { return layout_.threads; }
   std::span<const WorkerGroup> groups() const { return layout_.groups; }
+  const HostLoop& host() const { return host_; }
 
   // After this, running a plan that needs no more scratch allocates nothing.
   void reserve_scratch(size_t bytes);

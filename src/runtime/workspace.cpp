@@ -1,9 +1,24 @@
 #include "runtime/workspace.h"
 
+#include "base/error.h"
+
 namespace idaten::runtime {
 
+Workspace::Turn::Turn(const Workspace& workspace) : workspace_(workspace) {
+  if (workspace.holder_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
+    fail(ErrorCode::Busy, "the workspace is in use by a run that this thread has not finished");
+  }
+  workspace.mutex_.lock();
+  workspace.holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+}
+
+Workspace::Turn::~Turn() {
+  workspace_.holder_.store({}, std::memory_order_relaxed);
+  workspace_.mutex_.unlock();
+}
+
 size_t Workspace::bytes() const {
-  const std::lock_guard lock(turn_);
+  const Turn turn(*this);
   size_t total = 0;
   for (const auto& [owner, buffer] : buffers_) {
     total += buffer.size();
@@ -12,7 +27,7 @@ size_t Workspace::bytes() const {
 }
 
 void Workspace::release() {
-  const std::lock_guard lock(turn_);
+  const Turn turn(*this);
   buffers_.clear();
 }
 

@@ -2,11 +2,13 @@
 // Executions that share a workspace take turns, and it is as large as the largest of their needs.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <thread>
 
 #include "platform/memory.h"
 
@@ -29,7 +31,7 @@ class Workspace {
   // Finds room for the arenas, and calls use() while no one else has it.
   template <typename Use>
   void with(std::span<Arena> arenas, const Use& use) {
-    const std::lock_guard lock(turn_);
+    const Turn turn(*this);
     for (Arena& arena : arenas) {
       arena.start = room_for(arena);
     }
@@ -37,9 +39,22 @@ class Workspace {
   }
 
  private:
+  // Throws Busy on the thread that has the turn, where a host's scheduler may start other work.
+  class Turn {
+   public:
+    explicit Turn(const Workspace& workspace);
+    ~Turn();
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+   private:
+    const Workspace& workspace_;
+  };
+
   std::byte* room_for(const Arena& arena);
 
-  mutable std::mutex turn_;
+  mutable std::mutex mutex_;
+  mutable std::atomic<std::thread::id> holder_;
   std::map<std::pair<size_t, std::optional<unsigned>>, platform::Buffer> buffers_;
 };
 

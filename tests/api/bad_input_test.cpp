@@ -54,7 +54,7 @@ TEST(BadCalls, NullHandlesAndResults) {
       [&] { return idt_execution_bind_input(nullptr, 0, &count, 4); },
       [&] { return idt_execution_bind_output(nullptr, 0, &count, 4); },
       [&] { return idt_execution_invoke(nullptr); },
-      [&] { return idt_execution_output(nullptr, 0, &data, &shape); },
+      [&] { return idt_execution_output(nullptr, 0, &data, &info); },
       [&] { return idt_execution_set_profiling(nullptr, true); },
       [&] { return idt_execution_profile(nullptr, &steps, &count); },
   };
@@ -153,6 +153,7 @@ TEST(BadCalls, LeaveAnExecutionUsable) {
   const size_t bytes = 4 * elements(image);
   idt_shape shape = {4, {1, 5, SIZE_MAX / 64, 64}};
   const void* data = nullptr;
+  idt_tensor_info info;
   const idt_step* steps = nullptr;
   size_t count = 0;
 
@@ -169,7 +170,7 @@ TEST(BadCalls, LeaveAnExecutionUsable) {
 
   execution.reshape({image});
   EXPECT_TRUE(refused(idt_execution_invoke(handle), "input image is not bound"));
-  EXPECT_TRUE(refused(idt_execution_output(handle, 0, &data, &shape), "invoke it first"));
+  EXPECT_TRUE(refused(idt_execution_output(handle, 0, &data, &info), "invoke it first"));
   EXPECT_TRUE(refused(idt_execution_profile(handle, &steps, &count), "no profile"));
   EXPECT_TRUE(refused(idt_execution_bind_input(handle, 1, &buffer[0], bytes), "no input 1"));
   EXPECT_TRUE(refused(idt_execution_bind_output(handle, 1, &buffer[0], bytes), "no output 1"));
@@ -230,10 +231,10 @@ TEST(BadCalls, AnyAllocationMayFail) {
     call([&] { return idt_execution_bind_input(execution, 0, input.data(), 432); });
     call([&] { return idt_execution_invoke(execution); });
     const void* data = nullptr;
-    idt_shape found = {};
+    idt_tensor_info found = {};
     call([&] { return idt_execution_output(execution, 0, &data, &found); });
     const auto* places = static_cast<const int64_t*>(data);
-    const int64_t sum = std::reduce(places, places + found.extents[0] * found.extents[1]);
+    const int64_t sum = std::reduce(places, places + 4 * found.shape.extents[1]);
     idt_execution_release(execution);
     idt_program_release(program);
     idt_graph_release(graph);

@@ -28,6 +28,15 @@ TEST(PublicGraphs, ReadAsExpressions) {
   EXPECT_THAT(output, ElementsAre(8.5, 10, 1, -15.5));
 }
 
+TEST(PublicGraphs, TakeSizesThatAreKnownOnlyAtRunTime) {
+  idt::Graph graph;
+  const idt::Value x = graph.input("x", {2, 3, 4});
+  const idt::Value flat = idt::reshape(x, {{"extents", {x.shape()[0], -1}}});
+  EXPECT_THAT(flat.shape(), ElementsAre(2, 12));
+  EXPECT_EQ(idt::reshape(flat, {{"extents", x.shape()}}).shape(), x.shape());
+  EXPECT_THAT(idt::reduce_sum(x, {{"axes", 0}}).shape(), ElementsAre(3, 4));
+}
+
 TEST(PublicGraphs, DescribeTheirPorts) {
   const idt::Program program(classifier());
   ASSERT_EQ(program.inputs().size(), 1);
@@ -68,10 +77,10 @@ TEST(PublicGraphs, GiveOutputsWhoseShapeDependsOnData) {
   const std::array<float, 5> input = {0, 3, 0, 0, 1};
   execution.bind_input(0, input);
   execution.invoke();
-  const void* data = nullptr;
-  idt::check(idt_execution_output(execution.get(), 0, &data, &shape));
-  const auto* places = static_cast<const int64_t*>(data);
-  EXPECT_THAT(std::vector(places, places + shape.extents[1]), ElementsAre(1, 4));
+  idt::Shape found;
+  EXPECT_THAT(execution.output<int64_t>(0, &found), ElementsAre(1, 4));
+  EXPECT_THAT(found, ElementsAre(1, 2));
+  EXPECT_THROW(execution.output<float>(0), idt::Error);
 }
 
 TEST(PublicGraphs, RunTheChosenBranch) {
@@ -89,10 +98,7 @@ TEST(PublicGraphs, RunTheChosenBranch) {
     const std::array input = {value};
     execution.bind_input(0, input);
     execution.invoke();
-    const void* data = nullptr;
-    idt_shape shape;
-    idt::check(idt_execution_output(execution.get(), 0, &data, &shape));
-    EXPECT_EQ(*static_cast<const float*>(data), expected);
+    EXPECT_THAT(execution.output(0), ElementsAre(expected));
   }
 }
 

@@ -126,11 +126,7 @@ TEST(ChannelLayouts, HoldForAnInputThatIsReadAfterACut) {
   for (const std::vector<float>& input : {std::vector<float>{0, 5, 9, 7, 0}, {5, 0, 9, 0, 7}}) {
     execution.bind_input(0, input);
     execution.invoke();
-    const void* data = nullptr;
-    idt_shape shape;
-    idt::check(idt_execution_output(execution.get(), 0, &data, &shape));
-    const auto* found = static_cast<const float*>(data);
-    EXPECT_EQ(std::vector(found, found + shape.extents[0]), (std::vector<float>{5, 7}));
+    EXPECT_EQ(execution.output(0), (std::vector<float>{5, 7}));
   }
 }
 

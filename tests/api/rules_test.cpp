@@ -104,8 +104,8 @@ TEST(Ownership, O4ResultsLastAsLongAsTheirCallsSay) {
   const std::vector<idt_step> steps = execution.profile();
   const std::string first_kernel = steps.front().kernel;
   const void* data = nullptr;
-  idt_shape shape;
-  idt::check(idt_execution_output(execution.get(), 0, &data, &shape));
+  idt_tensor_info info;
+  idt::check(idt_execution_output(execution.get(), 0, &data, &info));
   run(program, {1, 5, 9, 9});
   const auto* scores = static_cast<const float*>(data);
   EXPECT_EQ(std::vector(scores, scores + 14), expected());
@@ -167,6 +167,22 @@ TEST(Threads, T2OverlappingCallsAreRefusedAndAHandleMayChangeThreads) {
   EXPECT_EQ(overlaps, 4);
 }
 
+TEST(Threads, T2AHostMayStartAnotherRunWhileItWaits) {
+  InterruptedPool host;
+  const idt::Workspace workspace;
+  const idt::Program program(classifier(), &host.pool);
+  idt::Execution outer(program, &workspace);
+  size_t nested = 0;
+  host.meanwhile = [&] {
+    if (nested++ == 0) {
+      EXPECT_EQ(run(program, image), expected());
+      EXPECT_TRUE(refused(idt_workspace_trim(workspace.get()), "workspace is in use", IDT_BUSY));
+    }
+  };
+  EXPECT_EQ(run(outer, image), expected());
+  EXPECT_EQ(nested, 2);
+}
+
 TEST(Threads, T3AnotherThreadOrASignalHandlerCancels) {
   InterruptedPool host;
   idt::Execution execution(idt::Program(classifier(), &host.pool));
@@ -199,6 +215,18 @@ TEST(Threads, T4EachHasItsOwnLastError) {
   }).join();
   const idt::Workspace succeeds;
   EXPECT_STREQ(idt_last_error(), "workspace is NULL");
+}
+
+TEST(Threads, T4TheLastErrorServesWhileAThreadEnds) {
+  struct Late {
+    ~Late() { EXPECT_TRUE(refused(idt_execution_invoke(nullptr), "execution is NULL")); }
+  };
+  std::thread([] {
+    thread_local const Late late;
+    idt_graph* graph = nullptr;
+    EXPECT_NE(idt_graph_load(std::string(9000, 'x').c_str(), &graph), IDT_OK);
+    EXPECT_LT(std::string_view(idt_last_error()).size(), 4096);
+  }).join();
 }
 
 // ThreadSanitizer cannot start a thread after a fork.

@@ -283,6 +283,25 @@ def test_arithmetic_takes_arrays_and_numbers_on_either_side():
     np.testing.assert_allclose(graph.compile().run(None, {"x": X})[0], formula(X), atol=1e-5)
 
 
+def test_constants_take_the_types_that_their_places_need():
+    graph = idaten.Graph()
+    x = graph.input("x", (3, 8))
+    results = {
+        "sum": (graph.reduce_sum(x, 1), X.sum(1)),
+        "scaled": (x * np.int64(2) + list(range(8)), X * 2 + np.arange(8)),
+        "rows": (graph.embedding(np.eye(6), [1, 2]), np.eye(6)[[1, 2]]),
+        "joined": (graph.concat([x, Y]), np.concatenate([X, Y])),
+        "turned": (graph.transpose(x, permutation=(-1, -2)), X.T),
+        "chosen": (graph.select(graph.less(x, 0), 0, x), X.clip(0)),
+        "plain": (Y, Y),
+    }
+    for name, (value, _) in results.items():
+        graph.output(name, value)
+    found = graph.compile().run(None, {"x": X})
+    for result, (_, expected) in zip(found, results.values(), strict=True):
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
 def test_weights_stay_in_their_format():
     from gguf import GGMLQuantizationType, quants
 
@@ -337,6 +356,8 @@ def test_nesting_has_a_limit():
         (lambda g, x: g.input("z", (-1, 3)), idaten.Error, "extent is -1"),
         (lambda g, x: g.constant(["text"]), idaten.UnsupportedError, "type str"),
         (lambda g, x: g.weights(b"abc", "Q4_0", (1, 32)), idaten.Error, "18 bytes"),
+        (lambda g, x: g.clamp(x, 0, 1), idaten.Error, "^clamp: .*1 inputs, not 3"),
+        (lambda g, x: g.cast(x, to="i32") * 0.5, idaten.Error, "^multiply: .*i32, not f32"),
         (lambda g, x: g.compile(), idaten.Error, "no outputs"),
     ],
 )

@@ -90,6 +90,14 @@ def test_loading_options_are_the_command_lines(idaten, tmp_path):
     assert len(answers) == 1
 
 
+def test_two_models_keep_their_places_in_one_cache_file(folder, endless, tmp_path):
+    cache = tmp_path / "cache"
+    models = [package.LLM(model, weights_cache=cache) for model in (folder, endless)]
+    written = cache.stat()
+    models += [package.LLM(model, weights_cache=cache) for model in (folder, endless)]
+    assert (cache.stat().st_ino, cache.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
+
+
 def test_a_stream_gives_whole_characters_and_says_why_it_ended(tmp_path):
     llm = package.LLM(write_scripted_model(tmp_path, "é日!x".encode()))
     stream = llm.stream("?", temperature=0)
@@ -131,10 +139,14 @@ def test_threads_share_a_model(folder, threads):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_generates(llm):
+def test_a_forked_child_generates_though_its_parent_was_at_work(llm):
     expected = llm.generate("a", 8, 0)
-    if (child := os.fork()) == 0:
-        os._exit(llm.generate("a", 8, 0) != expected)
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(llm.generate, [TEXT] * 40, 50)
+        while not (busy.running() or busy.done()):
+            pass
+        if (child := os.fork()) == 0:
+            os._exit(llm.generate("a", 8, 0) != expected)
     assert os.waitpid(child, 0)[1] == 0
 
 
@@ -205,6 +217,11 @@ def test_a_full_context_is_an_error_before_the_answer_and_a_warning_in_it(endles
         (lambda llm: llm.generate([{"role": "user", "content": "a"}]), TypeError, "use chat"),
         (lambda llm: llm.generate(["a", TEXT * 9]), package.ContextOverflowError, "1024"),
         (lambda llm: llm.chat([{"role": "user"}]), TypeError, "content"),
+        (lambda llm: llm.generate({"role": "user", "content": "a"}), TypeError, "use chat"),
+        (lambda llm: llm.generate("a\udc80"), UnicodeError, "position 1"),
+        (lambda llm: llm.generate("a", stop=[1]), TypeError, "stop string must be a str"),
+        (lambda llm: llm.chat([]), package.Error, "no messages"),
+        (lambda llm: llm.logits(b"Hi"), TypeError, "not bytes"),
         (lambda llm: llm.logits([]), package.Error, "empty"),
         (lambda llm: llm.logits([2**40]), package.Error, "1099511627776 is out of range"),
         (lambda llm: llm.detokenize([-1]), package.Error, "-1 is out of range"),

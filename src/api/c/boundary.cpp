@@ -9,21 +9,20 @@ namespace {
 
 // The C interface numbers these as the library does.
 static_assert(IDT_BOOL + 1 == dtypes.size() && IDT_U8 == static_cast<int>(DType::U8));
-static_assert(IDT_CANCELLED == IDT_INVALID_ARGUMENT + static_cast<int>(ErrorCode::Cancelled));
+static_assert(IDT_BUSY == IDT_INVALID_ARGUMENT + static_cast<int>(ErrorCode::Busy));
 static_assert(IDT_DYNAMIC == dynamic && IDT_MAX_RANK == Shape::max_rank);
 
 constexpr size_t largest_struct = 4096;
-constexpr const char* no_memory = "out of memory";
 
-thread_local const char* last_error = "";
+// It neither allocates nor is destroyed, so it serves without memory, and while the process exits.
+thread_local char last_error[4096];
 
-idt_status record(idt_status status, const char* message) noexcept {
-  thread_local std::string text;
-  try {
-    last_error = text.assign(message).c_str();
-  } catch (const std::bad_alloc&) {
-    last_error = no_memory;
+idt_status record(idt_status status, std::string_view message) noexcept {
+  size_t length = std::min(message.size(), sizeof last_error - 1);
+  while (length < message.size() && length > 0 && (message[length] & 0xc0) == 0x80) {
+    --length;  // To the start of a character.
   }
+  last_error[message.copy(last_error, length)] = '\0';
   return status;
 }
 
@@ -43,11 +42,8 @@ idt_status status_of_exception() noexcept {
     throw;
   } catch (const Error& error) {
     return record(IDT_INVALID_ARGUMENT + static_cast<idt_status>(error.code()), error.what());
-  } catch (const Busy& error) {
-    return record(IDT_BUSY, error.what());
   } catch (const std::bad_alloc&) {
-    last_error = no_memory;
-    return IDT_OUT_OF_MEMORY;
+    return record(IDT_OUT_OF_MEMORY, "out of memory");
   } catch (const std::length_error&) {
     return record(IDT_OUT_OF_MEMORY, "out of memory: a size is too large to allocate");
   } catch (const std::filesystem::filesystem_error& error) {

@@ -91,17 +91,13 @@ void write_sized(const Sized& known, Sized* wanted, std::string_view name) {
   write_sized(std::as_bytes(std::span(&known, 1)), &required(wanted, name));
 }
 
-struct Busy : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
 // Holds a handle that takes one call at a time.
 template <typename Handle>
 class Turn {
  public:
   explicit Turn(Handle* handle) : handle_(required(handle, Handle::name)) {
     if (handle_.busy.exchange(true, std::memory_order_acquire)) {
-      throw Busy(formatted("the {} is in use by another call", Handle::name));
+      fail(ErrorCode::Busy, "the {} is in use by another call", Handle::name);
     }
   }
   ~Turn() { handle_.busy.store(false, std::memory_order_release); }

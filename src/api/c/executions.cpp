@@ -127,11 +127,12 @@ idt_status idt_execution_invoke(idt_execution* execution) {
 }
 
 idt_status idt_execution_output(const idt_execution* execution, size_t index, const void** data,
-                                idt_shape* shape) {
+                                idt_tensor_info* info) {
   return guard([&] {
-    const ir::TensorView output = Turn(execution)->plan.output(index);
+    const Turn turn(execution);
+    const ir::TensorView output = turn->plan.output(index);
     required(data, "data") = output.data;
-    required(shape, "shape") = to_c(output.shape());
+    required(info, "info") = describe(turn->program->graph().output_names()[index], output.type);
   });
 }
 
