@@ -132,7 +132,7 @@ void chat(const Options& options) {
           throw;
         }
         messages.pop_back();
-        print_error(fmt::format("{}; /clear starts again", error.what()));
+        print_error(formatted("{}; /clear starts again", error.what()));
       }
     }
   }

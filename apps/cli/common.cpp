@@ -30,7 +30,7 @@ std::filesystem::path locate_model(const Options& options, bool weights) {
   ProgressBar bar;
   const auto progress = [&](std::string_view file, uint64_t done, uint64_t total) {
     bar.show(containers::printable(file), done, total,
-             fmt::format("{} of {}", format_bytes(done), format_bytes(total)));
+             formatted("{} of {}", format_bytes(done), format_bytes(total)));
   };
   return containers::resolve_model(options.model,
                                    {.weights = weights,
@@ -77,8 +77,8 @@ llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm:
   if (!options.json) {
     print("\n");
     if (generation.finish_reason == llm::FinishReason::Context) {
-      print_note(fmt::format("The answer is cut short: the context of {} tokens is full.\n",
-                             engine.session.context()));
+      print_note(formatted("The answer is cut short: the context of {} tokens is full.\n",
+                           engine.session.context()));
     }
   }
   return generation;

@@ -1,9 +1,9 @@
 // `idaten cpu`: what Idaten finds on this machine, and what it chooses.
-#include <fmt/core.h>
 
 #include <array>
 #include <set>
 
+#include "base/error.h"
 #include "common.h"
 #include "kernels/attention/kernels.h"
 #include "kernels/convolution/kernels.h"
@@ -42,8 +42,8 @@ void add_kernels(Report& report, const kernels::Isa& isa, bool json) {
     if (json) {
       report["kernels"][family] = {{"isa", origin}, {"tile", tile}};
     } else {
-      report[fmt::format("{}_kernel", family)] =
-          fmt::format("{}, tile {} x {}", origin, tile[0], tile[1]);
+      report[formatted("{}_kernel", family)] =
+          formatted("{}, tile {} x {}", origin, tile[0], tile[1]);
     }
   }
 }

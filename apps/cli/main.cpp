@@ -28,7 +28,7 @@ CLI::Validator whole_number(uint64_t least, uint64_t most) {
     uint64_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
-      return fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most);
+      return formatted("\"{}\" is not a whole number from {} to {}", text, least, most);
     }
     text = std::to_string(value);
     return {};
@@ -43,8 +43,8 @@ platform::NumaChoice parse_numa(const std::string& value) {
   }
   if (!whole_number(1, platform::max_groups)(text).empty()) {
     throw CLI::ValidationError(
-        "--numa", fmt::format("\"{}\" is not auto, off or a whole number from 1 to {}", value,
-                              platform::max_groups));
+        "--numa", formatted("\"{}\" is not auto, off or a whole number from 1 to {}", value,
+                            platform::max_groups));
   }
   return {platform::NumaChoice::Count, std::stoul(text)};
 }
@@ -116,13 +116,13 @@ class Grammar {
       return !arguments.empty() && !arguments.front().starts_with('-');
     };
     if (const auto rest = app_.remaining(); starts_with_word(rest)) {
-      return fmt::format("\"{}\" is not a command; the commands are {}", rest.front(),
-                         fmt::join(command_names_, ", "));
+      return formatted("\"{}\" is not a command; the commands are {}", rest.front(),
+                       fmt::join(command_names_, ", "));
     }
     if (const auto rest = app_.get_subcommand("run")->remaining(); starts_with_word(rest)) {
-      return fmt::format("\"{}\" was not expected; give a prompt as -p \"TEXT\"", rest.front());
+      return formatted("\"{}\" was not expected; give a prompt as -p \"TEXT\"", rest.front());
     }
-    return fmt::format("{}; see --help", error.what());
+    return formatted("{}; see --help", error.what());
   }
 
   void check_model_kind() const {
@@ -405,7 +405,7 @@ class Grammar {
 int main(int argc, char** argv) {
   using namespace idaten;
   platform::on_misplacement(
-      [](std::string_view line) { cli::print_note(fmt::format("warning: {}\n", line)); });
+      [](std::string_view line) { cli::print_note(formatted("warning: {}\n", line)); });
   try {
     return cli::Grammar().execute(argc, argv);
   } catch (const Error& error) {

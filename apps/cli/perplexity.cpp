@@ -22,7 +22,7 @@ llm::Perplexity score(Engine& engine, const std::vector<llm::Window>& windows,
   ProgressBar bar;
   for (size_t index = 0; index < windows.size(); ++index) {
     bar.show("perplexity", index, windows.size(),
-             index == 0 ? "" : fmt::format("{:.4f} so far", result.value()));
+             index == 0 ? "" : formatted("{:.4f} so far", result.value()));
     result.add(engine.session, windows[index], [&](std::span<const float> logits) {
       if (saved) {
         saved->append(std::as_bytes(logits));
@@ -53,7 +53,7 @@ void perplexity(const Options& options) {
                 {"scored_tokens", result.scored_tokens},
                 {"windows", windows}});
   } else {
-    print(fmt::format("perplexity {:.4f} over {} tokens\n", result.value(), result.scored_tokens));
+    print(formatted("perplexity {:.4f} over {} tokens\n", result.value(), result.scored_tokens));
   }
 }
 

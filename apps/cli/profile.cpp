@@ -1,10 +1,9 @@
 #include "profile.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "common.h"
 #include "containers/checks.h"
 #include "runtime/operator_names.h"
@@ -67,12 +66,12 @@ Report figures_of(const Total& total, double all_seconds) {
 // The text columns come after the figures, so that a long name disturbs nothing.
 std::string format_table(const Report& rows, const std::vector<std::string>& text_columns) {
   std::vector<std::string> lines = {
-      fmt::format("{:>9} {:>6} {:>8} {:>5}", "ms", "share", "GFLOP/s", "steps")};
+      formatted("{:>9} {:>6} {:>8} {:>5}", "ms", "share", "GFLOP/s", "steps")};
   for (const Report& row : rows) {
     const auto rate = row["gflops"].get<double>();
-    lines.push_back(fmt::format(
+    lines.push_back(formatted(
         "{:9.3f} {:5.1f}% {:>8} {:5}", row["ms"].get<double>(), 100 * row["share"].get<double>(),
-        rate > 0 ? fmt::format("{:.1f}", rate) : "-", row["steps"].get<size_t>()));
+        rate > 0 ? formatted("{:.1f}", rate) : "-", row["steps"].get<size_t>()));
   }
   for (const std::string& column : text_columns) {
     const size_t start = std::ranges::max(lines, {}, &std::string::size).size() + 2;
@@ -149,7 +148,7 @@ std::string make_trace(std::span<const StepReport> steps) {
                       {"ph", "M"},
                       {"pid", 1},
                       {"tid", group + 1},
-                      {"args", {{"name", fmt::format("group {}", group)}}}});
+                      {"args", {{"name", formatted("group {}", group)}}}});
   }
   for (const StepReport& step : steps) {
     const auto add = [&](std::string_view name, std::string_view category, double start,
@@ -190,14 +189,14 @@ std::string format_operators(const Report& profile) {
 
 std::string format_profile(const Report& profile) {
   std::string text =
-      fmt::format("{}\nThe steps take {:.3f} ms, {:.1f}% of it in reference steps.\n",
-                  format_table(profile["kernels"], {"kernel"}), profile["total_ms"].get<double>(),
-                  100 * profile["reference_share"].get<double>());
+      formatted("{}\nThe steps take {:.3f} ms, {:.1f}% of it in reference steps.\n",
+                format_table(profile["kernels"], {"kernel"}), profile["total_ms"].get<double>(),
+                100 * profile["reference_share"].get<double>());
   const Report& groups = profile["groups"];
   for (size_t group = 0; group < groups.size() && groups.size() > 1; ++group) {
-    text += fmt::format(
-        "Group {} works for {:.3f} ms of that, and waits {:.3f} ms for the others.\n", group,
-        groups[group]["working_ms"].get<double>(), groups[group]["waiting_ms"].get<double>());
+    text += formatted("Group {} works for {:.3f} ms of that, and waits {:.3f} ms for the others.\n",
+                      group, groups[group]["working_ms"].get<double>(),
+                      groups[group]["waiting_ms"].get<double>());
   }
   return text;
 }

@@ -43,9 +43,9 @@ void quantize(const Options& options) {
       bar.show("quantising", done, total, format_bytes(done));
     });
   }
-  print_note(fmt::format("Wrote {}: {}, from {}.\n", options.output,
-                         format_bytes(std::filesystem::file_size(options.output)),
-                         format_bytes(file.weight_bytes())));
+  print_note(formatted("Wrote {}: {}, from {}.\n", options.output,
+                       format_bytes(std::filesystem::file_size(options.output)),
+                       format_bytes(file.weight_bytes())));
 }
 
 }  // namespace idaten::cli

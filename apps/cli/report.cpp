@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -13,14 +14,14 @@ std::string format_value(const Report& value) {
   if (value.is_structured()) {
     std::string text;
     for (const auto& [key, item] : value.items()) {
-      text += fmt::format("{}{}{}", text.empty() ? "" : ", ", value.is_object() ? key + " " : "",
-                          format_value(item));
+      text += formatted("{}{}{}", text.empty() ? "" : ", ", value.is_object() ? key + " " : "",
+                        format_value(item));
     }
     return text;
   }
   if (value.is_number_float()) {
     const auto number = value.get<double>();
-    return number >= 1000 ? fmt::format("{:.0f}", number) : fmt::format("{:.4g}", number);
+    return number >= 1000 ? formatted("{:.0f}", number) : fmt::format("{:.4g}", number);
   }
   return value.is_string() ? value.get<std::string>() : value.is_null() ? "-" : value.dump();
 }
@@ -32,14 +33,14 @@ std::string format_entry(const std::string& key, const Report& value) {
 
 void print_line(std::string key, std::string_view text) {
   std::ranges::replace(key, '_', ' ');
-  print(fmt::format("{:23} {}\n", key, text.substr(0, text.find_last_not_of(' ') + 1)));
+  print(formatted("{:23} {}\n", key, text.substr(0, text.find_last_not_of(' ') + 1)));
 }
 
 void print_table(const Report& columns) {
   for (const auto& [key, first] : columns.front().items()) {
     std::string cells;
     for (const Report& column : columns) {
-      cells += fmt::format("{:11} ", format_entry(key, column[key]));
+      cells += formatted("{:11} ", format_entry(key, column[key]));
     }
     print_line("  " + key, cells);
   }

@@ -73,7 +73,7 @@ void run(const Options& options) {
                   {"drafted_tokens", result.drafted_tokens},
                   {"accepted_tokens", result.accepted_tokens}}}});
   } else {
-    print_note(fmt::format(
+    print_note(formatted(
         "[load {:.2f} s | prompt {} tokens, {:.0f} tokens/s | answer {} tokens, {:.1f} "
         "tokens/s]\n",
         load_seconds, prompt.tokens.size(), prefill_tps, result.tokens.size(), decode_tps));

@@ -90,7 +90,7 @@ void print_note(std::string_view text) {
 void print_error(std::string_view message) {
   std::string line(message);
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
-  print_note(fmt::format("error: {}\n", line));
+  print_note(formatted("error: {}\n", line));
 }
 
 std::string format_bytes(uint64_t bytes) {
@@ -100,7 +100,7 @@ std::string format_bytes(uint64_t bytes) {
   for (; value >= 1024 && unit + 1 < units.size(); ++unit) {
     value /= 1024;
   }
-  return fmt::format("{:.1f} {}", value, units[unit]);
+  return formatted("{:.1f} {}", value, units[unit]);
 }
 
 ProgressBar::~ProgressBar() {
@@ -116,9 +116,9 @@ void ProgressBar::show(std::string_view label, uint64_t done, uint64_t total,
     // With the label cut short, the line fits 80 columns; a wrapped one cannot be redrawn.
     constexpr size_t width = 20;
     const double share = total == 0 ? 1 : std::min(1.0, static_cast<double>(done) / total);
-    print_note(fmt::format("\r{:.24} [{:{}}] {:3.0f}% {}\033[K", label,
-                           std::string(static_cast<size_t>(share * width), '='), width, 100 * share,
-                           detail));
+    print_note(formatted("\r{:.24} [{:{}}] {:3.0f}% {}\033[K", label,
+                         std::string(static_cast<size_t>(share * width), '='), width, 100 * share,
+                         detail));
   }
 }
 

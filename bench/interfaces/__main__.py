@@ -80,7 +80,7 @@ def main() -> None:
         calls = Path(folder) / "calls"
         flags = ["-O2", f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}", "-lidaten"]
         subprocess.check_call(["cc", Path(__file__).with_name("calls.c"), "-o", calls, *flags])
-        invokes = {
+        invokes: dict[str, Callable[[], float]] = {
             "ONNX Runtime, Python": python_call(import_onnx_runtime().InferenceSession),
             "Python": python_call(importlib.import_module("idaten").InferenceSession),
             "C": partial(printed_number, calls),

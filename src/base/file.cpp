@@ -37,6 +37,13 @@ void File::read(uint64_t offset, std::span<std::byte> out) const {
   }
 }
 
+void File::check_unchanged() const {
+  if (modified_now() != stamp_.modified) {
+    fail(ErrorCode::InvalidFile, "{}: the file has changed since it was opened; load it again",
+         path_.string());
+  }
+}
+
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {
   const File file(path);
   if (file.size() > max_bytes) {

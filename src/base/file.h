@@ -38,6 +38,8 @@ class File {
 
   // Fills all of `out`, or throws.
   void read(uint64_t offset, std::span<std::byte> out) const;
+  // Throws if it has been written to since it was opened. Putting another in its place is harmless.
+  void check_unchanged() const;
 
  private:
   friend class MappedFile;
@@ -49,6 +51,7 @@ class File {
   struct Unnoted {};
   File(std::filesystem::path path, Unnoted);
 
+  FileTime modified_now() const;
   // Returns how many bytes it read: none at the end of the file.
   size_t read_some(uint64_t offset, std::span<std::byte> out) const;
 

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/partial_file.h"
 #include "base/system_error.h"
@@ -34,7 +35,7 @@ FileStamp stamp_of(const struct stat& status) {
 
 // The only path to a file that has no name.
 std::string link_to(int descriptor) {
-  return fmt::format("/proc/self/fd/{}", descriptor);
+  return formatted("/proc/self/fd/{}", descriptor);
 }
 
 // Negative where the system or the file system cannot, or could not name the file later.
@@ -65,6 +66,14 @@ File::File(std::filesystem::path path, Unnoted /*tag*/) : path_(std::move(path))
 
 File::~File() {
   ::close(descriptor_);
+}
+
+FileTime File::modified_now() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) {
+    fail_with_errno(path_.native());
+  }
+  return stamp_of(status).modified;
 }
 
 size_t File::read_some(uint64_t offset, std::span<std::byte> out) const {

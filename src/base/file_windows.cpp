@@ -64,6 +64,14 @@ File::~File() {
   CloseHandle(handle_);
 }
 
+FileTime File::modified_now() const {
+  FILE_BASIC_INFO times{};
+  if (GetFileInformationByHandleEx(handle_, FileBasicInfo, &times, sizeof(times)) == 0) {
+    fail_with_last_error(path_);
+  }
+  return time_of(times.LastWriteTime);
+}
+
 size_t File::read_some(uint64_t offset, std::span<std::byte> out) const {
   // The file's own handle would also be signalled by another thread's read.
   const Handle done(CreateEventW(nullptr, TRUE, FALSE, nullptr), CloseHandle);

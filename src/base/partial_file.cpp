@@ -10,7 +10,7 @@
 namespace idaten {
 
 PartialFile::PartialFile(const std::filesystem::path& path) : path_(path), temporary_(path) {
-  temporary_ += fmt::format(".{:08x}.partial", std::random_device()());
+  temporary_ += formatted(".{:08x}.partial", std::random_device()());
   require_replaceable();
   open();
 }

@@ -44,7 +44,7 @@ std::string printable(std::string_view text) {
   constexpr size_t longest = 200;
   std::string result;
   for (const char c : text.substr(0, longest)) {
-    result += is_control(c) ? fmt::format("\\x{:02x}", static_cast<int>(c)) : std::string(1, c);
+    result += is_control(c) ? formatted("\\x{:02x}", static_cast<int>(c)) : std::string(1, c);
   }
   return text.size() > longest ? result + "..." : result;
 }
@@ -123,7 +123,7 @@ void UnsupportedTypes::throw_if_any(std::string_view way_out) const {
   std::vector<std::string> found;
   found.reserve(examples_.size());
   for (const auto& [type, tensor] : examples_) {
-    found.push_back(fmt::format("{} (as in {})", type, tensor));
+    found.push_back(formatted("{} (as in {})", type, tensor));
   }
   fail(ErrorCode::Unsupported, "unsupported tensor type{} {}; {}", found.size() == 1 ? "" : "s",
        fmt::join(found, ", "), way_out);

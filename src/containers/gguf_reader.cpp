@@ -1,7 +1,5 @@
 #include "containers/gguf_reader.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <memory>
 #include <set>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "containers/checks.h"
 #include "containers/gguf_format.h"
@@ -177,7 +176,7 @@ Shape read_shape(Cursor& cursor, std::string_view name) {
 std::string type_name(uint32_t type) {
   const bool known =
       type < gguf::tensor_type_names.size() && !gguf::tensor_type_names[type].empty();
-  return known ? std::string(gguf::tensor_type_names[type]) : fmt::format("number {}", type);
+  return known ? std::string(gguf::tensor_type_names[type]) : formatted("number {}", type);
 }
 
 std::vector<TensorEntry> read_entries(Cursor& cursor, size_t count, uint64_t alignment) {

@@ -1,15 +1,15 @@
 #include "containers/gguf_shards.h"
 
-#include <fmt/core.h>
-
 #include <charconv>
 #include <string_view>
+
+#include "base/error.h"
 
 namespace idaten::containers {
 namespace {
 
 std::string shard_name(std::string_view stem, size_t number, size_t count) {
-  return fmt::format("{}-{:05}-of-{:05}.gguf", stem, number, count);
+  return formatted("{}-{:05}-of-{:05}.gguf", stem, number, count);
 }
 
 size_t five_digits(const char* text) {

@@ -74,7 +74,7 @@ std::vector<Generation> generate_batch(Session& session, const text::Tokenizer& 
   }
   options.sampling.validate();
   for (size_t index = 0; index < prompts.size(); ++index) {
-    with_subject(fmt::format("prompt {}", index),
+    with_subject(formatted("prompt {}", index),
                  [&] { session.evaluator().check(0, prompts[index].tokens); });
   }
 

@@ -23,16 +23,16 @@ using text::TokenKind;
 using text::Vocabulary;
 
 std::string standard_key(std::string_view name) {
-  return fmt::format("tokenizer.ggml.{}", name);
+  return formatted("tokenizer.ggml.{}", name);
 }
 
 std::string id_key(std::string_view role) {
-  return standard_key(fmt::format("{}_token_id", role));
+  return standard_key(formatted("{}_token_id", role));
 }
 
 // For what the standard keys cannot say. Other readers pass over these.
 std::string own_key(std::string_view name) {
-  return fmt::format("tokenizer.idaten.{}", name);
+  return formatted("tokenizer.idaten.{}", name);
 }
 
 // The values of tokenizer.ggml.token_type.
@@ -289,7 +289,7 @@ void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata)
     }
     // llama.cpp insists that all spellings differ.
     if (spellings[id].empty()) {
-      spellings[id] = fmt::format("[PAD{}]", id);
+      spellings[id] = formatted("[PAD{}]", id);
     }
   }
   for (const AddedToken& token : vocabulary.added_tokens) {

@@ -119,7 +119,7 @@ void check_values(std::span<const float> values, std::string_view subject, Forma
   };
   if (const auto value = std::ranges::find_if(values, misfits); value != values.end()) {
     fail(ErrorCode::InvalidFile, "{} holds the value {}, which {}", subject, *value,
-         std::isfinite(*value) ? fmt::format("is too large for {}", quant::info(format).name)
+         std::isfinite(*value) ? formatted("is too large for {}", quant::info(format).name)
                                : "means that the model is damaged");
   }
 }
@@ -151,7 +151,7 @@ const TypeMix& parse_type_mix(std::string_view name) {
                            [](unsigned char c) { return std::tolower(c); })) {
       return mix;
     }
-    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", mix.name);
+    choices += formatted("{}{}", choices.empty() ? "" : ", ", mix.name);
   }
   fail(ErrorCode::InvalidArgument, "weights cannot be quantised to \"{}\"; the choices are {}",
        containers::printable(name), choices);
@@ -163,7 +163,7 @@ models::Checkpoint convert_weights(const models::Checkpoint& checkpoint,
   models::Checkpoint out = {checkpoint.metadata};
   for (const auto& [name, tensor] : checkpoint.tensors) {
     const std::string subject =
-        fmt::format("{}: tensor {}", path.string(), containers::printable(name));
+        formatted("{}: tensor {}", path.string(), containers::printable(name));
     const Format format = choose_format(checkpoint.tensors, config, mix, name);
     if (quant::info(tensor.format).block_elements == 1 || quant::info(format).block_elements == 1) {
       out.tensors[name] = encoded(tensor, subject, format,

@@ -39,7 +39,7 @@ const kernels::Isa& default_isa() {
     if (isa.name == cap) {
       return *best;
     }
-    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", isa.name);
+    choices += formatted("{}{}", choices.empty() ? "" : ", ", isa.name);
   }
   if (!cap.empty()) {
     fail(ErrorCode::InvalidArgument, "IDATEN_ISA is \"{}\"; the choices are {}", cap, choices);

@@ -106,6 +106,12 @@ Block compact(ir::Shard shard, Reservations reservations, const platform::Worker
   return make_block(std::move(buffer));
 }
 
+// Its pages go with its last user, so that one shared weight does not keep a whole batch resident.
+Block part_of(const Block& whole, Bytes part) {
+  const auto give_back = [whole, part](const void* /*start*/) { platform::discard(part); };
+  return make_block(part, std::shared_ptr<const void>(part.data(), give_back));
+}
+
 }  // namespace
 
 struct WeightsCache::State {
@@ -138,9 +144,10 @@ struct WeightsCache::State {
       block = compact(shard, fresh, pool);
     }
     for (const Reservation* reservation : fresh) {
-      weights.add(bytes_of(*reservation), block, node);
+      const Block own = part_of(block, {reservation->packed.data, reservation->room()});
+      weights.add(bytes_of(*reservation), own, node);
+      used.emplace(shard, own);
     }
-    used.emplace(shard, block);
   }
 
   bool is_empty() {

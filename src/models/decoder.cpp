@@ -59,7 +59,7 @@ ir::Parameters Decoder::weights(const std::string& name, const Shape& shape) {
 void Decoder::require_biases(const std::string& prefix,
                              std::initializer_list<std::string_view> modules) const {
   for (const std::string_view module : modules) {
-    if (const auto name = fmt::format("{}{}.bias", prefix, module);
+    if (const auto name = formatted("{}{}.bias", prefix, module);
         !checkpoint_.tensors.contains(name)) {
       fail(ErrorCode::InvalidFile, "there is no tensor {}", name);
     }

@@ -138,7 +138,7 @@ void FolderImport::check_biases(const FolderConfig& config, const std::string& s
   const bool wanted = config.get(setting, false);
   for (const auto& [name, tensor] : checkpoint_.tensors) {
     const auto is_weight_of = [&text = name](std::string_view module) {
-      return text.ends_with(fmt::format(".{}.weight", module));
+      return text.ends_with(formatted(".{}.weight", module));
     };
     const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
     if (std::ranges::any_of(modules, is_weight_of) &&

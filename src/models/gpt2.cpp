@@ -1,6 +1,7 @@
 // GPT-2: learned positions, layer norm, and one matrix for Q, K and V.
 #include <array>
 
+#include "base/error.h"
 #include "models/decoder.h"
 #include "models/family.h"
 #include "models/folder_import.h"
@@ -30,7 +31,7 @@ Value build(Decoder& d) {
   Value x = d.embed(d.tokens(), "token_embd", d.config().vocabulary);
   x = x + d.embed(d.positions(), "position_embd", d.config().context);
   for (size_t index = 0; index < d.config().layers; ++index) {
-    x = layer(d, fmt::format("blk.{}.", index), x);
+    x = layer(d, formatted("blk.{}.", index), x);
   }
   d.require_biases("", {"output_norm"});
   return d.logits(d.layer_norm(x, "output_norm"));
@@ -68,7 +69,7 @@ void import_gpt2(const FolderConfig& config, FolderImport& import) {
   import.tie_output(config.get("tie_word_embeddings", true));
   // Its layers are Conv1D modules, whose weights are [inputs, outputs].
   for (const char* name : {"attn_qkv", "attn_output", "ffn_up", "ffn_down"}) {
-    import.transform(fmt::format("{}.weight", name), quant::transpose);
+    import.transform(formatted("{}.weight", name), quant::transpose);
   }
 }
 

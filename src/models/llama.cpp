@@ -2,6 +2,7 @@
 // used wherever a checkpoint holds them.
 #include <array>
 
+#include "base/error.h"
 #include "models/decoder.h"
 #include "models/family.h"
 #include "models/folder_import.h"
@@ -44,7 +45,7 @@ template <Variant Details>
 Value build(Decoder& d) {
   Value x = d.embed(d.tokens(), "token_embd", d.config().vocabulary);
   for (size_t index = 0; index < d.config().layers; ++index) {
-    x = layer(d, Details, fmt::format("blk.{}.", index), x);
+    x = layer(d, Details, formatted("blk.{}.", index), x);
   }
   return d.logits(d.rms_norm(x, "output_norm"));
 }
@@ -77,8 +78,8 @@ uint32_t import_common(const FolderConfig& config, FolderImport& import) {
   if (!config.find<uint32_t>("head_dim")) {
     config.require_multiple("hidden_size", "num_attention_heads");
   }
-  for (size_t index = 0; config.mentions(fmt::format("layer_types/{}", index)); ++index) {
-    config.require<std::string>(fmt::format("layer_types/{}", index), "full_attention");
+  for (size_t index = 0; config.mentions(formatted("layer_types/{}", index)); ++index) {
+    config.require<std::string>(formatted("layer_types/{}", index), "full_attention");
   }
   import.set_count("block_count", config.get<uint32_t>("num_hidden_layers"));
   import.set_count("embedding_length", hidden);

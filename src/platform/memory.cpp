@@ -76,7 +76,7 @@ Buffer::Buffer(size_t size, std::optional<unsigned> node, Pages pages) : size_(s
   }
   mapping_ = {data_, Unmap{bytes}};
   if (node && !machine_is_simulated() && !bind_memory({data_, bytes}, *node)) {
-    report_misplacement(fmt::format("the system refused to bind memory to NUMA node {}", *node));
+    report_misplacement(formatted("the system refused to bind memory to NUMA node {}", *node));
   }
   if (huge) {
     const auto address = reinterpret_cast<uintptr_t>(data_);
@@ -87,6 +87,15 @@ Buffer::Buffer(size_t size, std::optional<unsigned> node, Pages pages) : size_(s
 
 void Buffer::Unmap::operator()(void* start) const {
   system::unmap_pages(start, bytes);
+}
+
+void discard(std::span<const std::byte> bytes) {
+  const size_t page = system::page_bytes();
+  const auto address = reinterpret_cast<uintptr_t>(bytes.data());
+  if (const size_t skipped = round_up(address, page) - address; bytes.size() >= skipped + page) {
+    system::discard_pages(const_cast<std::byte*>(bytes.data()) + skipped,
+                          (bytes.size() - skipped) / page * page);
+  }
 }
 
 void request_huge_pages(std::span<const std::byte> mapping) {
@@ -143,7 +152,7 @@ void settle(std::span<const std::byte> bytes, std::optional<unsigned> node) {
     // A few pages may only have been busy.
     const bool is_full = batch.count > strays / 2;
     if (is_full) {
-      report_misplacement(fmt::format("NUMA node {} is too full for its share", *node));
+      report_misplacement(formatted("NUMA node {} is too full for its share", *node));
     }
     return !is_full;
   });
@@ -156,8 +165,8 @@ void on_misplacement(void (*report)(std::string_view line)) {
 void report_misplacement(std::string_view what_happened) {
   const auto report = misplacement_reporter.load();
   if (report != nullptr && !misplacement_reported.exchange(true)) {
-    report(fmt::format("{}; results are the same, but reading from other nodes is slower",
-                       what_happened));
+    report(formatted("{}; results are the same, but reading from other nodes is slower",
+                     what_happened));
   }
 }
 

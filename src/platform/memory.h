@@ -38,6 +38,9 @@ class Buffer {
   size_t size_ = 0;
 };
 
+// Gives back the pages that lie wholly within this part of a Buffer.
+void discard(std::span<const std::byte> bytes);
+
 // For a mapped file, whose pages are huge if they enter the page cache after this request, or were
 // written in aligned pieces that large, on a file system that supports it.
 void request_huge_pages(std::span<const std::byte> mapping);

@@ -46,6 +46,8 @@ size_t page_bytes();
 // Zeroed pages, or null.
 void* map_pages(size_t bytes);
 void unmap_pages(void* start, size_t bytes);
+// Of whole pages, which stay mapped but lose their contents.
+void discard_pages(void* start, size_t bytes);
 void request_huge_pages(void* start, size_t bytes);
 // Gives each page's NUMA node, or a negative number if it is not resident. False if the system will
 // not say.

@@ -77,6 +77,10 @@ void unmap_pages(void* start, size_t bytes) {
   munmap(start, bytes);
 }
 
+void discard_pages(void* start, size_t bytes) {
+  madvise(start, bytes, MADV_DONTNEED);
+}
+
 void request_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(start, bytes, MADV_HUGEPAGE);

@@ -67,6 +67,10 @@ void unmap_pages(void* start, size_t /*bytes*/) {
   VirtualFree(start, 0, MEM_RELEASE);
 }
 
+void discard_pages(void* start, size_t bytes) {
+  VirtualAlloc(start, bytes, MEM_RESET, PAGE_READWRITE);
+}
+
 void request_huge_pages(void* /*start*/, size_t /*bytes*/) {}
 
 bool find_page_nodes(std::span<const void* const> /*pages*/, std::span<int> /*nodes*/) {

@@ -113,6 +113,7 @@ StoredTensor from_file(Format format, const Shape& shape, std::shared_ptr<const 
     const size_t gap = strides.pitch - strides.width;
     if (gap == 0 || region.rows <= 1) {
       file->read(start, {out, region.rows * strides.width});
+      file->check_unchanged();
       return;
     }
     const size_t batch = gap > cheap_gap_bytes ? 1 : rows_per_batch(strides.pitch);
@@ -122,6 +123,7 @@ StoredTensor from_file(Format format, const Shape& shape, std::shared_ptr<const 
       file->read(start + row * strides.pitch, {buffer.get(), rows * strides.pitch - gap});
       strides.copy_rows(buffer.get(), rows, out + row * strides.width);
     }
+    file->check_unchanged();
   };
   return tensor;
 }

@@ -55,6 +55,17 @@ TEST(StoredTensor, ReadsRegionsOfAFile) {
   }
 }
 
+TEST(StoredTensor, RefusesAFileThatWasWrittenToAfterItWasOpened) {
+  const testing::ScratchFolder folder;
+  const auto path = folder.write("weights", "old!");
+  std::filesystem::last_write_time(path,
+                                   std::filesystem::last_write_time(path) - std::chrono::hours(1));
+  const StoredTensor tensor = from_file(Format::F32, {1}, std::make_shared<File>(path), 0);
+  EXPECT_EQ(tensor.to_floats().size(), 1);
+  folder.write("weights", "new!");
+  EXPECT_THROW(tensor.to_floats(), Error);
+}
+
 TEST(StoredTensor, MayBeAScalarOrEmpty) {
   EXPECT_THAT(from_floats({}, {7}).to_floats(), ::testing::ElementsAre(7));
   EXPECT_THAT(counting({4, 0}).to_floats(), ::testing::IsEmpty());

@@ -114,6 +114,7 @@ TEST_F(Cached, DifferentProgramsShareTheWeightsThatTheyHaveInCommon) {
   const auto second = compile(network({3, 2, 4}), &cache);
   EXPECT_EQ(cache.bytes(), 4 * layer_bytes);
   first.reset();
+  EXPECT_EQ(cache.bytes(), 3 * layer_bytes);
   expect_right(*second, network({3, 2, 4}));
 }
 

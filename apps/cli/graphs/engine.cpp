@@ -48,10 +48,9 @@ void GraphEngine::first_run() {
 std::string GraphEngine::describe_input_shapes() const {
   std::string text;
   for (size_t index = 0; index < inputs_.tensors.size(); ++index) {
-    text +=
-        fmt::format("{}{} {}", index == 0 ? "" : ", ",
-                    containers::printable(model_.graph.value(model_.graph.inputs()[index]).name),
-                    inputs_.tensors[index].type.shape.to_string());
+    text += formatted("{}{} {}", index == 0 ? "" : ", ",
+                      containers::printable(model_.graph.value(model_.graph.inputs()[index]).name),
+                      inputs_.tensors[index].type.shape.to_string());
   }
   return text;
 }

@@ -24,7 +24,7 @@ std::string file_name_for(const std::string& output, std::set<std::string>& take
   }
   std::string name = stem + ".npy";
   for (size_t number = 2; !taken.insert(name).second; ++number) {
-    name = fmt::format("{}-{}.npy", stem, number);
+    name = formatted("{}-{}.npy", stem, number);
   }
   return name;
 }
@@ -66,16 +66,16 @@ void infer(const Options& options) {
                                  {"type", name_of(dtype)},
                                  {"shape", std::vector(shape.begin(), shape.end())},
                                  {"file", paths.empty() ? Report() : Report(paths[index])}});
-    text += fmt::format("{} {} {}{}\n", containers::printable(names[index]), name_of(dtype),
-                        shape.to_string(), paths.empty() ? "" : " -> " + paths[index]);
+    text += formatted("{} {} {}{}\n", containers::printable(names[index]), name_of(dtype),
+                      shape.to_string(), paths.empty() ? "" : " -> " + paths[index]);
   }
 
   if (options.profile || options.trace) {
     report.update(profile_as_asked(engine.execution(), options));
   }
   if (options.profile) {
-    text += fmt::format("\n{}\n{}", format_operators(report["profile"]),
-                        format_profile(report["profile"]));
+    text += formatted("\n{}\n{}", format_operators(report["profile"]),
+                      format_profile(report["profile"]));
   }
   if (options.json) {
     print_json(report);

@@ -32,7 +32,7 @@ Report describe_port(const std::string& name, const ir::TensorType& type,
   if (json) {
     return {{"name", name}, {"type", name_of(type.dtype)}, {"shape", shape}};
   }
-  return fmt::format("{} {} [{}]", containers::printable(name), name_of(type.dtype), axes);
+  return formatted("{} {} [{}]", containers::printable(name), name_of(type.dtype), axes);
 }
 
 Report describe_model(const GraphEngine& engine, bool json) {
@@ -66,8 +66,8 @@ Report describe_plan(GraphEngine& engine, const Options& options) {
   const std::vector<runtime::MemoryReport> segments = execution.memory_reports();
   if (options.graph.memory_plan) {
     const std::string title =
-        fmt::format("{}: {}", std::filesystem::path(options.model).filename().string(),
-                    engine.describe_input_shapes());
+        formatted("{}: {}", std::filesystem::path(options.model).filename().string(),
+                  engine.describe_input_shapes());
     write_text_file(*options.graph.memory_plan, draw_memory_plan(title, segments, steps));
   }
   std::map<std::string, size_t> kernels;
@@ -94,7 +94,7 @@ void inspect_graph(const Options& options) {
     if (!engine.inputs().has_guessed_extents || options.graph.memory_plan) {
       throw;
     }
-    print_note(fmt::format("There is no plan to show: {}\n", error.what()));
+    print_note(formatted("There is no plan to show: {}\n", error.what()));
   }
   print_report(report, options.json);
 }

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "containers/checks.h"
 #include "runtime/operator_names.h"
 #include "terminal.h"
@@ -27,7 +28,7 @@ std::string escape(std::string_view bytes) {
         character.code == 0xFFFE || character.code == 0xFFFF ? 0xFFFD : character.code;
     const bool is_plain = code < 0x80 && code != '<' && code != '>' && code != '&';
     escaped += is_plain ? std::string(1, static_cast<char>(code))
-                        : fmt::format("&#{};", static_cast<uint32_t>(code));
+                        : formatted("&#{};", static_cast<uint32_t>(code));
     rest.remove_prefix(character.size);
   }
   return escaped;
@@ -77,7 +78,7 @@ class Drawing {
   void add_live_line(size_t origin, std::span<const size_t> live) {
     std::string path;
     for (size_t step = 0; step < live.size(); ++step) {
-      path += fmt::format("V{:.1f}H{:.1f}", y(live[step]), x(origin + step + 1));
+      path += formatted("V{:.1f}H{:.1f}", y(live[step]), x(origin + step + 1));
     }
     add(R"(<path d="M{:.1f} {}{}" fill="none" stroke="black" pointer-events="none"/>)", x(origin),
         bottom, path);
@@ -97,7 +98,7 @@ class Drawing {
 
   template <typename... Args>
   void add(fmt::format_string<Args...> element, Args&&... args) {
-    svg_ += fmt::format(element, std::forward<Args>(args)...) + "\n";
+    svg_ += formatted(element, std::forward<Args>(args)...) + "\n";
   }
 
   double x(size_t step) const { return left + static_cast<double>(step) / steps_ * (right - left); }
@@ -113,7 +114,7 @@ class Drawing {
 
 std::string describe_step(std::span<const runtime::StepReport> steps, size_t index) {
   const ir::Node* node = index < steps.size() ? steps[index].node : nullptr;
-  return node != nullptr ? fmt::format("{} {}", runtime::operator_name(*node), node->name) : "";
+  return node != nullptr ? formatted("{} {}", runtime::operator_name(*node), node->name) : "";
 }
 
 }  // namespace
@@ -138,9 +139,9 @@ std::string draw_memory_plan(std::string_view title, std::span<const MemoryRepor
   }
   Drawing drawing(step_count, arena_bytes);
   drawing.add_heading(
-      title, fmt::format("Workspace {}, largest live set {}. Each rectangle is a "
-                         "buffer, and the line is the sum of those in use.",
-                         format_bytes(arena_bytes), format_bytes(largest_live_set(segments))));
+      title, formatted("Workspace {}, largest live set {}. Each rectangle is a "
+                       "buffer, and the line is the sum of those in use.",
+                       format_bytes(arena_bytes), format_bytes(largest_live_set(segments))));
   drawing.add_axes();
   size_t origin = 0;
   for (const MemoryReport& segment : segments) {

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/partial_file.h"
 #include "containers/checks.h"
@@ -203,7 +204,7 @@ std::string make_header(const ir::TensorType& type) {
   if (code.empty()) {
     fail(ErrorCode::Unsupported, "an .npy file cannot hold {}", name_of(type.dtype));
   }
-  const std::string dictionary = fmt::format(
+  const std::string dictionary = formatted(
       "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
       size_of(type.dtype) == 1 ? '|' : '<', code,
       fmt::join(type.shape.begin(), type.shape.end(), ", "), type.shape.rank() == 1 ? "," : "");
@@ -212,7 +213,7 @@ std::string make_header(const ir::TensorType& type) {
   const size_t length = round_up(prefix + dictionary.size() + 1, data_alignment) - prefix;
   const std::string version_and_length = {1, 0, static_cast<char>(length),
                                           static_cast<char>(length >> 8)};
-  return std::string(magic) + version_and_length + fmt::format("{:{}}\n", dictionary, length - 1);
+  return std::string(magic) + version_and_length + formatted("{:{}}\n", dictionary, length - 1);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "lowering/convolution/geometry.h"
 
 namespace idaten::lowering::convolution {
@@ -93,7 +94,7 @@ Panels::Panels(const Layer& layer, const PanelLayout& layout, Compilation& compi
                   reinterpret_cast<float*>(scratch));
     }
   };
-  const std::string form = fmt::format(
+  const std::string form = formatted(
       "{}convolution {}x{}x{} in panels of {}x{}", layer.op.transposed ? "transposed " : "",
       layout.groups, layout.outputs, layout.length, layout.most_vectors, layout.lanes);
   packed_ = &compilation.constants.reserve(weight, form,

@@ -2,6 +2,7 @@
 // transforms and the products between them, so that none of it leaves the worker's cache.
 #include <algorithm>
 
+#include "base/error.h"
 #include "lowering/convolution/geometry.h"
 #include "lowering/convolution/panels.h"
 
@@ -114,8 +115,8 @@ void emit(const Layer& layer, const Panels& panels, const kernels::WinogradKerne
       Outputs(layer, steps),
       choose_tiling(layer, geometry.images * tiles.rows.tiles * tiles.columns.tiles,
                     count_points(winograd), panels, steps.workers())};
-  steps.add(geometry.label(fmt::format("winograd {0}x{0}", winograd.size)),
-            step.outputs.used_with(x), step.tiling.tasks(), step.scratch_bytes(), step);
+  steps.add(geometry.label(formatted("winograd {0}x{0}", winograd.size)), step.outputs.used_with(x),
+            step.tiling.tasks(), step.scratch_bytes(), step);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "kernels/elementwise/kernels.h"
 #include "lowering/products/family.h"
 #include "lowering/products/linear.h"
@@ -202,7 +203,7 @@ Emitter lower(const Recurrent& op, const ir::Node& node, Compilation& compilatio
       const auto bias = biases.begin() + (2 * index + half) * gates;
       const ir::ValueId id = node.inputs[input];
       const PackedMatrix weights = reserve_rows(compilation, id, index * gates, gates);
-      const std::string name = fmt::format("part {} of bias {}", 2 * index + half, bias_id);
+      const std::string name = formatted("part {} of bias {}", 2 * index + half, bias_id);
       return PackedLinear({}, weights,
                           &reserve_bias(compilation, id, name, weights, {bias, bias + gates}));
     };

@@ -47,7 +47,7 @@ std::optional<std::string> python_escape(int32_t code) {
   if (code <= 0xff) {
     return formatted("\\x{:02x}", code);
   }
-  return code <= 0xffff ? formatted("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
+  return code <= 0xffff ? formatted("\\u{:04x}", code) : formatted("\\U{:08x}", code);
 }
 
 std::optional<std::string> json_escape(int32_t code, bool ascii_only) {

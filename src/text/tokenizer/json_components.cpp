@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "text/tokenizer/alphabet.h"
 #include "text/tokenizer/split_pattern.h"
 
@@ -64,7 +65,7 @@ void read_normalizer(const Step& step, Normalization& normalization) {
 
 void read_split(const Step& step, Vocabulary& vocabulary) {
   if (const std::string behavior = step.text("behavior"); behavior != "Isolated") {
-    step.refuse(fmt::format("with behavior {:?}", behavior));
+    step.refuse(formatted("with behavior {:?}", behavior));
   }
   // Isolating the matches also isolates what lies between them, so `invert` changes nothing.
   std::string pattern = text_member(member(*step.settings, "pattern"), "Regex");
@@ -99,7 +100,7 @@ void read_metaspace(const Step& step, Vocabulary& vocabulary) {
   } else if (scheme == "first" || scheme == "always") {
     vocabulary.ensure_space = scheme == "first" ? EnsureSpace::First : EnsureSpace::Always;
   } else {
-    step.refuse(fmt::format("with prepend_scheme {:?}", scheme));
+    step.refuse(formatted("with prepend_scheme {:?}", scheme));
   }
   if (step.flag("split", true)) {
     vocabulary.split_patterns.emplace_back(patterns::metaspace);

@@ -65,7 +65,7 @@ std::string to_pcre2(std::string_view pattern) {
     if (element == "\\s" && in_class) {
       out += white_space;
     } else if (element == "\\s" || element == "\\S") {
-      out += fmt::format("[{}{}]", element == "\\S" ? "^" : "", white_space);
+      out += formatted("[{}{}]", element == "\\S" ? "^" : "", white_space);
     } else {
       out += element;
     }
