@@ -17,6 +17,8 @@ option(IDATEN_BUILD_LIBRARY "Build libidaten, shared and static" ON)
 option(IDATEN_INSTALL "Install the library with its headers" ${PROJECT_IS_TOP_LEVEL})
 option(IDATEN_BUILD_TESTS "Build the tests of what is built" OFF)
 option(IDATEN_BUILD_MICROBENCHMARKS "Build the kernels' microbenchmarks" OFF)
+cmake_dependent_option(IDATEN_BLOCK_FORMATS "Give the core kernels for GGUF's block formats" OFF
+                       "IDATEN_CORE_ONLY;NOT IDATEN_BUILD_TESTS" ON)
 option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(IDATEN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= spells them")
 

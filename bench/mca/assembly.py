@@ -29,7 +29,12 @@ def folder_for(architecture: Architecture) -> Path:
 @functools.cache
 def build_commands(architecture: Architecture) -> list[list[str]]:
     folder = folder_for(architecture)
-    options = ["-GNinja", "-DIDATEN_CORE_ONLY=ON", "-DCMAKE_CXX_COMPILER=g++"]
+    options = [
+        "-GNinja",
+        "-DIDATEN_CORE_ONLY=ON",
+        "-DIDATEN_BLOCK_FORMATS=ON",
+        "-DCMAKE_CXX_COMPILER=g++",
+    ]
     if architecture.toolchain is not None:
         options[-1] = f"--toolchain={ROOT / architecture.toolchain}"
     output_of("cmake", "-S", ROOT, "-B", folder, *options)

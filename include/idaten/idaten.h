@@ -186,7 +186,7 @@ IDT_API idt_status idt_graph_add_output(idt_graph* graph, const char* name, idt_
 IDT_API idt_status idt_graph_add_constant(idt_graph* graph, idt_dtype dtype, const idt_shape* shape,
                                           const void* data, size_t bytes, idt_value* value);
 /* An f32 constant that is stored in one of GGUF's formats, such as "F16" or "Q4_0". The operators
- * "linear" and "embedding" keep it in that format. */
+ * "linear" and "embedding" keep it in that format. A core-only build may lack the block formats. */
 IDT_API idt_status idt_graph_add_weights(idt_graph* graph, const char* format,
                                          const idt_shape* shape, const void* data, size_t bytes,
                                          idt_value* value);

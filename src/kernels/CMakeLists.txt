@@ -12,11 +12,18 @@ idaten_add_family(elementwise ElementwiseKernels elementwise_kernels
   elementwise/lines.cpp elementwise/table.cpp elementwise/unary.cpp)
 idaten_add_family(float_matmul FloatMatmulKernels float_matmul_kernels matmul/float.cpp)
 idaten_add_family(bf16_matmul MatmulKernel bf16_matmul_kernel matmul/bf16.cpp)
-idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels matmul/integer.cpp)
+if(IDATEN_BLOCK_FORMATS)
+  set(integer matmul/integer.cpp)
+  set(amx_integer matmul/amx/integer.cpp)
+else()
+  set(integer matmul/integer_omitted.cpp)
+  set(amx_integer ${integer})
+endif()
+idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels ${integer})
 
 set(amx_kernels
   FAMILIES bf16_matmul integer_matmul
-  SOURCES matmul/amx/bf16.cpp matmul/amx/integer.cpp)
+  SOURCES matmul/amx/bf16.cpp ${amx_integer})
 
 # From the slowest to the fastest: the last tier that the CPU supports is chosen.
 idaten_add_isa(scalar)

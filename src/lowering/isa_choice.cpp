@@ -59,6 +59,11 @@ const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Forma
          setting);
   }
   const kernels::MatmulKernel& exact = isa.matmul(format);
+  if (exact.multiply == nullptr) {
+    fail(ErrorCode::Unsupported,
+         "this build has no kernel for {} weights; see IDATEN_BLOCK_FORMATS",
+         quant::info(format).name);
+  }
   if (exact.crossing != nullptr && has_spare_adders()) {
     return *exact.crossing;
   }

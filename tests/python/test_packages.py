@@ -15,6 +15,22 @@ CONSTRAINTS = ["--constraint", ROOT / "requirements/constraints.txt"]
 # These are part of the C and C++ toolchains.
 RUNTIME = ("ld-linux", "libc.", "libm.", "libstdc++.", "libgcc_s.", "linux-vdso.")
 
+BLOCK_FORMAT_PROGRAM = """
+#include <cstdio>
+#include <idaten/idaten.hpp>
+int main() try {
+  idt::Graph graph;
+  idt::Value w = {graph.get()};
+  const idt_shape shape = {2, {1, 32}};
+  const char block[34] = {};
+  idt::check(idt_graph_add_weights(graph.get(), "Q8_0", &shape, block, sizeof block, &w.id));
+  graph.output("y", idt::linear(graph.input("x", {1, 32}), w));
+  const idt::Program program(graph);
+} catch (const idt::Error& error) {
+  std::puts(error.what());
+}
+"""
+
 
 @pytest.fixture(autouse=True)
 def cached_objects(monkeypatch, tmp_path_factory):
@@ -112,3 +128,7 @@ def test_the_core_is_small_and_stands_alone(clone, tmp_path):
     output_of("cmake", "--build", tmp_path, "--target", "cnn", "classify")
     check_cnn(tmp_path / "cnn")
     check_classify(tmp_path / "classify", tmp_path)
+    (tmp_path / "blocks.cpp").write_text(BLOCK_FORMAT_PROGRAM)
+    flags = [f"-I{prefix}/include", library, f"-Wl,-rpath,{library.parent}"]
+    output_of("c++", "-std=c++17", tmp_path / "blocks.cpp", "-o", tmp_path / "blocks", *flags)
+    assert "no kernel for Q8_0" in output_of(tmp_path / "blocks")
