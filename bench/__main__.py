@@ -1,9 +1,10 @@
 """Times Idaten beside llama.cpp and ik_llama.cpp on the same files, and prints Markdown tables.
 
-Results accumulate in a file, and a round that it holds is not run again.
+Results accumulate in a file, and a round is not run again while the engines stay the same.
 """
 
 import argparse
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -65,15 +66,19 @@ class Run:
             features = ", ".join(checked_llama_cpp_features())
             return f"Idaten ran {cpu['isa']} kernels. llama.cpp has {features}."
 
+        digest = hashlib.sha256(options.idaten.read_bytes()).hexdigest()
+        self.engines = [digest, *(peer.name for peer in self.peers)]
         results.once("notes", "kernels", describe_kernels)
         if not without_network():
             results.put("notes", "network", "The peers had network access: `unshare -n` failed.")
 
     def add_rounds(self, group: str, key: str, measure: Callable[[], list[Sample]]) -> None:
-        rounds = [] if self.options.again else self.results.section(group).get(key, [])
+        is_stale = self.options.again or self.results.section("engines").get(key) != self.engines
+        rounds = [] if is_stale else self.results.section(group).get(key, [])
         while not self.options.prepare and len(rounds) < self.options.rounds:
             rounds.append(measure())
             self.results.put(group, key, rounds)
+            self.results.put("engines", key, self.engines)
 
     def time_case(self, case: Case) -> None:
         idaten, model = self.options.idaten, case.work.model

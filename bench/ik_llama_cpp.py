@@ -16,10 +16,6 @@ from bench.engines import (
 )
 from bench.workload import Speeds, Workload
 
-# Its own warm-up is a single token, so a pass is left out, unless the model is so large that a
-# pass hides the first touch of its buffers.
-LARGE_MODEL_BYTES = 2**30
-
 
 def read_table(output: str) -> list[dict[str, float]]:
     lines = [line.split("|")[1:-1] for line in output.splitlines() if line.startswith("|")]
@@ -68,7 +64,8 @@ def measure(llama_bench: Path, flags: Flags, work: Workload) -> Speeds:
     sizes = f"-p {work.prefill} -n {work.decode}"
     if work.depth:
         sizes = f"-p 0 -n 0 -gp {work.depth},{work.decode}"
-    warm_ups = int(not work.depth and work.model.stat().st_size < LARGE_MODEL_BYTES)
+    # Its own warm-up is a single token, so a pass is left out. Filling a context serves as one.
+    warm_ups = int(not work.depth)
     results = run_for_json(command("llama-bench", f"{sizes} -r {work.repeats + warm_ups} -o json"))
     return {
         test: statistics.median(result["samples_ts"][warm_ups:])

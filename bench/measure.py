@@ -49,20 +49,25 @@ def choose_flags(peer: Peer, case: Case, results: Results) -> dict[str, Flags]:
     def pays(probe: Workload, without: Flags) -> Callable[[str], bool]:
         def speeds(flags: Flags) -> Speeds:
             key = f"{peer.name} {flags}: {probe}"
-            return dict(results.once("flags", key, lambda: time_peer(peer, flags, probe)))
+            if not results.section("flags").get(key):  # A failure is tried again.
+                results.put("flags", key, time_peer(peer, flags, probe))
+            return dict(results.section("flags")[key])
 
         on, off = speeds(Flags()), speeds(without)
-        return lambda test: on.get(test, 0) >= off.get(test, 0)
+        # A short probe is noisy, so a flag that usually helps must lose clearly.
+        return lambda test: on.get(test, 0) >= 0.95 * off.get(test, 0)
 
     if work.start:
         repack_pays = pays(replace(work, idaten_flags=()), Flags(repack=False))
         return {"start": Flags(repack=repack_pays("start"))}
-    short = Workload(case.type_probe, work.threads, prefill=64, decode=16)
-    attention = replace(short, model=case.attention_probe, prefill=256)
+    short = Workload(case.type_probe, work.threads, prefill=64, decode=16, repeats=2)
+    attention = replace(short, model=case.attention_probe, prefill=256, repeats=1)
     if work.depth:
         attention = replace(attention, depth=1024)
     elif work.parallel > 1:
-        attention = replace(attention, prefill=0, parallel=work.parallel)
+        attention, short = (
+            replace(w, prefill=0, parallel=work.parallel) for w in (attention, short)
+        )
     flash_pays = pays(attention, Flags(flash_attention=False))
     repack_pays = pays(short, Flags(repack=False))
     return {test: Flags(flash_pays(test), repack_pays(test)) for test in work.tests}

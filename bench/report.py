@@ -18,8 +18,9 @@ def ratio_cell(ours: list[float], theirs: list[float]) -> str:
 
 
 def against_best_peer(row: Row) -> tuple[list[float], list[float]]:
-    """Idaten's speed and the faster peer's, in each round that has one."""
-    rounds = [sample for sample in row if sample["peers"]]
+    """Idaten's speed and the faster peer's, in each round that has all of the row's peers."""
+    everyone = set(peer_names([row]))
+    rounds = [sample for sample in row if everyone and set(sample["peers"]) == everyone]
     best = [max(speed for speed, _ in sample["peers"].values()) for sample in rounds]
     return [sample["speed"] for sample in rounds], best
 

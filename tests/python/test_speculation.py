@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from commands import assert_error, greedy, json_output
-from tiny_models import FAMILIES, TEXT, write_model
+from tiny_models import FAMILIES, TEXT, write_bigram_model, write_model
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,14 @@ def test_every_kind_of_draft_gives_the_plain_answer(idaten, model, tmp_path, sam
         drafted = answer.pop("timings")["drafted_tokens"]
         assert answer == plain
         assert drafted > 0 or draft == "auto"  # A model is always tried once.
+
+
+def test_by_default_a_text_that_repeats_is_drafted(idaten, tmp_path):
+    cycle = {ord(last): {ord(token): 0} for last, token in zip("abc", "bca", strict=True)}
+    model = write_bigram_model(tmp_path, cycle, {ord("a"): 0})
+    answer = greedy(idaten, model, "--raw", "-p", "abc" * 9, count=300)
+    assert answer["text"] == "abc" * 100
+    assert answer["timings"]["accepted_tokens"] > 0
 
 
 @pytest.mark.parametrize("command", [["run", "-p", "?"], ["chat"]], ids=["run", "chat"])
