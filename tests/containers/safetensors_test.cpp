@@ -104,9 +104,10 @@ TEST_F(Safetensors, RefusesABadFile) {
   for (const std::string& members :
        {tensor("a", "F32", "-2", "0, 8"), tensor("a", "F32", "2", "8, 0"),
         tensor("a", "F32", "2", "0"), tensor("a", "F32", "1, 1, 1, 1, 1, 1, 1, 1, 1", "0, 4"),
-        R"("a": )" + std::string(100'000, '[') + std::string(100'000, ']')}) {
+        std::string(R"("a": [[]])")}) {
     refuses(file(members), "tensor a lacks a valid");
   }
+  refuses(file(R"("a": )" + std::string(100'000, '[') + std::string(100'000, ']')), "nested more");
 }
 
 TEST_F(Safetensors, ListsAllUnsupportedTypes) {

@@ -52,11 +52,12 @@ def test_no_cap_leads_above_what_the_cpu_has(emulate, idaten_path, cpu, tier):
 def test_kernel_tests_pass_on_nehalem(emulate, build_dir, tmp_path):
     tests = emulate("Nehalem", build_dir / "tests/kernels/kernels_test")
     tests("--gtest_list_tests", f"--gtest_output=json:{tmp_path}/list.json")
+    # These tiers have no crossed products.
     chosen = [
         f"{suite['name']}.{case['name']}"
         for suite in json.loads((tmp_path / "list.json").read_text())["testsuites"]
         for case in suite["testsuite"]
-        if re.search(r"\bsse", case.get("value_param", ""))
+        if re.search(r"\bsse", case.get("value_param", "")) and "Cross" not in case["name"]
     ]
     output = tests("--gtest_brief=1", "--gtest_filter=" + ":".join(chosen)).stdout.decode()
     assert chosen
