@@ -66,7 +66,7 @@ inline std::span<const std::byte> bytes_of(const void* data, size_t count) {
 
 // Gives the caller the handle whose members make() returns, or null.
 template <typename Handle, typename Make>
-idt_status create(Handle** out, const Make& make) noexcept {
+idt_status create(Handle** out, const Make& make) {
   return guard([&] {
     required(out, "the handle's address") = nullptr;
     *out = new Handle(make());
