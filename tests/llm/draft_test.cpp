@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "llm/ngram_drafter.h"
 #include "support/random.h"
 
@@ -73,7 +75,7 @@ TEST(PassCosts, FollowsWhatTheMachineCharges) {
       costs_where([](size_t length) { return 1.0 + length; }).best_length(draft_with_chance(1)), 0);
   // A second tile of rows starts at the fifth.
   EXPECT_EQ(costs_where([](size_t length) {
-              return 1.0 + length / 4;
+              return 1 + std::floor(length / 4.0);
             }).best_length(draft_with_chance(0.9)),
             3);
 }

@@ -268,6 +268,7 @@ TEST_F(Cached, ThreadsMayCompileOnOneCacheAtOnce) {
     std::array<std::unique_ptr<Program>, 4> programs;
     {
       std::vector<std::jthread> threads;
+      threads.reserve(programs.size());
       for (uint32_t index = 0; index < programs.size(); ++index) {
         threads.emplace_back([&, index] {
           platform::WorkerPool own(1);
