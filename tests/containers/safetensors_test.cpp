@@ -107,7 +107,8 @@ TEST_F(Safetensors, RefusesABadFile) {
         std::string(R"("a": [[]])")}) {
     refuses(file(members), "tensor a lacks a valid");
   }
-  refuses(file(R"("a": )" + std::string(100'000, '[') + std::string(100'000, ']')), "nested more");
+  refuses(file(R"("a": )" + std::string(100'000, '[') + std::string(100'000, ']')),
+          "the header is not valid JSON: values are nested");
 }
 
 TEST_F(Safetensors, ListsAllUnsupportedTypes) {
