@@ -43,7 +43,7 @@ def cached_objects(monkeypatch, tmp_path_factory):
         "CCACHE_NOHASHDIR": 1,
         "CMAKE_ARGS": options,
     }
-    for name, value in (settings | {"SKBUILD_BUILD_DIR": "build/wheel"}).items():
+    for name, value in (settings | {"SKBUILD_BUILD_DIR": "build/wheel", "CXX": "c++"}).items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(base)
