@@ -12,7 +12,9 @@ from bench.mca.targets import Cpu, Mix
 
 def run_mca(cpu: Cpu, code: Instructions, *options: str) -> str:
     target = (f"-mtriple={cpu.architecture.triple}", f"-mcpu={cpu.name}")
-    return output_of("llvm-mca-19", *target, *options, text="\n".join(code) + "\n")
+    # GCC leaves it to its own assembler to pick the prefetch that takes a negative offset.
+    text = re.sub(r"\bprfm(?=.*, #?-\d)", "prfum", "\n".join(code))
+    return output_of("llvm-mca-19", *target, *options, text=text + "\n")
 
 
 def report(cpu: Cpu, code: Instructions, option: str) -> Any:
