@@ -6,7 +6,8 @@
 #include <ranges>
 
 #include "api/operator_table.h"
-#include "base/arithmetic.h"
+#include "base/error.h"
+#include "ir/overflow.h"
 #include "ir/schema.h"
 #include "reference/control_flow.h"
 
@@ -94,13 +95,8 @@ void add_lists(ir::Graph& graph, const ir::Operator& op, Attributes& attributes,
 }  // namespace
 
 void check_extents(const ir::TensorType& type) {
-  size_t bytes = size_of(type.dtype);
-  for (const size_t extent : type.shape) {
-    if (extent != 0 && extent != dynamic &&
-        (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > PTRDIFF_MAX)) {
-      fail(ErrorCode::InvalidArgument, "the size of the shape {} overflows",
-           type.shape.to_string());
-    }
+  if (ir::overflows(type)) {
+    fail(ErrorCode::InvalidArgument, "the size of the shape {} overflows", type.shape.to_string());
   }
 }
 

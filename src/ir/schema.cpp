@@ -1,5 +1,6 @@
 #include "ir/schema.h"
 
+#include "ir/overflow.h"
 #include "ir/rules/rules.h"
 
 namespace idaten::ir {
@@ -22,14 +23,8 @@ std::vector<TensorType> infer_types(const Operator& op, std::span<const Operand>
     return out;
   }
   for (const TensorType& type : out) {
-    // Strides are signed, and an empty tensor's other extents must still multiply safely.
-    size_t span = size_of(type.dtype);
-    for (const size_t extent : type.shape) {
-      const bool overflows = extent != 0 && extent != dynamic &&
-                             (__builtin_mul_overflow(span, extent, &span) || span > PTRDIFF_MAX);
-      if (overflows) {
-        in.require(false, "a result whose size does not overflow, not {}", type.shape.to_string());
-      }
+    if (overflows(type)) {
+      in.require(false, "a result whose size does not overflow, not {}", type.shape.to_string());
     }
   }
   return out;
