@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +28,11 @@ struct Prompt {
   bool is_chat = false;  // Whether what follows is an answer, or more of the same text.
 };
 
+struct Chat;
+struct PreparedChat;
+class ChatPreparer;
+
+// Any number of threads may use one.
 class Prompter {
  public:
   explicit Prompter(const ModelFile& file);
@@ -40,12 +46,14 @@ class Prompter {
   Prompt raw(std::string_view text) const;
   // The spellings of special tokens in messages stay text. Throws if there is no template.
   Prompt chat(std::span<const text::Message> messages) const;
+  // The same with tools, reasoning and schemas; see llm/chat.h. No error names the model's path.
+  PreparedChat prepare(const Chat& chat) const;
 
  private:
   std::string model_path_;
   text::Tokenizer tokenizer_;
-  // Parsed on use, so that a template which cannot be parsed does not rule out raw prompts.
   std::optional<std::string> template_source_;
+  std::shared_ptr<const ChatPreparer> preparer_;
 };
 
 }  // namespace idaten::llm
