@@ -58,6 +58,7 @@ if(IDATEN_BUILD_LIBRARY)
 endif()
 
 if(IDATEN_BUILD_PROGRAM)
+  add_subdirectory(apps/server)
   add_subdirectory(apps/cli)
 endif()
 
