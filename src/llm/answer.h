@@ -2,9 +2,11 @@
 #pragma once
 
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "llm/ngram_drafter.h"
@@ -13,7 +15,16 @@
 #include "llm/session.h"
 #include "text/tokenizer/text_stream.h"
 
+namespace idaten::text {
+struct CompiledGrammar;
+namespace grammar {
+class Matcher;
+}
+}  // namespace idaten::text
+
 namespace idaten::llm {
+
+inline constexpr size_t max_top_logprobs = 20;
 
 struct GenerationOptions {
   SamplingOptions sampling;
@@ -23,16 +34,32 @@ struct GenerationOptions {
   // The guessed tokens that a pass checks, up to max_draft_tokens; 0 turns speculation off. Without
   // a number, it adapts to acceptance and to the cost of checking. It never changes a result.
   std::optional<size_t> draft_tokens;
+  // Is added to the tokens' logits before all else; each from -100 to 100.
+  std::vector<std::pair<TokenId, float>> logit_bias;
+  size_t top_logprobs = 0;  // How many alternatives to record, up to max_top_logprobs.
+  bool ignore_end = false;  // An end token does not end the answer.
+  // Only tokens that it allows are chosen, and the answer ends once it allows no more.
+  std::shared_ptr<const text::CompiledGrammar> grammar;
+  std::vector<TokenId> spelled_tokens;  // Control tokens whose spelling goes into the text.
 };
 
 enum class FinishReason { End, Stop, Length, Context, Cancelled };
 std::string_view name_of(FinishReason reason);
 
+struct Alternative {
+  TokenId token = 0;
+  double logprob = 0;
+};
+
 struct Generation {
   std::string text;
   std::vector<TokenId> tokens;   // With the one that ended the answer.
   std::vector<double> logprobs;  // Under the model's own distribution, whatever the sampling.
+  // The likeliest tokens at each position, under that distribution, the best first.
+  std::vector<std::vector<Alternative>> alternatives;
   FinishReason finish_reason = FinishReason::Length;
+  std::string stop_string;   // The one that ended it.
+  size_t cached_tokens = 0;  // Of the prompt.
   // In the passes that it took part in, with their drafting and sampling.
   double prefill_seconds = 0;  // Up to the first token.
   double decode_seconds = 0;
