@@ -59,7 +59,7 @@ Evaluator::Evaluator(const Model& model, platform::WorkerPool& pool, const Sessi
       pool_(pool),
       options_(options),
       context_(context_of(model.config, options)),
-      table_columns_(divide_up(context_, ir::page_positions)),
+      table_columns_(pages_for(context_)),
       kv_(page_parts(model.program, pool)) {
   if (options.prefill_chunk == 0) {
     fail(ErrorCode::InvalidArgument, "the prefill chunk must be at least one token");

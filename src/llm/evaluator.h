@@ -1,6 +1,7 @@
 // Passes through a model, each for any number of sequences over one pool of KV pages.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <list>
 #include <memory>
@@ -49,6 +50,7 @@ class Evaluator {
 
   const Model& model() const { return model_; }
   size_t context() const { return context_; }
+  void limit_context(size_t most) { context_ = std::min(context_, most); }
   size_t prefill_chunk() const { return options_.prefill_chunk; }
   KvPool& kv() { return kv_; }
   const KvPool& kv() const { return kv_; }

@@ -1,43 +1,12 @@
 #include "llm/generation.h"
 
 #include <array>
-#include <list>
+#include <map>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "llm/pass.h"
 
 namespace idaten::llm {
-namespace {
-
-struct Member {
-  Member(size_t prompt_index, Session& session, const text::Tokenizer& tokenizer,
-         const Prompt& prompt, const GenerationOptions& options)
-      : index(prompt_index),
-        sequence(session.evaluator().kv()),
-        answer(session.evaluator(), sequence, tokenizer, prompt, options) {}
-
-  size_t index;
-  Sequence sequence;
-  Answer answer;
-};
-
-// Earlier members only grow, so one that has to wait does not run again until another has finished.
-std::vector<Answer*> choose_within(size_t most_positions, std::list<Member>& members) {
-  std::vector<Answer*> chosen;
-  size_t positions = 0;
-  for (Member& member : members) {
-    positions += round_up(member.answer.tokens().size(), ir::page_positions);
-    if (chosen.empty() || positions <= most_positions) {
-      chosen.push_back(&member.answer);
-    } else {
-      member.sequence.truncate(0);
-    }
-  }
-  return chosen;
-}
-
-}  // namespace
 
 Generator::Generator(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
                      const GenerationOptions& options)
@@ -68,10 +37,8 @@ Generation generate(Session& session, const text::Tokenizer& tokenizer, const Pr
 std::vector<Generation> generate_batch(Session& session, const text::Tokenizer& tokenizer,
                                        std::span<const Prompt> prompts,
                                        const GenerationOptions& options,
-                                       const BatchLimits& limits) {
-  if (limits.sequences == 0) {
-    fail(ErrorCode::InvalidArgument, "a batch must have room for at least one sequence");
-  }
+                                       const SchedulerLimits& limits) {
+  Scheduler scheduler(session, limits, Scheduler::Pace::Throughput);
   options.sampling.validate();
   for (size_t index = 0; index < prompts.size(); ++index) {
     with_subject(formatted("prompt {}", index),
@@ -79,22 +46,27 @@ std::vector<Generation> generate_batch(Session& session, const text::Tokenizer& 
   }
 
   std::vector<Generation> results(prompts.size(), {.finish_reason = FinishReason::Cancelled});
-  std::list<Member> members;
+  std::map<size_t, Member> members;
   bool cancelled = false;
   for (size_t next = 0; !cancelled && (next < prompts.size() || !members.empty());) {
     for (; next < prompts.size() && members.size() < limits.sequences; ++next) {
-      members.emplace_back(next, session, tokenizer, prompts[next], options);
+      scheduler.add(
+          members.try_emplace(next, session.evaluator(), tokenizer, prompts[next], options)
+              .first->second);
     }
-    cancelled = !run_pass(session, choose_within(limits.positions, members));
-    members.remove_if([&](Member& member) {
+    cancelled = !scheduler.step();
+    for (auto& [index, member] : members) {
+      if (member.error()) {
+        std::rethrow_exception(member.error());
+      }
       if (cancelled) {
-        member.answer.cancel();
+        scheduler.cancel(member);
       }
-      if (member.answer.finished()) {
-        results[member.index] = member.answer.result();
+      if (member.answer().finished()) {
+        results[index] = member.answer().result();
       }
-      return member.answer.finished();
-    });
+    }
+    std::erase_if(members, [](const auto& entry) { return entry.second.answer().finished(); });
   }
   return results;
 }

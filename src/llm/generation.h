@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "llm/answer.h"
+#include "llm/scheduler.h"
 
 namespace idaten::llm {
 
@@ -38,13 +38,7 @@ Generation generate(Session& session, const text::Tokenizer& tokenizer, const Pr
                     const GenerationOptions& options,
                     const std::function<void(std::string_view text)>& on_text);
 
-// Neither changes a result.
-struct BatchLimits {
-  size_t sequences = 16;
-  // Cached at once. When the answers outgrow it, the latest give up their pages and wait. The
-  // earliest always runs.
-  size_t positions = 16384;
-};
+inline constexpr SchedulerLimits batch_limits = {.sequences = 16, .positions = 16384};
 
 // Gives each prompt the answer that generate() would. Prompts join the batch as others finish.
 // All are checked before any is evaluated. The session's own tokens stay as they are, and
@@ -52,6 +46,6 @@ struct BatchLimits {
 std::vector<Generation> generate_batch(Session& session, const text::Tokenizer& tokenizer,
                                        std::span<const Prompt> prompts,
                                        const GenerationOptions& options,
-                                       const BatchLimits& limits = {});
+                                       const SchedulerLimits& limits = batch_limits);
 
 }  // namespace idaten::llm

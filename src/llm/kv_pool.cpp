@@ -1,6 +1,9 @@
 #include "llm/kv_pool.h"
 
+#include <algorithm>
+
 #include "base/arithmetic.h"
+#include "base/error.h"
 
 namespace idaten::llm {
 
@@ -17,7 +20,47 @@ int32_t KvPool::acquire() {
   }
   const int32_t page = free_.back();
   free_.pop_back();
+  share(page);
   return page;
+}
+
+int32_t KvPool::acquire_copy(int32_t original) {
+  const int32_t page = acquire();
+  for (const Shard& shard : shards_) {
+    std::copy_n(shard.pages[original], shard.part.bytes, shard.pages[page]);
+  }
+  return page;
+}
+
+bool KvPool::try_to_have_free(size_t count) {
+  try {
+    while (free_.size() < count) {
+      grow();
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void KvPool::share(int32_t page) {
+  active_pages_ += uses_[page].sequences++ == 0 ? 1 : 0;
+}
+
+void KvPool::release(int32_t page) {
+  active_pages_ -= --uses_[page].sequences == 0 ? 1 : 0;
+  free_if_unused(page);
+}
+
+void KvPool::set_cached(int32_t page, bool cached) {
+  uses_[page].cached = cached;
+  free_if_unused(page);
+}
+
+void KvPool::free_if_unused(int32_t page) {
+  if (uses_[page].sequences == 0 && !uses_[page].cached) {
+    free_.push_back(page);
+  }
 }
 
 void KvPool::settle(int32_t page) const {
@@ -31,6 +74,8 @@ void KvPool::grow() {
   constexpr size_t slab_bytes = size_t{32} << 20;
   const size_t count = divide_up(slab_bytes, page_bytes_);
   platform::require_memory(count * page_bytes_, "more of the KV cache");
+  uses_.resize(pages(0).size() + count);
+  free_.reserve(uses_.capacity());  // So that releasing a page never allocates.
   // All are taken before any is used, so that a failure leaves the shards with equally many pages.
   std::vector<platform::Buffer> fresh;
   fresh.reserve(shards_.size());
@@ -44,8 +89,10 @@ void KvPool::grow() {
       shard.pages.push_back(slab + page * shard.part.bytes);
     }
   }
-  for (size_t index = 1; index <= count; ++index) {
-    free_.push_back(static_cast<int32_t>(pages(0).size() - index));
+  // Below those that have been used, which are resident already.
+  free_.insert(free_.begin(), count, 0);
+  for (size_t index = 0; index < count; ++index) {
+    free_[index] = static_cast<int32_t>(pages(0).size() - 1 - index);
   }
 }
 

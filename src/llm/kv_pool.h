@@ -23,7 +23,16 @@ class KvPool {
 
   // Returns an index into pages(). Throws OutOfMemory.
   int32_t acquire();
-  void release(int32_t page) { free_.push_back(page); }
+  int32_t acquire_copy(int32_t original);
+  // Whether memory allows this many more pages, which acquire() then has ready.
+  bool try_to_have_free(size_t count);
+
+  // A page is free once every sequence has released it and it is not cached.
+  void share(int32_t page);
+  void release(int32_t page);
+  void set_cached(int32_t page, bool cached);
+  // Whether one of its sequences must not write to it.
+  bool is_shared(int32_t page) const { return uses_[page].sequences > 1 || uses_[page].cached; }
 
   // For a page that has been written to: see platform::settle().
   void settle(int32_t page) const;
@@ -31,7 +40,11 @@ class KvPool {
   // A shard's part of each page. Valid until the next acquire().
   std::span<std::byte* const> pages(size_t shard) const { return shards_[shard].pages; }
   std::span<const platform::Buffer> slabs(size_t shard) const { return shards_[shard].slabs; }
-  size_t bytes_in_use() const { return (pages(0).size() - free_.size()) * page_bytes_; }
+  size_t page_bytes() const { return page_bytes_; }
+  size_t pages_in_use() const { return pages(0).size() - free_.size(); }
+  // Those that a sequence holds.
+  size_t active_pages() const { return active_pages_; }
+  size_t bytes_in_use() const { return pages_in_use() * page_bytes_; }
 
  private:
   struct Shard {
@@ -40,11 +53,19 @@ class KvPool {
     std::vector<std::byte*> pages;
   };
 
+  struct Use {
+    uint32_t sequences = 0;
+    bool cached = false;
+  };
+
   void grow();
+  void free_if_unused(int32_t page);
 
   size_t page_bytes_ = 0;
   std::vector<Shard> shards_;
+  std::vector<Use> uses_;
   std::vector<int32_t> free_;
+  size_t active_pages_ = 0;
 };
 
 }  // namespace idaten::llm

@@ -10,26 +10,30 @@ namespace idaten::llm {
 
 class Pass {
  public:
-  explicit Pass(Session& session)
-      : evaluator_(session.evaluator()), speculator_(session.speculator()) {}
+  Pass(Session& session, const PassOptions& options)
+      : evaluator_(session.evaluator()), speculator_(session.speculator()), options_(options) {}
 
   void run(std::span<Answer* const> answers) {
     const Stopwatch clock;
     choose_rows(answers);
     const bool speculates = batch_.size() == 1 && batch_[0].tokens.size() == 1 &&
                             batch_[0].logit_rows == 1 && answers_[0]->room_for_draft() != 0;
-    if (speculates) {
-      add_draft(*answers_[0], batch_[0]);
-    }
-    evaluator_.evaluate(batch_);
+    const bool evaluated = attempt(std::span(answers_).first(batch_.size()), [&] {
+      if (speculates) {
+        add_draft(*answers_[0], batch_[0]);
+      }
+      evaluator_.evaluate(batch_);
+    });
 
     size_t row = 0;
-    for (size_t index = 0; index < batch_.size(); ++index) {
+    for (size_t index = 0; evaluated && index < batch_.size(); ++index) {
       Generation& result = answers_[index]->result_;
       double& seconds = result.tokens.empty() ? result.prefill_seconds : result.decode_seconds;
       if (const Continuation& part = batch_[index]; part.logit_rows != 0) {
-        const size_t accepted =
-            sample(*answers_[index], row, part.tokens.last(part.logit_rows - 1));
+        size_t accepted = 0;
+        attempt(std::span(answers_).subspan(index, 1), [&] {
+          accepted = sample(*answers_[index], row, part.tokens.last(part.logit_rows - 1));
+        });
         if (speculates) {
           speculator_.record({part.logit_rows - 1, accepted, evaluator_.pass_seconds()});
         }
@@ -40,6 +44,23 @@ class Pass {
   }
 
  private:
+  template <typename Action>
+  bool attempt(std::span<Answer* const> concerned, Action action) {
+    try {
+      action();
+      return true;
+    } catch (const std::exception& error) {
+      const auto* own = dynamic_cast<const Error*>(&error);
+      if (!options_.on_error || (own != nullptr && own->code() == ErrorCode::Cancelled)) {
+        throw;
+      }
+      for (const Answer* answer : concerned) {
+        options_.on_error(*answer);
+      }
+      return false;
+    }
+  }
+
   static std::span<const TokenId> uncached(const Answer& answer) {
     return answer.tokens().subspan(answer.sequence_.size());
   }
@@ -51,7 +72,7 @@ class Pass {
       (uncached(*answer).size() == 1 ? answers_ : prefilling).push_back(answer);
     }
     answers_.insert(answers_.end(), prefilling.begin(), prefilling.end());
-    size_t room = evaluator_.prefill_chunk();
+    size_t room = std::min(options_.rows, evaluator_.prefill_chunk());
     for (size_t index = 0; index < answers_.size() && room != 0; ++index) {
       const std::span<const TokenId> tokens = uncached(*answers_[index]);
       const size_t count = next_chunk(tokens.size(), room);
@@ -88,14 +109,15 @@ class Pass {
 
   Evaluator& evaluator_;
   Speculator& speculator_;
+  const PassOptions& options_;
   std::vector<Answer*> answers_;  // Those in the batch come first, in its order.
   std::vector<Continuation> batch_;
   std::vector<TokenId> drafted_rows_;
 };
 
-bool run_pass(Session& session, std::span<Answer* const> answers) {
+bool run_pass(Session& session, std::span<Answer* const> answers, const PassOptions& options) {
   try {
-    Pass(session).run(answers);
+    Pass(session, options).run(answers);
     return true;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Cancelled) {

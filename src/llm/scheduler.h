@@ -1,7 +1,13 @@
 // Continuous batching: answers come and go between passes, and share one budget of KV pages.
 #pragma once
 
+#include <exception>
+#include <list>
+#include <memory>
+#include <vector>
+
 #include "llm/answer.h"
+#include "llm/prefix_cache.h"
 
 namespace idaten::llm {
 
@@ -13,7 +19,7 @@ struct Task {
 // None changes a result.
 struct SchedulerLimits {
   size_t sequences = 32;  // In one pass.
-  size_t queue = 256;     // Answers that may wait beyond those.
+  size_t queue = 256;     // Answers that a Service lets wait beyond those.
   size_t positions = 0;   // Of the KV cache, cached prefixes included; 0 for what memory allows.
 };
 
@@ -29,6 +35,76 @@ struct SchedulerStatistics {
   size_t generated_tokens = 0;
   size_t preemptions = 0;
   size_t passes = 0;
+};
+
+// An answer in a scheduler's care. Until it is added, and once it has ended, it holds no page, so
+// any thread may make it and destroy it.
+class Member {
+ public:
+  // Throws as Answer does.
+  Member(Evaluator& evaluator, const text::Tokenizer& tokenizer, const Prompt& prompt,
+         const GenerationOptions& options)
+      : sequence_(evaluator.kv()), answer_(evaluator, sequence_, tokenizer, prompt, options) {}
+
+  const Answer& answer() const { return answer_; }
+  // How much of the prompt was cached when it first ran.
+  size_t cached_tokens() const { return cached_tokens_.value_or(0); }
+  // What has ended it, or null.
+  const std::exception_ptr& error() const { return error_; }
+
+ private:
+  friend class Scheduler;
+
+  size_t uncached() const { return answer_.tokens().size() - sequence_.size(); }
+  bool is_decoding() const { return uncached() == 1 && !answer_.result().tokens.empty(); }
+
+  Sequence sequence_;
+  Answer answer_;
+  bool running_ = false;
+  std::optional<size_t> cached_tokens_;
+  std::exception_ptr error_;
+};
+
+// Answers get pages in the order of their arrival. When the pages run out, the latest answers give
+// theirs up and wait; the earliest always runs. The session must outlive it.
+class Scheduler {
+ public:
+  // Whether someone reads the answers as they grow, so that prompts must not hold them up.
+  enum class Pace { Throughput, Interactive };
+
+  Scheduler(Session& session, const SchedulerLimits& limits, Pace pace);
+
+  // The member must stay until it has ended, or the scheduler is gone.
+  void add(Member& member) { members_.push_back(&member); }
+  // Ends it, unless it has ended. What it has evaluated stays cached.
+  void cancel(Member& member);
+  // Lets go of every member and its pages, without allocating.
+  void clear();
+  size_t size() const { return members_.size(); }
+
+  // Runs one pass, for which there must be a member, and lets go of those that it ends. An error
+  // ends only the members that it concerns. Returns false if the session was cancelled.
+  bool step();
+  SchedulerStatistics statistics() const;
+
+ private:
+  std::vector<Member*> choose();
+  bool find_pages(Member& member, size_t& promised);
+  bool make_room(size_t pages);
+  void start(Member& member);
+  void suspend(Member& member);
+  size_t rows_for(std::span<Member* const> chosen) const;
+  bool run(std::span<Member* const> chosen);
+
+  Session& session_;
+  KvPool& kv_;
+  size_t sequences_;
+  Pace pace_;
+  size_t foreign_pages_;  // The session's own, which count against no limit.
+  PrefixCache cache_;
+  std::list<Member*> members_;
+  double seconds_per_row_ = 0;  // In passes with prompts.
+  SchedulerStatistics totals_;
 };
 
 }  // namespace idaten::llm

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "llm/scheduler.h"
@@ -22,7 +23,7 @@ class Job;
 // The session and the tokenizer must outlive it, and nothing else may use the session.
 class Service {
  public:
-  // `cancel` is the session's flag, by which a pass that nobody waits for any more is cut short.
+  // `cancel` is the session's flag, by which the destructor cuts a pass short.
   Service(Session& session, const text::Tokenizer& tokenizer, std::atomic<bool>& cancel,
           const SchedulerLimits& limits);
   // Its jobs must be gone.
@@ -31,19 +32,20 @@ class Service {
   // The most tokens of a prompt and its answer: the session's context, or all the pages.
   size_t context() const;
   // Throws at once, with nothing begun, if a prompt or an option is bad. Null if the queue is full.
-  std::unique_ptr<Job> submit(std::vector<Task> tasks);
+  std::unique_ptr<Job> submit(std::span<const Task> tasks);
   SchedulerStatistics statistics() const;
 
  private:
-  friend class Job;
   class State;
   std::unique_ptr<State> state_;
 };
 
-// Some answers under way. Destroying it cancels them, and their prompts stay cached.
+// Some answers under way. Destroying it cancels them before the next pass.
 class Job {
  public:
   ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
 
   // At most one for each answer; empty if nothing has happened in that time. With `whole`, it
   // returns early only for an answer that has finished. Throws the error that has ended an answer.
@@ -55,9 +57,8 @@ class Job {
   friend class Service;
   struct Mailbox;
 
-  Job(Service::State& service, std::shared_ptr<Mailbox> mailbox);
+  explicit Job(std::shared_ptr<Mailbox> mailbox) : mailbox_(std::move(mailbox)) {}
 
-  Service::State& service_;
   std::shared_ptr<Mailbox> mailbox_;
 };
 

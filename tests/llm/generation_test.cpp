@@ -2,53 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include "generation_fixture.h"
 #include "support/errors.h"
-#include "text/tokenizer/toy_vocabulary.h"
-#include "toy_model.h"
 
 namespace idaten::llm {
 namespace {
 
 using namespace idaten::testing;
 using ::testing::ElementsAreArray;
-
-auto outcome(const Generation& answer) {
-  return std::tuple(answer.text, answer.tokens, answer.logprobs, name_of(answer.finish_reason));
-}
-
-class GenerationTest : public ::testing::Test {
- protected:
-  Prompt prompt_of(size_t count) { return {random.indices(count, ToyDecoder::vocabulary)}; }
-
-  static text::Tokenizer tokenizer_ending_at(std::vector<TokenId> end_tokens) {
-    ToyVocabulary vocabulary = ToyVocabulary::byte_level();
-    vocabulary.end_tokens = std::move(end_tokens);
-    return text::Tokenizer(vocabulary);
-  }
-
-  // With no speculation, in a session of its own.
-  Generation plain(const Prompt& prompt, GenerationOptions options, size_t context = 0) {
-    Session fresh(model, pool, {.context = context});
-    options.draft_tokens = 0;
-    return generate(fresh, tokenizer, prompt, options, {});
-  }
-
-  Random random;
-  platform::WorkerPool pool{1};
-  const Model model = load_toy(pool);
-  text::Tokenizer tokenizer = tokenizer_ending_at({});
-  std::atomic<bool> cancel = false;
-  Session session{model, pool, {.prefill_chunk = 50, .cancel = &cancel}};
-  const GenerationOptions greedy = {{.temperature = 0}, 60, {}, true};
-  const GenerationOptions seeded = {
-      {.temperature = 3, .top_k = 3, .min_p = 0, .frequency_penalty = 0.05, .seed = 7},
-      60,
-      {},
-      true};
-  // Draws from the whole vocabulary.
-  const GenerationOptions varied = {
-      {.temperature = 1000, .top_k = 0, .top_p = 1, .min_p = 0, .seed = 3}, 60, {}, true};
-};
 
 TEST_F(GenerationTest, SamplesEachTokenFromTheLogitsOfAllBeforeIt) {
   Prompt prompt = prompt_of(70);
@@ -165,7 +126,7 @@ TEST_F(GenerationTest, ABatchGivesEachPromptTheAnswerThatItGetsAlone) {
     std::ranges::transform(prompts, expected.begin(),
                            [&](const Prompt& prompt) { return plain(prompt, options); });
     // The last two make answers give up their pages.
-    for (const BatchLimits limits : {BatchLimits{}, {1}, {3}, {16, 256}, {4, 0}}) {
+    for (const SchedulerLimits limits : {batch_limits, {1}, {3}, {16, 0, 256}, {4, 0, 1}}) {
       const std::vector<Generation> answers =
           generate_batch(session, tokenizer, prompts, options, limits);
       ASSERT_EQ(answers.size(), prompts.size());
@@ -181,7 +142,7 @@ TEST_F(GenerationTest, ABatchGivesEachPromptTheAnswerThatItGetsAlone) {
 
 TEST_F(GenerationTest, ABatchTakesNoMorePagesThanItsLimit) {
   const std::vector prompts(8, prompt_of(60));
-  generate_batch(session, tokenizer, prompts, varied, {8, 4 * ir::page_positions});
+  generate_batch(session, tokenizer, prompts, varied, {8, 0, 4 * ir::page_positions});
   // Pages start as zeros, and a released one is reused first.
   const auto was_written = [&](const std::byte* page) {
     return std::any_of(page, page + model.program.page_bytes()[0],
