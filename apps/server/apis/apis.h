@@ -3,12 +3,10 @@
 
 #include <string>
 
+#include "http/exchange.h"
 #include "llm/service.h"
 
 namespace idaten::server {
-
-class Exchange;
-struct HttpError;
 
 // What the handlers of all connections share.
 struct Backend {
@@ -17,8 +15,6 @@ struct Backend {
   llm::Service& service;
   llm::GenerationOptions defaults;
 };
-
-enum class Dialect { OpenAi, Anthropic };
 
 // Each blocks until its answer is sent or its client is gone. It throws an HttpError only while
 // nothing has been sent; a later failure is an event of the stream.
