@@ -137,6 +137,7 @@ bool Scheduler::make_room(size_t pages) {
     if (!cache_.evict()) {
       return false;
     }
+    ++totals_.evictions;
   }
   return true;
 }

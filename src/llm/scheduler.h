@@ -34,6 +34,7 @@ struct SchedulerStatistics {
   size_t cached_tokens = 0;  // Of those.
   size_t generated_tokens = 0;
   size_t preemptions = 0;
+  size_t evictions = 0;  // Of cached pages.
   size_t passes = 0;
 };
 
