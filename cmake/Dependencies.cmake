@@ -62,6 +62,7 @@ if(IDATEN_DOWNLOADS)
 endif()
 
 if(IDATEN_BUILD_PROGRAM)
+  idaten_find_headers(Boost::beast boost/beast.hpp libboost-dev)
   idaten_find_headers(CLI11::CLI11 CLI/CLI.hpp libcli11-dev)
   idaten_find_module(edit libedit libedit-dev)
 endif()
