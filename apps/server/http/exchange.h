@@ -9,6 +9,9 @@
 
 namespace idaten::server {
 
+// Whose shape an error takes.
+enum class Dialect { OpenAi, Anthropic };
+
 // Thrown to refuse a request before its response has begun.
 struct HttpError {
   int status = 500;
