@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "containers/gguf_reader.h"
+#include "llm/chat.h"
+#include "llm/chat_preparer.h"
 #include "llm/gguf_vocabulary.h"
 #include "text/tokenizer/tokenizer_json.h"
 
@@ -39,8 +41,11 @@ std::optional<std::string> load_chat_template(const ModelFile& file) {
 
 Prompter::Prompter(const ModelFile& file)
     : model_path_(file.path.string()),
-      tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)),
-      template_source_(load_chat_template(file)) {}
+      tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)) {
+  if (std::optional<std::string> source = load_chat_template(file)) {
+    preparer_ = std::make_shared<const ChatPreparer>(tokenizer_, std::move(*source));
+  }
+}
 
 std::vector<TokenId> Prompter::start_of_text() const {
   const text::Vocabulary& vocabulary = tokenizer_.vocabulary();
@@ -59,22 +64,24 @@ Prompt Prompter::chat(std::span<const text::Message> messages) const {
   if (messages.empty()) {
     fail(ErrorCode::InvalidArgument, "the conversation has no messages");
   }
-  if (!template_source_) {
-    fail(ErrorCode::Unsupported, "the model has no chat template; it can only continue a text");
-  }
-  const auto spelling = [&](std::optional<TokenId> token) {
-    return std::string(token ? tokenizer_.spelling(*token) : "");
-  };
-  text::RenderedPrompt rendered;
+  const ChatPreparer& preparer = this->preparer();
   try {
-    const text::ChatTemplate chat_template(*template_source_, spelling(tokenizer_.vocabulary().bos),
-                                           spelling(tokenizer_.vocabulary().eos));
-    rendered = chat_template.render(messages);
+    return preparer.prompt(messages);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}; `idaten run --raw` does without the chat template", model_path_,
          error.what());
   }
-  return {tokenizer_.encode(rendered.text, rendered.literal), true};
+}
+
+PreparedChat Prompter::prepare(const Chat& chat) const {
+  return preparer().prepare(chat);
+}
+
+const ChatPreparer& Prompter::preparer() const {
+  if (!preparer_) {
+    fail(ErrorCode::Unsupported, "the model has no chat template; it can only continue a text");
+  }
+  return *preparer_;
 }
 
 }  // namespace idaten::llm

@@ -38,7 +38,7 @@ class Prompter {
   explicit Prompter(const ModelFile& file);
 
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
-  bool has_chat_template() const { return template_source_.has_value(); }
+  bool has_chat_template() const { return preparer_ != nullptr; }
 
   // BOS, if the model wants one before a text.
   std::vector<TokenId> start_of_text() const;
@@ -50,9 +50,10 @@ class Prompter {
   PreparedChat prepare(const Chat& chat) const;
 
  private:
+  const ChatPreparer& preparer() const;
+
   std::string model_path_;
   text::Tokenizer tokenizer_;
-  std::optional<std::string> template_source_;
   std::shared_ptr<const ChatPreparer> preparer_;
 };
 

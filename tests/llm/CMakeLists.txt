@@ -3,3 +3,10 @@ idaten_add_test(llm
           sampler_test.cpp scheduler_test.cpp session_test.cpp
   USES idaten_llm)
 target_compile_definitions(llm_test PRIVATE IDATEN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The program through which tests/python/test_tool_calls.py checks prompts, grammars and parsing.
+add_executable(prepare_chat prepare_chat.cpp)
+target_compile_options(prepare_chat PRIVATE -O0)
+target_include_directories(prepare_chat PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(prepare_chat PRIVATE idaten_llm)
+set_target_properties(prepare_chat PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

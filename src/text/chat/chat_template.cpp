@@ -55,7 +55,22 @@ bool is_known_role(const Value& role) {
   return role.is<jinja::String>() && std::ranges::find(roles, role.view()) != roles.end();
 }
 
-Value with_plain_role(jinja::Dict message) {
+Text to_text(const RenderedPrompt& marked) {
+  const std::string_view bytes = marked.text;
+  Text text;
+  for (const auto [begin, end] : marked.literal) {
+    text.append(bytes.substr(text.size(), begin - text.size()));
+    text.append(bytes.substr(begin, end - begin), Origin::Conversation);
+  }
+  text.append(bytes.substr(text.size()));
+  return text;
+}
+
+// Takes the message's own texts from the front of `texts`.
+Value finish_message(jinja::Dict message, size_t index, std::span<const MessageText>& texts) {
+  for (; !texts.empty() && texts.front().message == index; texts = texts.subspan(1)) {
+    message.set(Text(texts.front().key, Origin::Conversation), to_text(texts.front().value));
+  }
   const Value key = Text("role");
   if (const Value* role = message.find(key); role != nullptr && is_known_role(*role)) {
     message.set(key, Text(role->view()));
@@ -63,7 +78,7 @@ Value with_plain_role(jinja::Dict message) {
   return message;
 }
 
-Value to_messages(const OrderedJson* json) {
+Value to_messages(const OrderedJson* json, std::span<const MessageText> texts) {
   if (json == nullptr || !json->is_array()) {
     fail(ErrorCode::InvalidArgument, "the messages are not an array");
   }
@@ -72,19 +87,19 @@ Value to_messages(const OrderedJson* json) {
     if (!item.is_object()) {
       fail(ErrorCode::InvalidArgument, "message {} is not an object", messages.size());
     }
-    messages.push_back(with_plain_role(to_value(item).dict()));
+    messages.push_back(finish_message(to_value(item).dict(), messages.size(), texts));
   }
   return messages;
 }
 
 // Not by way of JSON, whose destructor would end the process if memory ran out.
-Value to_messages(std::span<const Message> plain) {
+Value to_messages(std::span<const Message> plain, std::span<const MessageText> texts) {
   jinja::Values messages;
   for (const auto& [role, content] : plain) {
     jinja::Dict message;
     message.set(Text("role", Origin::Conversation), Text(role, Origin::Conversation));
     message.set(Text("content", Origin::Conversation), Text(content, Origin::Conversation));
-    messages.push_back(with_plain_role(std::move(message)));
+    messages.push_back(finish_message(std::move(message), messages.size(), texts));
   }
   return messages;
 }
@@ -136,7 +151,7 @@ RenderedPrompt ChatTemplate::render_with(const ChatRequest& request, Messages me
       variables.set(name, value);
     }
   }
-  variables.set(Text("messages"), to_messages(messages));
+  variables.set(Text("messages"), to_messages(messages, request.texts));
   variables.set(Text("tools"), request.tools != nullptr ? to_value(*request.tools) : jinja::None{});
   variables.set(Text("add_generation_prompt"), request.add_generation_prompt);
 
@@ -148,8 +163,9 @@ RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
   return render_with(request, request.messages);
 }
 
-RenderedPrompt ChatTemplate::render(std::span<const Message> messages) const {
-  return render_with({}, messages);
+RenderedPrompt ChatTemplate::render(std::span<const Message> messages,
+                                    std::span<const MessageText> texts) const {
+  return render_with({.texts = texts}, messages);
 }
 
 std::optional<std::string> read_chat_template(const std::filesystem::path& folder) {

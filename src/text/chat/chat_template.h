@@ -31,6 +31,13 @@ struct Message {
   std::string content;
 };
 
+// A member of a message, of which only the literal ranges count as the request's.
+struct MessageText {
+  size_t message = 0;
+  std::string_view key;
+  RenderedPrompt value;
+};
+
 // A view of what the template sees; the JSON only has to outlive the call to render.
 struct ChatRequest {
   const nlohmann::ordered_json* messages = nullptr;  // An array of objects.
@@ -38,6 +45,8 @@ struct ChatRequest {
   // An object of further template variables, such as enable_thinking, or absent.
   const nlohmann::ordered_json* variables = nullptr;
   bool add_generation_prompt = true;
+  // These take the place of the messages' own members. They are sorted by message.
+  std::span<const MessageText> texts = {};
 };
 
 // Immutable once parsed, so any number of threads may render at once.
@@ -50,7 +59,8 @@ class ChatTemplate {
   RenderedPrompt render(const ChatRequest& request) const;
 
   // A conversation without tools, followed by the generation prompt.
-  RenderedPrompt render(std::span<const Message> messages) const;
+  RenderedPrompt render(std::span<const Message> messages,
+                        std::span<const MessageText> texts = {}) const;
 
  private:
   template <typename Messages>

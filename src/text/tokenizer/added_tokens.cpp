@@ -81,7 +81,8 @@ const AddedTokenFinder::Entry* AddedTokenFinder::longest_prefix_of(std::string_v
   return longest;
 }
 
-std::vector<AddedTokenFinder::Segment> AddedTokenFinder::split(const MarkedText& input) const {
+std::vector<AddedTokenFinder::Segment> AddedTokenFinder::split(
+    const MarkedText& input, std::span<const TokenId> markup) const {
   const std::string_view text = input.text();
   std::vector<Segment> segments;
   size_t taken = 0;
@@ -94,7 +95,9 @@ std::vector<AddedTokenFinder::Segment> AddedTokenFinder::split(const MarkedText&
     }
     const ByteRange match = {position, position + entry->spelling.size()};
     position = match.end;
-    if ((entry->is_special && input.overlaps_literal(match)) ||
+    const bool is_special =
+        entry->is_special || std::ranges::binary_search(markup, entry->token.id);
+    if ((is_special && input.overlaps_literal(match)) ||
         (entry->token.single_word && touches_word(text, match))) {
       continue;
     }

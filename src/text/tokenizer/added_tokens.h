@@ -3,6 +3,7 @@
 
 #include <bitset>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,8 +27,9 @@ class AddedTokenFinder {
   // Looks for those of the vocabulary's added tokens that belong to `stage`.
   AddedTokenFinder(const Vocabulary& vocabulary, Stage stage);
 
-  // The leftmost spelling wins, and among those the longest. `input` is valid UTF-8.
-  std::vector<Segment> split(const MarkedText& input) const;
+  // The leftmost spelling wins, and among those the longest. `input` is valid UTF-8. The tokens in
+  // `markup`, which is sorted, count as special.
+  std::vector<Segment> split(const MarkedText& input, std::span<const TokenId> markup) const;
 
  private:
   struct Entry {

@@ -44,20 +44,22 @@ class Tokenizer::Pipeline {
     return std::string_view(printed_).substr(start, printed_starts_[id + 1] - start);
   }
 
-  void encode(const MarkedText& input, std::vector<TokenId>& out) const {
-    for (const auto& [range, token] : raw_tokens_.split(input)) {
+  void encode(const MarkedText& input, std::span<const TokenId> markup,
+              std::vector<TokenId>& out) const {
+    for (const auto& [range, token] : raw_tokens_.split(input, markup)) {
       if (token) {
         out.push_back(*token);
       } else {
         const MarkedText normalized = normalize(vocabulary_.normalization, input.slice(range));
-        encode_normalized(normalized, range.begin == 0, out);
+        encode_normalized(normalized, markup, range.begin == 0, out);
       }
     }
   }
 
  private:
-  void encode_normalized(const MarkedText& input, bool is_first, std::vector<TokenId>& out) const {
-    for (const auto& [range, token] : normalized_tokens_.split(input)) {
+  void encode_normalized(const MarkedText& input, std::span<const TokenId> markup, bool is_first,
+                         std::vector<TokenId>& out) const {
+    for (const auto& [range, token] : normalized_tokens_.split(input, markup)) {
       if (token) {
         out.push_back(*token);
       } else {
@@ -116,8 +118,8 @@ size_t Tokenizer::size() const {
   return vocabulary().size();
 }
 
-std::vector<TokenId> Tokenizer::encode(std::string_view text,
-                                       std::span<const ByteRange> literal) const {
+std::vector<TokenId> Tokenizer::encode(std::string_view text, std::span<const ByteRange> literal,
+                                       std::span<const TokenId> markup) const {
   if (text.size() > max_text_bytes) {
     fail(ErrorCode::InvalidArgument, "the text has {} bytes, over the limit of {}", text.size(),
          max_text_bytes);
@@ -127,7 +129,7 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text,
     input.rewrite(append_repaired);
   }
   std::vector<TokenId> ids;
-  pipeline_->encode(input, ids);
+  pipeline_->encode(input, markup, ids);
   return ids;
 }
 

@@ -1,0 +1,49 @@
+// Turns conversations into prompts, grammars and reply formats, for one template and tokenizer.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "llm/prompter.h"
+#include "text/prompt/template_traits.h"
+#include "text/reply/reply_format.h"
+
+namespace idaten::llm {
+
+// Any number of threads may use one.
+class ChatPreparer {
+ public:
+  // The template is parsed on first use, so that a broken one does not rule out raw prompts.
+  ChatPreparer(text::Tokenizer tokenizer, std::string template_source);
+
+  Prompt prompt(std::span<const text::Message> messages) const;
+  PreparedChat prepare(const Chat& chat) const;
+
+ private:
+  struct Parsed {
+    text::ChatTemplate chat_template;
+    // Added tokens that give a prompt its structure though they are not special. Sorted.
+    std::vector<TokenId> markup;
+  };
+
+  const Parsed& parsed() const;
+  const text::TemplateTraits& traits() const;
+
+  bool is_token(std::string_view spelling) const;
+  text::Reasoning reasoning_after(const Chat& chat, std::string_view prompt) const;
+  std::vector<TokenId> spelled_tokens(const text::ReplyFormat& format) const;
+
+  text::Tokenizer tokenizer_;
+  std::string source_;
+
+  mutable std::mutex mutex_;
+  mutable std::optional<Parsed> parsed_;
+  mutable std::optional<text::TemplateTraits> traits_;
+};
+
+}  // namespace idaten::llm

@@ -1,0 +1,98 @@
+#include "text/prompt/template_traits.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "base/error.h"
+#include "text/reply/reply_parser.h"
+#include "text/reply/tool_set.h"
+
+namespace idaten::text {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+using Words = std::initializer_list<std::string_view>;
+
+constexpr std::string_view tools_text = R"([{"type": "function", "function": {
+  "name": "probe", "description": "@tool", "parameters": {"type": "object", "required": ["key"],
+    "properties": {"key": {"type": "string", "description": "A key"}}}}}])";
+
+constexpr std::string_view rules = R"({"role": "system", "content": "@system"})";
+constexpr std::string_view reminder = R"({"role": "system", "content": "@reminder"})";
+constexpr std::string_view query = R"({"role": "user", "content": "@query"})";
+constexpr std::string_view follow_up = R"({"role": "user", "content": "@follow-up"})";
+constexpr std::string_view answer = R"({"role": "assistant", "content": "@answer"})";
+constexpr std::string_view call = R"({"role": "assistant", "content": "", "tool_calls": [
+  {"id": "call00001", "type": "function",
+   "function": {"name": "probe", "arguments": {"key": "@first"}}}]})";
+constexpr std::string_view two_calls = R"({"role": "assistant", "content": "", "tool_calls": [
+  {"id": "call00001", "type": "function",
+   "function": {"name": "probe", "arguments": {"key": "@first"}}},
+  {"id": "call00002", "type": "function",
+   "function": {"name": "probe", "arguments": {"key": "@second"}}}]})";
+constexpr std::string_view result =
+    R"({"role": "tool", "tool_call_id": "call00001", "content": "@result"})";
+
+// Empty if the template refuses.
+std::string try_render(const ChatTemplate& chat_template, Words texts,
+                       const OrderedJson* tools = nullptr) {
+  OrderedJson messages = OrderedJson::array();
+  for (const std::string_view text : texts) {
+    messages.push_back(OrderedJson::parse(text));
+  }
+  try {
+    return chat_template.render({.messages = &messages, .tools = tools}).text;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+bool has_in_order(std::string_view text, Words words) {
+  size_t position = 0;
+  return std::ranges::all_of(words, [&](std::string_view word) {
+    position = text.find(word, position);
+    return position != text.npos;
+  });
+}
+
+// Whether the parser gets the probe's call back from what follows the query.
+bool is_written_in(const CallSyntax& syntax, std::string_view text, const OrderedJson& tools) {
+  const size_t start = syntax.bare_openings.empty() ? text.find(syntax.marker) : text.find('{');
+  if (start == text.npos) {
+    return false;
+  }
+  ReplyParser parser({.calls = &syntax, .tools = std::make_shared<ToolSet>(tools)});
+  const std::vector<ReplyEvent> events = parser.push(text.substr(start));
+  return events.size() >= 2 && events[0].kind == ReplyEvent::Kind::CallStart &&
+         field(OrderedJson::parse(events[1].text, nullptr, false), "key") == "@first";
+}
+
+}  // namespace
+
+TemplateTraits::TemplateTraits(const ChatTemplate& chat_template) {
+  const auto shows = [&](Words messages, Words words, const OrderedJson* tools = nullptr) {
+    return has_in_order(try_render(chat_template, messages, tools), words);
+  };
+  system = shows({rules, query}, {"@system"});
+  system_without_query = shows({rules, query, answer}, {"@system"});
+  late_system = shows({rules, query, answer, reminder, follow_up},
+                      {"@system", "@answer", "@reminder", "@follow-up"});
+  repeated_roles = shows({query, follow_up}, {"@query", "@follow-up"});
+
+  const OrderedJson tools = OrderedJson::parse(tools_text);
+  const std::string loop = try_render(chat_template, {query, call, result}, &tools);
+  if (!has_in_order(loop, {"@tool"}) || !has_in_order(loop, {"@query", "@first", "@result"})) {
+    return;
+  }
+  for (const CallSyntax& syntax : call_syntaxes()) {
+    if (is_written_in(syntax, std::string_view(loop).substr(loop.find("@query")), tools)) {
+      calls = &syntax;
+      several_calls = shows({query, two_calls, result}, {"@first", "@second"}, &tools);
+      return;
+    }
+  }
+}
+
+}  // namespace idaten::text

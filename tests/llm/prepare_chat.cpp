@@ -1,0 +1,93 @@
+// Answers each line of JSON on standard input with a prepared chat or the error, as JSON. The
+// vocabulary has a token for each byte, and the request's added tokens.
+
+#include <iostream>
+#include <string>
+
+#include "llm/chat.h"
+#include "llm/chat_preparer.h"
+#include "text/reply/call_syntax.h"
+#include "text/reply/reply_parser.h"
+#include "text/tokenizer/toy_vocabulary.h"
+
+namespace {
+
+using namespace idaten;
+using Json = nlohmann::ordered_json;
+
+text::Tokenizer make_tokenizer(const Json& request) {
+  auto vocabulary = testing::ToyVocabulary::byte_level();
+  vocabulary.bos = vocabulary.add("<s>", text::TokenKind::Control);
+  vocabulary.eos = vocabulary.add("</s>", text::TokenKind::Control);
+  vocabulary.add_end_token(*vocabulary.eos);
+  for (const Json& spelling : request.at("control")) {
+    vocabulary.add(spelling, text::TokenKind::Control);
+  }
+  for (const Json& spelling : request.at("added")) {
+    vocabulary.add(spelling, text::TokenKind::UserDefined);
+  }
+  return text::Tokenizer(vocabulary);
+}
+
+llm::Chat read_chat(const Json& request) {
+  const std::string choice = request.value("tool_choice", "auto");
+  return {.messages = request.at("messages"),
+          .tools = request.value("tools", Json()),
+          .variables = request.value("variables", Json()),
+          .tool_choice = choice == "auto"       ? llm::ToolChoice::Auto
+                         : choice == "none"     ? llm::ToolChoice::None
+                         : choice == "required" ? llm::ToolChoice::Required
+                                                : llm::ToolChoice::Named,
+          .tool_name = choice,
+          .parallel_calls = request.value("parallel", true),
+          .schema = request.value("schema", Json()),
+          .continue_final_message = request.value("prefill", false)};
+}
+
+Json parse(const text::ReplyFormat& format, const std::string& reply) {
+  text::ReplyParser parser(format);
+  Json events = Json::array();
+  for (const auto& batch : {parser.push(reply), parser.finish()}) {
+    for (const text::ReplyEvent& event : batch) {
+      events.push_back({event.kind, event.text});
+    }
+  }
+  return events;
+}
+
+Json answer(const Json& request) {
+  const text::Tokenizer tokenizer = make_tokenizer(request);
+  const llm::PreparedChat prepared =
+      llm::ChatPreparer(tokenizer, request.at("template")).prepare(read_chat(request));
+  std::string prompt;
+  Json added = Json::array();
+  for (const text::TokenId token : prepared.prompt.tokens) {
+    const bool is_byte = token < 256;
+    prompt += is_byte ? tokenizer.bytes(token) : tokenizer.spelling(token);
+    if (!is_byte) {
+      added.push_back(tokenizer.spelling(token));
+    }
+  }
+  Json replies = Json::array();
+  for (const Json& reply : request.value("replies", Json::array())) {
+    replies.push_back({{"events", parse(prepared.format, reply)}});
+  }
+  return {{"prompt", prompt},
+          {"added", added},
+          {"syntax", prepared.format.calls != nullptr ? prepared.format.calls->name : ""},
+          {"replies", replies}};
+}
+
+}  // namespace
+
+int main() {
+  for (std::string line; std::getline(std::cin, line);) {
+    Json result;
+    try {
+      result = answer(Json::parse(line));
+    } catch (const Error& error) {
+      result = {{"error", error.what()}};
+    }
+    std::cout << result.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n' << std::flush;
+  }
+}
