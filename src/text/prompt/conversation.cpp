@@ -29,9 +29,10 @@ To call a tool, reply in exactly this format, once for each call:
 {"name": "the tool's name", "arguments": {"parameter": "value"}}
 </tool_call>
 Each result comes back between <tool_response> and </tool_response>. Use it to answer the user.)";
+// Templates cut an assistant's content at </think>, so arguments spell that another way.
 constexpr std::string_view described_calls = R"({% for call in messages %}
 {{ '' if loop.first else '\n' }}<tool_call>
-{{ call.function | tojson }}
+{{ call.function | tojson | replace('</think>', '<\\/think>') }}
 </tool_call>{% endfor %})";
 
 // Shows where a continued message ends in the prompt. It also keeps white space from being trimmed.
