@@ -16,6 +16,11 @@ using NodeId = uint32_t;
 inline constexpr uint32_t unbounded = std::numeric_limits<uint32_t>::max();
 inline constexpr size_t max_edges = 500'000;
 
+// The characters that a JSON string holds unescaped. Most tokens consist of them.
+constexpr bool is_plain(char32_t code) {
+  return code >= ' ' && code != '"' && code != '\\';
+}
+
 // Each call has a register, zero at first, that counts characters or items or marks properties.
 enum class Step : uint8_t {
   Bytes,    // Reads a byte from `low` to `high`.
@@ -39,12 +44,12 @@ struct Edge {
 
 struct Node {
   std::vector<Edge> edges;
-  // If not zero, any characters that a JSON string holds unescaped can be read from here, until
-  // the register, which counts them, has this value.
+  // If not zero, any plain characters can be read from here: any number if it is `unbounded`, or
+  // else one, and then exactly as many as the register is short of it.
   uint32_t plain_limit = 0;
 };
 
-// Whoever builds one leaves no dead ends: from whatever can be reached, a Return can be.
+// Whoever builds one leaves no dead ends: from whatever can be reached, the end can be.
 class Network {
  public:
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -53,6 +58,7 @@ class Network {
   // Throws InvalidArgument beyond max_edges.
   void add(NodeId from, const Edge& edge);
   void link(NodeId from, NodeId to) { add(from, {Step::Skip, to}); }
+  void read(NodeId from, uint8_t byte, NodeId to) { add(from, {Step::Bytes, to, byte, byte}); }
   void set_plain_limit(NodeId node, uint32_t limit) { nodes_[node].plain_limit = limit; }
 
   // These add a path to a new node, and return that.

@@ -1,0 +1,613 @@
+#include "text/grammar/schema_reader.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "base/error.h"
+#include "text/grammar/formats.h"
+#include "text/grammar/numbers.h"
+#include "text/grammar/pattern.h"
+
+namespace idaten::text::grammar {
+namespace {
+
+using Kind = Term::Kind;
+
+// How far into required properties the proof that two branches differ looks.
+constexpr size_t proof_depth = 3;
+
+// Stands for the schema that nothing satisfies.
+Term impossible() {
+  static const Schema schema = false;
+  return {&schema};
+}
+
+void require(bool condition, std::string_view reason) {
+  if (!condition) {
+    fail(ErrorCode::InvalidArgument, "{}", reason);
+  }
+}
+
+const std::string& text_of(const Schema& value) {
+  require(value.is_string(), "a string is expected");
+  return value.get_ref<const std::string&>();
+}
+
+bool is_whole(const Schema& value) {
+  return value.is_number() && std::floor(value.get<double>()) == value.get<double>();
+}
+
+uint32_t count_of(const Schema& value) {
+  require(is_whole(value) && value.get<double>() >= 0, "it must be a whole number from 0");
+  return static_cast<uint32_t>(std::min<double>(value.get<double>(), unbounded - 1));
+}
+
+std::string decimal_of(const Schema& value) {
+  require(value.is_number() && std::isfinite(value.get<double>()), "it must be a number");
+  return value.is_number_integer() ? value.dump() : to_decimal(value.get<double>());
+}
+
+// The nearest double on the side of `toward`, so that no reader rounds a value onto the bound.
+std::string decimal_beyond(const Schema& bound, double toward) {
+  decimal_of(bound);
+  return to_decimal(std::nextafter(bound.get<double>(), toward));
+}
+
+unsigned type_of(const Schema& value) {
+  return value.is_null()      ? Null
+         : value.is_boolean() ? Boolean
+         : value.is_number()  ? Number
+         : value.is_string()  ? String
+         : value.is_array()   ? Array
+                              : Object;
+}
+
+unsigned type_named(const std::string& name) {
+  static const std::map<std::string, unsigned> types = {
+      {"null", Null},     {"boolean", Boolean}, {"integer", Number}, {"number", Number},
+      {"string", String}, {"array", Array},     {"object", Object}};
+  const auto type = types.find(name);
+  require(type != types.end(), "it names no JSON type");
+  return type->second;
+}
+
+// Equal for equal scalars, such as 1 and 1.0.
+std::string identity_of(const Schema& scalar) {
+  if (scalar.is_number()) {
+    return decimal_of(scalar);
+  }
+  return scalar.is_string() ? '"' + text_of(scalar) : scalar.dump();
+}
+
+void keep_common(std::vector<const Schema*>& values, const std::vector<const Schema*>& others) {
+  std::set<std::string> identities;
+  for (const Schema* other : others) {
+    identities.insert(identity_of(*other));
+  }
+  std::erase_if(values,
+                [&](const Schema* value) { return !identities.contains(identity_of(*value)); });
+}
+
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+const Schema* keyword_of(const Term& term, std::string_view keyword) {
+  return term.kind == Kind::Keywords ? find_member(*term.part, keyword) : nullptr;
+}
+
+bool mentions(const Shape& shape, std::string_view keyword) {
+  return std::ranges::any_of(shape.terms,
+                             [&](const Term& term) { return keyword_of(term, keyword); });
+}
+
+// The members of a constant, or the schemas under a keyword.
+const Schema* parts_of(const Term& term, std::string_view keyword, Schema::value_t type) {
+  const Schema* parts = term.kind == Kind::Constant ? term.part : keyword_of(term, keyword);
+  return parts != nullptr && parts->type() == type ? parts : nullptr;
+}
+
+Term part_term(const Term& whole, const Schema& part) {
+  return {&part, whole.kind == Kind::Constant ? Kind::Constant : Kind::Whole};
+}
+
+// What a term demands of the parts that it does not list.
+void add_rest(const Term& term, std::string_view keyword, Terms& terms) {
+  if (term.kind == Kind::Constant) {
+    terms.push_back(impossible());
+  } else if (const Schema* rest = keyword_of(term, keyword)) {
+    terms.push_back({rest});
+  }
+}
+
+void require_object(const Schema& value) {
+  require(value.is_object(), "it must be an object");
+}
+
+void unsupported(const Schema& value) {
+  require(value == true, "it is not supported");
+}
+
+}  // namespace
+
+SchemaReader::SchemaReader(const Schema& root, SchemaMode mode) : document_(root, mode, budget_) {}
+
+template <typename Make>
+const TextSet* SchemaReader::remembered(const std::string& key, const Make& make) {
+  budget_.spend(8 + key.size() / 16);
+  const auto known = text_sets_.find(key);
+  return known != text_sets_.end() ? &known->second : &text_sets_.emplace(key, make()).first->second;
+}
+
+const TextSet* SchemaReader::pattern(const std::string& text) {
+  return remembered("/" + text, [&] { return compile_pattern(text, budget_); });
+}
+
+const TextSet* SchemaReader::both(const TextSet* left, const TextSet* right) {
+  if (left == &everything_ || right == &everything_) {
+    return left == &everything_ ? right : left;
+  }
+  return remembered(formatted("{}&{}", static_cast<const void*>(left), static_cast<const void*>(right)),
+                    [&] { return left->intersect(*right, budget_); });
+}
+
+const TextSet* SchemaReader::without(const TextSet* left, const TextSet* right) {
+  return remembered(formatted("{}-{}", static_cast<const void*>(left), static_cast<const void*>(right)),
+                    [&] { return left->subtract(*right, budget_); });
+}
+
+void SchemaReader::each(const Shape& shape, std::string_view keyword,
+                        const std::function<void(const Schema&)>& read) {
+  for (const Term& term : shape.terms) {
+    if (term.kind == Kind::Keywords) {
+      document_.with(*term.part, keyword, read);
+    }
+  }
+}
+
+void SchemaReader::read_counts(const Shape& shape, std::string_view subject, Counts& counts) {
+  each(shape, std::string("min").append(subject),
+       [&](const Schema& value) { counts.least = std::max(counts.least, count_of(value)); });
+  each(shape, std::string("max").append(subject),
+       [&](const Schema& value) { counts.most = std::min(counts.most, count_of(value)); });
+}
+
+const std::vector<Shape>& SchemaReader::shapes(const Terms& terms) {
+  budget_.spend(8 + terms.size());
+  if (const auto known = shapes_.find(terms); known != shapes_.end()) {
+    return known->second;
+  }
+  std::vector<Shape> result;
+  for (const Terms& alternative : document_.expand(terms)) {
+    result.push_back(fold(alternative, any_type));
+  }
+  return shapes_[terms] = std::move(result);
+}
+
+Shape SchemaReader::fold(const Terms& terms, unsigned types) {
+  budget_.spend(64);
+  Shape shape{terms, types};
+  bool integers_only = false;
+  const bool is_typed = read_types(shape, integers_only);
+  read_values(shape, integers_only);
+  shape.written = shape.types;
+  // Whoever lists properties or items and names no type means an object or an array.
+  const unsigned implied = (mentions(shape, "properties") ? unsigned{Object} : 0) |
+                           (mentions(shape, "items") ? unsigned{Array} : 0);
+  if (!is_typed && (implied & shape.types) != 0) {
+    shape.written &= implied;
+  }
+  const auto read_if = [&](JsonType type, const auto& is_possible) {
+    if ((shape.types & type) != 0 && !is_possible()) {
+      shape.written &= ~type;
+    }
+  };
+  read_if(Number, [&] { return read_numbers(shape, integers_only); });
+  read_if(String, [&] { return read_strings(shape); });
+  read_if(Array, [&] { return read_array(shape); });
+  read_if(Object, [&] { return read_object(shape); });
+  return shape;
+}
+
+// Returns whether any are named.
+bool SchemaReader::read_types(Shape& shape, bool& integers_only) {
+  bool is_typed = false;
+  each(shape, "type", [&](const Schema& names) {
+    require(!names.is_object() && !names.is_null(), "it must be a name or a list of names");
+    unsigned types = 0;
+    bool has_fractions = false;
+    for (const Schema& name : names) {  // A string is a range of itself.
+      types |= type_named(text_of(name));
+      has_fractions |= name == "number";
+    }
+    shape.types &= types;
+    integers_only |= !has_fractions;
+    is_typed = true;
+  });
+  return is_typed;
+}
+
+void SchemaReader::read_values(Shape& shape, bool integers_only) {
+  for (const auto& [part, kind] : shape.terms) {
+    if (kind == Kind::Constant && part->is_structured()) {
+      shape.types &= type_of(*part);
+    } else if (kind == Kind::Constant || kind == Kind::Scalars) {
+      std::vector<const Schema*> values;
+      for (size_t index = 0; index < (kind == Kind::Scalars ? part->size() : 1); ++index) {
+        const Schema& value = kind == Kind::Scalars ? (*part)[index] : *part;
+        budget_.spend(16 + (value.is_string() ? text_of(value).size() : 0));
+        if (!value.is_structured() && !(integers_only && value.is_number() && !is_whole(value))) {
+          values.push_back(&value);
+        }
+      }
+      if (shape.values) {
+        keep_common(values, *shape.values);
+      }
+      shape.values = std::move(values);
+    }
+  }
+  if (shape.values) {
+    unsigned types = 0;
+    std::erase_if(*shape.values, [&](auto* value) { return (type_of(*value) & shape.types) == 0; });
+    for (const Schema* value : *shape.values) {
+      types |= type_of(*value);
+    }
+    shape.types = types;
+  }
+}
+
+// These return whether a value of their type is possible, as far as its parts do not matter.
+bool SchemaReader::read_numbers(Shape& shape, bool integers_only) {
+  const TextSet* numbers =
+      shape.values ? &everything_ : remembered(integers_only ? "integer" : "number", [&] {
+        return number_spellings(integers_only, budget_);
+      });
+  const auto keep = [&](const char* name, auto make, const std::string& decimal) {
+    numbers = both(numbers, remembered(name + decimal, [&] { return make(decimal, budget_); }));
+  };
+  const auto read_bound = [&](const char* inclusive, const char* exclusive, auto make,
+                              double inward) {
+    for (const Term& term : shape.terms) {
+      if (term.kind != Kind::Keywords) {
+        continue;
+      }
+      // Draft 4 has a flag beside the bound.
+      const Schema* flag = keyword_of(term, exclusive);
+      document_.with(*term.part, inclusive, [&](const Schema& bound) {
+        keep(inclusive, make,
+             flag != nullptr && *flag == true ? decimal_beyond(bound, inward) : decimal_of(bound));
+      });
+      document_.with(*term.part, exclusive, [&](const Schema& bound) {
+        if (!bound.is_boolean()) {
+          keep(inclusive, make, decimal_beyond(bound, inward));
+        }
+      });
+    }
+  };
+  constexpr double largest = std::numeric_limits<double>::max();
+  read_bound("minimum", "exclusiveMinimum", numbers_from, largest);
+  read_bound("maximum", "exclusiveMaximum", numbers_up_to, -largest);
+  each(shape, "multipleOf",
+       [&](const Schema& unit) { keep("multipleOf", multiples_of, decimal_of(unit)); });
+  if (shape.values) {
+    std::erase_if(*shape.values, [&](const Schema* value) {
+      return value->is_number() && !numbers->contains(decimal_of(*value));
+    });
+  }
+  shape.numbers = numbers;
+  return !numbers->empty();
+}
+
+bool SchemaReader::read_strings(Shape& shape) {
+  const TextSet* strings = &everything_;
+  Counts& length = shape.length;
+  read_counts(shape, "Length", length);
+  each(shape, "pattern", [&](const Schema& text) { strings = both(strings, pattern(text_of(text))); });
+  each(shape, "format", [&](const Schema& name) {
+    const std::optional<Format> format = find_format(text_of(name));
+    // zod names formats of its own, and spells each out as a pattern.
+    require(format || strings != &everything_, "the format is not known");
+    if (format && !format->pattern.empty()) {
+      strings = both(strings, pattern(format->pattern));
+      length.most = std::min(length.most, format->max_length);
+    }
+  });
+  if (shape.values) {
+    std::erase_if(*shape.values, [&](const Schema* value) {
+      return value->is_string() && !(length.contains(count_characters(text_of(*value))) &&
+                                     strings->contains(text_of(*value)));
+    });
+    return true;
+  }
+  if (strings != &everything_) {
+    each(shape, "minLength", [&](const Schema& value) {
+      const uint32_t least = count_of(value);
+      strings = both(strings, remembered(formatted("minLength{}", least), [&] {
+                       return TextSet::of_length(least, unbounded, budget_);
+                     }));
+    });
+    length.least = 0;
+  }
+  shape.strings = strings;
+  budget_.spend(strings->states().size());
+  return !strings->empty() && std::max(length.least, strings->distances()[0]) <= length.most;
+}
+
+bool SchemaReader::read_array(Shape& shape) {
+  ArrayShape& array = shape.array;
+  read_counts(shape, "Items", array.size);
+  each(shape, "prefixItems",
+       [](const Schema& items) { require(items.is_array(), "it must be an array"); });
+  each(shape, "contains", [](const Schema&) { require(false, "it is not supported"); });
+  each(shape, "unevaluatedItems", unsupported);
+  each(shape, "uniqueItems", [&](const Schema& is_unique) {
+    require(is_unique == false || array.size.most <= 1, "it is not supported");
+  });
+  for (const Term& term : shape.terms) {
+    // Before 2020, a tuple was an array under "items".
+    const Schema* old_tuple = parts_of(term, "items", Schema::value_t::array);
+    const Schema* tuple =
+        old_tuple ? old_tuple : parts_of(term, "prefixItems", Schema::value_t::array);
+    const size_t listed = tuple != nullptr ? tuple->size() : 0;
+    const std::string_view rest = old_tuple != nullptr ? "additionalItems" : "items";
+    budget_.spend((listed + array.first_items.size()) * (4 + array.other_items.size()));
+    array.first_items.resize(std::max(array.first_items.size(), listed), array.other_items);
+    for (size_t index = 0; index < array.first_items.size(); ++index) {
+      if (index < listed) {
+        array.first_items[index].push_back(part_term(term, (*tuple)[index]));
+      } else {
+        add_rest(term, rest, array.first_items[index]);
+      }
+    }
+    add_rest(term, rest, array.other_items);
+    if (term.kind == Kind::Constant) {
+      array.size.least = std::max<uint32_t>(array.size.least, listed);
+    }
+  }
+  return array.size.least <= array.size.most;
+}
+
+bool SchemaReader::read_object(Shape& shape) {
+  ObjectShape& object = shape.object;
+  each(shape, "unevaluatedProperties", unsupported);
+  each(shape, "properties", require_object);
+  each(shape, "patternProperties", [&](const Schema& patterns) {
+    require_object(patterns);
+    for (const auto& entry : patterns.items()) {
+      pattern(entry.key());
+    }
+  });
+  list_properties(shape);
+  const TextSet* names = read_names(shape);
+  uint32_t required = 0;
+  for (ObjectShape::Property& property : object.properties) {
+    required += property.is_required ? 1 : 0;
+    if (!names->contains(property.name)) {
+      property.value = {impossible()};
+    }
+  }
+  group_other_properties(shape, names);
+  each(shape, "minProperties", [&](const Schema& value) {
+    require(count_of(value) <= std::max(required, 1U),
+            "above 1, it must be met by required properties");
+    object.size.least = std::max(object.size.least, count_of(value));
+  });
+  each(shape, "maxProperties",
+       [&](const Schema& value) { object.size.most = std::min(object.size.most, count_of(value)); });
+  return std::max(required, object.size.least) <= object.size.most;
+}
+
+void SchemaReader::list_properties(Shape& shape) {
+  auto& properties = shape.object.properties;
+  std::map<std::string_view, size_t> positions;
+  const auto position_of = [&](const std::string& name) {
+    budget_.spend(16 + name.size());
+    const auto [entry, is_new] = positions.try_emplace(name, properties.size());
+    if (is_new) {
+      properties.push_back({name});
+    }
+    return entry->second;
+  };
+  std::set<std::pair<const Term*, size_t>> listed;
+  for (const Term& term : shape.terms) {
+    if (const Schema* parts = parts_of(term, "properties", Schema::value_t::object)) {
+      for (auto part = parts->begin(); part != parts->end(); ++part) {
+        const size_t position = position_of(part.key());
+        properties[position].value.push_back(part_term(term, *part));
+        properties[position].is_required |= term.kind == Kind::Constant;
+        listed.emplace(&term, position);
+      }
+    }
+  }
+  const auto demand = [&](const Schema& name) {
+    const size_t position = position_of(text_of(name));
+    properties[position].is_required = true;
+  };
+  each(shape, "required", [&](const Schema& names) {
+    require(names.is_array(), "it must be an array");
+    std::for_each(names.begin(), names.end(), demand);
+  });
+  for (const Term& term : shape.terms) {
+    if (term.kind == Kind::Required) {
+      demand(*term.part);
+    }
+  }
+  for (const Term& term : shape.terms) {
+    for (size_t position = 0; position < properties.size(); ++position) {
+      ObjectShape::Property& property = properties[position];
+      std::ranges::copy(unlisted_value(term, property.name, listed.contains({&term, position})),
+                        std::back_inserter(property.value));
+    }
+  }
+}
+
+// What a term demands of a property other than under "properties".
+Terms SchemaReader::unlisted_value(const Term& term, const std::string& name, bool is_listed) {
+  budget_.spend(4 + (term.kind == Kind::Keywords ? term.part->size() : 0));
+  Terms value;
+  if (const Schema* patterns = keyword_of(term, "patternProperties");
+      patterns != nullptr && patterns->is_object()) {
+    for (const auto& entry : patterns->items()) {
+      budget_.spend(8 + name.size());
+      const auto names = text_sets_.find("/" + entry.key());
+      if (names != text_sets_.end() && names->second.contains(name)) {
+        value.push_back({&entry.value()});
+      }
+    }
+  }
+  if (value.empty() && !is_listed) {
+    add_rest(term, "additionalProperties", value);
+  }
+  return value;
+}
+
+const TextSet* SchemaReader::read_names(const Shape& shape) {
+  const TextSet* names = &everything_;
+  for (const Term& term : shape.terms) {
+    const Schema* schema = keyword_of(term, "propertyNames");
+    if (schema == nullptr) {
+      continue;
+    }
+    std::vector<Shape> options;
+    for (const Terms& alternative : document_.expand({{schema}})) {
+      options.push_back(fold(alternative, String));
+    }
+    const auto unite_options = [&] {
+      TextSet all;
+      for (const Shape& option : options) {
+        if (option.values) {
+          std::vector<std::string> texts;
+          std::ranges::transform(*option.values, std::back_inserter(texts),
+                                 [](const Schema* value) { return text_of(*value); });
+          all = all.unite(TextSet::of(texts, budget_), budget_);
+        } else if (option.written != 0) {
+          const TextSet sized = TextSet::of_length(option.length.least, option.length.most, budget_);
+          all = all.unite(option.strings->intersect(sized, budget_), budget_);
+        }
+      }
+      return all;
+    };
+    document_.with(*term.part, "propertyNames", [&](const Schema&) {
+      names = both(names, remembered(formatted("names{}", static_cast<const void*>(schema)),
+                                     unite_options));
+    });
+  }
+  return names;
+}
+
+// A name is offered if it matches one pattern or none, so that its value's schema is known.
+void SchemaReader::group_other_properties(Shape& shape, const TextSet* names) {
+  struct Patterned {
+    const Term* term;
+    const TextSet* names;
+    const Schema* value;
+  };
+  std::vector<Patterned> groups;
+  bool is_closed = false;
+  for (const Term& term : shape.terms) {
+    if (keyword_of(term, "patternProperties") != nullptr) {
+      document_.with(*term.part, "patternProperties", [&](const Schema& patterns) {
+        require_object(patterns);
+        for (const auto& entry : patterns.items()) {
+          groups.push_back({&term, pattern(entry.key()), &entry.value()});
+        }
+      });
+    }
+    const Schema* rest = keyword_of(term, "additionalProperties");
+    is_closed |= term.kind == Kind::Constant || (rest != nullptr && *rest == false);
+  }
+  // A schema that lists its properties and says nothing of others does not ask for any.
+  const bool lists_all = mentions(shape, "properties") || !groups.empty();
+  if (!is_closed && (!lists_all || mentions(shape, "additionalProperties"))) {
+    groups.push_back({nullptr, &everything_, nullptr});
+  }
+  if (!groups.empty() && !shape.object.properties.empty()) {
+    std::vector<std::string> listed;
+    std::ranges::transform(shape.object.properties, std::back_inserter(listed),
+                           &ObjectShape::Property::name);
+    names = without(names, remembered(formatted("listed{}", text_sets_.size()),
+                                      [&] { return TextSet::of(listed, budget_); }));
+  }
+  for (const Patterned& group : groups) {
+    ObjectShape::Group result{both(names, group.names)};
+    for (const Patterned& other : groups) {
+      if (&other != &group && other.term != nullptr) {
+        result.names = without(result.names, other.names);
+      }
+    }
+    for (const Term& term : shape.terms) {
+      if (&term == group.term) {
+        result.value.push_back({group.value});
+      } else {
+        add_rest(term, "additionalProperties", result.value);
+      }
+    }
+    if (!result.names->empty()) {
+      shape.object.others.push_back(std::move(result));
+    }
+  }
+}
+
+void SchemaReader::check_exclusions() {
+  // A proof may meet further ones.
+  for (size_t index = 0; index < document_.exclusions().size(); ++index) {  // NOLINT(*-convert)
+    const auto [schema, branches] = document_.exclusions()[index];
+    for (size_t second = 1; second < branches.size(); ++second) {
+      for (size_t first = 0; first < second; ++first) {
+        if (!are_disjoint(branches[first], branches[second], proof_depth)) {
+          document_.refuse(*schema, "oneOf",
+                           formatted("branches {} and {} differ neither in type nor in a constant "
+                                     "or required property; anyOf needs no such proof",
+                                     first, second));
+        }
+      }
+    }
+  }
+}
+
+bool SchemaReader::are_disjoint(const Terms& left, const Terms& right, size_t depth) {
+  const std::vector<Shape>& others = shapes(right);
+  return std::ranges::all_of(shapes(left), [&](const Shape& shape) {
+    return std::ranges::all_of(
+        others, [&](const Shape& other) { return are_disjoint(shape, other, depth); });
+  });
+}
+
+bool SchemaReader::are_disjoint(const Shape& left, const Shape& right, size_t depth) {
+  budget_.spend(1);
+  const unsigned common = left.types & right.types;
+  if (common != 0 && left.values && right.values) {
+    budget_.spend(4 * (left.values->size() + right.values->size()));
+    std::vector<const Schema*> values = *left.values;
+    keep_common(values, *right.values);
+    return values.empty();
+  }
+  return common == 0 ||
+         (common == Object && depth > 0 &&
+          (requires_what_is_invalid(left, right, depth - 1) ||
+           requires_what_is_invalid(right, left, depth - 1)));
+}
+
+bool SchemaReader::requires_what_is_invalid(const Shape& demanding, const Shape& other,
+                                            size_t depth) {
+  const auto& listed = other.object.properties;
+  return std::ranges::any_of(demanding.object.properties, [&](const auto& property) {
+    budget_.spend(1 + listed.size() / 4);
+    if (!property.is_required) {
+      return false;
+    }
+    const auto same = std::ranges::find(listed, property.name, &ObjectShape::Property::name);
+    if (same != listed.end()) {
+      return are_disjoint(property.value, same->value, depth);
+    }
+    return std::ranges::any_of(other.terms, [&](const Term& term) {
+      return are_disjoint(property.value, unlisted_value(term, property.name, false), depth);
+    });
+  });
+}
+
+}  // namespace idaten::text::grammar
