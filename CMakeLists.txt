@@ -47,7 +47,7 @@ if(NOT IDATEN_CORE_ONLY OR IDATEN_BUILD_TESTS)
 endif()
 
 if(NOT IDATEN_CORE_ONLY)
-  foreach(layer text text/tokenizer text/chat text/reply text/prompt llm)
+  foreach(layer text text/tokenizer text/grammar text/chat text/reply text/prompt llm)
     add_subdirectory(src/${layer})
   endforeach()
 endif()

@@ -6,7 +6,7 @@ foreach(layer base platform quant kernels ir reference passes runtime graphs con
 endforeach()
 
 if(NOT IDATEN_CORE_ONLY)
-  foreach(layer containers text/tokenizer text/chat text/reply llm)
+  foreach(layer containers text/tokenizer text/grammar text/chat text/reply llm)
     add_subdirectory(${layer})
   endforeach()
 endif()

@@ -4,6 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "base/error.h"
+#include "text/grammar/matcher.h"
+
 namespace idaten::llm {
 
 std::string_view name_of(FinishReason reason) {
@@ -23,11 +26,27 @@ Answer::Answer(const Evaluator& evaluator, Sequence& sequence, const text::Token
       options_(options),
       context_(evaluator.context()),
       tokens_(prompt.tokens),
-      sampler_(options.sampling, kernels_, prompt.tokens),
+      sampler_(options.sampling, kernels_, prompt.tokens, options.logit_bias),
       stream_(options.stop_strings),
       drop_space_(prompt.is_chat && tokenizer.vocabulary().adds_leading_space()) {
   evaluator.check(0, tokens_);
+  for (const auto& [token, amount] : options.logit_bias) {
+    if (!tokenizer.vocabulary().contains(token)) {
+      fail(ErrorCode::InvalidArgument, "the logit bias names token {}, but the vocabulary has {}",
+           token, tokenizer.size());
+    }
+  }
+  if (options.top_logprobs > max_top_logprobs) {
+    fail(ErrorCode::InvalidArgument, "top_logprobs is {}; it must be at most {}",
+         options.top_logprobs, max_top_logprobs);
+  }
+  if (options.grammar) {
+    matcher_ = std::make_unique<text::grammar::Matcher>(options.grammar, drop_space_);
+  }
 }
+
+Answer::Answer(Answer&& other) noexcept = default;
+Answer::~Answer() = default;
 
 std::string Answer::take_text() {
   return result_.text.substr(std::exchange(taken_bytes_, result_.text.size()));
@@ -44,9 +63,15 @@ void Answer::accept(std::span<const float> logits) {
     finish(FinishReason::Length);
     return;
   }
-  const TokenId token = sampler_.sample(logits);
+  const TokenId token = sampler_.sample(logits, matcher_.get());
+  if (matcher_) {
+    matcher_->advance(token);
+  }
   if (options_.logprobs) {
     result_.logprobs.push_back(log_probability(kernels_, logits, token));
+  }
+  if (options_.top_logprobs != 0) {
+    result_.alternatives.push_back(likeliest_tokens(kernels_, logits, options_.top_logprobs));
   }
   tokens_.push_back(token);
   result_.tokens.push_back(token);
@@ -58,16 +83,21 @@ void Answer::accept(std::span<const float> logits) {
 }
 
 std::optional<FinishReason> Answer::add_text(TokenId token) {
-  if (std::ranges::count(tokenizer_.vocabulary().end_tokens, token) != 0) {
+  const bool is_end = std::ranges::count(tokenizer_.vocabulary().end_tokens, token) != 0;
+  if (is_end && !options_.ignore_end) {
     return FinishReason::End;
   }
-  std::string_view bytes = tokenizer_.bytes(token);
+  std::string_view bytes = is_end ? "" : tokenizer_.bytes(token, options_.spelled_tokens);
   if (!bytes.empty() && std::exchange(drop_space_, false) && bytes.front() == ' ') {
     bytes.remove_prefix(1);
   }
   result_.text += stream_.push(bytes);
   if (stream_.stopped()) {
+    result_.stop_string = stream_.stop_string();
     return FinishReason::Stop;
+  }
+  if (matcher_ && matcher_->is_exhausted()) {
+    return FinishReason::End;
   }
   if (result_.tokens.size() == options_.max_tokens) {
     return FinishReason::Length;

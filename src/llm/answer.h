@@ -6,7 +6,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "llm/ngram_drafter.h"
@@ -17,9 +16,6 @@
 
 namespace idaten::text {
 struct CompiledGrammar;
-namespace grammar {
-class Matcher;
-}
 }  // namespace idaten::text
 
 namespace idaten::llm {
@@ -35,7 +31,7 @@ struct GenerationOptions {
   // a number, it adapts to acceptance and to the cost of checking. It never changes a result.
   std::optional<size_t> draft_tokens;
   // Is added to the tokens' logits before all else; each from -100 to 100.
-  std::vector<std::pair<TokenId, float>> logit_bias;
+  LogitBias logit_bias;
   size_t top_logprobs = 0;  // How many alternatives to record, up to max_top_logprobs.
   bool ignore_end = false;  // An end token does not end the answer.
   // Only tokens that it allows are chosen, and the answer ends once it allows no more.
@@ -45,11 +41,6 @@ struct GenerationOptions {
 
 enum class FinishReason { End, Stop, Length, Context, Cancelled };
 std::string_view name_of(FinishReason reason);
-
-struct Alternative {
-  TokenId token = 0;
-  double logprob = 0;
-};
 
 struct Generation {
   std::string text;
@@ -76,6 +67,8 @@ class Answer {
   // Throws if the evaluator cannot take the prompt, or an option is out of range.
   Answer(const Evaluator& evaluator, Sequence& sequence, const text::Tokenizer& tokenizer,
          const Prompt& prompt, const GenerationOptions& options);
+  Answer(Answer&& other) noexcept;
+  ~Answer();
 
   bool finished() const { return finished_; }
   const Generation& result() const { return result_; }
@@ -103,6 +96,7 @@ class Answer {
   size_t context_;
   std::vector<TokenId> tokens_;
   Sampler sampler_;
+  std::unique_ptr<text::grammar::Matcher> matcher_;  // If there is a grammar.
   NgramDrafter ngrams_;
   text::TextStream stream_;
   bool drop_space_;

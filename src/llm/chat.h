@@ -11,7 +11,7 @@
 #include "text/reply/reply_format.h"
 
 namespace idaten::text {
-class CompiledGrammar;
+struct CompiledGrammar;
 }
 
 namespace idaten::llm {

@@ -1,11 +1,13 @@
 #include "llm/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "text/grammar/matcher.h"
 
 namespace idaten::llm {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 // One vector pass finds each block's maximum; only the few blocks that matter are then searched.
 constexpr size_t block_size = 256;
 constexpr float lowest = std::numeric_limits<float>::lowest();
+constexpr float excluded = -std::numeric_limits<float>::infinity();
 
 std::span<const float> block_of(std::span<const float> logits, size_t block) {
   const auto rest = logits.subspan(block * block_size);
@@ -32,6 +35,21 @@ void require_within(std::string_view name, double value, double least, double mo
   }
 }
 
+class Normaliser {
+ public:
+  Normaliser(const kernels::RowKernels& kernels, std::span<const float> logits)
+      : largest_(kernels.maximum(logits.data(), logits.size())),
+        log_total_(std::log(kernels.sum_exponentials(logits.data(), logits.size(), largest_, 1))) {
+    require_finite(log_total_);
+  }
+
+  double log_probability(double logit) const { return logit - largest_ - log_total_; }
+
+ private:
+  float largest_;
+  double log_total_;
+};
+
 }  // namespace
 
 void SamplingOptions::validate() const {
@@ -45,18 +63,38 @@ void SamplingOptions::validate() const {
 
 double log_probability(const kernels::RowKernels& kernels, std::span<const float> logits,
                        TokenId token) {
-  const float largest = kernels.maximum(logits.data(), logits.size());
-  const double total = kernels.sum_exponentials(logits.data(), logits.size(), largest, 1);
-  require_finite(total);
-  return double{logits[token]} - largest - std::log(total);
+  return Normaliser(kernels, logits).log_probability(logits[token]);
+}
+
+std::vector<Alternative> likeliest_tokens(const kernels::RowKernels& kernels,
+                                          std::span<const float> logits, size_t count) {
+  std::vector<Alternative> best;  // With logits at first.
+  float least = lowest;
+  for (size_t token = 0; token < logits.size() && count != 0; ++token) {
+    if (const double logit = logits[token]; logit > least) {
+      best.insert(std::ranges::upper_bound(best, logit, std::greater(), &Alternative::logprob),
+                  {static_cast<TokenId>(token), logit});
+      best.resize(std::min(best.size(), count));
+      least = best.size() == count ? static_cast<float>(best.back().logprob) : lowest;
+    }
+  }
+  const Normaliser normaliser(kernels, logits);
+  for (Alternative& alternative : best) {
+    alternative.logprob = normaliser.log_probability(alternative.logprob);
+  }
+  return best;
 }
 
 Sampler::Sampler(const SamplingOptions& options, const kernels::RowKernels& kernels,
-                 std::span<const TokenId> prompt)
+                 std::span<const TokenId> prompt, LogitBias bias)
     : options_(options),
       kernels_(kernels),
-      random_(options.seed ? *options.seed : std::random_device()()) {
+      random_(options.seed ? *options.seed : std::random_device()()),
+      bias_(std::move(bias)) {
   options.validate();
+  for (const auto& [token, amount] : bias_) {
+    require_within("a logit bias", amount, -100, 100);
+  }
   if (options.repeat_penalty != 1) {
     for (const TokenId token : prompt) {
       answer_counts_.try_emplace(token, 0);
@@ -64,38 +102,104 @@ Sampler::Sampler(const SamplingOptions& options, const kernels::RowKernels& kern
   }
 }
 
-TokenId Sampler::sample(std::span<const float> logits) {
-  logits = penalise(logits);
+TokenId Sampler::sample(std::span<const float> logits, text::grammar::Matcher* grammar) {
+  logits = adjust(logits);
   const float largest = find_block_maxima(logits);
-  require_finite(largest);
-  // Below this, the reciprocal of the temperature overflows a float.
-  constexpr double least_temperature = 1e-30;
-  TokenId token = 0;
-  if (options_.temperature < least_temperature) {
-    collect(logits, largest);
-    token = candidates_.front().token;
-  } else if (!is_limited(logits) && options_.top_p == 1 && options_.min_p == 0) {
-    token = draw_from_all(logits, largest);
-  } else {
-    token = draw(logits, largest);
+  std::optional<TokenId> token =
+      grammar == nullptr ? choose(logits, largest) : choose_without_mask(logits, largest, *grammar);
+  if (!token) {
+    logits = apply(grammar->mask(), logits);
+    token = choose(logits, find_block_maxima(logits));
   }
-  ++answer_counts_[token];
-  return token;
+  ++answer_counts_[*token];
+  return *token;
 }
 
-std::span<const float> Sampler::penalise(std::span<const float> logits) {
-  if (options_.repeat_penalty == 1 && options_.presence_penalty == 0 &&
-      options_.frequency_penalty == 0) {
+bool Sampler::is_greedy() const {
+  // Below this, the reciprocal of the temperature overflows a float.
+  constexpr double least_temperature = 1e-30;
+  return options_.temperature < least_temperature;
+}
+
+TokenId Sampler::choose(std::span<const float> logits, float largest) {
+  if (is_greedy()) {
+    collect(logits, largest);
+    return candidates_.front().token;
+  }
+  if (is_limited(logits)) {
+    collect(logits, kth_block_maximum(options_.top_k));
+    return draw_from_top();
+  }
+  return is_unfiltered(logits) ? draw_from_all(logits, largest)
+                               : draw(collect_nucleus(logits, largest));
+}
+
+// Masks are costly where many tokens are allowed, and there the likeliest mostly are.
+std::optional<TokenId> Sampler::choose_without_mask(std::span<const float> logits, float largest,
+                                                    text::grammar::Matcher& grammar) {
+  // Drawing from all, and then from the allowed if that failed, gives the allowed their shares.
+  if (is_greedy() || is_unfiltered(logits)) {
+    const TokenId token = choose(logits, largest);
+    return grammar.allows(token) ? std::optional(token) : std::nullopt;
+  }
+  if (is_limited(logits) && 3 * options_.top_k <= block_maxima_.size()) {
+    collect(logits, kth_block_maximum(3 * options_.top_k));
+    std::erase_if(candidates_, [&](const Candidate& next) { return !grammar.allows(next.token); });
+    if (candidates_.size() >= options_.top_k) {
+      return draw_from_top();
+    }
+  }
+  return std::nullopt;
+}
+
+std::span<const float> Sampler::adjust(std::span<const float> logits) {
+  const bool penalises = options_.repeat_penalty != 1 || options_.presence_penalty != 0 ||
+                         options_.frequency_penalty != 0;
+  if (!penalises && bias_.empty()) {
     return logits;
   }
-  penalised_.assign(logits.begin(), logits.end());
+  adjusted_.assign(logits.begin(), logits.end());
+  for (const auto& [token, amount] : bias_) {
+    // A draft model may have fewer tokens.
+    if (static_cast<size_t>(token) < adjusted_.size()) {
+      adjusted_[token] += amount;
+    }
+  }
+  if (!penalises) {
+    return adjusted_;
+  }
   for (const auto& [token, count] : answer_counts_) {
-    double logit = penalised_.at(token);
+    double logit = adjusted_.at(token);
     logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
     logit -= count * options_.frequency_penalty + (count > 0 ? options_.presence_penalty : 0);
-    penalised_[token] = static_cast<float>(logit);
+    adjusted_[token] = static_cast<float>(logit);
   }
-  return penalised_;
+  return adjusted_;
+}
+
+// Each run of 64 is copied or cleared whole, and then its few exceptions are put right.
+std::span<const float> Sampler::apply(const text::grammar::TokenMask& mask,
+                                      std::span<const float> logits) {
+  if (mask.empty()) {
+    fail(ErrorCode::Unsupported, "the vocabulary has no token that the grammar allows here");
+  }
+  constexpr size_t run = text::grammar::TokenMask::word_bits;
+  masked_.resize(divide_up(logits.size(), run) * run);
+  for (size_t first = 0; first < logits.size(); first += run) {
+    const uint64_t allowed = mask.word(first / run);
+    const bool copies = first + run <= logits.size() && allowed != 0 &&
+                        std::cmp_greater(std::popcount(allowed), run / 2);
+    if (copies) {
+      std::copy_n(&logits[first], run, &masked_[first]);
+    } else {
+      std::fill_n(&masked_[first], run, excluded);
+    }
+    for (uint64_t rest = copies ? ~allowed : allowed; rest != 0; rest &= rest - 1) {
+      const size_t token = first + std::countr_zero(rest);
+      masked_[token] = copies || token >= logits.size() ? excluded : logits[token];
+    }
+  }
+  return std::span(masked_).first(logits.size());
 }
 
 float Sampler::find_block_maxima(std::span<const float> logits) {
@@ -104,7 +208,9 @@ float Sampler::find_block_maxima(std::span<const float> logits) {
     const auto values = block_of(logits, block);
     block_maxima_[block] = kernels_.maximum(values.data(), values.size());
   }
-  return std::ranges::max(block_maxima_);
+  const float largest = std::ranges::max(block_maxima_);
+  require_finite(largest);
+  return largest;
 }
 
 void Sampler::collect(std::span<const float> logits, float least) {
@@ -196,7 +302,9 @@ double Sampler::collect_nucleus(std::span<const float> logits, float largest) {
 TokenId Sampler::draw_from_all(std::span<const float> logits, float largest) {
   std::vector<double> passed = {0};
   for (size_t block = 0; block < block_maxima_.size(); ++block) {
-    passed.push_back(passed.back() + total_weight(block_of(logits, block), largest));
+    const bool is_empty = block_maxima_[block] == excluded;
+    passed.push_back(passed.back() +
+                     (is_empty ? 0 : total_weight(block_of(logits, block), largest)));
   }
   const double target = uniform() * passed.back();
   const size_t block = std::ranges::upper_bound(passed, target) - passed.begin() - 1;
@@ -206,15 +314,12 @@ TokenId Sampler::draw_from_all(std::span<const float> logits, float largest) {
   return candidate_at(target - passed[block]);
 }
 
-TokenId Sampler::draw(std::span<const float> logits, float largest) {
-  double total = 0;
-  if (is_limited(logits)) {
-    collect(logits, kth_block_maximum(options_.top_k));
-    keep_likeliest(options_.top_k);
-    total = weigh_candidates(largest);
-  } else {
-    total = collect_nucleus(logits, largest);
-  }
+TokenId Sampler::draw_from_top() {
+  keep_likeliest(options_.top_k);
+  return draw(weigh_candidates(candidates_.front().logit));
+}
+
+TokenId Sampler::draw(double total) {
   double kept = 0;
   for (Candidate& candidate : candidates_) {
     const bool nucleus_is_full = options_.top_p < 1 && kept > 0 && kept >= options_.top_p * total;

@@ -6,10 +6,16 @@
 #include <random>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "kernels/kernel_set.h"
 #include "text/tokenizer/vocabulary.h"
+
+namespace idaten::text::grammar {
+class Matcher;
+class TokenMask;
+}  // namespace idaten::text::grammar
 
 namespace idaten::llm {
 
@@ -34,14 +40,26 @@ struct SamplingOptions {
 double log_probability(const kernels::RowKernels& kernels, std::span<const float> logits,
                        TokenId token);
 
+struct Alternative {
+  TokenId token = 0;
+  double logprob = 0;
+};
+
+// At most `count`, the best first. Throws if the logits are not finite.
+std::vector<Alternative> likeliest_tokens(const kernels::RowKernels& kernels,
+                                          std::span<const float> logits, size_t count);
+
+using LogitBias = std::vector<std::pair<TokenId, float>>;
+
 class Sampler {
  public:
   Sampler(const SamplingOptions& options, const kernels::RowKernels& kernels,
-          std::span<const TokenId> prompt);
+          std::span<const TokenId> prompt, LogitBias bias = {});
 
   // The token counts as part of the answer from then on. One whose logit is NaN is never chosen.
-  // Throws if the largest of the others is not finite.
-  TokenId sample(std::span<const float> logits);
+  // Throws if the largest of the others is not finite. With a `grammar`, which it does not
+  // advance, it samples as if the tokens that are not allowed had no logits.
+  TokenId sample(std::span<const float> logits, text::grammar::Matcher* grammar = nullptr);
 
  private:
   struct Candidate {
@@ -53,7 +71,16 @@ class Sampler {
   bool is_limited(std::span<const float> logits) const {
     return options_.top_k != 0 && options_.top_k < logits.size();
   }
-  std::span<const float> penalise(std::span<const float> logits);
+  bool is_greedy() const;
+  bool is_unfiltered(std::span<const float> logits) const {
+    return !is_limited(logits) && options_.top_p == 1 && options_.min_p == 0;
+  }
+  std::span<const float> adjust(std::span<const float> logits);
+  std::span<const float> apply(const text::grammar::TokenMask& mask, std::span<const float> logits);
+  TokenId choose(std::span<const float> logits, float largest);
+  std::optional<TokenId> choose_without_mask(std::span<const float> logits, float largest,
+                                             text::grammar::Matcher& grammar);
+  // Returns the largest, and throws unless that is finite.
   float find_block_maxima(std::span<const float> logits);
   void collect(std::span<const float> logits, float least);
   void collect_from(std::span<const float> logits, size_t block, float least);
@@ -62,7 +89,9 @@ class Sampler {
   void keep_likeliest(size_t count);
   float kth_block_maximum(size_t k) const;
   double total_weight(std::span<const float> logits, float largest) const;
-  TokenId draw(std::span<const float> logits, float largest);
+  TokenId draw_from_top();
+  // Among the weighed candidates. Top-p takes its share of `total`.
+  TokenId draw(double total);
   TokenId draw_from_all(std::span<const float> logits, float largest);
   double uniform();
   // The candidate whose weight takes the running sum past `target`.
@@ -72,7 +101,9 @@ class Sampler {
   const kernels::RowKernels& kernels_;
   std::mt19937_64 random_;
   std::unordered_map<TokenId, size_t> answer_counts_;  // Zero for one that is only in the prompt.
-  std::vector<float> penalised_;
+  LogitBias bias_;
+  std::vector<float> adjusted_;
+  std::vector<float> masked_;
   std::vector<float> block_maxima_;
   std::vector<Candidate> candidates_;
 };

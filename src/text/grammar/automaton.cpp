@@ -148,19 +148,35 @@ bool Automaton::expand(const Parse& parse) {
     };
     switch (edge.step) {
       case Step::Bytes:
-      case Step::Token: reads = true; break;
-      case Step::Skip: pass_if(true, count); break;
-      case Step::Call: calls_.push_back({edge.low, {edge.target, count, callers}}); break;
+      case Step::Token:
+        reads = true;
+        break;
+      case Step::Skip:
+        pass_if(true, count);
+        break;
+      case Step::Call:
+        calls_.push_back({edge.low, {edge.target, count, callers}});
+        break;
       case Step::Return:
         for (const Parse& caller : callers_[callers]) {
           visit(caller);
         }
         break;
-      case Step::Within: pass_if(count >= edge.low && count <= edge.high, count); break;
-      case Step::Count: pass_if(count < edge.high, count < edge.low ? count + 1 : count); break;
-      case Step::Mark: pass_if((count & edge.low) == 0, count | edge.low); break;
-      case Step::Marked: pass_if((count & edge.low) == edge.low, count); break;
-      case Step::Missing: pass_if((count & edge.low) != edge.low, count); break;
+      case Step::Within:
+        pass_if(count >= edge.low && count <= edge.high, count);
+        break;
+      case Step::Count:
+        pass_if(count < edge.high, count < edge.low ? count + 1 : count);
+        break;
+      case Step::Mark:
+        pass_if((count & edge.low) == 0, count | edge.low);
+        break;
+      case Step::Marked:
+        pass_if((count & edge.low) == edge.low, count);
+        break;
+      case Step::Missing:
+        pass_if((count & edge.low) != edge.low, count);
+        break;
     }
   }
   return reads;

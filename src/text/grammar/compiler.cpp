@@ -48,10 +48,9 @@ std::shared_ptr<const CompiledGrammar> GrammarCompiler::compile(
   for (const TokenId token : spelled_tokens) {
     require_token(token);
   }
-  return std::make_shared<CompiledGrammar>(
-      CompiledGrammar{shared_->tokenizer, shared_->token_index(),
-                      std::vector(spelled_tokens.begin(), spelled_tokens.end()), std::move(network),
-                      start, end});
+  return std::make_shared<CompiledGrammar>(CompiledGrammar{
+      shared_->tokenizer, shared_->token_index(),
+      std::vector(spelled_tokens.begin(), spelled_tokens.end()), std::move(network), start, end});
 }
 
 }  // namespace idaten::text

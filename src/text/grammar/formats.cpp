@@ -31,9 +31,9 @@ std::map<std::string_view, Format> make_formats() {
   const std::string date = date_pattern();
   const std::string minute = R"(([01]\d|2[0-3]):[0-5]\d)";
   const std::string time = minute + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + minute + ")";
-  const std::string duration = formatted(
-      "P({0}W|({0}Y({0}M({0}D)?)?|{0}M({0}D)?|{0}D)({1})?|{1})", R"(\d{1,9})",
-      formatted("T({0}H({0}M({0}S)?)?|{0}M({0}S)?|{0}S)", R"(\d{1,9})"));
+  const std::string duration =
+      formatted("P({0}W|({0}Y({0}M({0}D)?)?|{0}M({0}D)?|{0}D)({1})?|{1})", R"(\d{1,9})",
+                formatted("T({0}H({0}M({0}S)?)?|{0}M({0}S)?|{0}S)", R"(\d{1,9})"));
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   const auto uuid = [&](std::string_view version, std::string_view variant) {
     return whole(formatted("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-{2}{0}{{3}}-{0}{{12}}", "[0-9a-fA-F]",

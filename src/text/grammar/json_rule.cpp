@@ -60,8 +60,9 @@ class Possibilities {
     const auto& [properties, others, size] = shape.object;
     const auto is_possible = [&](const auto& part) { return has(part.value); };
     return (shape.written & Object) != 0 &&
-           std::ranges::all_of(properties,
-                               [&](const auto& part) { return !part.is_required || has(part.value); }) &&
+           std::ranges::all_of(
+               properties,
+               [&](const auto& part) { return !part.is_required || has(part.value); }) &&
            (size.least == 0 || std::ranges::any_of(properties, is_possible) ||
             std::ranges::any_of(others, is_possible));
   }
@@ -106,7 +107,11 @@ class Possibilities {
 class JsonWriter {
  public:
   JsonWriter(const Schema& schema, SchemaMode mode, Network& network)
-      : mode_(mode), root_{{&schema}}, reader_(schema, mode), possible_(reader_, root_), network_(network) {}
+      : mode_(mode),
+        root_{{&schema}},
+        reader_(schema, mode),
+        possible_(reader_, root_),
+        network_(network) {}
 
   // Returns the node to call.
   NodeId write() {

@@ -221,9 +221,9 @@ NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Coun
   for (uint32_t state = 0; state < states.size(); ++state) {
     const NodeId node = first + state;
     if (states[state].accepts) {
-      network.read(length.least == 0 ? node
-                                     : network.then(node, Step::Within, length.least, unbounded),
-                   '"', end);
+      network.read(
+          length.least == 0 ? node : network.then(node, Step::Within, length.least, unbounded), '"',
+          end);
     }
     std::map<uint32_t, std::vector<Move>> by_target;
     for (const Move& move : states[state].moves) {

@@ -35,10 +35,7 @@ bool Matcher::is_end(TokenId token) const {
 }
 
 std::string_view Matcher::printed(TokenId token) const {
-  const std::string_view bytes = grammar_->tokenizer.bytes(token);
-  return bytes.empty() && std::ranges::count(grammar_->spelled_tokens, token) != 0
-             ? grammar_->tokenizer.spelling(token)
-             : bytes;
+  return grammar_->tokenizer.bytes(token, grammar_->spelled_tokens);
 }
 
 Matcher::State Matcher::after(TokenId token) {

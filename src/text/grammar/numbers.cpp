@@ -77,9 +77,8 @@ std::string to_decimal(double value) {
 TextSet number_spellings(bool integers_only, Budget& budget) {
   // A fraction after more digits than a double holds could be rounded across a bound.
   return compile_pattern(
-      integers_only
-          ? R"(^(0|-?[1-9]\d{0,19})$)"
-          : R"(^-?([1-9]\d{0,19}|(0|[1-9]\d{0,14})(\.\d{1,20})?([eE][+-]?\d{1,2})?)$)",
+      integers_only ? R"(^(0|-?[1-9]\d{0,19})$)"
+                    : R"(^-?([1-9]\d{0,19}|(0|[1-9]\d{0,14})(\.\d{1,20})?([eE][+-]?\d{1,2})?)$)",
       budget);
 }
 

@@ -213,25 +213,39 @@ class Parser {
     }
     static const Ranges digits = {{'0', '9'}};
     static const Ranges word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    static const Ranges spaces = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
-                           {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
-                           {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+    static const Ranges spaces = {
+        {'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
+        {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
     const char32_t code = next();
     switch (code) {
-      case 'd': return digits;
-      case 'D': return complement(digits);
-      case 'w': return word;
-      case 'W': return complement(word);
-      case 's': return spaces;
-      case 'S': return complement(spaces);
-      case 't': return only('\t');
-      case 'n': return only('\n');
-      case 'v': return only('\v');
-      case 'f': return only('\f');
-      case 'r': return only('\r');
-      case '0': return only(number(8, 2).value_or(0));
-      case 'x': return only(hexadecimal(2));
-      case 'u': return only(unicode_escape());
+      case 'd':
+        return digits;
+      case 'D':
+        return complement(digits);
+      case 'w':
+        return word;
+      case 'W':
+        return complement(word);
+      case 's':
+        return spaces;
+      case 'S':
+        return complement(spaces);
+      case 't':
+        return only('\t');
+      case 'n':
+        return only('\n');
+      case 'v':
+        return only('\v');
+      case 'f':
+        return only('\f');
+      case 'r':
+        return only('\r');
+      case '0':
+        return only(number(8, 2).value_or(0));
+      case 'x':
+        return only(hexadecimal(2));
+      case 'u':
+        return only(unicode_escape());
       default:
         if (code < 128 && std::isalnum(static_cast<int>(code)) != 0) {
           fail(ErrorCode::InvalidArgument, "it has the escape \\{}", static_cast<char>(code));

@@ -87,8 +87,8 @@ std::string SchemaDocument::path_of(const Schema& part) const {
   Schema::json_pointer pointer;
   std::for_each(keys.rbegin(), keys.rend(), [&](const std::string& key) { pointer /= key; });
   // Escaped, so that the message stays one line.
-  const std::string text =
-      Schema("#" + pointer.to_string()).dump(-1, ' ', false, Schema::error_handler_t::replace);
+  const std::string text = Schema(formatted("#{}", pointer.to_string()))
+                               .dump(-1, ' ', false, Schema::error_handler_t::replace);
   return text.substr(1, text.size() - 2);
 }
 

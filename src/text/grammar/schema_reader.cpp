@@ -140,7 +140,8 @@ template <typename Make>
 const TextSet* SchemaReader::remembered(const std::string& key, const Make& make) {
   budget_.spend(8 + key.size() / 16);
   const auto known = text_sets_.find(key);
-  return known != text_sets_.end() ? &known->second : &text_sets_.emplace(key, make()).first->second;
+  return known != text_sets_.end() ? &known->second
+                                   : &text_sets_.emplace(key, make()).first->second;
 }
 
 const TextSet* SchemaReader::pattern(const std::string& text) {
@@ -151,13 +152,15 @@ const TextSet* SchemaReader::both(const TextSet* left, const TextSet* right) {
   if (left == &everything_ || right == &everything_) {
     return left == &everything_ ? right : left;
   }
-  return remembered(formatted("{}&{}", static_cast<const void*>(left), static_cast<const void*>(right)),
-                    [&] { return left->intersect(*right, budget_); });
+  return remembered(
+      formatted("{}&{}", static_cast<const void*>(left), static_cast<const void*>(right)),
+      [&] { return left->intersect(*right, budget_); });
 }
 
 const TextSet* SchemaReader::without(const TextSet* left, const TextSet* right) {
-  return remembered(formatted("{}-{}", static_cast<const void*>(left), static_cast<const void*>(right)),
-                    [&] { return left->subtract(*right, budget_); });
+  return remembered(
+      formatted("{}-{}", static_cast<const void*>(left), static_cast<const void*>(right)),
+      [&] { return left->subtract(*right, budget_); });
 }
 
 void SchemaReader::each(const Shape& shape, std::string_view keyword,
@@ -306,7 +309,8 @@ bool SchemaReader::read_strings(Shape& shape) {
   const TextSet* strings = &everything_;
   Counts& length = shape.length;
   read_counts(shape, "Length", length);
-  each(shape, "pattern", [&](const Schema& text) { strings = both(strings, pattern(text_of(text))); });
+  each(shape, "pattern",
+       [&](const Schema& text) { strings = both(strings, pattern(text_of(text))); });
   each(shape, "format", [&](const Schema& name) {
     const std::optional<Format> format = find_format(text_of(name));
     // zod names formats of its own, and spells each out as a pattern.
@@ -396,8 +400,9 @@ bool SchemaReader::read_object(Shape& shape) {
             "above 1, it must be met by required properties");
     object.size.least = std::max(object.size.least, count_of(value));
   });
-  each(shape, "maxProperties",
-       [&](const Schema& value) { object.size.most = std::min(object.size.most, count_of(value)); });
+  each(shape, "maxProperties", [&](const Schema& value) {
+    object.size.most = std::min(object.size.most, count_of(value));
+  });
   return std::max(required, object.size.least) <= object.size.most;
 }
 
@@ -485,15 +490,16 @@ const TextSet* SchemaReader::read_names(const Shape& shape) {
                                  [](const Schema* value) { return text_of(*value); });
           all = all.unite(TextSet::of(texts, budget_), budget_);
         } else if (option.written != 0) {
-          const TextSet sized = TextSet::of_length(option.length.least, option.length.most, budget_);
+          const TextSet sized =
+              TextSet::of_length(option.length.least, option.length.most, budget_);
           all = all.unite(option.strings->intersect(sized, budget_), budget_);
         }
       }
       return all;
     };
     document_.with(*term.part, "propertyNames", [&](const Schema&) {
-      names = both(names, remembered(formatted("names{}", static_cast<const void*>(schema)),
-                                     unite_options));
+      names = both(
+          names, remembered(formatted("names{}", static_cast<const void*>(schema)), unite_options));
     });
   }
   return names;
@@ -586,10 +592,9 @@ bool SchemaReader::are_disjoint(const Shape& left, const Shape& right, size_t de
     keep_common(values, *right.values);
     return values.empty();
   }
-  return common == 0 ||
-         (common == Object && depth > 0 &&
-          (requires_what_is_invalid(left, right, depth - 1) ||
-           requires_what_is_invalid(right, left, depth - 1)));
+  return common == 0 || (common == Object && depth > 0 &&
+                         (requires_what_is_invalid(left, right, depth - 1) ||
+                          requires_what_is_invalid(right, left, depth - 1)));
 }
 
 bool SchemaReader::requires_what_is_invalid(const Shape& demanding, const Shape& other,

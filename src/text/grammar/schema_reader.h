@@ -43,8 +43,8 @@ struct ObjectShape {
 // One alternative. Each part counts only if its type is among the `written`.
 struct Shape {
   Terms terms;
-  unsigned types = any_type;  // No valid value has another.
-  unsigned written = 0;       // Those of them that are offered to the model.
+  unsigned types = any_type;                         // No valid value has another.
+  unsigned written = 0;                              // Those of them that are offered to the model.
   std::optional<std::vector<const Schema*>> values;  // If there are, nothing else is valid.
   const TextSet* numbers = nullptr;
   const TextSet* strings = nullptr;

@@ -46,13 +46,13 @@ std::string TextStream::finish() {
 }
 
 std::string TextStream::release(std::string_view bytes) {
-  if (stopped_) {
+  if (stopped()) {
     return {};
   }
   size_t scanned = held_.size();
   append_repaired(bytes, held_);
   size_t certain = 0;
-  while (scanned < held_.size() && !stopped_) {
+  while (scanned < held_.size() && !stopped()) {
     const char byte = held_[scanned++];
     size_t longest_partial = 0;
     size_t longest_complete = 0;
@@ -61,11 +61,11 @@ std::string TextStream::release(std::string_view bytes) {
       size_t& longest = stop.complete() ? longest_complete : longest_partial;
       longest = std::max(longest, stop.matched());
     }
-    stopped_ = longest_complete > 0;
-    certain = scanned - (stopped_ ? longest_complete : longest_partial);
+    stop_string_.assign(held_, scanned - longest_complete, longest_complete);
+    certain = scanned - (stopped() ? longest_complete : longest_partial);
   }
   std::string text = held_.substr(0, certain);
-  held_.erase(0, stopped_ ? held_.size() : certain);
+  held_.erase(0, stopped() ? held_.size() : certain);
   return text;
 }
 

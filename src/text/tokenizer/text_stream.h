@@ -21,7 +21,8 @@ class TextStream {
   // The text that was held back, once no more bytes will come.
   std::string finish();
   // Whether a stop string has occurred. Nothing is returned from there on.
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_string_.empty(); }
+  const std::string& stop_string() const { return stop_string_; }
 
  private:
   // A Knuth-Morris-Pratt matcher, so that a long stop string costs no more than a short one.
@@ -47,7 +48,7 @@ class TextStream {
   std::vector<StopString> stop_strings_;
   std::string partial_character_;
   std::string held_;
-  bool stopped_ = false;
+  std::string stop_string_;
 };
 
 }  // namespace idaten::text

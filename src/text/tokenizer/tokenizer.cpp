@@ -1,5 +1,6 @@
 #include "text/tokenizer/tokenizer.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -139,6 +140,11 @@ std::string_view Tokenizer::spelling(TokenId id) const {
 
 std::string_view Tokenizer::bytes(TokenId id) const {
   return vocabulary().contains(id) ? pipeline_->printed(id) : std::string_view();
+}
+
+std::string_view Tokenizer::bytes(TokenId id, std::span<const TokenId> spelled) const {
+  const std::string_view printed = bytes(id);
+  return printed.empty() && std::ranges::count(spelled, id) != 0 ? spelling(id) : printed;
 }
 
 }  // namespace idaten::text

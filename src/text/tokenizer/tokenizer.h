@@ -32,6 +32,8 @@ class Tokenizer {
   // What the token prints, which may be part of a character. Empty for a control token and for an
   // id out of range, since a model may have more embedding rows than tokens.
   std::string_view bytes(TokenId id) const;
+  // The same, but the control tokens in `spelled` print their spelling.
+  std::string_view bytes(TokenId id, std::span<const TokenId> spelled) const;
 
  private:
   class Pipeline;
