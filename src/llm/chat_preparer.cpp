@@ -11,6 +11,9 @@
 namespace idaten::llm {
 namespace {
 
+constexpr size_t max_cached_grammars = 8;
+constexpr size_t max_key_bytes = size_t{4} << 20;
+
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != text.npos;
 }
@@ -57,7 +60,9 @@ std::shared_ptr<const text::ToolSet> read_tools(const Chat& chat) {
 }  // namespace
 
 ChatPreparer::ChatPreparer(text::Tokenizer tokenizer, std::string template_source)
-    : tokenizer_(std::move(tokenizer)), source_(std::move(template_source)) {}
+    : tokenizer_(std::move(tokenizer)),
+      source_(std::move(template_source)),
+      compiler_(tokenizer_) {}
 
 Prompt ChatPreparer::prompt(std::span<const text::Message> messages) const {
   std::vector<text::MessageText> answers;
@@ -98,6 +103,18 @@ PreparedChat ChatPreparer::prepare(const Chat& chat) const {
                      .json_content = !chat.schema.is_null(),
                      .continues = chat.continue_final_message};
   prepared.spelled_tokens = spelled_tokens(prepared.format);
+  if (shows_tools || !chat.schema.is_null()) {
+    const bool is_named = chat.tool_choice == ToolChoice::Named;
+    prepared.grammar =
+        grammar_for(chat,
+                    {.format = prepared.format,
+                     .barred = &syntax,
+                     .must_call = is_named || chat.tool_choice == ToolChoice::Required,
+                     .only_tool = is_named ? tools->find(chat.tool_name) : nullptr,
+                     .parallel_calls = chat.parallel_calls,
+                     .schema = chat.schema.is_null() ? nullptr : &chat.schema},
+                    prepared.spelled_tokens);
+  }
   return prepared;
 }
 
@@ -157,6 +174,33 @@ std::vector<TokenId> ChatPreparer::spelled_tokens(const text::ReplyFormat& forma
     }
   }
   return spelled;
+}
+
+ChatPreparer::Grammar ChatPreparer::grammar_for(const Chat& chat, const text::ReplyRules& rules,
+                                                std::span<const TokenId> spelled_tokens) const {
+  const auto dumped = [](const nlohmann::ordered_json& json) {
+    return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  };
+  std::string key =
+      formatted("{} {} {} {} {} {} {}", static_cast<int>(rules.format.reasoning),
+                rules.format.continues, static_cast<int>(chat.tool_choice), chat.parallel_calls,
+                dumped(chat.schema), dumped(chat.tools), chat.tool_name);
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(grammars_, key, &std::pair<std::string, Grammar>::first);
+    if (found != grammars_.end()) {
+      grammars_.splice(grammars_.begin(), grammars_, found);
+      return found->second;
+    }
+  }
+  // Outside the lock, so that one request's schemas do not hold up the others.
+  Grammar grammar = text::compile_reply(compiler_, rules, spelled_tokens);
+  if (key.size() <= max_key_bytes) {
+    const std::lock_guard lock(mutex_);
+    grammars_.emplace_front(std::move(key), grammar);
+    grammars_.resize(std::min(grammars_.size(), max_cached_grammars));
+  }
+  return grammar;
 }
 
 }  // namespace idaten::llm

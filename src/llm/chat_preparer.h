@@ -7,11 +7,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "llm/prompter.h"
 #include "text/prompt/template_traits.h"
-#include "text/reply/reply_format.h"
+#include "text/reply/reply_grammar.h"
 
 namespace idaten::llm {
 
@@ -31,19 +32,26 @@ class ChatPreparer {
     std::vector<TokenId> markup;
   };
 
+  using Grammar = std::shared_ptr<const text::CompiledGrammar>;
+
   const Parsed& parsed() const;
   const text::TemplateTraits& traits() const;
 
   bool is_token(std::string_view spelling) const;
   text::Reasoning reasoning_after(const Chat& chat, std::string_view prompt) const;
   std::vector<TokenId> spelled_tokens(const text::ReplyFormat& format) const;
+  Grammar grammar_for(const Chat& chat, const text::ReplyRules& rules,
+                      std::span<const TokenId> spelled_tokens) const;
 
   text::Tokenizer tokenizer_;
   std::string source_;
+  text::GrammarCompiler compiler_;
 
   mutable std::mutex mutex_;
   mutable std::optional<Parsed> parsed_;
   mutable std::optional<text::TemplateTraits> traits_;
+  // By all that they depend on, the last used first. An agent sends the same tools at every step.
+  mutable std::list<std::pair<std::string, Grammar>> grammars_;
 };
 
 }  // namespace idaten::llm

@@ -4,7 +4,7 @@ idaten_add_test(llm
   USES idaten_llm)
 target_compile_definitions(llm_test PRIVATE IDATEN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-# The program through which tests/python/test_tool_calls.py checks prompts, grammars and parsing.
+# The program through which tests/python/test_tool_*.py check prompts, grammars and parsing.
 add_executable(prepare_chat prepare_chat.cpp)
 target_compile_options(prepare_chat PRIVATE -O0)
 target_include_directories(prepare_chat PRIVATE ${PROJECT_SOURCE_DIR}/tests)

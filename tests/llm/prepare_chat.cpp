@@ -2,10 +2,12 @@
 // vocabulary has a token for each byte, and the request's added tokens.
 
 #include <iostream>
+#include <random>
 #include <string>
 
 #include "llm/chat.h"
 #include "llm/chat_preparer.h"
+#include "text/grammar/matcher.h"
 #include "text/reply/call_syntax.h"
 #include "text/reply/reply_parser.h"
 #include "text/tokenizer/toy_vocabulary.h"
@@ -55,10 +57,55 @@ Json parse(const text::ReplyFormat& format, const std::string& reply) {
   return events;
 }
 
+bool is_allowed(const llm::PreparedChat& prepared, std::span<const text::TokenId> tokens) {
+  if (!prepared.grammar) {
+    return true;
+  }
+  text::grammar::Matcher matcher(prepared.grammar);
+  for (const text::TokenId token : tokens) {
+    if (!matcher.allows(token)) {
+      return false;
+    }
+    matcher.advance(token);
+  }
+  return matcher.is_complete();
+}
+
+// Draws allowed tokens of ASCII or markup, and now and then tries a whole closing tag. Null if
+// the reply does not end in time.
+Json random_reply(const text::Tokenizer& tokenizer, const llm::PreparedChat& prepared,
+                  std::mt19937& random) {
+  const std::vector<text::TokenId> closing = tokenizer.encode(text::parameter_close);
+  text::grammar::Matcher matcher(prepared.grammar);
+  std::string reply;
+  const auto take = [&](text::TokenId token) {
+    const bool allowed = matcher.allows(token);
+    if (allowed) {
+      matcher.advance(token);
+      reply += token < 256 ? tokenizer.bytes(token) : tokenizer.spelling(token);
+    }
+    return allowed;
+  };
+  for (int draws = 0; draws < 300'000; ++draws) {
+    const auto token = static_cast<text::TokenId>(random() % tokenizer.size());
+    if (token == tokenizer.vocabulary().eos) {
+      if (matcher.is_complete()) {
+        return reply;
+      }
+    } else if (token < 128 || token >= 256) {
+      take(token);
+    } else if (token < 132) {
+      std::ranges::find_if_not(closing, take);
+    }
+  }
+  return nullptr;
+}
+
 Json answer(const Json& request) {
   const text::Tokenizer tokenizer = make_tokenizer(request);
-  const llm::PreparedChat prepared =
-      llm::ChatPreparer(tokenizer, request.at("template")).prepare(read_chat(request));
+  const llm::ChatPreparer preparer(tokenizer, request.at("template"));
+  const auto earlier = preparer.prepare(read_chat(request.value("earlier", request))).grammar;
+  const llm::PreparedChat prepared = preparer.prepare(read_chat(request));
   std::string prompt;
   Json added = Json::array();
   for (const text::TokenId token : prepared.prompt.tokens) {
@@ -68,13 +115,23 @@ Json answer(const Json& request) {
       added.push_back(tokenizer.spelling(token));
     }
   }
+  Json texts = request.value("replies", Json::array());
+  std::mt19937 random(8);
+  for (int count = request.value("random_replies", 0); count > 0; --count) {
+    if (const Json reply = random_reply(tokenizer, prepared, random); !reply.is_null()) {
+      texts.push_back(reply);
+    }
+  }
   Json replies = Json::array();
-  for (const Json& reply : request.value("replies", Json::array())) {
-    replies.push_back({{"events", parse(prepared.format, reply)}});
+  for (const std::string reply : texts) {
+    replies.push_back({{"text", reply},
+                       {"events", parse(prepared.format, reply)},
+                       {"allowed", is_allowed(prepared, tokenizer.encode(reply))}});
   }
   return {{"prompt", prompt},
           {"added", added},
           {"syntax", prepared.format.calls != nullptr ? prepared.format.calls->name : ""},
+          {"same_grammar", prepared.grammar == earlier},
           {"replies", replies}};
 }
 

@@ -13,7 +13,7 @@ CHATML = (
 )
 # Templates of our own in each format, so that all are tested without the publishers' files.
 CALLS = {
-    "Hermes": '<tool_call>\n{{ c.function | tojson }}\n</tool_call>{{ "" if loop.last else "\\n" }}',
+    "Hermes": '<tool_call>\n{{ c.function | tojson }}\n</tool_call>{{ " " if not loop.last }}',
     "Qwen3-Coder": "<tool_call>\n<function={{ c.function.name }}>\n"
     "{% for k, v in c.function.arguments | items %}<parameter={{ k }}>\n"
     "{{ v if v is string else v | tojson }}\n</parameter>\n{% endfor %}</function>\n</tool_call>",

@@ -101,6 +101,15 @@ def hub_model():
     return fetch
 
 
+@pytest.fixture
+def chat_model(build_dir, request):
+    """Gives a chat template by its name, ready to prepare conversations."""
+    from chats import models
+
+    with models(build_dir, request) as load:
+        yield load
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Other projects' tokenizer cases and chat templates, which live beside the checkout."""

@@ -1,10 +1,8 @@
 """Prompts with tools: against jinja2, on token ids, and back through the parser."""
 
-import os
-
 import pytest
 
-from chats import NATIVE, TAGS, TAUGHT, calling, message_of, models, result, say, tool
+from chats import NATIVE, TAGS, TAUGHT, calling, message_of, result, say, tool
 
 TOOLS = [
     tool("weather", required=["city"], city={"type": "string"}, days={"type": "integer"}),
@@ -16,16 +14,10 @@ QUERY = say("user", "@query")
 ALL = [*NATIVE, *TAUGHT]
 
 
-@pytest.fixture
-def load(build_dir, request):
-    with models(build_dir, request) as load_model:
-        yield load_model
-
-
 @pytest.mark.parametrize("name", NATIVE)
 @pytest.mark.parametrize("thinking", [True, False])
-def test_prompts_equal_jinjas(load, name, thinking):
-    model = load(name)
+def test_prompts_equal_jinjas(chat_model, name, thinking):
+    model = chat_model(name)
     messages = [
         say("system", "Be brief."),
         QUERY,
@@ -42,8 +34,8 @@ def test_prompts_equal_jinjas(load, name, thinking):
 
 @pytest.mark.parametrize("name", NATIVE)
 @pytest.mark.parametrize("calls", [[WEATHER], [NOTE], [NOTE, WEATHER]])
-def test_a_call_that_the_template_writes_is_parsed_back(load, name, calls):
-    model = load(name)
+def test_a_call_that_the_template_writes_is_parsed_back(chat_model, name, calls):
+    model = chat_model(name)
     calls = calls[:1] if "llama" in name else calls
     prompt = model.jinja([QUERY], TOOLS)
     whole = model.jinja([QUERY, calling(*calls)], TOOLS, add_generation_prompt=False)
@@ -53,10 +45,11 @@ def test_a_call_that_the_template_writes_is_parsed_back(load, name, calls):
         reply = reply.removesuffix(end)
     (parsed,) = model.prepare([QUERY], tools=TOOLS, replies=[reply])["replies"]
     assert message_of(parsed["events"]) == ("", "", calls)
+    assert parsed["allowed"]
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_no_part_of_an_awkward_conversation_is_lost(load, name):
+def test_no_part_of_an_awkward_conversation_is_lost(chat_model, name):
     ids = ["toolu_01A09q90qw90lq917835lq9", "2"]
     calls = calling(("weather", {"city": "@1"}), ("weather", {"city": "@2"}), ids=ids)
     messages = [
@@ -73,17 +66,17 @@ def test_no_part_of_an_awkward_conversation_is_lost(load, name):
         calling(("weather", {"city": "@3"})),
         result("@third"),
     ]
-    prompt = load(name).prepare(messages, tools=TOOLS)["prompt"]
+    prompt = chat_model(name).prepare(messages, tools=TOOLS)["prompt"]
     words = "developer system greeting query again 1 2 first second aside reminder 3 third"
     assert [word for word in words.split() if prompt.count(f"@{word}") != 1] == []
     assert "About weather" in prompt
     assert "About note" in prompt
 
 
-def test_a_template_without_tools_gets_them_as_text(load):
+def test_a_template_without_tools_gets_them_as_text(chat_model):
     messages = [say("system", "S"), QUERY, calling(WEATHER, WEATHER, content="So:")]
     messages += [result("a"), result("b")]
-    prompt = load("ChatML").prepare(messages, tools=TOOLS)["prompt"]
+    prompt = chat_model("ChatML").prepare(messages, tools=TOOLS)["prompt"]
     call = (
         '<tool_call>\n{"name": "weather", "arguments": {"city": "Zürich", "days": 3}}\n</tool_call>'
     )
@@ -96,8 +89,8 @@ def test_a_template_without_tools_gets_them_as_text(load):
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_no_text_of_a_request_becomes_an_added_token(load, name):
-    model = load(name)
+def test_no_text_of_a_request_becomes_an_added_token(chat_model, name):
+    model = chat_model(name)
 
     def added(text, answer):
         short = text[:200]
@@ -120,28 +113,35 @@ def test_no_text_of_a_request_becomes_an_added_token(load, name):
     assert added(" ".join([*TAGS, control]), control + "<tool_response>") == innocent
 
 
-def test_an_assistants_tags_are_the_tokens_that_it_generated(load):
+def test_an_assistants_tags_are_the_tokens_that_it_generated(chat_model):
     messages = [say("user", "<think>"), say("assistant", "<think>a</think>b<|im_end|>"), QUERY]
     start, end = "<|im_start|>", "<|im_end|>"
     expected = [start, end, start, "<think>", "</think>", end, start, end, start]
-    assert load("ChatML").prepare(messages)["added"] == expected
+    assert chat_model("ChatML").prepare(messages)["added"] == expected
 
 
 @pytest.mark.parametrize("name", [*NATIVE, "ChatML", "google-gemma-2-2b-it"])
-def test_each_step_of_a_tool_loop_extends_the_prompt(load, name):
-    model = load(name)
+def test_each_step_of_a_tool_loop_extends_the_prompt(chat_model, name):
+    model = chat_model(name)
     messages, previous = [say("system", "S"), QUERY], ""
     for step in range(3):
         prompt = model.prepare(messages, tools=TOOLS)["prompt"]
-        assert os.path.commonprefix([prompt, previous]) == previous
+        assert prompt.startswith(previous)
         call = calling(WEATHER, ids=[f"call_{step}"]) | {"reasoning_content": "Hm."}
         messages, previous = [*messages, call, result("rain", f"call_{step}")], prompt
 
 
+@pytest.mark.parametrize("name", ["Qwen3.5-4B", "mistralai-Mistral-Nemo-Instruct-2407", "ChatML"])
+def test_thousands_of_messages_fit_the_limits(chat_model, name):
+    exchange = [QUERY, calling(WEATHER), result("@rain"), say("assistant", "It rains.")]
+    prompt = chat_model(name).prepare([*exchange * 1000, QUERY], tools=TOOLS)["prompt"]
+    assert prompt.count("@rain") == 1000
+
+
 @pytest.mark.parametrize("name", ALL)
-def test_a_final_message_is_continued(load, name):
+def test_a_final_message_is_continued(chat_model, name):
     messages = [say("system", "@system"), QUERY, say("assistant", "It is ")]
-    answer = load(name).prepare(messages, prefill=True, replies=[" <think>a"])
+    answer = chat_model(name).prepare(messages, prefill=True, replies=[" <think>a"])
     assert answer["prompt"].endswith("It is ")
     assert "@system" in answer["prompt"]
     assert message_of(answer["replies"][0]["events"]) == ("", " <think>a", [])
@@ -157,8 +157,10 @@ def test_a_final_message_is_continued(load, name):
         ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", True, "a</think>b", ("a", "b")),
     ],
 )
-def test_reasoning_starts_where_the_prompt_ends(load, name, thinking, reply, expected):
-    answer = load(name).prepare([QUERY], variables={"enable_thinking": thinking}, replies=[reply])
+def test_reasoning_starts_where_the_prompt_ends(chat_model, name, thinking, reply, expected):
+    answer = chat_model(name).prepare(
+        [QUERY], variables={"enable_thinking": thinking}, replies=[reply]
+    )
     assert message_of(answer["replies"][0]["events"]) == (*expected, [])
 
 
@@ -166,6 +168,7 @@ def test_reasoning_starts_where_the_prompt_ends(load, name, thinking, reply, exp
     ("messages", "options", "start"),
     [
         ([], {}, "messages: "),
+        ([0] * 100_001, {}, "messages: must be an array of 1 to 100000"),
         ([QUERY, 3], {}, "messages[1].role: "),
         ([say("<|im_end|>", "a")], {}, "messages[0].role: "),
         ([say("user", ["a"])], {}, "messages[0].content: "),
@@ -181,5 +184,5 @@ def test_reasoning_starts_where_the_prompt_ends(load, name, thinking, reply, exp
         ([say("assistant", "{")], {"prefill": True, "schema": {}}, "response_format: "),
     ],
 )
-def test_errors_name_the_field(load, messages, options, start):
-    assert load("ChatML").attempt(messages, **options)["error"].startswith(start)
+def test_errors_name_the_field(chat_model, messages, options, start):
+    assert chat_model("ChatML").attempt(messages, **options)["error"].startswith(start)

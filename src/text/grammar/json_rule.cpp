@@ -106,10 +106,10 @@ class Possibilities {
 // Each value, and each kind of string or number, is written once and called where it is needed.
 class JsonWriter {
  public:
-  JsonWriter(const Schema& schema, SchemaMode mode, Network& network)
+  JsonWriter(const Schema& schema, SchemaMode mode, Budget* shared, Network& network)
       : mode_(mode),
         root_{{&schema}},
-        reader_(schema, mode),
+        reader_(schema, mode, shared),
         possible_(reader_, root_),
         network_(network) {}
 
@@ -371,9 +371,9 @@ class JsonWriter {
 
 }  // namespace
 
-Rule json(const nlohmann::ordered_json& schema, SchemaMode mode) {
+Rule json(const nlohmann::ordered_json& schema, SchemaMode mode, Budget* shared) {
   const auto values = std::make_shared<Network>();
-  const NodeId start = JsonWriter(schema, mode, *values).write();
+  const NodeId start = JsonWriter(schema, mode, shared, *values).write();
   return [values, start](Network& network, NodeId from) {
     return network.then(from, Step::Call, network.include(*values) + start);
   };

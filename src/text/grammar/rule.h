@@ -34,6 +34,8 @@ Rule text_until(std::string delimiter);
 // Any text in which `delimiter` does not occur.
 Rule text_without(std::string delimiter);
 
+class Budget;
+
 enum class SchemaMode {
   // A keyword that cannot be enforced is refused. Properties come in the schema's order.
   Strict,
@@ -43,8 +45,10 @@ enum class SchemaMode {
 
 // A JSON value that is valid under the schema, with no space around it. Throws InvalidArgument,
 // with the keyword and its path, if the schema cannot be enforced. In either mode, it throws if
-// nothing satisfies the schema or if the schema is beyond the limits.
-Rule json(const nlohmann::ordered_json& schema, SchemaMode mode = SchemaMode::Strict);
+// nothing satisfies the schema or if the schema is beyond the limits. The work is also
+// charged to `shared`, which so bounds that of many schemas.
+Rule json(const nlohmann::ordered_json& schema, SchemaMode mode = SchemaMode::Strict,
+          Budget* shared = nullptr);
 Rule json_object();
 
 }  // namespace idaten::text::grammar

@@ -134,7 +134,8 @@ void unsupported(const Schema& value) {
 
 }  // namespace
 
-SchemaReader::SchemaReader(const Schema& root, SchemaMode mode) : document_(root, mode, budget_) {}
+SchemaReader::SchemaReader(const Schema& root, SchemaMode mode, Budget* shared)
+    : budget_(Budget::for_one_schema, shared), document_(root, mode, budget_) {}
 
 template <typename Make>
 const TextSet* SchemaReader::remembered(const std::string& key, const Make& make) {

@@ -56,7 +56,7 @@ struct Shape {
 // What it returns lives as long as it does, and equal demands mostly give the same objects.
 class SchemaReader {
  public:
-  SchemaReader(const Schema& root, SchemaMode mode);
+  SchemaReader(const Schema& root, SchemaMode mode, Budget* shared);
 
   const std::vector<Shape>& shapes(const Terms& terms);
   // Refuses each `oneOf` met so far unless no value can be valid under two of its branches.

@@ -47,9 +47,12 @@ void append(std::vector<TextSet::Move>& moves, const TextSet::Move& move) {
 
 void Budget::spend(size_t steps) {
   spent_ += steps;
+  if (shared_ != nullptr) {
+    shared_->spend(steps);
+  }
   if (is_spent()) {
     fail(ErrorCode::InvalidArgument, "the schema is too complex: it takes over {} steps to compile",
-         most);
+         most_);
   }
 }
 

@@ -17,12 +17,19 @@ inline constexpr size_t max_text_states = 20'000;
 // The work that compiling one schema may take, in steps of about 20 ns.
 class Budget {
  public:
+  static constexpr size_t for_one_schema = 10'000'000;
+
+  // What it spends also counts against `shared`, if there is one.
+  explicit Budget(size_t most = for_one_schema, Budget* shared = nullptr)
+      : most_(most), shared_(shared) {}
+
   // Throws InvalidArgument once it is spent.
   void spend(size_t steps);
-  bool is_spent() const { return spent_ > most; }
+  bool is_spent() const { return spent_ > most_ || (shared_ != nullptr && shared_->is_spent()); }
 
  private:
-  static constexpr size_t most = 10'000'000;
+  size_t most_;
+  Budget* shared_;
   size_t spent_ = 0;
 };
 

@@ -16,6 +16,8 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
+constexpr size_t max_messages = 100'000;
+
 // For a model whose template has no tools. In each, `messages` is the list to write.
 constexpr std::string_view described_tools = R"(You have access to the following tools:
 <tools>
@@ -123,8 +125,9 @@ Turn read_turn(const OrderedJson& message, const std::string& path, bool short_i
 
 // The system messages at the start become one.
 Turns read_turns(const OrderedJson& messages, bool short_ids) {
-  if (!messages.is_array() || messages.empty()) {
-    fail(ErrorCode::InvalidArgument, "messages: must be an array of at least one message");
+  if (!messages.is_array() || messages.empty() || messages.size() > max_messages) {
+    fail(ErrorCode::InvalidArgument, "messages: must be an array of 1 to {} messages",
+         max_messages);
   }
   Turns turns;
   for (size_t index = 0; index < messages.size(); ++index) {
