@@ -26,8 +26,8 @@ install_packages build test bochs
 bochs --help cpu 2>&1 | grep -x "$cpu" >/dev/null || die "this version of Bochs has no $cpu"
 left_out=
 if bochs --help cpu 2>&1 | grep -F 'Emulator 2.' >/dev/null; then
-  say "Bochs 2 rounds ties to f16 away from zero, so the attention tests that meet one are left out"
-  left_out='^AttentionTest.*(NearestF16|UsualHeadSizes|StaleBytes)'
+  say "Bochs 2 rounds ties to f16 away from zero, so the test of that rounding is left out"
+  left_out='^AttentionTest.StoresTheNearestF16WithTiesToEven'
 fi
 configure release release
 programs=("$root"/build/release/tests/{kernels/kernels,convolution/convolution,runtime/decoder}_test)

@@ -36,6 +36,17 @@ Floats on_q8_0_steps(const Floats& values) {
   return rounded;
 }
 
+// Some emulators round ties to f16 wrongly, so only the test of ties should meet one.
+Floats off_f16_ties(Floats values) {
+  for (float& value : values) {
+    const uint16_t below = float_to_f16(std::nextafter(value, -INFINITY));
+    if (below != float_to_f16(std::nextafter(value, INFINITY))) {
+      value = f16_to_float(below);
+    }
+  }
+  return values;
+}
+
 struct Queries {
   std::vector<int32_t> positions;
   size_t heads;
@@ -159,7 +170,8 @@ class AttentionTest : public IsaTest {
   }
 
   Floats random_head() {
-    return is_quantised ? on_q8_0_steps(random.floats(head_size)) : random.floats(head_size);
+    const Floats values = random.floats(head_size);
+    return is_quantised ? on_q8_0_steps(values) : off_f16_ties(values);
   }
 
   static Queries token_of(const Queries& batch, size_t token) {

@@ -409,9 +409,18 @@ TEST_P(IntegerSumTest, NeverSaturatesAtTheExtremeCodes) {
   }
 }
 
-TEST_P(IntegerSumTest, CrossedDotsGiveTheBitsOfThePlainOnes) {
+std::vector<Isa> crossing_isas() {
+  std::vector<Isa> isas = all_isas("integer_matmul");
+  std::erase_if(isas, [](const Isa& isa) { return isa.matmul(Format::Q4_0).crossing == nullptr; });
+  return isas;
+}
+
+using CrossedDotsTest = IsaTest;
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CrossedDotsTest);
+INSTANTIATE_TEST_SUITE_P(, CrossedDotsTest, ::testing::ValuesIn(crossing_isas()));
+
+TEST_P(CrossedDotsTest, GiveTheBitsOfThePlainOnes) {
   Random random;
-  size_t compared = 0;
   for (const quant::FormatInfo& info : quant::formats) {
     const MatmulKernel& kernel = isa().matmul(info.format);
     if (kernel.crossing == nullptr) {
@@ -424,13 +433,10 @@ TEST_P(IntegerSumTest, CrossedDotsGiveTheBitsOfThePlainOnes) {
     problem.segment_ends = {2, 7, 23};
     const Floats expected = KernelProduct(kernel, problem).all_rows();
     const KernelProduct crossed(*kernel.crossing, problem);
-    for (size_t rows = 1; rows <= problem.rows(); ++rows, ++compared) {
+    for (size_t rows = 1; rows <= problem.rows(); ++rows) {
       ASSERT_TRUE(same_bits(crossed.rows(0, rows), part(expected, 0, rows * problem.columns())))
           << info.name << ", " << rows << " rows";
     }
-  }
-  if (compared == 0) {
-    GTEST_SKIP() << "this tier has none";
   }
 }
 
