@@ -22,10 +22,11 @@ void matmul(quant::Format format, size_t rows, State& state, const Isa& isa) {
   const size_t panel_bytes = kernel.panel_bytes(depth);
   const Buffer weights(columns / kernel.panel_width * panel_bytes);
   testing::Random random;
-  for (size_t column = 0; column < columns; ++column) {
-    const std::vector<std::byte> column_bytes = testing::random_weights(random, format, 1, depth);
-    kernel.pack_column(column_bytes.data(), depth, column % kernel.panel_width,
-                       weights.data() + column / kernel.panel_width * panel_bytes);
+  for (size_t panel = 0; panel < columns / kernel.panel_width; ++panel) {
+    const std::vector<std::byte> stored =
+        testing::random_weights(random, format, kernel.panel_width, depth);
+    kernel.pack_panel(stored.data(), kernel.panel_width, depth,
+                      weights.data() + panel * panel_bytes);
   }
 
   constexpr uint32_t blocks = depth / kernels::block_depth;

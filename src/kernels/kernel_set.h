@@ -56,8 +56,9 @@ struct MatmulKernel {
   int largest_activation;  // The code of a block's largest magnitude; 0 if they stay floats.
   size_t (*panel_bytes)(size_t depth);
   size_t (*scratch_bytes)(size_t depth);
-  // Puts one stored row of the weights into a lane of a zeroed panel, exactly, or reads it back.
-  void (*pack_column)(const std::byte* stored, size_t depth, size_t lane, std::byte* panel);
+  // Puts up to panel_width consecutive stored rows of the weights into the first lanes of a zeroed
+  // panel, exactly. The other lanes then hold weights of zero.
+  void (*pack_panel)(const std::byte* stored, size_t columns, size_t depth, std::byte* panel);
   void (*unpack_column)(const std::byte* panel, size_t depth, size_t lane, float* out);
   // Fills one tile from up to tile_rows rows, block after block, with activation_block_bytes for
   // each row of a block. No row affects how another is quantised.

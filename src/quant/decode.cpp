@@ -66,18 +66,27 @@ struct Decoder {
     }
   }
 
-  static bool is_bad(const Block& block) {
+  static bool is_bad(uint32_t bits) {
     if constexpr (U::scale_type == ScaleType::PowerOfTwo) {
-      return U::scale_bits(block) > 252;  // 255 is NaN, and 6 * 2^126 overflows.
+      return bits > 252;  // 255 is NaN, and 6 * 2^126 overflows.
     }
-    constexpr uint16_t exponent = 0x7c00;
-    return (U::scale_bits(block) & exponent) == exponent ||
-           (U::minimum_bits(block) & exponent) == exponent;
+    constexpr uint32_t exponent = 0x7c00;
+    return (bits & exponent) == exponent;
   }
 
   static std::optional<size_t> find_bad_scale(std::span<const std::byte> stored) {
-    for (size_t index = 0; index < stored.size() / sizeof(Block); ++index) {
-      if (is_bad(load<Block>(stored.data(), index))) {
+    // More bits never make a bad scale good, and scales below 2 together lack the top bit of the
+    // exponent. So one instruction for each block clears nearly every real tensor.
+    const size_t blocks = stored.size() / sizeof(Block);
+    uint16_t together = 0;
+#pragma GCC unroll 8
+    for (size_t index = 0; index < blocks; ++index) {
+      const auto block = load<Block>(stored.data(), index);
+      together |= U::scale_bits(block) | U::minimum_bits(block);
+    }
+    for (size_t index = 0; is_bad(together) && index < blocks; ++index) {
+      const auto block = load<Block>(stored.data(), index);
+      if (is_bad(U::scale_bits(block)) || is_bad(U::minimum_bits(block))) {
         return index;
       }
     }

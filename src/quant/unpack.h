@@ -13,6 +13,8 @@
 //
 // Float decoding, the check of scales and the kernels' packing all start from here. Everything is
 // always inlined and uses no library, so kernels may include it, to pack or to decode as they go.
+// Formats without a codebook get at their fields through a reader, so packing can decode a block
+// in each lane of a vector with the same code.
 // A block needs the alignment of its struct, which is at most 2.
 #pragma once
 
@@ -52,14 +54,26 @@ IDATEN_UNPACK Word word_at(const void* bytes) {
   return word;
 }
 
+// The plain reader: a field's value, and four bytes as one number.
+struct OneBlock {
+  IDATEN_UNPACK auto value(const auto& field) { return field; }
+  IDATEN_UNPACK uint32_t quad(const void* bytes) { return word_at<uint32_t>(bytes); }
+};
+
 // `count` bits, from bit `first` of an array; they lie in one byte.
-IDATEN_UNPACK uint32_t bits_at(const uint8_t* bytes, size_t first, int count) {
-  return bytes[first / 8] >> (first % 8) & ((1U << count) - 1);
+template <typename Read = OneBlock>
+IDATEN_UNPACK auto bits_at(const uint8_t* bytes, size_t first, int count, Read read = {}) {
+  return read.value(bytes[first / 8]) >> (first % 8) & ((1U << count) - 1);
 }
 
-// `count` bits from bit `first` of each of eight bytes.
-IDATEN_UNPACK uint64_t fields(const uint8_t* bytes, size_t first, int count) {
-  return word_at<uint64_t>(bytes) >> first & each_byte * ((1U << count) - 1);
+// `count` bits from bit `first` of each of four bytes.
+IDATEN_UNPACK auto fields(const uint8_t* bytes, size_t first, int count, auto read) {
+  return read.quad(bytes) >> first & 0x01010101U * ((1U << count) - 1);
+}
+
+// Byte i of the result is bit 4 quad + i of an array.
+IDATEN_UNPACK auto single_bits(const uint8_t* bytes, size_t quad, auto read) {
+  return bits_at(bytes, 4 * quad, 4, read) * 0x00204081U & 0x01010101U;
 }
 
 // Byte i of the result is bit i. Bit 0 goes apart because its copy would meet one of bit 7.
@@ -67,18 +81,19 @@ IDATEN_UNPACK constexpr uint64_t spread_bits(uint64_t bits) {
   return ((bits & 0xfe) * 0x0002040810204081 & each_byte) | (bits & 1);
 }
 
-// Word `word` of 32 codes that are placed as in Q4_0.
-IDATEN_UNPACK uint64_t nibbles(const uint8_t* bytes, size_t word) {
-  return fields(bytes + 8 * (word % 2), word / 2 * 4, 4);
+// Four of 32 codes that are placed as in Q4_0.
+IDATEN_UNPACK auto nibbles(const uint8_t* bytes, size_t quad, auto read) {
+  return fields(bytes + 4 * (quad % 4), quad / 4 * 4, 4, read);
 }
 
 // Of a run that is placed as in Q2_K.
-IDATEN_UNPACK uint64_t bit_pairs(const uint8_t* bytes, size_t run, size_t word) {
-  return fields(bytes + 32 * (run / 4) + 8 * word, 2 * (run % 4), 2);
+IDATEN_UNPACK auto bit_pairs(const uint8_t* bytes, size_t run, size_t quad, auto read) {
+  return fields(bytes + 32 * (run / 4) + 4 * quad, 2 * (run % 4), 2, read);
 }
 
-// What most formats have in common. `Self::word(block, run, word)` gives eight codes, and
-// `Self::group_scale(block, group)` the factor of a group, counted from the start of the block.
+// What most formats have in common. `Self::quad(block, run, quad, read)` gives four codes, or
+// `Self::word(block, run, word)` eight. `Self::group_scale(block, group)` gives the factor of a
+// group, counted from the start of the block; a negative one may wrap around.
 template <typename Self, typename Stored, int Bits, int Zero, size_t GroupValues = run_values>
 struct Defaults {
   using Block = Stored;
@@ -91,13 +106,23 @@ struct Defaults {
   static constexpr bool has_group_factors = false;
   static constexpr bool has_minimum = requires(Block block) { block.minimum; };
 
-  IDATEN_UNPACK uint16_t scale_bits(const Block& block) { return block.scale; }
-  IDATEN_UNPACK uint16_t minimum_bits(const Block& block) {
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto scale_bits(const Block& block, Read read = {}) {
+    return read.value(block.scale);
+  }
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto minimum_bits(const Block& block, Read read = {}) {
     if constexpr (has_minimum) {
       // The K formats subtract theirs.
-      return Self::has_group_factors ? block.minimum ^ 0x8000 : block.minimum;
+      return read.value(block.minimum) ^ (Self::has_group_factors ? 0x8000 : 0);
+    } else {
+      return 0;
     }
-    return 0;
+  }
+
+  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
+    return Self::quad(block, run, 2 * word, OneBlock()) |
+           uint64_t{Self::quad(block, run, 2 * word + 1, OneBlock())} << 32;
   }
 
   IDATEN_UNPACK Run run(const Block& block, size_t run) {
@@ -108,7 +133,7 @@ struct Defaults {
     if constexpr (Self::has_group_factors) {
       constexpr size_t groups = run_values / GroupValues;
       for (size_t group = 0; group < groups; ++group) {
-        out.scales[group] = Self::group_scale(block, groups * run + group);
+        out.scales[group] = static_cast<int32_t>(Self::group_scale(block, groups * run + group));
         if constexpr (has_minimum) {
           out.minimums[group] = Self::group_minimum(block, groups * run + group);
         }
@@ -125,31 +150,33 @@ struct Grouped : Defaults<Self, Stored, Bits, Zero, GroupValues> {
 
 template <typename Self, typename Block, int Zero = 0>
 struct FourBits : Defaults<Self, Block, 4, Zero> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t /*run*/, size_t word) {
-    return nibbles(block.codes, word);
+  IDATEN_UNPACK auto quad(const Block& block, size_t /*run*/, size_t quad, auto read) {
+    return nibbles(block.codes, quad, read);
   }
 };
 
 template <typename Self, typename Block, int Zero>
 struct FiveBits : Defaults<Self, Block, 5, Zero> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t /*run*/, size_t word) {
-    return nibbles(block.low, word) | spread_bits(block.high[word]) << 4;
+  IDATEN_UNPACK auto quad(const Block& block, size_t /*run*/, size_t quad, auto read) {
+    return nibbles(block.low, quad, read) | single_bits(block.high, quad, read) << 4;
   }
 };
 
 template <typename Self, typename Block, int Bits>
 struct SixBitFactors : Grouped<Self, Block, Bits, 0, 32> {
   // Kind 0 is the scale, and kind 1 the minimum.
-  IDATEN_UNPACK int32_t factor(const Block& block, size_t group, size_t kind) {
+  IDATEN_UNPACK auto factor(const Block& block, size_t group, size_t kind, auto read) {
     const uint8_t* bytes = block.group_factors + group % 4;
-    return group < 4 ? bytes[4 * kind] & 63
-                     : (bytes[8] >> (4 * kind) & 15) | (bytes[4 * kind] >> 6) << 4;
+    const auto own = read.value(bytes[4 * kind]);
+    return group < 4 ? own & 63 : bits_at(bytes + 8, 4 * kind, 4, read) | (own >> 6) << 4;
   }
-  IDATEN_UNPACK int32_t group_scale(const Block& block, size_t group) {
-    return factor(block, group, 0);
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_scale(const Block& block, size_t group, Read read = {}) {
+    return factor(block, group, 0, read);
   }
-  IDATEN_UNPACK int32_t group_minimum(const Block& block, size_t group) {
-    return factor(block, group, 1);
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_minimum(const Block& block, size_t group, Read read = {}) {
+    return factor(block, group, 1, read);
   }
 };
 
@@ -193,8 +220,8 @@ struct Unpacker;
 
 template <>
 struct Unpacker<Format::Q8_0> : Defaults<Unpacker<Format::Q8_0>, Q8_0Block, 8, 128> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t /*run*/, size_t word) {
-    return word_at<uint64_t>(block.codes + 8 * word) ^ each_byte * 0x80;
+  IDATEN_UNPACK auto quad(const Block& block, size_t /*run*/, size_t quad, auto read) {
+    return read.quad(block.codes + 4 * quad) ^ 0x80808080U;
   }
 };
 
@@ -209,52 +236,57 @@ struct Unpacker<Format::Q5_1> : FiveBits<Unpacker<Format::Q5_1>, Q5_1Block, 0> {
 
 template <>
 struct Unpacker<Format::Q2_K> : Grouped<Unpacker<Format::Q2_K>, Q2_KBlock, 2, 0, 16> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return bit_pairs(block.codes, run, word);
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return bit_pairs(block.codes, run, quad, read);
   }
-  IDATEN_UNPACK int32_t group_scale(const Block& block, size_t group) {
-    return block.group_factors[group] & 15;
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_scale(const Block& block, size_t group, Read read = {}) {
+    return read.value(block.group_factors[group]) & 15;
   }
-  IDATEN_UNPACK int32_t group_minimum(const Block& block, size_t group) {
-    return block.group_factors[group] >> 4;
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_minimum(const Block& block, size_t group, Read read = {}) {
+    return read.value(block.group_factors[group]) >> 4;
   }
 };
 
 template <>
 struct Unpacker<Format::Q3_K> : Grouped<Unpacker<Format::Q3_K>, Q3_KBlock, 3, 4, 16> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return bit_pairs(block.low, run, word) | fields(block.high + 8 * word, run, 1) << 2;
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return bit_pairs(block.low, run, quad, read) | fields(block.high + 4 * quad, run, 1, read) << 2;
   }
-  IDATEN_UNPACK int32_t group_scale(const Block& block, size_t group) {
-    const uint32_t low = bits_at(block.group_scales + group % 8, group / 8 * 4, 4);
-    const uint32_t high = bits_at(block.group_scales + 8 + group % 4, group / 4 * 2, 2);
-    return static_cast<int32_t>(low | high << 4) - 32;
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_scale(const Block& block, size_t group, Read read = {}) {
+    const auto low = bits_at(block.group_scales + group % 8, group / 8 * 4, 4, read);
+    const auto high = bits_at(block.group_scales + 8 + group % 4, group / 4 * 2, 2, read);
+    return (low | high << 4) - 32;
   }
 };
 
 template <>
 struct Unpacker<Format::Q4_K> : SixBitFactors<Unpacker<Format::Q4_K>, Q4_KBlock, 4> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return fields(block.codes + 32 * (run / 2) + 8 * word, run % 2 * 4, 4);
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return fields(block.codes + 32 * (run / 2) + 4 * quad, run % 2 * 4, 4, read);
   }
 };
 
 template <>
 struct Unpacker<Format::Q5_K> : SixBitFactors<Unpacker<Format::Q5_K>, Q5_KBlock, 5> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return fields(block.low + 32 * (run / 2) + 8 * word, run % 2 * 4, 4) |
-           fields(block.high + 8 * word, run, 1) << 4;
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return fields(block.low + 32 * (run / 2) + 4 * quad, run % 2 * 4, 4, read) |
+           fields(block.high + 4 * quad, run, 1, read) << 4;
   }
 };
 
 template <>
 struct Unpacker<Format::Q6_K> : Grouped<Unpacker<Format::Q6_K>, Q6_KBlock, 6, 32, 16> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return fields(block.low + 64 * (run / 4) + 32 * (run % 2) + 8 * word, run / 2 % 2 * 4, 4) |
-           bit_pairs(block.high, run, word) << 4;
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return fields(block.low + 64 * (run / 4) + 32 * (run % 2) + 4 * quad, run / 2 % 2 * 4, 4,
+                  read) |
+           bit_pairs(block.high, run, quad, read) << 4;
   }
-  IDATEN_UNPACK int32_t group_scale(const Block& block, size_t group) {
-    return block.group_scales[group];
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_scale(const Block& block, size_t group, Read read = {}) {
+    return read.value(block.group_scales[group]);
   }
 };
 
@@ -272,12 +304,13 @@ struct Unpacker<Format::IQ4_XS> : Grouped<Unpacker<Format::IQ4_XS>, IQ4_XSBlock,
   static constexpr bool has_levels = true;
   static constexpr const auto& levels = iq4_levels;
 
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return nibbles(block.codes + 16 * run, word);
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return nibbles(block.codes + 16 * run, quad, read);
   }
-  IDATEN_UNPACK int32_t group_scale(const Block& block, size_t group) {
-    const uint32_t low = bits_at(block.low_scales, 4 * group, 4);
-    return static_cast<int32_t>(low | bits_at(block.high_scales, 2 * group, 2) << 4) - 32;
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_scale(const Block& block, size_t group, Read read = {}) {
+    const auto low = bits_at(block.low_scales, 4 * group, 4, read);
+    return (low | bits_at(block.high_scales, 2 * group, 2, read) << 4) - 32;
   }
 };
 
@@ -291,7 +324,10 @@ struct Unpacker<Format::MXFP4> : FourBits<Unpacker<Format::MXFP4>, MXFP4Block> {
   static constexpr float unit = 0.5F;
   static constexpr ScaleType scale_type = ScaleType::PowerOfTwo;
 
-  IDATEN_UNPACK uint16_t scale_bits(const Block& block) { return block.exponent; }
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto scale_bits(const Block& block, Read read = {}) {
+    return read.value(block.exponent);
+  }
 };
 
 template <>
@@ -302,8 +338,9 @@ struct Unpacker<Format::NVFP4> : Grouped<Unpacker<Format::NVFP4>, NVFP4Block, 4,
   static constexpr ScaleType scale_type = ScaleType::One;
 
   IDATEN_UNPACK uint16_t scale_bits(const Block& /*block*/) { return 0; }
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return fields(block.codes + 16 * run + 8 * (word / 2), word % 2 * 4, 4);
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return fields(block.codes + 16 * run + 8 * (quad / 4) + 4 * (quad % 2), quad / 2 % 2 * 4, 4,
+                  read);
   }
   // In units of 2^-9, so up to 15 * 2^14, and exact in f16 after `unit`. GGUF reads NaN as zero.
   IDATEN_UNPACK int32_t group_scale(const Block& block, size_t group) {
@@ -342,8 +379,8 @@ struct Unpacker<Format::TQ1_0> : Defaults<Unpacker<Format::TQ1_0>, TQ1_0Block, 2
 
 template <>
 struct Unpacker<Format::TQ2_0> : Defaults<Unpacker<Format::TQ2_0>, TQ2_0Block, 2, 1> {
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return bit_pairs(block.codes, run, word);
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return bit_pairs(block.codes, run, quad, read);
   }
 };
 
@@ -354,8 +391,8 @@ struct Unpacker<Format::Q1_0> : Defaults<Unpacker<Format::Q1_0>, Q1_0Block, 1, 0
   static constexpr bool has_levels = true;
   static constexpr const auto& levels = sign_levels;
 
-  IDATEN_UNPACK uint64_t word(const Block& block, size_t run, size_t word) {
-    return spread_bits(block.bits[4 * run + word]);
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    return single_bits(block.bits + 4 * run, quad, read);
   }
 };
 

@@ -84,9 +84,13 @@ class KernelProduct {
     for (size_t column = 0; column < problem.weight_columns(); ++column) {
       const size_t lane =
           column < problem.columns() ? column : second_half + column - problem.columns();
-      kernel.pack_column(
-          stored.data() + column * problem.column_bytes(), problem.depth, lane % kernel.panel_width,
-          weights_.data() + lane / kernel.panel_width * kernel.panel_bytes(problem.depth));
+      if (lane % kernel.panel_width == 0) {
+        const size_t rest = problem.columns() - column % problem.columns();
+        kernel.pack_panel(
+            stored.data() + column * problem.column_bytes(), std::min(kernel.panel_width, rest),
+            problem.depth,
+            weights_.data() + lane / kernel.panel_width * kernel.panel_bytes(problem.depth));
+      }
       if (!problem.bias.empty()) {
         bias_.data()[lane] = problem.bias[column];
       }

@@ -87,18 +87,22 @@ using MatmulFormatTest = MatmulTest;
 INSTANTIATE_TEST_SUITE_P(, MatmulFormatTest, ::testing::ValuesIn(distinct_kernels(true)));
 
 TEST_P(MatmulFormatTest, UnpacksExactlyWhatTheCodecDecodes) {
-  for (const size_t depth : {depth_of(1), depth_of(77), depth_of(513)}) {
+  const size_t width = kernel.panel_width;
+  // Rows end inside a vector and with one, and the longest is several stretches in any format.
+  const std::pair<size_t, size_t> shapes[] = {{width, 1},    {width, 77}, {width, 1024},
+                                              {width, 5377}, {1, 513},    {width - 1, 513}};
+  for (const auto& [columns, least_depth] : shapes) {
+    const size_t depth = depth_of(least_depth);
     const Guarded<std::byte> panel(kernel.panel_bytes(depth), 0);
-    std::vector<Floats> expected(kernel.panel_width, Floats(depth));
-    for (const int32_t lane : random.permutation(kernel.panel_width)) {
-      const Guarded<std::byte> stored(arbitrary_weights(random, info.format, depth));
-      kernel.pack_column(stored.data(), depth, lane, panel.data());
-      quant::decode(info.format, stored.data(), expected[lane]);
-    }
-    for (size_t lane = 0; lane < kernel.panel_width; ++lane) {
+    const Guarded<std::byte> stored(arbitrary_weights(random, info.format, columns * depth));
+    kernel.pack_panel(stored.data(), columns, depth, panel.data());
+    Floats expected(width * depth);
+    quant::decode(info.format, stored.data(), std::span(expected).first(columns * depth));
+    for (size_t lane = 0; lane < width; ++lane) {
       const Guarded<float> out(depth);
       kernel.unpack_column(panel.data(), depth, lane, out.data());
-      ASSERT_EQ(out.to_vector(), expected[lane]) << "depth " << depth << ", lane " << lane;
+      ASSERT_EQ(out.to_vector(), part(expected, lane * depth, depth))
+          << columns << " columns of depth " << depth << ", lane " << lane;
     }
   }
 }

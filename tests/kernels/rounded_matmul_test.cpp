@@ -48,11 +48,8 @@ INSTANTIATE_TEST_SUITE_P(, RoundedMatmulTest, ::testing::ValuesIn(rounding_isas(
 TEST_P(RoundedMatmulTest, UnpacksExactlyWhatTheCodecDecodes) {
   const MatmulProblem problem = make_problem(1, kernel.panel_width, 77);
   const Guarded<std::byte> panel(kernel.panel_bytes(problem.depth), 0);
-  for (const int32_t lane : random.permutation(kernel.panel_width)) {
-    const Guarded<std::byte> stored(
-        part(problem.weights, lane * problem.column_bytes(), problem.column_bytes()));
-    kernel.pack_column(stored.data(), problem.depth, lane, panel.data());
-  }
+  const Guarded<std::byte> stored(problem.weights);
+  kernel.pack_panel(stored.data(), kernel.panel_width, problem.depth, panel.data());
   const Guarded<float> out(kernel.panel_width * problem.depth);
   for (size_t lane = 0; lane < kernel.panel_width; ++lane) {
     kernel.unpack_column(panel.data(), problem.depth, lane, out.data() + lane * problem.depth);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/kernel_set.h"
+#include "kernels/matmul/stored_columns.h"
 #include "kernels/simd/bf16_stores.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -19,15 +20,8 @@ struct Bf16Layout {
 
   static IDATEN_INLINE size_t block_offset(size_t block) { return block * block_bytes; }
 
-  static void pack_column(const std::byte* stored, size_t depth, size_t lane, std::byte* panel) {
-    constexpr size_t run_bytes = StepDepth * sizeof(uint16_t);
-    size_t index = 0;
-    for (; index + StepDepth <= depth; index += StepDepth) {
-      __builtin_memcpy(panel + offset_of(index, lane), stored + 2 * index, run_bytes);
-    }
-    for (; index < depth; ++index) {
-      store(panel + offset_of(index, lane), load<uint16_t>(stored + 2 * index));
-    }
+  static void pack_panel(const std::byte* stored, size_t columns, size_t depth, std::byte* panel) {
+    interleave_columns<2 * StepDepth>({stored, columns, 2 * depth}, panel);
   }
 
   static void unpack_column(const std::byte* panel, size_t depth, size_t lane, float* out) {

@@ -132,28 +132,33 @@ struct BitPlane {
   // A column's words alternate as its quads do, unless it has only one.
   static constexpr size_t ways = Bits == 1 ? 1 : dot_rows;
 
+  static IDATEN_INLINE size_t word_of(size_t quad) {
+    return quad / (ways * quads_per_word) * ways + quad % ways;
+  }
+  static IDATEN_INLINE int shift_of(size_t quad) {
+    return static_cast<int>(quad / ways % quads_per_word) * Bits;
+  }
+
   // Takes the bits from bit `first` of each code.
-  static IDATEN_INLINE void pack(const uint32_t (&quads)[block_quads], int first, size_t column,
-                                 std::byte* plane) {
+  static IDATEN_INLINE void pack(const U32 (&quads)[block_quads], int first, std::byte* plane) {
+    U32 words[Bits] = {};
+    IDATEN_UNROLL
+    for (size_t quad = 0; quad < block_quads; ++quad) {
+      words[word_of(quad)] |= (quads[quad] >> first & mask) << shift_of(quad);
+    }
     IDATEN_UNROLL
     for (size_t word = 0; word < Bits; ++word) {
-      uint32_t bits = 0;
-      IDATEN_UNROLL
-      for (size_t part = 0; part < quads_per_word; ++part) {
-        const size_t quad = (word / ways * quads_per_word + part) * ways + word % ways;
-        bits |= (quads[quad] >> first & mask) << (part * Bits);
-      }
-      const QuadPlace place = Bits == 1 ? QuadPlace{0, column} : place_of_quad(word, column);
-      store(plane + place.vector * vector_bytes + place.lane * 4, bits);
+      const U32* pair = words + word / ways * ways;
+      store(plane + word * vector_bytes,
+            ways == 1 ? words[word] : place_quads(word, pair[0], pair[ways - 1]));
     }
   }
 
   // The bits arrive `Position` bits up in each byte.
   template <int Position = 0>
   static IDATEN_INLINE U32 quads(const std::byte* plane, size_t vector) {
-    const size_t index = vector / (ways * quads_per_word) * ways + vector % ways;
-    U32 word = load<U32>(plane + index * vector_bytes);
-    int shift = static_cast<int>(vector / ways % quads_per_word) * Bits - Position;
+    U32 word = load<U32>(plane + word_of(vector) * vector_bytes);
+    int shift = shift_of(vector) - Position;
     if constexpr (ways != dot_rows) {
       word = place_quads(vector, word, word >> 1);
       shift -= static_cast<int>(vector % 2);
@@ -178,11 +183,10 @@ struct BitPlanes {
   static constexpr size_t bytes = Bits * vector_bytes;
   using Low = BitPlane<low_bits>;
 
-  static IDATEN_INLINE void pack(const uint32_t (&quads)[block_quads], size_t column,
-                                 std::byte* planes) {
-    Low::pack(quads, 0, column, planes);
+  static IDATEN_INLINE void pack(const U32 (&quads)[block_quads], std::byte* planes) {
+    Low::pack(quads, 0, planes);
     if constexpr (Bits > low_bits) {
-      BitPlane<Bits - low_bits>::pack(quads, low_bits, column, planes + Low::bytes);
+      BitPlane<Bits - low_bits>::pack(quads, low_bits, planes + Low::bytes);
     }
   }
 

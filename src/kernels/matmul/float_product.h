@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/kernel_set.h"
+#include "kernels/matmul/stored_columns.h"
 #include "kernels/simd/factors.h"
 #include "kernels/simd/transpose.h"
 
@@ -19,11 +20,8 @@ struct FloatProduct {
 
   static IDATEN_INLINE size_t block_offset(size_t block) { return block * block_bytes; }
 
-  static void pack_column(const std::byte* stored, size_t depth, size_t lane, std::byte* panel) {
-    for (size_t step = 0; step < depth; ++step) {
-      store(panel + step * step_bytes + lane * sizeof(Element),
-            load<Element>(stored + step * sizeof(Element)));
-    }
+  static void pack_panel(const std::byte* stored, size_t columns, size_t depth, std::byte* panel) {
+    interleave_columns<sizeof(Element)>({stored, columns, depth * sizeof(Element)}, panel);
   }
 
   static void unpack_column(const std::byte* panel, size_t depth, size_t lane, float* out) {

@@ -1,4 +1,4 @@
-// The packed form of each block-quantised format: how one column goes into a panel, and how a
+// The packed form of each block-quantised format: how columns go into a panel, and how a
 // block of the panel comes out into registers. quant/unpack.h says what the stored bits mean.
 #pragma once
 
@@ -14,6 +14,7 @@ struct PlanarFormat : StoredBlocks<Format> {
   using Base::runs;
   using typename Base::Math;
   using typename Base::Scheme;
+  using typename Base::Stored;
   using typename Base::Unpacker;
   using Planes = BitPlanes<Unpacker::bits>;
   using Scales = ScaleScheme<Unpacker>;
@@ -24,19 +25,18 @@ struct PlanarFormat : StoredBlocks<Format> {
     return block * own_bytes + pieces(block, runs) * Scales::shared_bytes;
   }
 
-  static void pack_column(const std::byte* row, size_t depth, size_t lane, std::byte* panel) {
-    constexpr bool is_signed = Scheme::is_signed && !Unpacker::has_levels;
-    for (size_t block = 0; block < depth / block_depth; ++block) {
-      const auto& stored = reinterpret_cast<const typename Base::Stored*>(row)[block / runs];
-      const quant::Run run = Unpacker::run(stored, block % runs);
-      uint32_t codes[block_quads];
-      IDATEN_UNROLL
-      for (size_t quad = 0; quad < block_quads; ++quad) {
-        codes[quad] = static_cast<uint32_t>(run.codes[quad / 2] >> (quad % 2 * 32)) ^
-                      (is_signed ? 0x01010101U * Unpacker::zero : 0);
-      }
-      Planes::pack(codes, lane, panel + block_offset(block));
-      Scales::pack(stored, run, lane, scale_place(panel, block));
+  static void pack_panel(const std::byte* stored, size_t columns, size_t depth, std::byte* panel) {
+    // A stretch of every column is transposed at a time, into a fraction of the L1 cache.
+    constexpr size_t stretch_bytes = 640;
+    constexpr size_t most = stretch_bytes / sizeof(Stored);
+    U32 words[stretch_bytes / 4 + StoredColumns::spare_words];
+    const size_t total = depth / block_depth / runs;
+    const StoredColumns rows = {stored, columns, total * sizeof(Stored)};
+    for (size_t first = 0; first < total; first += most) {
+      const size_t count = smaller(most, total - first);
+      rows.load_stretch(first * sizeof(Stored), count * sizeof(Stored), words);
+      pack_blocks(reinterpret_cast<const Stored*>(stored) + first, count, words,
+                  panel + block_offset(first * runs));
     }
   }
 
@@ -66,6 +66,28 @@ struct PlanarFormat : StoredBlocks<Format> {
   }
 
  private:
+  [[gnu::noinline]] static void pack_blocks(const Stored* stored, size_t count,
+                                            const U32* __restrict words,
+                                            std::byte* __restrict out) {
+    constexpr bool is_signed = Scheme::is_signed && !Unpacker::has_levels;
+    for (size_t index = 0; index < count; ++index, out += block_offset(runs)) {
+      const size_t start = index * sizeof(Stored);
+      const EveryColumn read = {stored + index, words + start / 4,
+                                sizeof(Stored) % 4 == 0 ? 0 : start % 4};
+      IDATEN_UNROLL
+      for (size_t run = 0; run < runs; ++run) {
+        U32 codes[block_quads];
+        IDATEN_UNROLL
+        for (size_t quad = 0; quad < block_quads; ++quad) {
+          codes[quad] = Unpacker::quad(stored[index], run, quad, read) ^
+                        (is_signed ? 0x01010101U * Unpacker::zero : 0);
+        }
+        Planes::pack(codes, out + block_offset(run));
+        Scales::pack(stored[index], read, scale_place(out, run));
+      }
+    }
+  }
+
   template <typename Byte>
   static IDATEN_INLINE ScalePlace<Byte> scale_place(Byte* panel, size_t block) {
     return {panel + block_offset(block) + Planes::bytes,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/matmul/codes.h"
+#include "kernels/matmul/stored_columns.h"
 #include "quant/unpack.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -203,10 +204,8 @@ struct InterleavedFormat : StoredBlocks<Format> {
 
   static IDATEN_INLINE size_t block_offset(size_t block) { return block * block_bytes; }
 
-  static void pack_column(const std::byte* row, size_t depth, size_t lane, std::byte* panel) {
-    for (size_t offset = 0; offset < block_offset(depth / block_depth) / lanes; offset += 2) {
-      store(panel + offset * lanes + 2 * lane, load<uint16_t>(row + offset));
-    }
+  static void pack_panel(const std::byte* stored, size_t columns, size_t depth, std::byte* panel) {
+    interleave_columns<2>({stored, columns, block_offset(depth / block_depth) / lanes}, panel);
   }
 
   // Not inlined: every kind of decoded block shares it.

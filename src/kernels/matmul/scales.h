@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/matmul/codes.h"
+#include "kernels/matmul/stored_columns.h"
 #include "quant/unpack.h"
 
 namespace idaten::kernels::IDATEN_ISA {
@@ -25,11 +26,13 @@ struct OneLevel {
   static constexpr size_t own_bytes = 0;
   static constexpr size_t shared_bytes = (Unpacker::has_minimum ? 2 : 1) * f16_vector_bytes;
 
-  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& /*run*/,
-                                 size_t lane, ScaleTarget to) {
-    store(to.shared + 2 * lane, Unpacker::scale_bits(stored));
-    if constexpr (Unpacker::has_minimum) {
-      store(to.shared + f16_vector_bytes + 2 * lane, Unpacker::minimum_bits(stored));
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, EveryColumn read,
+                                 ScaleTarget to) {
+    if (to.run == 0) {
+      store_halves(to.shared, Unpacker::scale_bits(stored, read));
+      if constexpr (Unpacker::has_minimum) {
+        store_halves(to.shared + f16_vector_bytes, Unpacker::minimum_bits(stored, read));
+      }
     }
   }
 
@@ -46,11 +49,13 @@ struct ByteFactors : OneLevel<Unpacker> {
   static constexpr size_t own_bytes = groups * lanes;
   static_assert(!Unpacker::has_minimum);
 
-  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& run,
-                                 size_t lane, ScaleTarget to) {
-    OneLevel<Unpacker>::pack(stored, run, lane, to);
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, EveryColumn read,
+                                 ScaleTarget to) {
+    OneLevel<Unpacker>::pack(stored, read, to);
+    IDATEN_UNROLL
     for (size_t group = 0; group < groups; ++group) {
-      to.own[group * lanes + lane] = static_cast<std::byte>(run.scales[group]);
+      store_bytes(to.own + group * lanes,
+                  Unpacker::group_scale(stored, groups * to.run + group, read));
     }
   }
 
@@ -71,22 +76,24 @@ struct BitFactors {
   static constexpr size_t own_bytes = (has_nibble ? 1 : 2) * lanes;
   static constexpr size_t shared_bytes = Outer::shared_bytes + (has_nibble ? vector_bytes : 0);
 
-  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& run,
-                                 size_t lane, ScaleTarget to) {
-    Outer::pack(stored, run, lane, to);
-    uint32_t field = 0;
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, EveryColumn read,
+                                 ScaleTarget to) {
+    Outer::pack(stored, read, to);
+    U32 field = {};
+    IDATEN_UNROLL
     for (size_t group = 0; group < groups; ++group) {
-      field |= static_cast<uint32_t>(run.scales[group] + Zero) << (group * kinds * Bits);
+      const size_t index = groups * to.run + group;
+      field |= (Unpacker::group_scale(stored, index, read) + Zero) << (group * kinds * Bits);
       if constexpr (Unpacker::has_minimum) {
-        field |= static_cast<uint32_t>(run.minimums[group]) << ((group * kinds + 1) * Bits);
+        field |= Unpacker::group_minimum(stored, index, read) << ((group * kinds + 1) * Bits);
       }
     }
     if constexpr (has_nibble) {
-      to.own[lane] = static_cast<std::byte>(field >> 4);
-      std::byte* word = to.shared + Outer::shared_bytes + 4 * lane;
-      store(word, load<uint32_t>(word) | (field & 15) << (4 * to.run));
+      store_bytes(to.own, field >> 4);
+      std::byte* nibbles = to.shared + Outer::shared_bytes;
+      store(nibbles, (to.run == 0 ? U32{} : load<U32>(nibbles)) | (field & 15) << (4 * to.run));
     } else {
-      store(to.own + 2 * lane, static_cast<uint16_t>(field));
+      store_halves(to.own, field);
     }
   }
 
@@ -110,9 +117,9 @@ struct PowerOfTwo {
   static constexpr size_t own_bytes = lanes;
   static constexpr size_t shared_bytes = 0;
 
-  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& /*run*/,
-                                 size_t lane, ScaleTarget to) {
-    to.own[lane] = static_cast<std::byte>(Unpacker::scale_bits(stored));
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, EveryColumn read,
+                                 ScaleTarget to) {
+    store_bytes(to.own, Unpacker::scale_bits(stored, read));
   }
 
   static IDATEN_INLINE F32 factors(ScaleSource from, size_t /*group*/, size_t /*kind*/) {
@@ -128,11 +135,12 @@ struct SmallFloats {
   static constexpr size_t own_bytes = 2 * lanes;
   static constexpr size_t shared_bytes = 0;
 
-  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, const quant::Run& run,
-                                 size_t lane, ScaleTarget to) {
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, EveryColumn read,
+                                 ScaleTarget to) {
     for (size_t group = 0; group < 2; ++group) {
-      const uint8_t bits = stored.group_scales[2 * to.run + group] & 0x7f;
-      to.own[group * lanes + lane] = static_cast<std::byte>(run.scales[group] == 0 ? 0 : bits);
+      const U32 bits = read.value(stored.group_scales[2 * to.run + group]);
+      // GGUF reads NaN as zero.
+      store_bytes(to.own + group * lanes, bits == 0x7f ? U32{} : bits & 0x7f);
     }
   }
 

@@ -40,24 +40,29 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
 
   const quant::Region piece = packing_piece(matrix, kernel.panel_width);
   const size_t deep = divide_up(layout.depth, piece.columns);
+  // Each half of a gated weight starts a panel of its own.
+  const size_t halves = gated ? 2 : 1;
+  const size_t half_rows = layout.columns / halves;
+  const size_t half_tasks = divide_up(half_rows, piece.rows) * deep;
   const auto fill = [=](size_t task, std::byte* packed, std::byte* scratch) {
-    quant::Region region = {.first_row = task / deep * piece.rows,
+    const size_t row_in_half = task % half_tasks / deep * piece.rows;
+    quant::Region region = {.first_row = task / half_tasks * half_rows + row_in_half,
+                            .rows = std::min(piece.rows, half_rows - row_in_half),
                             .first_column = task % deep * piece.columns};
-    region.rows = std::min(piece.rows, layout.columns - region.first_row);
     region.columns = std::min(piece.columns, layout.depth - region.first_column);
     matrix.read(region, scratch);
     packed += layout.kernel->panel_bytes(region.first_column);
-    for (size_t index = 0; index < region.rows; ++index) {
-      const size_t lane = layout.lane_of(region.first_row + index);
-      layout.kernel->pack_column(scratch + index * stored_bytes(matrix.format, region.columns),
-                                 region.columns, lane % layout.kernel->panel_width,
-                                 packed + layout.panel_offset(lane));
+    const size_t width = layout.kernel->panel_width;
+    for (size_t row = 0; row < region.rows; row += width) {
+      layout.kernel->pack_panel(
+          scratch + row * stored_bytes(matrix.format, region.columns),
+          std::min(width, region.rows - row), region.columns,
+          packed + layout.panel_offset(layout.lane_of(region.first_row + row)));
     }
   };
   layout.packed = &compilation.constants.reserve(
       id, form,
-      {checked_multiply(4 * layout.bundles, layout.panel_bytes),
-       divide_up(layout.columns, piece.rows) * deep,
+      {checked_multiply(4 * layout.bundles, layout.panel_bytes), halves * half_tasks,
        piece.rows * stored_bytes(matrix.format, piece.columns), fill});
   return layout;
 }
