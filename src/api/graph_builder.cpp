@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <ranges>
 
 #include "api/operator_table.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "ir/overflow.h"
 #include "ir/schema.h"
 #include "reference/control_flow.h"
@@ -154,8 +154,7 @@ Value GraphBuilder::add_weights(std::string_view format, const Shape& shape,
                                 std::span<const std::byte> data) {
   check_fixed({DType::F32, shape});
   const auto found = std::ranges::find_if(quant::formats, [&](const quant::FormatInfo& info) {
-    return std::ranges::equal(info.name, format, {}, {},
-                              [](unsigned char letter) { return std::toupper(letter); });
+    return equal_ignoring_case(info.name, format);
   });
   if (found == quant::formats.end()) {
     fail(ErrorCode::InvalidArgument, "\"{}\" is not a format of GGUF, as F16 and Q4_0 are", format);

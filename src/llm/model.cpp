@@ -1,18 +1,15 @@
 #include "llm/model.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "containers/checks.h"
 #include "models/decoder.h"
 
 namespace idaten::llm {
 
 quant::Format parse_kv_format(std::string_view name) {
-  const auto upper = [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); };
   for (const quant::Format format : {quant::Format::F16, quant::Format::Q8_0}) {
-    if (std::ranges::equal(name, quant::info(format).name, {}, upper)) {
+    if (equal_ignoring_case(name, quant::info(format).name)) {
       return format;
     }
   }

@@ -1,7 +1,6 @@
 #include "llm/type_mix.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "containers/checks.h"
 #include "quant/codec.h"
 
@@ -147,8 +147,7 @@ quant::StoredTensor encoded(const quant::StoredTensor& source, std::string subje
 const TypeMix& parse_type_mix(std::string_view name) {
   std::string choices;
   for (const TypeMix& mix : type_mixes) {
-    if (std::ranges::equal(mix.name, name, {}, {},
-                           [](unsigned char c) { return std::tolower(c); })) {
+    if (equal_ignoring_case(mix.name, name)) {
       return mix;
     }
     choices += formatted("{}{}", choices.empty() ? "" : ", ", mix.name);

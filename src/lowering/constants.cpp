@@ -73,12 +73,12 @@ void Constants::keep(ir::ValueId id) {
 }
 
 std::map<ir::Shard, size_t> Constants::reserved_bytes() const {
-  std::map<ir::Shard, size_t> totals;
+  std::vector<const Reservation*> reservations;
+  reservations.reserve(reservations_.size());
   for (const auto& [key, reservation] : reservations_) {
-    size_t& total = totals[reservation.shard()];
-    total = checked_add(total, reservation.room());
+    reservations.push_back(&reservation);
   }
-  return totals;
+  return bytes_by_shard(reservations);
 }
 
 void Constants::pack(std::span<Constants* const> all, const PackingContext& context,

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "kernels/elementwise/kernels.h"
 #include "lowering/elementwise/family.h"
+#include "lowering/elementwise/plane.h"
 
 namespace idaten::lowering {
 namespace {
@@ -45,9 +46,6 @@ struct Sum {
 
   // Only the last addition writes the result, which may lie where the last term does.
   void compute_run(size_t first, size_t count, float* scratch) const {
-    const auto plane = [](float* values) {
-      return kernels::Plane{reinterpret_cast<std::byte*>(values), 0, sizeof(float)};
-    };
     std::array<float*, GatherSum::max_pending> stack;
     size_t pending = 0;
     for (const Term& term : terms) {

@@ -51,7 +51,7 @@ void Jobs::run() {
                             });
 }
 
-std::map<ir::Shard, size_t> bytes_by_shard(Reservations reservations) {
+std::map<ir::Shard, size_t> bytes_by_shard(std::span<const Reservation* const> reservations) {
   std::map<ir::Shard, size_t> totals;
   for (const Reservation* reservation : reservations) {
     size_t& total = totals[reservation->shard()];

@@ -90,7 +90,7 @@ class Jobs {
   size_t scratch_bytes_ = 0;
 };
 
-std::map<ir::Shard, size_t> bytes_by_shard(Reservations reservations);
+std::map<ir::Shard, size_t> bytes_by_shard(std::span<const Reservation* const> reservations);
 // Throws OutOfMemory unless they would all fit.
 void require_room(Reservations reservations);
 // On the shard's node.

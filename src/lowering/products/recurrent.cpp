@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "kernels/elementwise/kernels.h"
+#include "lowering/elementwise/plane.h"
 #include "lowering/products/family.h"
 #include "lowering/products/linear.h"
 
@@ -49,10 +50,6 @@ class CellUpdate {
   }
 
  private:
-  static kernels::Plane plane(const float* values) {
-    return {reinterpret_cast<std::byte*>(const_cast<float*>(values)), 0, sizeof(float)};
-  }
-
   void combine(BinaryKind kind, const float* left, const float* right, float* out,
                size_t gates = 1) const {
     kernels_.binary(kind, DType::F32)({1, gates * width_, {plane(out), plane(left), plane(right)}});
