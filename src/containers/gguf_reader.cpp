@@ -1,6 +1,8 @@
 #include "containers/gguf_reader.h"
 
 #include <algorithm>
+#include <cstring>
+#include <iterator>
 #include <memory>
 #include <set>
 #include <span>
@@ -46,38 +48,46 @@ class Cursor {
     require(out.size(), 1);
     while (!out.empty()) {
       if (unread_.empty()) {
-        unread_ = std::span(buffer_).first(
-            static_cast<size_t>(std::min<uint64_t>(buffer_.size(), file_.size() - position_)));
+        unread_ = std::span(buffer_).first(static_cast<size_t>(std::min<uint64_t>(
+            {buffer_.size(), file_.size() - position_, max_header_bytes - position_})));
         file_.read(position_, unread_);
       }
       const size_t count = std::min(out.size(), unread_.size());
-      std::copy_n(unread_.data(), count, out.data());
+      std::copy_n(take(count), count, out.data());
       out = out.subspan(count);
-      unread_ = unread_.subspan(count);
-      position_ += count;
     }
   }
 
   template <typename Value>
   Value read() {
     if constexpr (std::is_same_v<Value, std::string>) {
-      std::string text(read_count(1), '\0');
+      const size_t size = read_count(1);
+      if (size <= unread_.size()) {
+        return std::string(reinterpret_cast<const char*>(take(size)), size);
+      }
+      std::string text(size, '\0');
       read_bytes(std::as_writable_bytes(std::span(text)));
       return text;
     } else if constexpr (std::is_same_v<Value, bool>) {
       return read<uint8_t>() != 0;
     } else {
       Value value{};
-      read_bytes(std::as_writable_bytes(std::span(&value, 1)));
+      if (sizeof value <= unread_.size()) {
+        std::memcpy(&value, take(sizeof value), sizeof value);
+      } else {
+        read_bytes(std::as_writable_bytes(std::span(&value, 1)));
+      }
       return value;
     }
   }
 
   template <typename Element>
   std::vector<Element> read_list() {
-    std::vector<Element> list(
-        read_count(std::is_same_v<Element, std::string> ? sizeof(uint64_t) : sizeof(Element)));
-    std::generate(list.begin(), list.end(), [this] { return read<Element>(); });
+    const size_t count =
+        read_count(std::is_same_v<Element, std::string> ? sizeof(uint64_t) : sizeof(Element));
+    std::vector<Element> list;
+    list.reserve(count);
+    std::generate_n(std::back_inserter(list), count, [this] { return read<Element>(); });
     return list;
   }
 
@@ -88,6 +98,14 @@ class Cursor {
   }
 
  private:
+  // From the buffer, which holds nothing beyond the limit.
+  const std::byte* take(size_t count) {
+    const std::byte* bytes = unread_.data();
+    unread_ = unread_.subspan(count);
+    position_ += count;
+    return bytes;
+  }
+
   const File& file_;
   std::vector<std::byte> buffer_ = std::vector<std::byte>(size_t{128} << 10);
   std::span<std::byte> unread_;

@@ -197,14 +197,11 @@ void read_merges(const Metadata& metadata, Vocabulary& vocabulary) {
     return;
   }
   const auto& lines = required_list<std::string>(metadata, "merges");
-  const text::SpellingIndex tokens(vocabulary.spellings);
-  vocabulary.merges.reserve(lines.size());
-  for (size_t rank = 0; rank < lines.size(); ++rank) {
-    // Converters respell some tokens, which leaves merges that can never apply.
-    if (const auto merge = text::SpelledMerge::parse(lines[rank]).resolve(tokens, rank)) {
-      vocabulary.merges.push_back(*merge);
-    }
-  }
+  // Converters respell some tokens, which leaves merges that can never apply.
+  vocabulary.merges = text::resolve_merges(
+      text::SpellingIndex(vocabulary.spellings), lines.size(),
+      [&](size_t rank) { return text::SpelledMerge::parse(lines[rank]); },
+      [](text::SpelledMerge /*unknown*/) {});
 }
 
 // An id out of range is how some converters write "none".

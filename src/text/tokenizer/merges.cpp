@@ -1,7 +1,9 @@
 #include "text/tokenizer/merges.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <optional>
 
 #include "base/error.h"
 
@@ -41,14 +43,37 @@ SpelledMerge SpelledMerge::parse(std::string_view line) {
   return {line.substr(0, space), line.substr(space + 1)};
 }
 
-std::optional<Merge> SpelledMerge::resolve(const SpellingIndex& tokens, size_t rank) const {
-  const auto left_id = tokens.find(left);
-  const auto right_id = tokens.find(right);
-  const auto result = tokens.find(std::string(left).append(right));
-  if (!left_id || !right_id || !result) {
-    return std::nullopt;
+std::vector<Merge> resolve_merges(const SpellingIndex& tokens, size_t count,
+                                  const std::function<SpelledMerge(size_t rank)>& spelled,
+                                  const std::function<void(SpelledMerge)>& on_unknown) {
+  constexpr size_t batch = SpellingIndex::batch / 3;
+  std::array<std::string, batch> joined;
+  std::array<std::string_view, 3 * batch> keys;
+  std::array<std::optional<TokenId>, 3 * batch> ids;
+  std::vector<Merge> merges;
+  merges.reserve(count);
+  for (size_t first = 0; first < count; first += batch) {
+    const size_t size = std::min(batch, count - first);
+    for (size_t index = 0; index < size; ++index) {
+      const auto [left, right] = spelled(first + index);
+      keys[3 * index] = left;
+      keys[3 * index + 1] = right;
+      joined[index].clear();
+      keys[3 * index + 2] = joined[index].append(left).append(right);
+    }
+    tokens.find_each(std::span(keys).first(3 * size), ids);
+    for (size_t index = 0; index < size; ++index) {
+      const auto left = ids[3 * index];
+      const auto right = ids[3 * index + 1];
+      const auto result = ids[3 * index + 2];
+      if (left && right && result) {
+        merges.push_back({*left, *right, *result, static_cast<uint32_t>(first + index)});
+      } else {
+        on_unknown({keys[3 * index], keys[3 * index + 1]});
+      }
+    }
   }
-  return Merge{*left_id, *right_id, *result, static_cast<uint32_t>(rank)};
+  return merges;
 }
 
 std::vector<Merge> merges_from_scores(const Vocabulary& vocabulary, std::span<const float> scores) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,10 +19,13 @@ struct SpelledMerge {
 
   // From "left right". Throws InvalidFile if there is no space.
   static SpelledMerge parse(std::string_view line);
-
-  // Nothing if either half or their concatenation is not a token.
-  std::optional<Merge> resolve(const SpellingIndex& tokens, size_t rank) const;
 };
+
+// The merges of the ranks below `count`, for which `spelled` is asked in order. One whose halves
+// or their concatenation are not all tokens is left out, and given to `on_unknown`.
+std::vector<Merge> resolve_merges(const SpellingIndex& tokens, size_t count,
+                                  const std::function<SpelledMerge(size_t rank)>& spelled,
+                                  const std::function<void(SpelledMerge)>& on_unknown);
 
 // SentencePiece joins whichever neighbours spell the token of highest score. That is byte-pair
 // encoding with a merge for every way to cut a token into two tokens. There is a score per token.

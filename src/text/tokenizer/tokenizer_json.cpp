@@ -44,19 +44,19 @@ class ModelTables {
 
   // The merges may precede the tokens in the file, so they are looked up at the end.
   void resolve_merges(const SpellingIndex& tokens) const {
-    vocabulary_.merges.reserve(half_sizes_.size());
     std::string_view rest = halves_;
-    for (const auto& [left_size, right_size] : half_sizes_) {
+    const auto next = [&](size_t rank) {
+      const auto [left_size, right_size] = half_sizes_[rank];
       const SpelledMerge spelled = {rest.substr(0, left_size), rest.substr(left_size, right_size)};
       rest.remove_prefix(left_size + right_size);
-      const auto merge = spelled.resolve(tokens, vocabulary_.merges.size());
-      if (!merge) {
-        fail(ErrorCode::InvalidFile,
-             "the merge of {:?} and {:?} needs a token that is not in the vocabulary", spelled.left,
-             spelled.right);
-      }
-      vocabulary_.merges.push_back(*merge);
-    }
+      return spelled;
+    };
+    vocabulary_.merges =
+        text::resolve_merges(tokens, half_sizes_.size(), next, [](SpelledMerge merge) {
+          fail(ErrorCode::InvalidFile,
+               "the merge of {:?} and {:?} needs a token that is not in the vocabulary", merge.left,
+               merge.right);
+        });
   }
 
  private:
