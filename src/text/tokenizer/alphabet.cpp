@@ -29,6 +29,9 @@ constexpr ByteLevelTables byte_level = [] {
 // one or two bytes, which is quicker to decode here than in general.
 void append_byte_level(std::string_view spelling, std::string& out) {
   const size_t start = out.size();
+  out += spelling;
+  char* const bytes = out.data() + start;
+  size_t size = 0;
   for (size_t at = 0; at < spelling.size(); ++at) {
     size_t code = static_cast<uint8_t>(spelling[at]);
     if (code >= 0x80) {
@@ -37,12 +40,12 @@ void append_byte_level(std::string_view spelling, std::string& out) {
       code = is_pair ? (code & 0x1f) << 6 | (spelling[++at] & 0x3f) : byte_level.byte_of.size();
     }
     if (code >= byte_level.byte_of.size() || !byte_level.byte_of[code]) {
-      out.resize(start);
-      out += spelling;
+      spelling.copy(bytes, size);
       return;
     }
-    out.push_back(static_cast<char>(*byte_level.byte_of[code]));
+    bytes[size++] = static_cast<char>(*byte_level.byte_of[code]);
   }
+  out.erase(start + size);
 }
 
 void append_replaced(std::string_view text, std::string_view from, std::string_view to,

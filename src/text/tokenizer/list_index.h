@@ -52,7 +52,9 @@ class ListIndex {
     for (size_t index = 0; index < keys.size(); ++index) {
       if (const uint32_t entry = slots_[next_candidate(hashes[index], hashes[index])];
           entry != vacant) {
-        __builtin_prefetch(&list_[entry & mask_]);
+        const auto bytes = std::as_bytes(list_.subspan(entry & mask_, 1));
+        __builtin_prefetch(&bytes.front());
+        __builtin_prefetch(&bytes.back());  // It may lie in the next cache line.
       }
     }
     for (size_t index = 0; index < keys.size(); ++index) {
