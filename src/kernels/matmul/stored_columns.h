@@ -25,15 +25,15 @@ struct StoredColumns {
       from = reinterpret_cast<const std::byte*>(edge);
       stride = vector_bytes;
     }
-    F32 square[lanes];
+    U32 square[lanes];
     IDATEN_UNROLL
     for (size_t column = 0; column < lanes; ++column) {
-      square[column] = load<F32>(from + column * stride);
+      square[column] = load<U32>(from + column * stride);
     }
     transpose(square);
     IDATEN_UNROLL
     for (size_t word = 0; word < lanes; ++word) {
-      words[word] = bits_as<U32>(square[word]);
+      words[word] = square[word];
     }
   }
 
@@ -88,7 +88,7 @@ template <size_t Unit>
       } else if constexpr (Unit == 4) {
         store(to, words[unit]);
       } else {
-        const F32 both[2] = {bits_as<F32>(words[2 * unit]), bits_as<F32>(words[2 * unit + 1])};
+        const U32 both[2] = {words[2 * unit], words[2 * unit + 1]};
         store(to, interleave<0>(both));
         store(to + vector_bytes, interleave<1>(both));
       }
