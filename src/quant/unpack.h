@@ -286,7 +286,7 @@ struct Unpacker<Format::Q6_K> : Grouped<Unpacker<Format::Q6_K>, Q6_KBlock, 6, 32
   }
   template <typename Read = OneBlock>
   IDATEN_UNPACK auto group_scale(const Block& block, size_t group, Read read = {}) {
-    return read.value(block.group_scales[group]);
+    return +read.value(block.group_scales[group]);
   }
 };
 
