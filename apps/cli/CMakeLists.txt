@@ -1,11 +1,11 @@
 add_executable(idaten
   bench.cpp chat.cpp common.cpp cpu.cpp inspect.cpp main.cpp perplexity.cpp
-  profile.cpp quantize.cpp report.cpp run.cpp terminal.cpp tokenize.cpp
+  profile.cpp quantize.cpp report.cpp run.cpp serve.cpp terminal.cpp tokenize.cpp
   graphs/bench.cpp graphs/engine.cpp graphs/infer.cpp graphs/inputs.cpp graphs/inspect.cpp
   graphs/memory_plan.cpp graphs/npy.cpp)
 target_include_directories(idaten PRIVATE .)
-target_link_libraries(idaten PRIVATE idaten_frontends idaten_hub idaten_llm CLI11::CLI11
-                                     PkgConfig::edit)
+target_link_libraries(idaten PRIVATE idaten_frontends idaten_hub idaten_llm idaten_server
+                                     CLI11::CLI11 PkgConfig::edit)
 target_compile_definitions(idaten PRIVATE IDATEN_VERSION="${PROJECT_VERSION}")
 set_target_properties(idaten PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(SKBUILD)

@@ -5,8 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "llm/draft_choice.h"
 #include "llm/generation.h"
+#include "llm/scheduler.h"
 #include "llm/session.h"
+#include "server.h"
 
 namespace idaten::cli {
 
@@ -34,7 +37,11 @@ struct Options {
   std::optional<std::string> system;
   bool raw = false;
   llm::GenerationOptions generation;
-  std::optional<std::string> draft_model;
+  llm::DraftChoice draft;
+
+  server::ServerOptions server;
+  llm::SchedulerLimits scheduler;
+  std::optional<std::string> model_name;
 
   bool no_special = false;
   std::string output;
@@ -56,6 +63,7 @@ inline bool names_graph(const Options& options) {
 
 void run(const Options& options);
 void chat(const Options& options);
+void serve(const Options& options);
 void tokenize(const Options& options);
 void perplexity(const Options& options);
 void quantize(const Options& options);

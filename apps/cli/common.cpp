@@ -4,7 +4,6 @@
 #include "base/partial_file.h"
 #include "containers/checks.h"
 #include "containers/hub.h"
-#include "llm/model_drafter.h"
 #include "models/family.h"
 #include "platform/topology.h"
 #include "terminal.h"
@@ -15,10 +14,13 @@ namespace {
 llm::SessionOptions prepare_session(Options options, const text::Tokenizer* tokenizer,
                                     platform::WorkerPool& pool, runtime::WeightsCache* cache) {
   options.session.cancel = &CatchSignal::flag();
-  if (options.draft_model) {
-    options.model = *options.draft_model;
+  const auto locate = [&](const std::string& name) {
+    options.model = name;
+    return locate_model(options);
+  };
+  if (tokenizer != nullptr) {
     options.session.draft_model = with_subject("--draft", [&] {
-      return llm::load_draft_model(locate_model(options), *tokenizer, pool, cache);
+      return options.draft.load(locate, options.loading, *tokenizer, pool, cache);
     });
   }
   return options.session;

@@ -63,6 +63,13 @@ std::string refuse_empty(const std::string& value) {
   return value.empty() ? "an empty value is not a number" : "";
 }
 
+std::string refuse_bad_timeout(const std::string& text) {
+  constexpr double day = 86400;
+  double seconds = 0;
+  const bool is_good = CLI::detail::lexical_cast(text, seconds) && seconds > 0 && seconds <= day;
+  return is_good ? "" : formatted("\"{}\" is not a time above 0 and up to {} seconds", text, day);
+}
+
 std::string refuse_invalid_utf8(const std::string& value) {
   return text::is_valid_utf8(value) ? "" : "this is not UTF-8 text";
 }
@@ -77,9 +84,11 @@ class Grammar {
         "  idaten run hf:HuggingFaceTB/SmolLM2-360M-Instruct -p \"Why is the sky blue?\"\n"
         "  idaten quantize hf:HuggingFaceTB/SmolLM2-360M-Instruct smol.gguf --type q8_0\n"
         "  idaten chat smol.gguf\n"
+        "  idaten serve smol.gguf --port 8080\n"
         "  idaten infer resnet.onnx --input image=cat.npy --output-dir results --profile");
     add_run();
     add_chat();
+    add_serve();
     add_tokenize();
     add_perplexity();
     add_quantize();
@@ -243,19 +252,20 @@ class Grammar {
     add_weights_cache(app);
   }
 
+  CLI::Option* add_system(CLI::App& app) {
+    return add_text(app, "--system", options_.system, "The system message")
+        ->check(refuse_invalid_utf8);
+  }
+
   void add_generation(CLI::App& app) {
     llm::GenerationOptions& generation = options_.generation;
     llm::SamplingOptions& sampling = generation.sampling;
-    add_text(app, "--system", options_.system, "The system message")->check(refuse_invalid_utf8);
     add_count(app, "-n,--max-tokens", generation.max_tokens,
               "The longest answer; default: no limit", 0);
     add_count(app, "--context", options_.session.context, "A limit below the model's own", 1);
     const auto set_draft = [this](const std::string& text) {
-      if (text == "off") {
-        options_.generation.draft_tokens = 0;
-      } else if (text != "auto") {
-        options_.draft_model = text;
-      }
+      options_.draft = llm::DraftChoice(text);
+      options_.generation.draft_tokens = options_.draft.tokens();
     };
     app.add_option_function<std::string>("--draft", set_draft,
                                          "Guess ahead from the context, or with a small model too; "
@@ -299,11 +309,55 @@ class Grammar {
     CLI::Option* raw =
         app.add_flag("--raw", options_.raw, "Continue the text, with no chat template");
     add_json(app);
+    raw->excludes(add_system(app));
     add_generation(app);
-    raw->excludes("--system");
   }
 
-  void add_chat() { add_generation(add_model_command("chat", "Hold a conversation", chat)); }
+  void add_chat() {
+    CLI::App& app = add_model_command("chat", "Hold a conversation", chat);
+    add_system(app);
+    add_generation(app);
+  }
+
+  void add_serve() {
+    CLI::App& app = add_model_command("serve", "Serve OpenAI's and Anthropic's APIs", serve);
+    server::ServerOptions& server = options_.server;
+    app.add_option("--host", server.host, "An IP address, or localhost")->capture_default_str();
+    add_count(app, "--port", server.port, "0 for any that is free", 0, UINT16_MAX)
+        ->capture_default_str();
+    add_text(app, "--name", options_.model_name, "The model's name in the API; default: its file's")
+        ->check(refuse_invalid_utf8);
+    add_generation(app);
+
+    server::AccessOptions& access = server.access;
+    for (CLI::Option* option :
+         {add_text(app, "--api-key", access.api_key, "Clients must send it; or set IDATEN_API_KEY"),
+          app.add_flag("--allow-no-key", access.without_key, "Listen beyond loopback without one"),
+          add_repeated(app, "--allow-host", access.hosts, "A name that a proxy passes on as Host"),
+          add_repeated(app, "--allow-origin", access.origins, "A site whose pages may call")}) {
+      option->group("Access");
+    }
+
+    llm::SchedulerLimits& scheduler = options_.scheduler;
+    server::Limits& limits = server.limits;
+    const auto add_seconds = [&](const std::string& name, double& value, const std::string& text) {
+      return app.add_option(name, value, text)->check(refuse_bad_timeout)->type_name("SECONDS");
+    };
+    for (CLI::Option* option :
+         {add_count(app, "--parallel", scheduler.sequences, "Answers in one pass", 1, 1024),
+          add_count(app, "--queue", scheduler.queue, "Answers that may wait beyond those", 0),
+          add_count(app, "--kv-tokens", scheduler.positions,
+                    "The size of the shared KV cache; 0 for what memory allows", 0),
+          add_count(app, "--max-connections", limits.connections, "With a request under way", 1),
+          add_count(app, "--max-body", limits.body_mebibytes, "Of a request, in MiB", 1, 1024),
+          add_seconds("--request-timeout", limits.request_seconds,
+                      "For a request to arrive, and for a client to read"),
+          add_seconds("--idle-timeout", limits.idle_seconds, "Between a connection's requests"),
+          add_seconds("--drain-timeout", server.drain_seconds,
+                      "For requests to finish after SIGTERM")}) {
+      option->capture_default_str()->group("Limits");
+    }
+  }
 
   void add_tokenize() {
     add_model_command("tokenize", "Print standard input as a JSON list of token ids", tokenize)

@@ -1,7 +1,6 @@
 #include "api/language_model.h"
 
 #include "base/error.h"
-#include "llm/model_drafter.h"
 #include "models/family.h"
 
 namespace idaten::api {
@@ -12,7 +11,7 @@ std::filesystem::path locate(std::string_view name, const ModelSettings& setting
       name, {.progress = settings.progress, .check_config = models::check_model_type});
 }
 
-llm::ModelFile open(std::string_view name, const ModelSettings& settings) {
+llm::ModelOptions model_options(const ModelSettings& settings) {
   llm::ModelOptions options;
   if (!settings.quant.empty()) {
     options.quant = llm::parse_type_mix(settings.quant);
@@ -20,18 +19,13 @@ llm::ModelFile open(std::string_view name, const ModelSettings& settings) {
   if (!settings.kv.empty()) {
     options.kv = llm::parse_kv_format(settings.kv);
   }
-  return llm::ModelFile(locate(name, settings), options);
+  return options;
 }
 
-std::shared_ptr<const llm::Model> load_draft(const ModelSettings& settings,
-                                             const text::Tokenizer& tokenizer) {
-  if (settings.draft.empty() || settings.draft == "auto" || settings.draft == "off") {
-    return nullptr;
-  }
-  return with_subject("draft", [&] {
-    return llm::load_draft_model(locate(settings.draft, settings), tokenizer,
-                                 *for_one_caller(settings.pool), settings.cache);
-  });
+llm::ModelFile open(std::string_view name, const ModelSettings& settings) {
+  // A bad setting shows before a download.
+  const llm::ModelOptions options = model_options(settings);
+  return llm::ModelFile(locate(name, settings), options);
 }
 
 }  // namespace
@@ -42,12 +36,17 @@ LanguageModel::LanguageModel(std::string_view name, const ModelSettings& setting
 LanguageModel::LanguageModel(const llm::ModelFile& file, const ModelSettings& settings)
     : pool_(settings.pool),
       prompter_(file),
-      speculates_(settings.draft != "off"),
-      draft_model_(load_draft(settings, tokenizer())),
+      draft_(settings.draft),
+      draft_model_(with_subject("draft", [&] { return load_draft(settings); })),
       model_(file, *for_one_caller(pool_), settings.cache) {}
 
+std::shared_ptr<const llm::Model> LanguageModel::load_draft(const ModelSettings& settings) const {
+  return draft_.load([&](const std::string& name) { return locate(name, settings); },
+                     model_options(settings), tokenizer(), *for_one_caller(pool_), settings.cache);
+}
+
 llm::GenerationOptions LanguageModel::generation_options() const {
-  return {.draft_tokens = speculates_ ? std::nullopt : std::optional<size_t>(0)};
+  return {.draft_tokens = draft_.tokens()};
 }
 
 std::string_view LanguageModel::token_bytes(int64_t token) const {

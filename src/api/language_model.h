@@ -7,6 +7,7 @@
 
 #include "api/pools.h"
 #include "containers/hub.h"
+#include "llm/draft_choice.h"
 #include "llm/generation.h"
 
 namespace idaten::api {
@@ -39,10 +40,11 @@ class LanguageModel {
   friend struct Conversation;
 
   LanguageModel(const llm::ModelFile& file, const ModelSettings& settings);
+  std::shared_ptr<const llm::Model> load_draft(const ModelSettings& settings) const;
 
   Pool pool_;
   llm::Prompter prompter_;
-  bool speculates_;
+  llm::DraftChoice draft_;
   std::shared_ptr<const llm::Model> draft_model_;
   llm::Model model_;
 };

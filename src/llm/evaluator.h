@@ -22,7 +22,7 @@ struct SessionOptions {
   // Setting this makes a running evaluation throw Cancelled. The session stays usable.
   std::atomic<bool>* cancel = nullptr;
   runtime::Sync sync = runtime::Sync::AtGathers;
-  // A small model that drafts where the context does not repeat itself; see load_draft_model().
+  // A small model that drafts where the context does not repeat itself; see DraftChoice.
   std::shared_ptr<const Model> draft_model;
 };
 

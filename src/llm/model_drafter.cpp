@@ -4,10 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/error.h"
-#include "containers/checks.h"
-#include "llm/prompter.h"
-
 namespace idaten::llm {
 namespace {
 
@@ -18,24 +14,6 @@ constexpr double most_credit = 12;
 constexpr size_t shortest_rest = 128;
 constexpr size_t longest_rest = 2048;
 
-// Models of one family pad their vocabularies to different sizes, so unused ids do not count.
-void check_same_tokens(const text::Tokenizer& draft, const text::Tokenizer& target) {
-  const auto spelling = [](const text::Tokenizer& tokenizer, TokenId id) {
-    const text::Vocabulary& vocabulary = tokenizer.vocabulary();
-    const bool is_used = vocabulary.contains(id) && vocabulary.kinds[id] != text::TokenKind::Unused;
-    return is_used ? tokenizer.spelling(id) : std::string_view();
-  };
-  for (TokenId id = 0; static_cast<size_t>(id) < std::max(draft.size(), target.size()); ++id) {
-    if (spelling(draft, id) != spelling(target, id)) {
-      fail(
-          ErrorCode::InvalidArgument,
-          "a draft model needs the main model's vocabulary, but its token {} is \"{}\", not \"{}\"",
-          id, containers::printable(spelling(draft, id)),
-          containers::printable(spelling(target, id)));
-    }
-  }
-}
-
 SessionOptions options_for_draft(const Model& target, SessionOptions options) {
   options.context =
       std::min(context_of(target.config, options), options.draft_model->config.context);
@@ -44,16 +22,6 @@ SessionOptions options_for_draft(const Model& target, SessionOptions options) {
 }
 
 }  // namespace
-
-std::shared_ptr<const Model> load_draft_model(const std::filesystem::path& path,
-                                              const text::Tokenizer& tokenizer,
-                                              platform::WorkerPool& pool,
-                                              runtime::WeightsCache* cache) {
-  const ModelFile file(path);
-  const text::Tokenizer own = load_tokenizer(path);
-  with_subject(path.string(), [&] { check_same_tokens(own, tokenizer); });
-  return std::make_shared<const Model>(file, pool, cache);
-}
 
 ModelDrafter::ModelDrafter(const Model& target, platform::WorkerPool& pool,
                            const SessionOptions& options)

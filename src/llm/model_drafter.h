@@ -1,7 +1,6 @@
 // Drafts from a small model that shares the vocabulary.
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <span>
 #include <vector>
@@ -9,16 +8,8 @@
 #include "llm/draft.h"
 #include "llm/sampler.h"
 #include "llm/session.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace idaten::llm {
-
-// For SessionOptions::draft_model. Throws, before reading any weights, if its tokens are not those
-// of `tokenizer`.
-std::shared_ptr<const Model> load_draft_model(const std::filesystem::path& path,
-                                              const text::Tokenizer& tokenizer,
-                                              platform::WorkerPool& pool,
-                                              runtime::WeightsCache* cache = nullptr);
 
 // What a draft is to continue.
 struct DraftRequest {
