@@ -4,6 +4,7 @@ target_include_directories(idaten_server_settings INTERFACE .)
 target_link_libraries(idaten_server_settings INTERFACE idaten_settings)
 # This code runs once for each request or event, and compiles much faster so.
 target_compile_options(idaten_server_settings INTERFACE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+add_subdirectory(apis)
 add_subdirectory(page)
 
 idaten_add_layer(server

@@ -3,11 +3,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "llm/prompter.h"
+#include "llm/tool_choice.h"
 #include "text/reply/reply_format.h"
 
 namespace idaten::text {
@@ -15,8 +17,6 @@ struct CompiledGrammar;
 }
 
 namespace idaten::llm {
-
-enum class ToolChoice { Auto, None, Required, Named };
 
 // An error about one of its parts starts with the part's path: "messages[2].content: ...",
 // "tools[0].function.name: ...", "tool_choice: ..." or "response_format: ...".
@@ -38,6 +38,9 @@ struct Chat {
   nlohmann::ordered_json schema;
   // The last message is the assistant's, and the reply is the rest of it.
   bool continue_final_message = false;
+
+  // If set, it sees the prompt's text before that is tokenized, and may refuse it by throwing.
+  std::function<void(std::string_view)> screen;
 };
 
 struct PreparedChat {

@@ -93,6 +93,9 @@ PreparedChat ChatPreparer::prepare(const Chat& chat) const {
       text::render_conversation(parsed().chat_template, traits(),
                                 {chat.messages, shows_tools ? &chat.tools : nullptr, chat.variables,
                                  chat.continue_final_message});
+  if (chat.screen) {
+    chat.screen(rendered.text);
+  }
 
   PreparedChat prepared;
   prepared.prompt = {tokenizer_.encode(rendered.text, rendered.literal, parsed().markup),
