@@ -145,8 +145,11 @@ void HttpServer::attend(Client& client) {
         return;
       }
       handler_(exchange);
-      keeps_alive = exchange.finish() && !commons_.draining;
+      keeps_alive = exchange.finish();
       end_request(client);
+      if (exchange.is_lost()) {
+        return;
+      }
     }
     if (!keeps_alive) {
       client.connection.linger();
