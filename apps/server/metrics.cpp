@@ -54,6 +54,7 @@ std::string Metrics::text(const llm::SchedulerStatistics& statistics) const {
   add("generated_tokens_total", statistics.generated_tokens, "Tokens of answers.");
   add("passes_total", statistics.passes, "Passes through the model.");
   add("preemptions_total", statistics.preemptions, "Times that an answer gave up its KV pages.");
+  add("evictions_total", statistics.evictions, "Cached KV pages that have made room for others.");
   add("answers_running", statistics.running, "Answers in the batch.");
   add("answers_waiting", statistics.waiting, "Answers in the queue.");
   add("kv_pages_limit", statistics.page_limit, "KV pages that may be used.");

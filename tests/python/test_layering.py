@@ -67,6 +67,27 @@ def test_includes_point_down():
     assert violations(ROOT / "src") == []
 
 
+def test_the_transport_and_the_apis_meet_only_at_the_exchange():
+    server = ROOT / "apps/server"
+    pairs = [
+        (source.relative_to(server).as_posix(), name)
+        for pattern in ("*.h", "*.cpp")
+        for source in server.rglob(pattern)
+        for name in INCLUDE.findall(source.read_text(encoding="utf-8"))
+    ]
+
+    def includes(folder, *others):
+        return {
+            name for source, name in pairs if source.startswith(folder) and name.startswith(others)
+        }
+
+    assert includes("apis/", "http/") == {"http/exchange.h"}
+    assert includes("http/", "apis/", "page/", "llm/", "nlohmann/") == set()
+    assert {source for source, name in pairs if name.startswith("boost/")} == {
+        "http/request_parser.cpp"
+    }
+
+
 @pytest.mark.parametrize(
     ("source", "include", "allowed"),
     [

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from commands import assert_error, greedy, json_output
-from tiny_models import FAMILIES, TEXT, write_bigram_model, write_model
+from commands import assert_error, greedy, json_output, quantize
+from tiny_models import FAMILIES, TEXT, quantisable, write_bigram_model, write_model
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,21 @@ def test_a_draft_model_with_another_vocabulary_is_refused(idaten, model, tmp_pat
     (draft / "tokenizer.json").write_text(json.dumps(tokenizer))
     result = idaten(*command, model, "--draft", draft, check=False)
     assert_error(result, "swapped", "vocabulary", 'token 65 is "B", not "A"')
+
+
+def test_a_draft_model_gets_the_same_options_unless_it_is_quantised(idaten, tmp_path):
+    main, draft = (write_model(tmp_path / name, quantisable("qwen3")) for name in "ab")
+
+    def packed_bytes(name, *options):
+        greedy(
+            idaten, main, "-p", "?", "--quant", "q4_0", "--weights-cache", tmp_path / name, *options
+        )
+        return (tmp_path / name).stat().st_size
+
+    alone = packed_bytes("alone")
+    assert packed_bytes("both", "--draft", draft) == pytest.approx(2 * alone, rel=0.1)
+    stored = quantize(idaten, draft, tmp_path / "draft.gguf", "q8_0")
+    assert packed_bytes("stored", "--draft", stored) > 2.3 * alone
 
 
 def test_a_draft_that_is_no_model_is_refused(idaten, model):
