@@ -142,8 +142,8 @@ void Router::handle(HttpExchange& exchange) {
 }
 
 void Router::dispatch(HttpExchange& exchange, const Route* route) const {
+  access_.check_site(exchange);  // First, so that an allowed page can read any refusal.
   exchange.check();
-  access_.check_site(exchange);
   if (route == nullptr) {
     throw HttpError{404,
                     formatted("there is nothing at {}; the base URL ends in /v1 for OpenAI's "

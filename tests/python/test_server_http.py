@@ -276,8 +276,9 @@ def test_a_named_origin_passes_preflight_and_reads_errors_too(guarded):
     assert preflight.headers["Access-Control-Allow-Headers"] == "authorization,x-stainless-os"
     refusal = guarded.request("POST", CHAT, question(), {"Origin": FRIEND})
     answer = guarded.request("POST", CHAT, question(), {"Origin": FRIEND, "x-api-key": KEY})
-    assert (refusal.status, answer.status) == (401, 200)
-    for response in (preflight, refusal, answer):
+    huge = guarded.request("POST", CHAT, headers={"Origin": FRIEND, "Content-Length": 1 << 30})
+    assert (refusal.status, answer.status, huge.status) == (401, 200, 413)
+    for response in (preflight, refusal, answer, huge):
         assert response.headers["Access-Control-Allow-Origin"] == FRIEND
     assert guarded.request("OPTIONS", CHAT, headers={"Origin": FRIEND + ".evil"}).status == 403
 
@@ -350,7 +351,7 @@ def test_pipelined_requests_are_answered_in_order(server):
     requests = [
         head("HEAD", "/"),
         post(MESSAGES + "?beta=true", question(stream=True)) + b"\r\n",
-        post(CHAT, question()),
+        post("http://localhost" + CHAT, question()),
         head("GET", "/", "Connection: close"),
     ]
     with Wire(server, b"".join(requests)) as wire:

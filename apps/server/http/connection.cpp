@@ -107,8 +107,14 @@ void HttpExchange::check() const {
 }
 
 std::string_view HttpExchange::path() const {
-  const std::string_view target = parser_.target();
-  return target.substr(0, target.find('?'));
+  std::string_view target = parser_.target();
+  target = target.substr(0, target.find('?'));
+  // A proxy may send the whole URL.
+  if (constexpr std::string_view scheme = "http://"; target.starts_with(scheme)) {
+    const size_t start = target.find('/', scheme.size());
+    return start == std::string_view::npos ? "/" : target.substr(start);
+  }
+  return target;
 }
 
 std::string_view HttpExchange::body() {
