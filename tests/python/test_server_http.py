@@ -459,6 +459,15 @@ def test_headers_have_a_limit(server):
             assert_refused(wire.response(), 431, "32 KiB", MESSAGES)
 
 
+def test_headers_that_come_in_pieces_have_the_same_limit(server):
+    with Wire(server, b"GET /health HTTP/1.1\r\nA") as wire:
+        for _ in range(5):
+            time.sleep(0.02)
+            wire.send(b": " + b"a" * 8000 + b"\r\nA")
+        wire.send(b": a\r\nHost: localhost\r\n\r\n")
+        assert_refused(wire.response(), 431)
+
+
 def test_bodies_share_a_limit_that_small_ones_escape(serve):
     body = question(size=MIB)
     with serve("--max-body", 1) as server:

@@ -93,7 +93,8 @@ void HttpExchange::count_body() {
   const size_t added = size - std::min(size, Limits::uncounted_bytes) - counted_bytes_;
   const size_t limit = Limits::bodies_in_memory * commons_.limits.body_bytes();
   counted_bytes_ += added;
-  if (added > 0 && (commons_.body_bytes += added) > limit) {
+  const size_t total = commons_.body_bytes += added;
+  if (added > 0 && total > limit) {
     throw HttpError{429, formatted("the bodies of the requests under way are over the limit of {} "
                                    "MiB; try again later",
                                    limit >> 20)};

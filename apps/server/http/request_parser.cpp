@@ -38,8 +38,9 @@ size_t RequestParser::take(std::string_view bytes) {
   beast::error_code error;
   const size_t taken = state_->put(boost::asio::buffer(bytes.data(), bytes.size()), error);
   const bool needs_more = error == http::error::need_more;
-  // Beast's own limit leaves out the lines around chunks.
-  if (error == http::error::header_limit ||
+  head_bytes_ += had_head ? 0 : taken;
+  // Beast's own limit starts anew with each piece, and leaves out the lines around chunks.
+  if (error == http::error::header_limit || head_bytes_ > Limits::head_bytes ||
       (needs_more && bytes.size() - taken > Limits::head_bytes)) {
     throw HttpError{
         431, formatted("the headers are over the limit of {} KiB", Limits::head_bytes >> 10)};

@@ -31,6 +31,7 @@ class RequestParser {
   void check_head() const;
 
   size_t body_limit_;
+  size_t head_bytes_ = 0;
   std::unique_ptr<State> state_;
 };
 
