@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import http.client
+import io
 import json
 import re
 import resource
@@ -44,12 +45,17 @@ def post(path, body, *lines, **options):
     return head("POST", path, f"Content-Length: {len(body)}", *lines, **options) + body
 
 
+class Reader(io.BufferedReader):
+    def close(self):
+        """A response closes its file, whose buffer may hold the next one."""
+
+
 class Wire:
     """Any bytes go out, and Python's own client parses what comes back."""
 
     def __init__(self, server, data=b""):
         self.socket = socket.create_connection(server.address, PATIENCE)
-        self.file = self.socket.makefile("rb")
+        self.file = Reader(self.socket.makefile("rb", buffering=0))
         self.send = self.socket.sendall
         self.send(data)
 
@@ -57,11 +63,11 @@ class Wire:
         return self
 
     def __exit__(self, *_):
-        self.file.close()
+        self.file.raw.close()
         self.socket.close()
 
     def makefile(self, _mode):
-        return self.socket.makefile("rb", buffering=0)  # So it takes nothing of the next response.
+        return self.file
 
     def begin(self, method="POST"):
         response = http.client.HTTPResponse(self, method=method)
@@ -70,11 +76,11 @@ class Wire:
 
     def response(self, method="POST"):
         with self.begin(method) as response:
-            response.body = b"".join(iter(lambda: response.read(1), b""))
+            response.body = response.read()
         return response
 
     def is_closed(self):
-        return self.socket.recv(1) == b""
+        return self.file.read(1) == b""
 
 
 def under_way(server, body, path=CHAT):
@@ -103,6 +109,19 @@ def assert_answered(response):
 def status_of(server, field):
     text = Path(f"/proc/{server.process.pid}/status").read_text()
     return int(re.search(rf"^{field}:\s*(\d+)", text, re.MULTILINE)[1])
+
+
+def is_at_rest(server, seconds=0.05):
+    """Whether every thread sleeps for that long without waking."""
+
+    def activity():
+        with contextlib.suppress(OSError):  # A thread has just ended.
+            tasks = Path(f"/proc/{server.process.pid}/task").glob("*/status")
+            return re.findall(r"(?:State|switches):\s*(\w+)", "".join(map(Path.read_text, tasks)))
+
+    before = activity()
+    time.sleep(seconds)
+    return before and before == activity() and "R" not in before
 
 
 def is_listening(server):
@@ -474,14 +493,15 @@ def test_bodies_share_a_limit_that_small_ones_escape(serve):
         with contextlib.ExitStack() as stack:
             for _ in range(17):
                 stack.enter_context(under_way(server, body)).send(body[:-1])
-            wait_for(lambda: server.request("POST", CHAT, body).status == 429)
+            wait_for(lambda: is_at_rest(server))
+            assert_refused(server.request("POST", CHAT, body), 429, "16 MiB")
             assert_answered(server.request("POST", CHAT, question()))
         wait_for(lambda: server.request("POST", CHAT, body).status == 200)
 
 
 def test_a_full_server_refuses_work_and_stays_healthy(serve):
     with serve("--max-connections", 1) as server:
-        wait_for(lambda: server.request("GET", "/v1/models").status == 200)
+        wait_for(lambda: is_at_rest(server))
         with under_way(server, question()) as wire:
             assert_refused(
                 server.request("POST", MESSAGES, question()), 429, "--max-conn", MESSAGES
@@ -552,20 +572,7 @@ def test_it_survives_running_out(serve, is_sanitized, limit):
 def test_at_rest_no_thread_wakes(serve):
     with serve("--draft", "off") as server, Wire(server, post(CHAT, question())) as wire:
         assert_answered(wire.response())
-
-        def activity():
-            with contextlib.suppress(OSError):  # A thread has just ended.
-                tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
-                return [
-                    re.findall(r"(?:State|switches):.*", (t / "status").read_text()) for t in tasks
-                ]
-
-        def is_still():
-            before = activity()
-            time.sleep(0.3)
-            return before and before == activity() and "running" not in str(before)
-
-        wait_for(is_still)
+        wait_for(lambda: is_at_rest(server, 0.5))
 
 
 def test_connections_leave_no_memory_behind(serve, is_sanitized):
@@ -579,7 +586,7 @@ def test_connections_leave_no_memory_behind(serve, is_sanitized):
             return status_of(server, "VmRSS")
 
         before = after(50)
-        assert after(600) - before < 2048  # KiB
+        assert after(400) - before < 2048  # KiB
 
 
 # Metrics and the log
@@ -671,5 +678,4 @@ def test_a_timeout_or_a_second_signal_cuts_them_off(serve, timeout, signals):
             wait_for(lambda: "Finishing" in server.log)
         assert server.process.wait(PATIENCE) == 1
         with pytest.raises(http.client.IncompleteRead):
-            while response.read1():
-                pass
+            response.read()

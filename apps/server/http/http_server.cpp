@@ -147,6 +147,8 @@ void HttpServer::attend(Client& client) {
       handler_(exchange);
       keeps_alive = exchange.finish();
       end_request(client);
+      // A drain that has begun meanwhile saw it busy, and left it open.
+      keeps_alive = keeps_alive && !commons_.draining;
       if (exchange.is_lost()) {
         return;
       }
