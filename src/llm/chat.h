@@ -19,7 +19,7 @@ struct CompiledGrammar;
 namespace idaten::llm {
 
 // An error about one of its parts starts with the part's path: "messages[2].content: ...",
-// "tools[0].function.name: ...", "tool_choice: ..." or "response_format: ...".
+// "tools[0].function.name: ...", "tool_choice: ...", "variables: ..." or "response_format: ...".
 struct Chat {
   // Objects with a `role` and a `content`, which is a string or null. An assistant's may have
   // `reasoning_content` and `tool_calls`: [{id, function: {name, arguments}}], where the arguments

@@ -40,7 +40,7 @@ void check_variables(const nlohmann::ordered_json& variables) {
   for (const char* name :
        {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}) {
     if (variables.contains(name)) {
-      fail(ErrorCode::InvalidArgument, "the template variable '{}' cannot be set", name);
+      fail(ErrorCode::InvalidArgument, "variables: '{}' cannot be set", name);
     }
   }
 }

@@ -117,3 +117,14 @@ def shared_data():
     if not path.is_dir():
         pytest.skip(f"the optional test data is not at {path}")
     return path
+
+
+@pytest.fixture(scope="session")
+def api(idaten_path, tmp_path_factory):
+    """One server of the scripted model, with the official clients, for the tests of every API."""
+    from api_clients import CONTEXT, serve_with_clients
+    from scripted_model import write_scripted_gguf
+
+    model = write_scripted_gguf(tmp_path_factory.mktemp("api") / "model.gguf", context=CONTEXT)
+    with serve_with_clients(idaten_path, model) as served:
+        yield served

@@ -131,6 +131,9 @@ const Item* item_at(std::string_view path, std::string_view start, const std::ve
   if (path == "response_format") {
     conversation.schema.reject(problem);
   }
+  if (path == "variables") {
+    conversation.variables.reject(problem);
+  }
   if (path == "tools" || path == "tool_choice") {
     throw HttpError{400, std::string(message), std::string(path), "invalid_value"};
   }
@@ -148,7 +151,8 @@ Turn& Conversation::assistant_turn(const Field& origin) {
 
 text::ReplyFormat prepare(const llm::Prompter& prompter, const Conversation& conversation,
                           llm::Task& task, const std::function<void(std::string_view)>& screen) {
-  if (conversation.turns.empty()) {
+  // A system prompt may have come from another field.
+  if (conversation.source.json().empty() || conversation.turns.empty()) {
     conversation.source.reject("must hold at least one message");
   }
   llm::Chat chat = chat_of(conversation);
