@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.agreement import checked_logprob_difference
-from bench.cases import GROUPS, Case, list_cases
+from bench.cases import GROUPS, SMALL, Case, list_cases
 from bench.engines import (
     ROOT,
     Peer,
@@ -23,15 +23,17 @@ from bench.ik_llama_cpp import ik_llama_cpp
 from bench.measure import Sample, choose_flags, measure_round
 from bench.options import existing_file, language_model_parser, positive, run_main
 from bench.publish import format_results, publish
-from bench.random_model import SHAPES, TYPE_MIXES
+from bench.random_model import SHAPES, TYPE_MIXES, cached_model
 from bench.results import Results
+from bench.server import ANSWER_LENGTH, ServerTests
 from bench.speculation import PROMPTS, cached_real_model, measure_speculation
+from bench.workload import Workload
 
 
 def parse_options() -> argparse.Namespace:
     parser = language_model_parser("bench/run.sh", __doc__)
     add = parser.add_argument
-    groups = [*GROUPS, "speculation"]
+    groups = [*GROUPS, "speculation", "server"]
     add("--rows", nargs="*", choices=groups, default=["basic"], help="the groups to time, if any")
     add("--shapes", nargs="+", choices=SHAPES, help="instead of each group's own")
     add("--types", nargs="+", choices=TYPE_MIXES, metavar="TYPE", help="instead of its own")
@@ -80,17 +82,16 @@ class Run:
             self.results.put(group, key, rounds)
             self.results.put("engines", key, self.engines)
 
+    def time_engines(self, case: Case) -> list[Sample]:
+        choices = {peer: choose_flags(peer, case, self.results) for peer in self.peers}
+        return measure_round(self.options.idaten, choices, case.work)
+
     def time_case(self, case: Case) -> None:
         idaten, model = self.options.idaten, case.work.model
         check = partial(checked_logprob_difference, idaten, model, self.threads)
         # Another build of Idaten is checked again.
         self.results.once("agreement", f"{model.stem} at {idaten.stat().st_mtime_ns}", check)
-
-        def measure() -> list[Sample]:
-            choices = {peer: choose_flags(peer, case, self.results) for peer in self.peers}
-            return measure_round(idaten, choices, case.work)
-
-        self.add_rounds(case.group, str(case.work), measure)
+        self.add_rounds(case.group, str(case.work), partial(self.time_engines, case))
 
     def time_speculation(self) -> None:
         idaten, folder = self.options.idaten, self.options.model_dir.resolve()
@@ -99,9 +100,25 @@ class Run:
                 measure = partial(measure_speculation, idaten, model, self.threads, test)
                 self.add_rounds("speculation", f"{model.stem}, {test}, -t {self.threads}", measure)
 
+    def time_server(self) -> None:
+        idaten, folder = self.options.idaten, self.options.model_dir.resolve()
+        for model in self.options.gguf or [
+            cached_model(folder, SMALL, "q4_0"),
+            cached_real_model(idaten, folder),
+        ]:
+            work = Workload(
+                model, self.threads, decode=ANSWER_LENGTH, parallel=self.options.parallel
+            )
+            time_engines = partial(self.time_engines, Case("server", work, model, model))
+            tests = ServerTests(idaten, work, time_engines)
+            for test in (tests.one_stream, tests.many_clients, tests.follow_up, tests.schema):
+                self.add_rounds("server", f"{test.__name__}: {work}", test)
+
     def time_group(self, group: str) -> None:
         if group == "speculation":
             self.time_speculation()
+        elif group == "server":
+            self.time_server()
         else:
             for case in list_cases(group, self.options, self.threads):
                 self.time_case(case)

@@ -5,7 +5,7 @@ from pathlib import Path
 from bench.cases import GROUPS
 from bench.chart import ratio_chart
 from bench.engines import BenchError
-from bench.report import Row, peer_table, speculation_table
+from bench.report import Row, peer_table, server_table, speculation_table
 from bench.results import Results
 
 BEGIN, END = "<!-- bench/run.sh: begin -->", "<!-- bench/run.sh: end -->"
@@ -25,7 +25,11 @@ def rows_of(results: Results, groups: list[str]) -> list[Row]:
 def format_results(results: Results) -> str:
     tables = [
         table(rows)
-        for table, groups in ((peer_table, list(GROUPS)), (speculation_table, ["speculation"]))
+        for table, groups in (
+            (peer_table, list(GROUPS)),
+            (speculation_table, ["speculation"]),
+            (server_table, ["server"]),
+        )
         if (rows := rows_of(results, groups))
     ]
     notes = list(results.section("notes").values())

@@ -91,3 +91,12 @@ def speculation_table(rows: list[Row]) -> str:
     return format_table(
         [name_cells(row) | speed_cells(row, peer_names(rows)) | count_cells(row) for row in rows]
     )
+
+
+def server_table(rows: list[Row]) -> str:
+    def comparison_cells(row: Row) -> dict[str, str]:
+        (other,) = peer_names([row])
+        served, theirs, ratio = speed_cells(row, [other]).values()
+        return {"Served": served, "Compared with": other, "Its figure": theirs, "Ratio": ratio}
+
+    return format_table([name_cells(row) | comparison_cells(row) for row in rows])

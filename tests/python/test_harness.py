@@ -9,7 +9,9 @@ from bench.engines import BenchError, Flags, Peer
 from bench.measure import choose_flags, measure_round
 from bench.publish import BEGIN, CHART, END, publish
 from bench.random_model import TYPE_MIXES, Shape, write_model
+from bench.report import server_table
 from bench.results import Results
+from bench.server import ServerTests
 from bench.workload import Workload
 
 
@@ -58,3 +60,16 @@ def test_the_page_gets_the_ratio_to_the_faster_peer_of_each_round(tmp_path):
     page.write_text("no markers")
     with pytest.raises(BenchError, match="no place"):
         publish(results, page)
+
+
+def test_the_server_is_timed_beside_each_of_its_comparisons(idaten_path, tmp_path):
+    shape = Shape(1, 64, 64, 2, 1, 32, 400, 8192)
+    model = write_model(tmp_path / "tiny.gguf", shape, TYPE_MIXES["q8_0"])
+    engines = [{"speed": 8.0, "peers": {"peer": (4.0, "fa=1")}}]
+    tests = ServerTests(idaten_path, Workload(model, 1, decode=16, parallel=8), lambda: engines)
+    rounds = [tests.one_stream(), tests.many_clients(), tests.follow_up(), tests.schema()]
+    lines = server_table([[sample] for samples in rounds for sample in samples]).splitlines()
+    cells = [line.split(" | ") for line in lines[2:]]
+    others = ["`idaten run`", "`idaten bench`", "peer `fa=1`", "The first turn", "No schema"]
+    assert [row[4] for row in cells] == others
+    assert [row[5] for row in cells[1:3]] == ["8.0", "4.0"]
