@@ -32,6 +32,9 @@ install_packages peers
 use_python test package bench full graphs
 run_pytest release -m full
 
+say "Ten minutes of load on the server"
+run_pytest release -m soak -s
+
 say "A plain build is optimised"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
