@@ -74,8 +74,14 @@ llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm:
   const CatchSignal interrupt(SIGINT);
   llm::GenerationOptions settings = options.generation;
   settings.logprobs = options.json;
-  llm::Generation generation = llm::generate(engine.session, prompter.tokenizer(), prompt, settings,
-                                             options.json ? nullptr : print);
+  const auto show = [&](const std::string& text) {
+    if (!options.json) {
+      print(text);
+    }
+    return true;
+  };
+  llm::Generation generation =
+      llm::generate(engine.session, prompter.tokenizer(), prompt, settings, show);
   if (!options.json) {
     print("\n");
     if (generation.finish_reason == llm::FinishReason::Context) {

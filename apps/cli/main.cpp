@@ -308,6 +308,8 @@ class Grammar {
     add_text(app, "-f,--file", options_.file, "A file that holds the prompt")->excludes(prompt);
     CLI::Option* raw =
         app.add_flag("--raw", options_.raw, "Continue the text, with no chat template");
+    add_text(app, "--json-schema", options_.json_schema,
+             "Answer with JSON that is valid under this schema: a file, or the schema itself");
     add_json(app);
     raw->excludes(add_system(app));
     add_generation(app);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "common.h"
+#include "llm/structured.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -25,9 +26,22 @@ std::string read_prompt(const Options& options) {
   return text;
 }
 
+std::optional<std::string> read_schema(const std::optional<std::string>& argument) {
+  if (!argument) {
+    return std::nullopt;
+  }
+  const size_t first = argument->find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  const bool is_inline = first != std::string::npos && (*argument)[first] == '{';
+  return is_inline ? *argument : read_text(argument);
+}
+
+// A schema goes into the options of the generation.
 llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
-                        const Options& options) {
+                        const std::optional<std::string>& schema, Options& options) {
   if (options.raw || (!prompter.has_chat_template() && !options.system)) {
+    if (schema) {
+      llm::structure_text(prompter, *schema, options.generation);
+    }
     return prompter.raw(text);
   }
   if (text.empty()) {
@@ -35,14 +49,17 @@ llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
   }
   std::vector<text::Message> messages = start_conversation(options);
   messages.push_back({"user", text});
-  return prompter.chat(messages);
+  return schema ? llm::structure_chat(prompter, messages, *schema, options.generation)
+                : prompter.chat(messages);
 }
 
 }  // namespace
 
-void run(const Options& options) {
+void run(const Options& given) {
+  Options options = given;
   // A mistake in a file's name shows before a download, and one in the model's before any typing.
   std::string text = options.file ? read_prompt(options) : "";
+  const std::optional<std::string> schema = read_schema(options.json_schema);
   const std::filesystem::path path = locate_model(options);
   if (!options.file) {
     text = read_prompt(options);
@@ -50,7 +67,7 @@ void run(const Options& options) {
   const Stopwatch clock;
   const llm::ModelFile file(path, options.loading);
   const llm::Prompter prompter(file);
-  const llm::Prompt prompt = make_prompt(prompter, text, options);
+  const llm::Prompt prompt = make_prompt(prompter, text, schema, options);
   llm::check_fits(prompt.tokens.size(), llm::context_of(file.config, options.session));
   Engine engine(file, options, &prompter.tokenizer());
   const double load_seconds = clock.seconds();
@@ -60,6 +77,7 @@ void run(const Options& options) {
   const double decode_tps = result.decode_tokens_per_second();
   if (options.json) {
     print_json({{"text", result.text},
+                {"reasoning", result.reasoning},
                 {"prompt_tokens", prompt.tokens},
                 {"tokens", result.tokens},
                 {"logprobs", result.logprobs},
@@ -73,6 +91,9 @@ void run(const Options& options) {
                   {"drafted_tokens", result.drafted_tokens},
                   {"accepted_tokens", result.accepted_tokens}}}});
   } else {
+    if (schema && result.finish_reason == llm::FinishReason::Length) {
+      print_note("The JSON is cut short by -n.\n");
+    }
     print_note(formatted(
         "[load {:.2f} s | prompt {} tokens, {:.0f} tokens/s | answer {} tokens, {:.1f} "
         "tokens/s]\n",

@@ -364,6 +364,8 @@ typedef struct idt_generation_options {
   /* Gets the answer as it becomes certain, in whole characters. False ends it, as cancelled. */
   bool (*on_text)(void* user, const char* text, size_t length);
   void* user;
+  /* A JSON Schema, or NULL. The answer is then a valid value, unless it is cut short. */
+  const char* json_schema;
 } idt_generation_options;
 
 /* Set `options->size` first. */

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import operator
 import os
 import warnings
@@ -32,6 +33,10 @@ class SamplingOptions(TypedDict, total=False):
     """With one, the answer is the same every time."""
     stop: str | Sequence[str] | None
     """The answer ends before any of these."""
+    logit_bias: Mapping[int, float] | None
+    """What to add to these tokens' logits, from -100 to 100."""
+    json_schema: Mapping[str, object] | str | None
+    """The answer is JSON that is valid under this schema, unless it is cut short."""
 
 
 class Stream(Iterator[str]):
@@ -128,8 +133,8 @@ class LLM:
         texts = [prompt] if isinstance(prompt, str | bytes | Mapping) else list(prompt)
         if any(isinstance(text, Mapping) for text in texts):
             raise TypeError("a prompt must be a str; for messages, use chat")
-        prompts = [self._model.text_prompt(_text("a prompt", text)) for text in texts]
-        answers = self._answer(prompts, self._options(max_tokens, temperature, options))
+        settings = self._options(max_tokens, temperature, options)
+        answers = self._answer(self._text_prompts(texts, options, settings), settings)
         return answers[0] if isinstance(prompt, str) else answers
 
     def chat(
@@ -146,7 +151,7 @@ class LLM:
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
         settings = self._options(max_tokens, temperature, options)
-        return self._answer([self._prompt(messages)], settings)[0]
+        return self._answer([self._chat_prompt(messages, options, settings)], settings)[0]
 
     def stream(
         self,
@@ -157,7 +162,11 @@ class LLM:
     ) -> Stream:
         """Gives, piece by piece, what `generate` would for a text or `chat` for messages."""
         settings = self._options(max_tokens, temperature, options)
-        return Stream(_native.Stream(self._model, self._prompt(prompt), settings), self.context)
+        if isinstance(prompt, str | bytes):
+            [start] = self._text_prompts([prompt], options, settings)
+        else:
+            start = self._chat_prompt(prompt, options, settings)
+        return Stream(_native.Stream(self._model, start, settings), self.context)
 
     def tokenize(self, text: str, *, special: bool = True) -> list[int]:
         """Adds no BOS. Without `special`, the spellings of special tokens stay text."""
@@ -175,7 +184,7 @@ class LLM:
         A text starts with BOS if the model wants one. Token ids are taken as they are.
         """
         if isinstance(prompt, str | bytes):
-            return self._model.logits(self._prompt(prompt), not last_only)
+            return self._model.logits(self._text_prompt(prompt), not last_only)
         tokens = list(map(operator.index, prompt))
         self._model.token_bytes(tokens)  # Names an id that is out of range.
         return self._model.logits(_native.Prompt(tokens), not last_only)
@@ -204,10 +213,21 @@ class LLM:
         """How many threads work on a call, the calling one included."""
         return self._model.threads
 
-    def _prompt(self, prompt: str | bytes | Messages) -> _native.Prompt:
-        if isinstance(prompt, str | bytes):
-            return self._model.text_prompt(_text("a prompt", prompt))
-        return self._model.chat_prompt([_read_message(message) for message in prompt])
+    def _text_prompt(self, text: object) -> _native.Prompt:
+        return self._model.text_prompt(_text("a prompt", text))
+
+    def _text_prompts(
+        self, texts: Sequence[object], options: SamplingOptions, settings: _native.GenerationOptions
+    ) -> list[_native.Prompt]:
+        if (schema := _schema_text(options)) is not None:
+            self._model.structure_text(schema, settings)
+        return list(map(self._text_prompt, texts))
+
+    def _chat_prompt(
+        self, messages: Messages, options: SamplingOptions, settings: _native.GenerationOptions
+    ) -> _native.Prompt:
+        turns = [_read_message(message) for message in messages]
+        return self._model.chat_prompt(turns, _schema_text(options), settings)
 
     def _answer(
         self, prompts: list[_native.Prompt], settings: _native.GenerationOptions
@@ -229,11 +249,16 @@ class LLM:
             if name not in SamplingOptions.__annotations__:
                 known = ", ".join(SamplingOptions.__annotations__)
                 raise TypeError(f"there is no option {name}; there are {known}")
-            if value is None:
+            if value is None or name == "json_schema":  # That one goes with the prompt.
                 continue
             if name == "stop":
                 stops = value if isinstance(value, list | tuple | set) else [value]
                 settings.stop = [_text("a stop string", stop) for stop in stops]
+            elif name == "logit_bias":
+                bias = dict(cast("Mapping[int, float]", value))
+                tokens = list(map(operator.index, bias))
+                self._model.token_bytes(tokens)  # Names an id that is out of range.
+                settings.logit_bias = [(token, float(bias[token])) for token in tokens]
             elif name in ("top_k", "seed"):
                 setattr(settings.sampling, name, whole_number(name, cast("int", value)))
             else:
@@ -245,6 +270,15 @@ def _read_message(message: Mapping[str, str]) -> tuple[str, str]:
     if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
         raise TypeError(f'a message must be {{"role": str, "content": str}}, not {message!r:.200}')
     return _text("a role", message["role"]), _text("a message's content", message["content"])
+
+
+def _schema_text(options: SamplingOptions) -> str | None:
+    schema = options.get("json_schema")
+    if isinstance(schema, Mapping):
+        return json.dumps(dict(schema), allow_nan=False)
+    if schema is not None and not isinstance(schema, str):
+        raise TypeError(f"json_schema must be a dict or a str, not {type(schema).__name__}")
+    return None if schema is None else _text("json_schema", schema)
 
 
 def _text(name: str, text: object) -> str:

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "bindings.h"
 #include "interruption.h"
+#include "llm/structured.h"
 
 namespace idaten::python {
 namespace {
@@ -175,14 +176,23 @@ nb::object logits(Lender& lender, const Prompt& prompt, bool every_position) {
   return nb::borrow(array.object());
 }
 
+// A schema goes into the options.
 Prompt chat_prompt(const Lender& lender,
-                   const std::vector<std::pair<std::string, std::string>>& turns) {
+                   const std::vector<std::pair<std::string, std::string>>& turns,
+                   const std::optional<std::string>& schema, GenerationOptions& options) {
   const ReleasedGil released;
   std::vector<text::Message> messages(turns.size());
   for (size_t index = 0; index < turns.size(); ++index) {
     std::tie(messages[index].role, messages[index].content) = turns[index];
   }
-  return lender.model().prompter().chat(messages);
+  const llm::Prompter& prompter = lender.model().prompter();
+  return schema ? llm::structure_chat(prompter, messages, *schema, options)
+                : prompter.chat(messages);
+}
+
+void structure_text(const Lender& lender, std::string_view schema, GenerationOptions& options) {
+  const ReleasedGil released;
+  llm::structure_text(lender.model().prompter(), schema, options);
 }
 
 Prompt text_prompt(const Lender& lender, std::string_view text) {
@@ -218,6 +228,7 @@ void define_values(nb::module_& module) {
   nb::class_<GenerationOptions>(module, "GenerationOptions")
       .def_rw("sampling", &GenerationOptions::sampling)
       .def_rw("max_tokens", &GenerationOptions::max_tokens)
+      .def_rw("logit_bias", &GenerationOptions::logit_bias)
       .def_rw("stop", &GenerationOptions::stop_strings);
   nb::class_<Prompt>(module, "Prompt").def(nb::init<std::vector<llm::TokenId>>());
   nb::class_<llm::Generation>(module, "Generation")
@@ -243,7 +254,8 @@ void define_language_models(nb::module_& module) {
                    [](const Lender& self) { return self.model().prompter().has_chat_template(); })
       .def("options", [](const Lender& self) { return self.model().generation_options(); })
       .def("text_prompt", text_prompt)
-      .def("chat_prompt", chat_prompt)
+      .def("chat_prompt", chat_prompt, nb::arg(), nb::arg().none(), nb::arg())
+      .def("structure_text", structure_text)
       .def("tokenize", tokenize)
       .def("token_bytes", token_bytes)
       .def("generate", generate)

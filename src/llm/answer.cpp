@@ -40,6 +40,9 @@ Answer::Answer(const Evaluator& evaluator, Sequence& sequence, const text::Token
     fail(ErrorCode::InvalidArgument, "top_logprobs is {}; it must be at most {}",
          options.top_logprobs, max_top_logprobs);
   }
+  if (options.reply_format) {
+    parser_.emplace(*options.reply_format);
+  }
   if (options.grammar) {
     matcher_ = std::make_unique<text::grammar::Matcher>(options.grammar, drop_space_);
   }
@@ -91,7 +94,7 @@ std::optional<FinishReason> Answer::add_text(TokenId token) {
   if (!bytes.empty() && std::exchange(drop_space_, false) && bytes.front() == ' ') {
     bytes.remove_prefix(1);
   }
-  result_.text += stream_.push(bytes);
+  append(stream_.push(bytes));
   if (stream_.stopped()) {
     result_.stop_string = stream_.stop_string();
     return FinishReason::Stop;
@@ -108,8 +111,26 @@ std::optional<FinishReason> Answer::add_text(TokenId token) {
   return std::nullopt;
 }
 
+void Answer::append(std::string_view text) {
+  if (parser_) {
+    keep(parser_->push(text));
+  } else {
+    result_.text += text;
+  }
+}
+
+void Answer::keep(std::span<const text::ReplyEvent> events) {
+  for (const text::ReplyEvent& event : events) {
+    (event.kind == text::ReplyEvent::Kind::Reasoning ? result_.reasoning : result_.text) +=
+        event.text;
+  }
+}
+
 void Answer::finish(FinishReason reason) {
-  result_.text += stream_.finish();
+  append(stream_.finish());
+  if (parser_) {
+    keep(parser_->finish());
+  }
   result_.finish_reason = reason;
   finished_ = true;
 }

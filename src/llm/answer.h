@@ -12,11 +12,8 @@
 #include "llm/prompter.h"
 #include "llm/sampler.h"
 #include "llm/session.h"
+#include "text/reply/reply_parser.h"
 #include "text/tokenizer/text_stream.h"
-
-namespace idaten::text {
-struct CompiledGrammar;
-}  // namespace idaten::text
 
 namespace idaten::llm {
 
@@ -37,6 +34,8 @@ struct GenerationOptions {
   // Only tokens that it allows are chosen, and the answer ends once it allows no more.
   std::shared_ptr<const text::CompiledGrammar> grammar;
   std::vector<TokenId> spelled_tokens;  // Control tokens whose spelling goes into the text.
+  // With one, the text is the content alone, and any reasoning is kept apart.
+  std::optional<text::ReplyFormat> reply_format;
 };
 
 enum class FinishReason { End, Stop, Length, Context, Cancelled };
@@ -44,6 +43,7 @@ std::string_view name_of(FinishReason reason);
 
 struct Generation {
   std::string text;
+  std::string reasoning;         // Only with a reply_format.
   std::vector<TokenId> tokens;   // With the one that ended the answer.
   std::vector<double> logprobs;  // Under the model's own distribution, whatever the sampling.
   // The likeliest tokens at each position, under that distribution, the best first.
@@ -85,6 +85,8 @@ class Answer {
   // Samples the next token.
   void accept(std::span<const float> logits);
   std::optional<FinishReason> add_text(TokenId token);
+  void append(std::string_view text);
+  void keep(std::span<const text::ReplyEvent> events);
   void finish(FinishReason reason);
   // The longest draft that is asked for and that could be used whole.
   size_t room_for_draft() const;
@@ -99,6 +101,7 @@ class Answer {
   std::unique_ptr<text::grammar::Matcher> matcher_;  // If there is a grammar.
   NgramDrafter ngrams_;
   text::TextStream stream_;
+  std::optional<text::ReplyParser> parser_;
   bool drop_space_;
   bool finished_ = false;
   size_t taken_bytes_ = 0;

@@ -59,10 +59,11 @@ std::shared_ptr<const text::ToolSet> read_tools(const Chat& chat) {
 
 }  // namespace
 
-ChatPreparer::ChatPreparer(text::Tokenizer tokenizer, std::string template_source)
+ChatPreparer::ChatPreparer(text::Tokenizer tokenizer, text::GrammarCompiler compiler,
+                           std::string template_source)
     : tokenizer_(std::move(tokenizer)),
       source_(std::move(template_source)),
-      compiler_(tokenizer_) {}
+      compiler_(std::move(compiler)) {}
 
 Prompt ChatPreparer::prompt(std::span<const text::Message> messages) const {
   std::vector<text::MessageText> answers;

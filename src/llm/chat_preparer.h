@@ -20,7 +20,8 @@ namespace idaten::llm {
 class ChatPreparer {
  public:
   // The template is parsed on first use, so that a broken one does not rule out raw prompts.
-  ChatPreparer(text::Tokenizer tokenizer, std::string template_source);
+  ChatPreparer(text::Tokenizer tokenizer, text::GrammarCompiler compiler,
+               std::string template_source);
 
   Prompt prompt(std::span<const text::Message> messages) const;
   PreparedChat prepare(const Chat& chat) const;

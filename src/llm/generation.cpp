@@ -24,11 +24,13 @@ std::optional<std::string> Generator::next() {
 
 Generation generate(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
                     const GenerationOptions& options,
-                    const std::function<void(std::string_view)>& on_text) {
+                    const std::function<bool(const std::string&)>& on_text) {
   Generator generator(session, tokenizer, prompt, options);
+  bool is_heard = on_text != nullptr;
   while (const std::optional<std::string> text = generator.next()) {
-    if (on_text) {
-      on_text(*text);
+    if (is_heard && !on_text(*text)) {
+      is_heard = false;
+      generator.cancel();
     }
   }
   return generator.result();

@@ -33,10 +33,11 @@ class Generator {
   Answer answer_;
 };
 
-// Runs a Generator to its end. `on_text`, which may be empty, gets each piece.
+// Runs a Generator to its end. `on_text`, which may be empty, gets each piece, and cancels the
+// answer by returning false.
 Generation generate(Session& session, const text::Tokenizer& tokenizer, const Prompt& prompt,
                     const GenerationOptions& options,
-                    const std::function<void(std::string_view text)>& on_text);
+                    const std::function<bool(const std::string& text)>& on_text);
 
 inline constexpr SchedulerLimits batch_limits = {.sequences = 16, .positions = 16384};
 

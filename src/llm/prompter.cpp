@@ -41,9 +41,10 @@ std::optional<std::string> load_chat_template(const ModelFile& file) {
 
 Prompter::Prompter(const ModelFile& file)
     : model_path_(file.path.string()),
-      tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)) {
+      tokenizer_(make_tokenizer(file.path, file.checkpoint.metadata)),
+      compiler_(tokenizer_) {
   if (std::optional<std::string> source = load_chat_template(file)) {
-    preparer_ = std::make_shared<const ChatPreparer>(tokenizer_, std::move(*source));
+    preparer_ = std::make_shared<const ChatPreparer>(tokenizer_, compiler_, std::move(*source));
   }
 }
 

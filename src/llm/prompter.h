@@ -10,6 +10,7 @@
 
 #include "llm/model.h"
 #include "text/chat/chat_template.h"
+#include "text/grammar/compiler.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace idaten::llm {
@@ -38,6 +39,7 @@ class Prompter {
   explicit Prompter(const ModelFile& file);
 
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
+  const text::GrammarCompiler& compiler() const { return compiler_; }
   bool has_chat_template() const { return preparer_ != nullptr; }
 
   // BOS, if the model wants one before a text.
@@ -54,6 +56,7 @@ class Prompter {
 
   std::string model_path_;
   text::Tokenizer tokenizer_;
+  text::GrammarCompiler compiler_;
   std::shared_ptr<const ChatPreparer> preparer_;
 };
 

@@ -180,8 +180,8 @@ std::span<const float> Sampler::adjust(std::span<const float> logits) {
 // Each run of 64 is copied or cleared whole, and then its few exceptions are put right.
 std::span<const float> Sampler::apply(const text::grammar::TokenMask& mask,
                                       std::span<const float> logits) {
-  if (mask.empty()) {
-    fail(ErrorCode::Unsupported, "the vocabulary has no token that the grammar allows here");
+  if (mask.first() >= logits.size()) {
+    fail(ErrorCode::Unsupported, "the model has no token that the grammar allows here");
   }
   constexpr size_t run = text::grammar::TokenMask::word_bits;
   masked_.resize(divide_up(logits.size(), run) * run);

@@ -1,4 +1,5 @@
 // Language models through the public headers.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <fstream>
@@ -108,6 +109,23 @@ TEST_F(PublicModels, StreamTheAnswerUntilToldToStop) {
   const idt_answer& stopped = session.generate(prompt, options);
   EXPECT_EQ(stopped.text, whole.substr(0, whole.find(stop)));
   EXPECT_EQ(stopped.finish_reason, IDT_FINISH_STOP);
+}
+
+TEST_F(PublicModels, FollowAJsonSchema) {
+  const idt::Model model(path);
+  idt::Session session(model);
+  options.json_schema = R"({"type": "string", "pattern": "^a[b-y]{3}z$"})";
+  options.max_tokens = 40;
+  for (const idt::Prompt& prompt :
+       {idt::Prompt::text(model, "Once"), idt::Prompt::chat(model, {{"user", "Hi"}})}) {
+    const idt_answer& result = session.generate(prompt, options);
+    EXPECT_THAT(result.text, ::testing::MatchesRegex("\"a...z\""));
+    EXPECT_EQ(result.finish_reason, IDT_FINISH_END);
+  }
+  options.json_schema = R"({"uniqueItems": true})";
+  EXPECT_TRUE(
+      refused(idt_session_generate(session.get(), idt::Prompt({1}).get(), &options, nullptr),
+              "uniqueItems"));
 }
 
 TEST_F(PublicModels, O2ASessionOutlivesItsModelPoolAndCache) {

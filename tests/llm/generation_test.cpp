@@ -56,6 +56,66 @@ TEST_F(GenerationTest, DraftsFromAnotherModelNeverChangeAnAnswer) {
   }
 }
 
+TEST_F(GenerationTest, AConstrainedAnswerIsTheSameWithDraftsAndInABatch) {
+  using namespace text::grammar;
+  const Rule row = sequence({choice({literal("AB"), literal("AC"), literal("1")}), literal(",")});
+  const auto grammar = text::GrammarCompiler(tokenizer).compile(repeat(row));
+  const std::vector prompts = {prompt_of(30), prompt_of(9)};
+  size_t accepted = 0;
+  for (GenerationOptions options : {greedy, seeded, varied}) {
+    options.grammar = grammar;
+    options.logit_bias = {{',', -100}, {'Z', 100}};
+    const Generation expected = plain(prompts[0], options);
+    EXPECT_EQ(expected.text.find_first_not_of("ABC1,"), std::string::npos);
+    EXPECT_EQ(outcome(generate_batch(session, tokenizer, prompts, options)[0]), outcome(expected));
+    options.draft_tokens = 4;
+    const Generation answer = generate(session, tokenizer, prompts[0], options, {});
+    EXPECT_EQ(outcome(answer), outcome(expected));
+    accepted += answer.accepted_tokens;
+  }
+  EXPECT_GT(accepted, 0);
+}
+
+TEST_F(GenerationTest, AGrammarDecidesWhereAnAnswerMayEnd) {
+  using namespace text::grammar;
+  tokenizer = tokenizer_ending_at({5});
+  const text::GrammarCompiler compiler(tokenizer);
+  GenerationOptions options = greedy;
+  options.logit_bias = {{5, 100}};
+  options.grammar = compiler.compile(sequence({literal("AB"), free_text()}));
+  EXPECT_EQ(plain(prompt_of(5), options).tokens, (std::vector<TokenId>{'A', 'B', 5}));
+  options.grammar = compiler.compile(literal("AB"));
+  options.max_tokens = 2;
+  EXPECT_EQ(plain(prompt_of(5), options).finish_reason, FinishReason::End);
+  options.grammar = compiler.compile(literal("z"));  // The model has no logit for it.
+  EXPECT_THAT([&] { plain(prompt_of(5), options); },
+              testing::fails_with(ErrorCode::Unsupported, "no token"));
+}
+
+TEST_F(GenerationTest, IgnoresTheEndSpellsControlTokensAndNamesTheStopString) {
+  testing::ToyVocabulary vocabulary = testing::ToyVocabulary::byte_level();
+  vocabulary.kinds['A'] = text::TokenKind::Control;
+  vocabulary.end_tokens = {'B'};
+  tokenizer = text::Tokenizer(vocabulary);
+  GenerationOptions options = {{.temperature = 0}, 3, {"Z", "AA"}};
+  options.logit_bias = {{'A', 100}};
+  EXPECT_EQ(plain(prompt_of(5), options).text, "");
+  options.spelled_tokens = {'A'};
+  EXPECT_EQ(plain(prompt_of(5), options).stop_string, "AA");
+
+  options.logit_bias = {{'B', 100}};
+  options.ignore_end = true;
+  options.top_logprobs = 4;
+  const Generation answer = plain(prompt_of(5), options);
+  EXPECT_EQ(answer.tokens, std::vector<TokenId>(3, 'B'));
+  EXPECT_EQ(answer.text, "");
+  EXPECT_THAT(answer.alternatives,
+              ::testing::AllOf(::testing::SizeIs(3), ::testing::Each(::testing::SizeIs(4))));
+  options.logit_bias = {{256, 1}};
+  EXPECT_THAT([&] { plain(prompt_of(5), options); },
+              testing::fails_with(ErrorCode::InvalidArgument, "token 256"));
+}
+
 // The model drafts for itself, so every end falls inside a draft that is right.
 TEST_F(GenerationTest, AnAnswerEndsInsideADraftWhereItWouldWithoutOne) {
   const std::shared_ptr<const Model> itself(&model, [](const Model*) {});
@@ -101,8 +161,10 @@ TEST_F(GenerationTest, TwoGeneratorsCanTakeTurnsOnOneSession) {
 
 TEST_F(GenerationTest, CancellingKeepsTheTextSoFar) {
   const Prompt prompt = prompt_of(10);
-  const Generation answer =
-      generate(session, tokenizer, prompt, varied, [&](std::string_view) { cancel = true; });
+  const Generation answer = generate(session, tokenizer, prompt, varied, [&](std::string_view) {
+    cancel = true;
+    return true;
+  });
   EXPECT_EQ(answer.finish_reason, FinishReason::Cancelled);
   EXPECT_EQ(answer.text, plain(prompt, varied).text.substr(0, 1));
 

@@ -103,7 +103,8 @@ Json random_reply(const text::Tokenizer& tokenizer, const llm::PreparedChat& pre
 
 Json answer(const Json& request) {
   const text::Tokenizer tokenizer = make_tokenizer(request);
-  const llm::ChatPreparer preparer(tokenizer, request.at("template"));
+  const llm::ChatPreparer preparer(tokenizer, text::GrammarCompiler(tokenizer),
+                                   request.at("template"));
   const auto earlier = preparer.prepare(read_chat(request.value("earlier", request))).grammar;
   const llm::PreparedChat prepared = preparer.prepare(read_chat(request));
   std::string prompt;

@@ -3,11 +3,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "lowering/isa_choice.h"
 #include "support/errors.h"
 #include "support/floats.h"
 #include "support/random.h"
+#include "text/grammar/compiler.h"
+#include "text/grammar/matcher.h"
+#include "text/tokenizer/toy_vocabulary.h"
 
 namespace idaten::llm {
 namespace {
@@ -209,6 +213,82 @@ TEST(Sampler, NamesAnOptionThatIsOutOfRange) {
     EXPECT_THAT([&] { draws(entry.first, {0}, 1); },
                 fails_with(ErrorCode::InvalidArgument, entry.second));
   }
+}
+
+TEST(Sampler, AddsTheBiasBeforeThePenalties) {
+  Sampler sampler({.temperature = 0, .repeat_penalty = 2}, row_kernels(), {}, {{1, 4}, {2, -100}});
+  const Floats logits = {4, 2, 90};
+  EXPECT_EQ(sampler.sample(logits), 1);
+  EXPECT_EQ(sampler.sample(logits), 0);
+  EXPECT_THAT([] { Sampler({}, row_kernels(), {}, {{0, NAN}}); },
+              fails_with(ErrorCode::InvalidArgument, "logit bias is nan"));
+}
+
+// Allows the tokens of a model_like_logits() whose ids are not multiples of `period`, or only those
+// that are. Its vocabulary lacks the last few.
+text::grammar::Matcher matcher_for(size_t period, bool only_multiples, Floats& masked) {
+  ToyVocabulary toy = ToyVocabulary::byte_level();
+  for (size_t token = 0; token < vocabulary; ++token) {
+    const bool is_word = token >= 256 && token < vocabulary - 70;
+    const bool is_allowed = is_word && (token % period == 0) == only_multiples;
+    if (is_word) {
+      toy.spellings.push_back(formatted("{}!{}", is_allowed ? 'a' : 'b', token));
+      toy.kinds.push_back(text::TokenKind::Normal);
+    }
+    masked[token] = is_allowed || token == 'a' ? masked[token] : -INFINITY;
+  }
+  using namespace text::grammar;
+  const text::GrammarCompiler compiler{text::Tokenizer(toy)};
+  return Matcher(compiler.compile(sequence({literal("a"), free_text()})));
+}
+
+TEST(Sampler, UnderAGrammarDrawsAsIfOtherTokensHadNoLogits) {
+  const Floats logits = model_like_logits();
+  for (const bool is_sparse : {false, true}) {
+    Floats masked = logits;
+    text::grammar::Matcher matcher = matcher_for(9, is_sparse, masked);
+    for (const SamplingOptions& options :
+         {SamplingOptions{.temperature = 0, .seed = 1},
+          {.seed = 2},
+          {1000, 500, 1, 0, 1, 0, 0, 3},
+          {.top_k = 0, .seed = 4},
+          {.temperature = 1000, .top_k = 0, .top_p = 1, .seed = 5}}) {
+      Sampler sampler(options, row_kernels(), {});
+      for (const TokenId expected : draws(options, masked, 6)) {
+        EXPECT_EQ(sampler.sample(logits, &matcher), expected) << *options.seed;
+      }
+    }
+  }
+}
+
+TEST(Sampler, UnderAGrammarKeepsTheProportionsOfTheAllowed) {
+  Floats logits(256, -30);
+  logits['a'] = std::log(0.1F);
+  logits['b'] = std::log(0.3F);
+  logits['c'] = std::log(0.6F);
+  using namespace text::grammar;
+  const text::GrammarCompiler compiler{text::Tokenizer(ToyVocabulary::byte_level())};
+  Matcher matcher(compiler.compile(choice({literal("a"), literal("b")})));
+  Sampler sampler({1, 0, 1, 0, 1, 0, 0, 1}, row_kernels(), {});
+  std::vector<TokenId> tokens(2000);
+  std::ranges::generate(tokens, [&] { return sampler.sample(logits, &matcher); });
+  EXPECT_NEAR(std::ranges::count(tokens, 'a'), 500, 80);
+  EXPECT_EQ(std::ranges::count(tokens, 'a') + std::ranges::count(tokens, 'b'), 2000);
+}
+
+TEST(LikeliestTokens, AreTheFirstOfAFullSort) {
+  Floats logits = model_like_logits();
+  logits[40] = logits[7] = 15;
+  std::vector<TokenId> ranked(vocabulary);
+  std::iota(ranked.begin(), ranked.end(), 0);
+  std::ranges::stable_sort(ranked, std::greater(), [&](TokenId token) { return logits[token]; });
+  const std::vector<Alternative> best = likeliest_tokens(row_kernels(), logits, 20);
+  ASSERT_EQ(best.size(), 20);
+  for (size_t rank = 0; rank < best.size(); ++rank) {
+    EXPECT_EQ(best[rank].token, ranked[rank]);
+    EXPECT_EQ(best[rank].logprob, log_probability(row_kernels(), logits, ranked[rank]));
+  }
+  EXPECT_EQ(likeliest_tokens(row_kernels(), Floats{1, -INFINITY, 2}, 5).size(), 2);
 }
 
 TEST(LogProbability, MatchesASoftmaxInDouble) {

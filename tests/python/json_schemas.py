@@ -152,7 +152,9 @@ def random_value(random, depth=2):
         names = random.sample(NAMES, random.randrange(3))
         return {name: random_value(random, depth - 1) for name in names}
     text = "".join(random.choices("abcé1", k=random.randrange(4)))
-    return [None, True, random.randint(-12, 12), random.randint(-50, 50) * 2 / 8 + 0.125, text][kind]
+    return [None, True, random.randint(-12, 12), random.randint(-50, 50) * 2 / 8 + 0.125, text][
+        kind
+    ]
 
 
 def random_schema(random, depth=2, is_root=True):

@@ -2,6 +2,7 @@
 #include "api/c/boundary.h"
 #include "api/c/handles.h"
 #include "api/language_model.h"
+#include "llm/structured.h"
 
 using namespace idaten;
 using namespace idaten::api;
@@ -12,6 +13,7 @@ struct idt_model {
 
 struct idt_prompt {
   llm::Prompt prompt;
+  std::vector<text::Message> messages;  // Of a chat.
 };
 
 struct idt_session {
@@ -65,18 +67,16 @@ llm::GenerationOptions translate(const idt_generation_options& given, const Lang
   return options;
 }
 
-llm::Generation generate(Conversation& conversation, const llm::Prompt& prompt,
-                         const idt_generation_options& options) {
-  llm::Generator generator(conversation.session, conversation.model->tokenizer(), prompt,
-                           translate(options, *conversation.model));
-  bool is_heard = options.on_text != nullptr;
-  while (const std::optional<std::string> text = generator.next()) {
-    if (is_heard && !options.on_text(options.user, text->c_str(), text->size())) {
-      is_heard = false;
-      generator.cancel();
-    }
+// A schema goes into the options.
+llm::Prompt structured(const llm::Prompter& prompter, const idt_prompt& given, const char* schema,
+                       llm::GenerationOptions& options) {
+  if (schema != nullptr && !given.messages.empty()) {
+    return llm::structure_chat(prompter, given.messages, schema, options);
   }
-  return generator.result();
+  if (schema != nullptr) {
+    llm::structure_text(prompter, schema, options);
+  }
+  return given.prompt;
 }
 
 }  // namespace
@@ -131,7 +131,7 @@ idt_status idt_prompt_from_chat(const idt_model* model, const idt_message* messa
       copy.role = required_text(message.role, "a message's role");
       copy.content = required_text(message.content, "a message's content");
     }
-    return idt_prompt{loaded(model).prompter().chat(conversation)};
+    return idt_prompt{loaded(model).prompter().chat(conversation), conversation};
   });
 }
 
@@ -169,9 +169,16 @@ idt_status idt_session_generate(idt_session* session, const idt_prompt* prompt,
                                 const idt_generation_options* options, const idt_answer** answer) {
   return guard([&] {
     const Turn turn(session);
+    const LanguageModel& model = *turn->conversation.model;
+    const idt_generation_options given = read_options(options, default_options());
+    llm::GenerationOptions settings = translate(given, model);
+    const llm::Prompt start =
+        structured(model.prompter(), required(prompt, "prompt"), given.json_schema, settings);
+    const auto on_text = [&](const std::string& text) {
+      return given.on_text == nullptr || given.on_text(given.user, text.c_str(), text.size());
+    };
     const llm::Generation& made = turn->generation =
-        generate(turn->conversation, required(prompt, "prompt").prompt,
-                 read_options(options, default_options()));
+        llm::generate(turn->conversation.session, model.tokenizer(), start, settings, on_text);
     turn->answer = {.text = made.text.c_str(),
                     .length = made.text.size(),
                     .tokens = made.tokens.data(),

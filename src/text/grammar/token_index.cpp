@@ -1,6 +1,7 @@
 #include "text/grammar/token_index.h"
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 
 #include "text/grammar/network.h"
@@ -67,8 +68,10 @@ Trie build_trie(std::vector<Entry>& entries) {
 
 }  // namespace
 
-bool TokenMask::empty() const {
-  return std::ranges::all_of(words_, [](uint64_t bits) { return bits == 0; });
+size_t TokenMask::first() const {
+  const auto found = std::ranges::find_if(words_, [](uint64_t bits) { return bits != 0; });
+  return found == words_.end() ? SIZE_MAX
+                               : (found - words_.begin()) * word_bits + std::countr_zero(*found);
 }
 
 TokenIndex::TokenIndex(const Tokenizer& tokenizer)

@@ -22,7 +22,8 @@ class TokenMask {
   bool contains(TokenId token) const {
     return (word(token / word_bits) >> (token % word_bits) & 1) != 0;
   }
-  bool empty() const;
+  // The lowest id, or the largest size_t if there is none.
+  size_t first() const;
 
  private:
   std::vector<uint64_t> words_;

@@ -29,7 +29,7 @@ std::string walk(grammar::Matcher matcher, std::mt19937& random) {
   std::string text;
   while (!matcher.is_exhausted() && !(matcher.is_complete() && random() % 4 == 0)) {
     const grammar::TokenMask& mask = matcher.mask();
-    if (mask.empty() || text.size() > 100'000) {
+    if (mask.first() > 255 || text.size() > 100'000) {
       throw std::runtime_error("a walk cannot end");
     }
     std::string_view favoured = random() % 200 < 30 + text.size() ? "\"]}" : ",.-\\@09";
