@@ -121,8 +121,10 @@ void Answer::append(std::string_view text) {
 
 void Answer::keep(std::span<const text::ReplyEvent> events) {
   for (const text::ReplyEvent& event : events) {
-    (event.kind == text::ReplyEvent::Kind::Reasoning ? result_.reasoning : result_.text) +=
-        event.text;
+    std::string& kept =
+        event.kind == text::ReplyEvent::Kind::Reasoning ? result_.reasoning : result_.text;
+    const size_t first = kept.empty() ? event.text.find_first_not_of(" \t\r\n") : 0;
+    kept.append(event.text, std::min(first, event.text.size()));
   }
 }
 

@@ -34,7 +34,7 @@ struct GenerationOptions {
   // Only tokens that it allows are chosen, and the answer ends once it allows no more.
   std::shared_ptr<const text::CompiledGrammar> grammar;
   std::vector<TokenId> spelled_tokens;  // Control tokens whose spelling goes into the text.
-  // With one, the text is the content alone, and any reasoning is kept apart.
+  // With one, the text is the content alone, from its first visible character.
   std::optional<text::ReplyFormat> reply_format;
 };
 

@@ -27,8 +27,8 @@ def llm(folder):
 @pytest.mark.parametrize("name", CASES)
 def test_a_model_with_random_weights_writes_valid_values(llm, name):
     schema = CASES[name][0]
-    # It would hardly ever close a string by itself.
-    bias = {llm.tokenize(closing)[0]: 6 for closing in '"]}'}
+    # It would hardly ever finish a string, or an address, by itself.
+    bias = {llm.tokenize(closing)[0]: 6 for closing in '"]}@.'}
     options = {"json_schema": json.dumps(schema), "logit_bias": bias, "top_k": 0, "min_p": 0}
     ended = 0
     for seed in range(6):

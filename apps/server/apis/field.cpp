@@ -4,91 +4,27 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "http/exchange.h"
+#include "json/ordered_json.h"
 
 namespace idaten::server {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-[[noreturn]] void reject_body(std::string_view problem) {
-  throw HttpError{400, formatted("the request's body {}", problem), "", "invalid_json"};
+[[noreturn]] void reject_body(const char* message) {
+  throw HttpError{400, message, "", "invalid_json"};
 }
 
-// Keeps to the limits, in linear time. The library's own builder searches an object for each new
-// key, and copies all that the object holds whenever it grows.
-class BoundedBuilder final : public Json::json_sax_t {
- public:
-  Json take() { return std::move(values_.back()); }
-
-  bool null() override { return add(nullptr); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(number_integer_t value) override { return add(value); }
-  bool number_unsigned(number_unsigned_t value) override { return add(value); }
-  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
-  bool string(string_t& value) override { return add(std::move(value)); }
-  bool key(string_t& name) override { return add(std::move(name)); }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool start_object(size_t /*size*/) override { return open(); }
-  bool start_array(size_t /*size*/) override { return open(); }
-  bool end_array() override { return add(close()); }
-
-  bool end_object() override {
-    Json::array_t flat = close();
-    if (flat.size() / 2 > limits::object_keys) {
-      reject_body(formatted("has an object of more than {} keys", limits::object_keys));
-    }
-    Json::object_t members;
-    members.reserve(flat.size() / 2);
-    std::unordered_map<std::string_view, Json*> known;
-    for (size_t i = 0; i < flat.size(); i += 2) {
-      const auto& name = flat[i].get_ref<const std::string&>();
-      Json*& value = known[name];
-      if (value == nullptr) {
-        value = &members.emplace_back(name, nullptr).second;
-      }
-      *value = std::move(flat[i + 1]);
-    }
-    return add(std::move(members));
+Json parse_body(std::string_view body) {
+  try {
+    return parse_ordered_json(body, "the request's body");
+  } catch (const Error& error) {
+    reject_body(error.what());
   }
-
-  bool parse_error(size_t position, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
-    reject_body(formatted("is not JSON in UTF-8: see byte {}", position));
-  }
-
- private:
-  bool add(Json value) {
-    if (++count_ > limits::json_values) {
-      reject_body(formatted("has more than {} keys and values", limits::json_values));
-    }
-    values_.push_back(std::move(value));
-    return true;
-  }
-
-  bool open() {
-    if (starts_.size() == limits::json_depth) {
-      reject_body(formatted("is nested more than {} deep", limits::json_depth));
-    }
-    starts_.push_back(values_.size());
-    return true;
-  }
-
-  Json::array_t close() {
-    Json::array_t contents(std::make_move_iterator(values_.begin() + starts_.back()),
-                           std::make_move_iterator(values_.end()));
-    values_.resize(starts_.back());
-    starts_.pop_back();
-    return contents;
-  }
-
-  Json::array_t values_;        // The keys and values of all the open containers.
-  std::vector<size_t> starts_;  // Where each of those begins.
-  size_t count_ = 0;
-};
+}
 
 bool asks_for_nothing(const Json& value) {
   if (value.is_string()) {
@@ -103,11 +39,9 @@ bool asks_for_nothing(const Json& value) {
 }  // namespace
 
 Field Field::parse(std::string_view body) {
-  BoundedBuilder builder;
-  Json::sax_parse(body, &builder);
-  Field root(std::make_shared<const Json>(builder.take()), "");
+  Field root(std::make_shared<const Json>(parse_body(body)), "");
   if (!root.is_object()) {
-    reject_body("must be a JSON object");
+    reject_body("the request's body must be a JSON object");
   }
   return root;
 }

@@ -40,7 +40,7 @@ class Field {
   // These take an absent field for an empty one.
   Field operator[](std::string_view key) const;
   std::vector<std::string> keys() const;
-  std::vector<Field> items(size_t most = limits::json_values) const;
+  std::vector<Field> items(size_t most = SIZE_MAX) const;
 
   const std::string& text() const;
   std::string text_or(std::string_view fallback = "") const;

@@ -3,17 +3,25 @@
 #include "base/error.h"
 
 namespace idaten::text::grammar {
+namespace {
+
+void require_room(size_t used) {
+  if (used >= max_edges) {
+    fail(ErrorCode::InvalidArgument, "the grammar is too large: it has over {} transitions",
+         max_edges);
+  }
+}
+
+}  // namespace
 
 NodeId Network::add_node() {
+  require_room(nodes_.size());
   nodes_.emplace_back();
   return static_cast<NodeId>(nodes_.size() - 1);
 }
 
 void Network::add(NodeId from, const Edge& edge) {
-  if (++edges_ > max_edges) {
-    fail(ErrorCode::InvalidArgument, "the grammar is too large: it has over {} transitions",
-         max_edges);
-  }
+  require_room(edges_++);
   nodes_[from].edges.push_back(edge);
 }
 

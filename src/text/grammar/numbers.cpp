@@ -74,12 +74,13 @@ std::string to_decimal(double value) {
                            .ptr};
 }
 
-TextSet number_spellings(bool integers_only, Budget& budget) {
+const TextSet& number_spellings(bool integers_only) {
+  Budget budget;
+  static const TextSet integers = compile_pattern(R"(^(0|-?[1-9]\d{0,19})$)", budget);
   // A fraction after more digits than a double holds could be rounded across a bound.
-  return compile_pattern(
-      integers_only ? R"(^(0|-?[1-9]\d{0,19})$)"
-                    : R"(^-?([1-9]\d{0,19}|(0|[1-9]\d{0,14})(\.\d{1,20})?([eE][+-]?\d{1,2})?)$)",
-      budget);
+  static const TextSet numbers = compile_pattern(
+      R"(^-?([1-9]\d{0,19}|(0|[1-9]\d{0,14})(\.\d{1,20})?([eE][+-]?\d{1,2})?)$)", budget);
+  return integers_only ? integers : numbers;
 }
 
 TextSet numbers_from(std::string_view decimal, Budget& budget) {

@@ -12,7 +12,7 @@ namespace idaten::text::grammar {
 std::string to_decimal(double value);
 
 // Runs of digits are bounded. Only spellings without an exponent are in the other sets.
-TextSet number_spellings(bool integers_only, Budget& budget);
+const TextSet& number_spellings(bool integers_only);
 
 // These say nothing of a text that is not a number.
 TextSet numbers_from(std::string_view decimal, Budget& budget);

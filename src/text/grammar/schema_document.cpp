@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "base/error.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 using Kind = Term::Kind;
 
-// What none of the specification's drafts names is an annotation.
+// Those for one type alone are refused where that type is read.
 constexpr std::string_view unenforced_keywords[] = {
     "$dynamicRef", "$recursiveRef", "dependencies", "dependentRequired", "dependentSchemas", "if"};
 
@@ -44,9 +45,7 @@ bool find_keys(const Schema& from, const Schema& wanted, std::vector<std::string
 }
 
 void require_list(const Schema& value) {
-  if (!value.is_array()) {
-    fail(ErrorCode::InvalidArgument, "it must be an array");
-  }
+  require(value.is_array(), "it must be an array");
 }
 
 }  // namespace
@@ -54,6 +53,30 @@ void require_list(const Schema& value) {
 const Schema* find_member(const Schema& object, std::string_view key) {
   const auto member = object.find(key);
   return member == object.end() ? nullptr : &*member;
+}
+
+void require(bool condition, std::string_view reason) {
+  if (!condition) {
+    fail(ErrorCode::InvalidArgument, "{}", reason);
+  }
+}
+
+const std::string& text_of(const Schema& value) {
+  require(value.is_string(), "a string is expected");
+  return value.get_ref<const std::string&>();
+}
+
+bool is_whole(const Schema& value) {
+  return value.is_number() && std::floor(value.get<double>()) == value.get<double>();
+}
+
+uint32_t count_of(const Schema& value) {
+  require(is_whole(value) && value.get<double>() >= 0, "it must be a whole number from 0");
+  return static_cast<uint32_t>(std::min<double>(value.get<double>(), unbounded - 1));
+}
+
+const Schema* keyword_of(const Term& term, std::string_view keyword) {
+  return term.kind == Kind::Keywords ? find_member(*term.part, keyword) : nullptr;
 }
 
 SchemaDocument::SchemaDocument(const Schema& root, SchemaMode mode, Budget& budget)
@@ -186,9 +209,7 @@ std::vector<Terms> SchemaDocument::expand_keywords(const Schema& schema) {
   bool is_impossible = false;
   with(schema, "not", [&](const Schema& other) {
     is_impossible = other == true || other == Schema::object();
-    if (!is_impossible && other != false) {
-      fail(ErrorCode::InvalidArgument, "it is not supported");
-    }
+    require(is_impossible || other == false, "it is not supported");
   });
   with(schema, "$ref", [&](const Schema& path) { terms.push_back({&resolve(schema, path)}); });
   with(schema, "const", [&](const Schema& value) { terms.push_back({&value, Kind::Constant}); });

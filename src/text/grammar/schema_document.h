@@ -42,6 +42,14 @@ using Terms = std::vector<Term>;
 
 // Null if `object` lacks the key or is no object.
 const Schema* find_member(const Schema& object, std::string_view key);
+// Null unless the term is Keywords and has this one.
+const Schema* keyword_of(const Term& term, std::string_view keyword);
+bool is_whole(const Schema& value);
+
+// For reading a keyword's value. They throw InvalidArgument, to which `with` adds the keyword.
+void require(bool condition, std::string_view reason);
+const std::string& text_of(const Schema& value);
+uint32_t count_of(const Schema& value);
 
 class SchemaDocument {
  public:

@@ -20,32 +20,6 @@ using Kind = Term::Kind;
 // How far into required properties the proof that two branches differ looks.
 constexpr size_t proof_depth = 3;
 
-// Stands for the schema that nothing satisfies.
-Term impossible() {
-  static const Schema schema = false;
-  return {&schema};
-}
-
-void require(bool condition, std::string_view reason) {
-  if (!condition) {
-    fail(ErrorCode::InvalidArgument, "{}", reason);
-  }
-}
-
-const std::string& text_of(const Schema& value) {
-  require(value.is_string(), "a string is expected");
-  return value.get_ref<const std::string&>();
-}
-
-bool is_whole(const Schema& value) {
-  return value.is_number() && std::floor(value.get<double>()) == value.get<double>();
-}
-
-uint32_t count_of(const Schema& value) {
-  require(is_whole(value) && value.get<double>() >= 0, "it must be a whole number from 0");
-  return static_cast<uint32_t>(std::min<double>(value.get<double>(), unbounded - 1));
-}
-
 std::string decimal_of(const Schema& value) {
   require(value.is_number() && std::isfinite(value.get<double>()), "it must be a number");
   return value.is_number_integer() ? value.dump() : to_decimal(value.get<double>());
@@ -96,49 +70,17 @@ size_t count_characters(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-const Schema* keyword_of(const Term& term, std::string_view keyword) {
-  return term.kind == Kind::Keywords ? find_member(*term.part, keyword) : nullptr;
-}
-
-bool mentions(const Shape& shape, std::string_view keyword) {
-  return std::ranges::any_of(shape.terms,
-                             [&](const Term& term) { return keyword_of(term, keyword); });
-}
-
-// The members of a constant, or the schemas under a keyword.
-const Schema* parts_of(const Term& term, std::string_view keyword, Schema::value_t type) {
-  const Schema* parts = term.kind == Kind::Constant ? term.part : keyword_of(term, keyword);
-  return parts != nullptr && parts->type() == type ? parts : nullptr;
-}
-
-Term part_term(const Term& whole, const Schema& part) {
-  return {&part, whole.kind == Kind::Constant ? Kind::Constant : Kind::Whole};
-}
-
-// What a term demands of the parts that it does not list.
-void add_rest(const Term& term, std::string_view keyword, Terms& terms) {
-  if (term.kind == Kind::Constant) {
-    terms.push_back(impossible());
-  } else if (const Schema* rest = keyword_of(term, keyword)) {
-    terms.push_back({rest});
-  }
-}
-
-void require_object(const Schema& value) {
-  require(value.is_object(), "it must be an object");
-}
-
-void unsupported(const Schema& value) {
-  require(value == true, "it is not supported");
-}
-
 }  // namespace
+
+bool Shape::mentions(std::string_view keyword) const {
+  return std::ranges::any_of(terms, [&](const Term& term) { return keyword_of(term, keyword); });
+}
 
 SchemaReader::SchemaReader(const Schema& root, SchemaMode mode, Budget* shared)
     : budget_(Budget::for_one_schema, shared), document_(root, mode, budget_) {}
 
-template <typename Make>
-const TextSet* SchemaReader::remembered(const std::string& key, const Make& make) {
+const TextSet* SchemaReader::remembered(const std::string& key,
+                                        const std::function<TextSet()>& make) {
   budget_.spend(8 + key.size() / 16);
   const auto known = text_sets_.find(key);
   return known != text_sets_.end() ? &known->second
@@ -200,8 +142,8 @@ Shape SchemaReader::fold(const Terms& terms, unsigned types) {
   read_values(shape, integers_only);
   shape.written = shape.types;
   // Whoever lists properties or items and names no type means an object or an array.
-  const unsigned implied = (mentions(shape, "properties") ? unsigned{Object} : 0) |
-                           (mentions(shape, "items") ? unsigned{Array} : 0);
+  const unsigned implied = (shape.mentions("properties") ? unsigned{Object} : 0) |
+                           (shape.mentions("items") ? unsigned{Array} : 0);
   if (!is_typed && (implied & shape.types) != 0) {
     shape.written &= implied;
   }
@@ -222,6 +164,7 @@ bool SchemaReader::read_types(Shape& shape, bool& integers_only) {
   bool is_typed = false;
   each(shape, "type", [&](const Schema& names) {
     require(!names.is_object() && !names.is_null(), "it must be a name or a list of names");
+    budget_.spend(2 * names.size());
     unsigned types = 0;
     bool has_fractions = false;
     for (const Schema& name : names) {  // A string is a range of itself.
@@ -266,10 +209,7 @@ void SchemaReader::read_values(Shape& shape, bool integers_only) {
 
 // These return whether a value of their type is possible, as far as its parts do not matter.
 bool SchemaReader::read_numbers(Shape& shape, bool integers_only) {
-  const TextSet* numbers =
-      shape.values ? &everything_ : remembered(integers_only ? "integer" : "number", [&] {
-        return number_spellings(integers_only, budget_);
-      });
+  const TextSet* numbers = shape.values ? &everything_ : &number_spellings(integers_only);
   const auto keep = [&](const char* name, auto make, const std::string& decimal) {
     numbers = both(numbers, remembered(name + decimal, [&] { return make(decimal, budget_); }));
   };
@@ -338,225 +278,10 @@ bool SchemaReader::read_strings(Shape& shape) {
     length.least = 0;
   }
   shape.strings = strings;
-  budget_.spend(strings->states().size());
+  for (const TextSet::State& state : strings->states()) {
+    budget_.spend(4 + state.moves.size());
+  }
   return !strings->empty() && std::max(length.least, strings->distances()[0]) <= length.most;
-}
-
-bool SchemaReader::read_array(Shape& shape) {
-  ArrayShape& array = shape.array;
-  read_counts(shape, "Items", array.size);
-  each(shape, "prefixItems",
-       [](const Schema& items) { require(items.is_array(), "it must be an array"); });
-  each(shape, "contains", [](const Schema&) { require(false, "it is not supported"); });
-  each(shape, "unevaluatedItems", unsupported);
-  each(shape, "uniqueItems", [&](const Schema& is_unique) {
-    require(is_unique == false || array.size.most <= 1, "it is not supported");
-  });
-  for (const Term& term : shape.terms) {
-    // Before 2020, a tuple was an array under "items".
-    const Schema* old_tuple = parts_of(term, "items", Schema::value_t::array);
-    const Schema* tuple =
-        old_tuple ? old_tuple : parts_of(term, "prefixItems", Schema::value_t::array);
-    const size_t listed = tuple != nullptr ? tuple->size() : 0;
-    const std::string_view rest = old_tuple != nullptr ? "additionalItems" : "items";
-    budget_.spend((listed + array.first_items.size()) * (4 + array.other_items.size()));
-    array.first_items.resize(std::max(array.first_items.size(), listed), array.other_items);
-    for (size_t index = 0; index < array.first_items.size(); ++index) {
-      if (index < listed) {
-        array.first_items[index].push_back(part_term(term, (*tuple)[index]));
-      } else {
-        add_rest(term, rest, array.first_items[index]);
-      }
-    }
-    add_rest(term, rest, array.other_items);
-    if (term.kind == Kind::Constant) {
-      array.size.least = std::max<uint32_t>(array.size.least, listed);
-    }
-  }
-  return array.size.least <= array.size.most;
-}
-
-bool SchemaReader::read_object(Shape& shape) {
-  ObjectShape& object = shape.object;
-  each(shape, "unevaluatedProperties", unsupported);
-  each(shape, "properties", require_object);
-  each(shape, "patternProperties", [&](const Schema& patterns) {
-    require_object(patterns);
-    for (const auto& entry : patterns.items()) {
-      pattern(entry.key());
-    }
-  });
-  list_properties(shape);
-  const TextSet* names = read_names(shape);
-  uint32_t required = 0;
-  for (ObjectShape::Property& property : object.properties) {
-    required += property.is_required ? 1 : 0;
-    if (!names->contains(property.name)) {
-      property.value = {impossible()};
-    }
-  }
-  group_other_properties(shape, names);
-  each(shape, "minProperties", [&](const Schema& value) {
-    require(count_of(value) <= std::max(required, 1U),
-            "above 1, it must be met by required properties");
-    object.size.least = std::max(object.size.least, count_of(value));
-  });
-  each(shape, "maxProperties", [&](const Schema& value) {
-    object.size.most = std::min(object.size.most, count_of(value));
-  });
-  return std::max(required, object.size.least) <= object.size.most;
-}
-
-void SchemaReader::list_properties(Shape& shape) {
-  auto& properties = shape.object.properties;
-  std::map<std::string_view, size_t> positions;
-  const auto position_of = [&](const std::string& name) {
-    budget_.spend(16 + name.size());
-    const auto [entry, is_new] = positions.try_emplace(name, properties.size());
-    if (is_new) {
-      properties.push_back({name});
-    }
-    return entry->second;
-  };
-  std::set<std::pair<const Term*, size_t>> listed;
-  for (const Term& term : shape.terms) {
-    if (const Schema* parts = parts_of(term, "properties", Schema::value_t::object)) {
-      for (auto part = parts->begin(); part != parts->end(); ++part) {
-        const size_t position = position_of(part.key());
-        properties[position].value.push_back(part_term(term, *part));
-        properties[position].is_required |= term.kind == Kind::Constant;
-        listed.emplace(&term, position);
-      }
-    }
-  }
-  const auto demand = [&](const Schema& name) {
-    const size_t position = position_of(text_of(name));
-    properties[position].is_required = true;
-  };
-  each(shape, "required", [&](const Schema& names) {
-    require(names.is_array(), "it must be an array");
-    std::for_each(names.begin(), names.end(), demand);
-  });
-  for (const Term& term : shape.terms) {
-    if (term.kind == Kind::Required) {
-      demand(*term.part);
-    }
-  }
-  for (const Term& term : shape.terms) {
-    for (size_t position = 0; position < properties.size(); ++position) {
-      ObjectShape::Property& property = properties[position];
-      std::ranges::copy(unlisted_value(term, property.name, listed.contains({&term, position})),
-                        std::back_inserter(property.value));
-    }
-  }
-}
-
-// What a term demands of a property other than under "properties".
-Terms SchemaReader::unlisted_value(const Term& term, const std::string& name, bool is_listed) {
-  budget_.spend(4 + (term.kind == Kind::Keywords ? term.part->size() : 0));
-  Terms value;
-  if (const Schema* patterns = keyword_of(term, "patternProperties");
-      patterns != nullptr && patterns->is_object()) {
-    for (const auto& entry : patterns->items()) {
-      budget_.spend(8 + name.size());
-      const auto names = text_sets_.find("/" + entry.key());
-      if (names != text_sets_.end() && names->second.contains(name)) {
-        value.push_back({&entry.value()});
-      }
-    }
-  }
-  if (value.empty() && !is_listed) {
-    add_rest(term, "additionalProperties", value);
-  }
-  return value;
-}
-
-const TextSet* SchemaReader::read_names(const Shape& shape) {
-  const TextSet* names = &everything_;
-  for (const Term& term : shape.terms) {
-    const Schema* schema = keyword_of(term, "propertyNames");
-    if (schema == nullptr) {
-      continue;
-    }
-    std::vector<Shape> options;
-    for (const Terms& alternative : document_.expand({{schema}})) {
-      options.push_back(fold(alternative, String));
-    }
-    const auto unite_options = [&] {
-      TextSet all;
-      for (const Shape& option : options) {
-        if (option.values) {
-          std::vector<std::string> texts;
-          std::ranges::transform(*option.values, std::back_inserter(texts),
-                                 [](const Schema* value) { return text_of(*value); });
-          all = all.unite(TextSet::of(texts, budget_), budget_);
-        } else if (option.written != 0) {
-          const TextSet sized =
-              TextSet::of_length(option.length.least, option.length.most, budget_);
-          all = all.unite(option.strings->intersect(sized, budget_), budget_);
-        }
-      }
-      return all;
-    };
-    document_.with(*term.part, "propertyNames", [&](const Schema&) {
-      names = both(
-          names, remembered(formatted("names{}", static_cast<const void*>(schema)), unite_options));
-    });
-  }
-  return names;
-}
-
-// A name is offered if it matches one pattern or none, so that its value's schema is known.
-void SchemaReader::group_other_properties(Shape& shape, const TextSet* names) {
-  struct Patterned {
-    const Term* term;
-    const TextSet* names;
-    const Schema* value;
-  };
-  std::vector<Patterned> groups;
-  bool is_closed = false;
-  for (const Term& term : shape.terms) {
-    if (keyword_of(term, "patternProperties") != nullptr) {
-      document_.with(*term.part, "patternProperties", [&](const Schema& patterns) {
-        require_object(patterns);
-        for (const auto& entry : patterns.items()) {
-          groups.push_back({&term, pattern(entry.key()), &entry.value()});
-        }
-      });
-    }
-    const Schema* rest = keyword_of(term, "additionalProperties");
-    is_closed |= term.kind == Kind::Constant || (rest != nullptr && *rest == false);
-  }
-  // A schema that lists its properties and says nothing of others does not ask for any.
-  const bool lists_all = mentions(shape, "properties") || !groups.empty();
-  if (!is_closed && (!lists_all || mentions(shape, "additionalProperties"))) {
-    groups.push_back({nullptr, &everything_, nullptr});
-  }
-  if (!groups.empty() && !shape.object.properties.empty()) {
-    std::vector<std::string> listed;
-    std::ranges::transform(shape.object.properties, std::back_inserter(listed),
-                           &ObjectShape::Property::name);
-    names = without(names, remembered(formatted("listed{}", text_sets_.size()),
-                                      [&] { return TextSet::of(listed, budget_); }));
-  }
-  for (const Patterned& group : groups) {
-    ObjectShape::Group result{both(names, group.names)};
-    for (const Patterned& other : groups) {
-      if (&other != &group && other.term != nullptr) {
-        result.names = without(result.names, other.names);
-      }
-    }
-    for (const Term& term : shape.terms) {
-      if (&term == group.term) {
-        result.value.push_back({group.value});
-      } else {
-        add_rest(term, "additionalProperties", result.value);
-      }
-    }
-    if (!result.names->empty()) {
-      shape.object.others.push_back(std::move(result));
-    }
-  }
 }
 
 void SchemaReader::check_exclusions() {

@@ -51,6 +51,8 @@ struct Shape {
   Counts length;  // As add_string_body takes it.
   ArrayShape array;
   ObjectShape object;
+
+  bool mentions(std::string_view keyword) const;
 };
 
 // What it returns lives as long as it does, and equal demands mostly give the same objects.
@@ -64,8 +66,7 @@ class SchemaReader {
   Budget& budget() { return budget_; }
 
  private:
-  template <typename Make>
-  const TextSet* remembered(const std::string& key, const Make& make);
+  const TextSet* remembered(const std::string& key, const std::function<TextSet()>& make);
   const TextSet* pattern(const std::string& text);
   const TextSet* both(const TextSet* left, const TextSet* right);
   const TextSet* without(const TextSet* left, const TextSet* right);
