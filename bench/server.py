@@ -73,19 +73,28 @@ class ServerTests:
         return [self.sample("One stream", reply.decode_rate, "`idaten run`", speed)]
 
     def many_clients(self) -> list[Sample]:
-        clients = self.work.parallel
-        options = {"max_tokens": self.work.decode, "ignore_eos": True}
-        with serving(self.idaten, self.work.model, self.work.threads) as client:
-            # The first round warms up, as in the other engines.
-            for first in (0, clients):
+        """The first round warms up, the second fills the cache, and the third reuses its pages."""
+        clients, length = self.work.parallel, self.work.decode
+        budget = ["--kv-tokens", str(2 * clients * length)]
+        options = {"max_tokens": length, "ignore_eos": True}
+        speeds = []
+        with serving(self.idaten, self.work.model, self.work.threads, *budget) as client:
+            for first in range(0, 3 * clients, clients):
                 bodies = [{"prompt": [100 + first + i], **options} for i in range(clients)]
                 replies = client.stream("/v1/completions", bodies)
-        tokens = sum(reply.usage["completion_tokens"] for reply in replies)
-        speed = tokens / max(reply.times[-1] for reply in replies)
+                tokens = sum(reply.usage["completion_tokens"] for reply in replies)
+                speeds.append(tokens / max(reply.times[-1] for reply in replies))
+        _, growing, full = speeds
         (direct,) = self.time_engines()
-        others = {"`idaten bench`": direct["speed"]}
-        others |= {f"{name} `{flags}`": rate for name, (rate, flags) in direct["peers"].items()}
-        return [self.sample(f"{clients} clients", speed, *other) for other in others.items()]
+        ours = ("`idaten bench`", direct["speed"])
+        peers = [(f"{name} `{flags}`", rate) for name, (rate, flags) in direct["peers"].items()]
+        return [
+            self.sample(f"{clients} clients, full cache", full, *ours),
+            *(
+                self.sample(f"{clients} clients, growing cache", growing, *other)
+                for other in [ours, *peers]
+            ),
+        ]
 
     def follow_up(self) -> list[Sample]:
         with serving(self.idaten, self.work.model, self.work.threads) as client:

@@ -112,9 +112,9 @@ class Client:
 
 
 @contextlib.contextmanager
-def serving(idaten: Path, model: Path, threads: int) -> Iterator[Client]:
+def serving(idaten: Path, model: Path, threads: int, *flags: str) -> Iterator[Client]:
     """A fresh server on loopback, without speculation."""
-    options = ["--port", "0", "-t", str(threads), "--draft", "off"]
+    options = ["--port", "0", "-t", str(threads), "--draft", "off", *flags]
     command = [str(idaten), "serve", str(model), *options]
     with (
         tempfile.NamedTemporaryFile() as log,

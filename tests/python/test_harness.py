@@ -66,10 +66,14 @@ def test_the_server_is_timed_beside_each_of_its_comparisons(idaten_path, tmp_pat
     shape = Shape(1, 64, 64, 2, 1, 32, 400, 8192)
     model = write_model(tmp_path / "tiny.gguf", shape, TYPE_MIXES["q8_0"])
     engines = [{"speed": 8.0, "peers": {"peer": (4.0, "fa=1")}}]
-    tests = ServerTests(idaten_path, Workload(model, 1, decode=16, parallel=8), lambda: engines)
+    tests = ServerTests(idaten_path, Workload(model, 1, decode=64, parallel=8), lambda: engines)
     rounds = [tests.one_stream(), tests.many_clients(), tests.follow_up(), tests.schema()]
     lines = server_table([[sample] for samples in rounds for sample in samples]).splitlines()
     cells = [line.split(" | ") for line in lines[2:]]
-    others = ["`idaten run`", "`idaten bench`", "peer `fa=1`", "The first turn", "No schema"]
-    assert [row[4] for row in cells] == others
-    assert [row[5] for row in cells[1:3]] == ["8.0", "4.0"]
+    together = [["`idaten bench`", "8.0"], ["`idaten bench`", "8.0"], ["peer `fa=1`", "4.0"]]
+    assert [row[4:6] for row in cells[1:4]] == together
+    assert [row[4] for row in cells[:1] + cells[4:]] == [
+        "`idaten run`",
+        "The first turn",
+        "No schema",
+    ]
