@@ -18,9 +18,9 @@ inline constexpr size_t block_depth = 32;
 //
 // Packed weights are a run of panels, each holding `panel_width` columns at full depth. Panel p is
 // always worked on with its counterpart in the other half of the run, which is what lets a gate
-// meet its operand in registers. A bundle is two such pairs, a quarter of the run apart: a thread
-// that takes consecutive bundles reads four long streams, and DRAM needs several to reach its
-// limit.
+// meet its operand in registers. A bundle is two such pairs. Which two is the kernel's choice, the
+// same for all tasks of the same rows: a thread that takes consecutive bundles then reads two or
+// four long streams, as DRAM needs.
 struct Matmul {
   const std::byte* activations;  // Consecutive tiles, from pack_activations.
   const std::byte* weights;

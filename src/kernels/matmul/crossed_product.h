@@ -1,4 +1,4 @@
-// Block dots with a quarter fewer multiplications, by Winograd's identity for inner products:
+// Block dots with three eighths fewer multiplications, by Winograd's identity for inner products:
 //
 //   a0 w0 + a1 w1 = (a0 + w1) (a1 + w0) - a0 a1 - w0 w1
 //
@@ -15,7 +15,6 @@ namespace idaten::kernels::IDATEN_ISA {
 template <typename = void>
 I32 add_quad_products(I32 sums, U32 unsigned_bytes, U32 signed_bytes);
 
-// Of every four quads, the last two are crossed. Crossing more leaves Zen 5 short of adders.
 template <typename Math>
 struct CrossedProduct {
   using Activations = typename SingleRows<Math>::Row;
@@ -36,14 +35,16 @@ struct CrossedProduct {
     for (size_t group = 0; group < Math::groups; ++group) {
       I32 term = bits_as<I32>(broadcast(rounding_shift));
       IDATEN_UNROLL
-      for (size_t quad = group * group_quads; quad < (group + 1) * group_quads; quad += 4) {
-        const U32 first = add_to_bytes(decoded.quads[quad + 2], -Math::centre);
-        const U32 second = add_to_bytes(decoded.quads[quad + 3], 128 - Math::centre);
-        out.quads[quad] = decoded.quads[quad];
-        out.quads[quad + 1] = decoded.quads[quad + 1];
-        out.quads[quad + 2] = first;
-        out.quads[quad + 3] = second;
-        term = add_quad_products(term, second, first);
+      for (size_t quad = group * group_quads; quad < (group + 1) * group_quads; quad += 2) {
+        U32 first = decoded.quads[quad];
+        U32 second = decoded.quads[quad + 1];
+        if (is_crossed(quad)) {
+          first = add_to_bytes(first, -Math::centre);
+          second = add_to_bytes(second, 128 - Math::centre);
+          term = add_quad_products(term, second, first);
+        }
+        out.quads[quad] = first;
+        out.quads[quad + 1] = second;
       }
       out.column_terms[group] = bits_as<F32>(term);
     }
@@ -63,26 +64,28 @@ struct CrossedProduct {
         dots[row][panel] = broadcast(rows[row].crossed_starts[group]);
       });
       IDATEN_UNROLL
-      for (size_t quad = group * group_quads; quad < (group + 1) * group_quads; quad += 4) {
-        add_step<false>(rows, at, quad, dots);
-        add_step<false>(rows, at, quad + 1, dots);
-        add_step<true>(rows, at, quad + 2, dots);
+      for (const size_t quad : step_order) {
+        if (quad / group_quads == group) {
+          is_crossed(quad) ? add_step<true>(rows, at, quad, dots)
+                           : add_step<false>(rows, at, quad, dots);
+        }
       }
       for_each_pair<Rows, Panels>([&](size_t row, size_t panel) {
         // Both terms started from the bits of rounding_shift, so the difference is also a float.
         const F32 dot = bits_as<F32>(dots[row][panel]) - at(panel).column_terms[group];
         const auto& factors = at(panel).factors[group];
-        F32 sum = multiply_add(dot, factors[0] * rows[row].scale, sums[row][panel]);
-        if constexpr (Math::has_minimum) {
-          sum =
-              multiply_add(factors[1], broadcast(bits_as<float>(rows[row].sum_terms[group])), sum);
-        }
-        sums[row][panel] = in_register(sum);
+        sums[row][panel] = in_register(add_scaled<Math>(sums[row][panel], dot, factors[0],
+                                                        factors[Math::has_minimum ? 1 : 0],
+                                                        SingleRows<Math>{rows, Rows}, row, group));
       });
     }
   }
 
  private:
+  // A crossed step takes two quads and mostly adds; a plain one only multiplies. In turn, they keep
+  // both kinds of unit busy.
+  static constexpr size_t step_order[] = {0, 2, 4, 3, 6};
+
   template <bool Crossed, typename BlockAt, size_t Rows, size_t Panels>
   static IDATEN_INLINE void add_step(const Activations* rows, const BlockAt& at, size_t quad,
                                      I32 (&dots)[Rows][Panels]) {

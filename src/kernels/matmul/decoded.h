@@ -196,7 +196,7 @@ template <typename Product>
   const size_t blocks = end_block - matmul.first_block;
   const size_t chunk_blocks = pieces(blocks, pieces(blocks, most_chunk_blocks));
   const auto pair_at = [&](size_t turn) {
-    return task.first_bundle + turn / 2 + turn % 2 * matmul.bundles;
+    return pair_on_turn(matmul, 2 * task.first_bundle + turn, 4);
   };
 
   for (size_t row = 0; row < task.rows; row += most_band_rows) {

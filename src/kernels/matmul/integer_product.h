@@ -62,11 +62,8 @@ struct IntegerProduct {
         IDATEN_UNROLL
         for (size_t row = First; row < end; ++row) {
           F32& sum = sums[row][Left + panel];
-          sum = multiply_add(to_float(rows.total(row, dots[panel], row - First)),
-                             rows.columns(row, scales) * rows.scales(row), sum);
-          if constexpr (Math::has_minimum) {
-            sum = multiply_add(rows.columns(row, minimums), rows.code_sums(row, group), sum);
-          }
+          sum = add_scaled<Math>(sum, to_float(rows.total(row, dots[panel], row - First)), scales,
+                                 minimums, rows, row, group);
           if constexpr (is_crowded<Rows, Panels>) {
             sum = in_register(sum);  // No registers are left for working on all rows at once.
           }

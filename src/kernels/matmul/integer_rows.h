@@ -20,6 +20,12 @@ struct QuantisedBlock {
 template <typename Math>
 inline constexpr bool can_cross = has_crossed_dots && Math::is_narrow;
 
+// Three of a block's four pairs of quads are crossed. With all four, Zen 5 is short of adders.
+template <typename Index>
+IDATEN_INLINE auto is_crossed(Index quad) {
+  return quad / 2 != 1;
+}
+
 template <typename Math>
 struct CrossableBlock : QuantisedBlock<Math> {
   int32_t crossed_starts[Math::groups];  // What a crossed block dot starts from.
@@ -146,5 +152,16 @@ struct PairedRows {
 
 template <typename Math>
 using RowBlock = std::conditional_t<dot_rows == 1, SingleRows<Math>, PairedRows<Math>>;
+
+// Adds a group's exact dot to a row's sums. Every kind of tile does it here, and so rounds alike.
+template <typename Math, typename Rows>
+IDATEN_INLINE F32 add_scaled(F32 sums, F32 dot, F32 scales, F32 minimums, Rows rows, size_t row,
+                             size_t group) {
+  sums = multiply_add(dot, rows.columns(row, scales) * rows.scales(row), sums);
+  if constexpr (Math::has_minimum) {
+    sums = multiply_add(rows.columns(row, minimums), rows.code_sums(row, group), sums);
+  }
+  return sums;
+}
 
 }  // namespace idaten::kernels::IDATEN_ISA

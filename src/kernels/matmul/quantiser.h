@@ -43,14 +43,14 @@ IDATEN_INLINE Vector combine_each(Vector (&vectors)[lanes], const Combine& combi
       combine_each(magnitudes, [](I32 first, I32 second) { return larger(first, second); }));
 }
 
-// What four quads add to a crossed block dot whatever the weights: a0 (a1 - centre) from the third,
-// and a1 (128 - centre) from the fourth.
+// What a block's vector of codes adds to a crossed block dot whatever the weights: a0 (a1 - centre)
+// from the first quad of a crossed pair, and a1 (128 - centre) from the second.
 template <typename Math>
-IDATEN_INLINE U32 crossing_terms(U32 codes) {
-  static_assert(!can_cross<Math> || lanes == 16);
-  const I32 quad = lane_indices() / 4;
-  const U32 factors = (quad == 2 ? swap_lanes(codes, 4) : U32{} + 128) - Math::centre;
-  return quad >= 2 ? codes * factors : U32{};
+IDATEN_INLINE U32 crossing_terms(U32 codes, size_t vector) {
+  static_assert(!can_cross<Math> || lanes >= 8);
+  const I32 quad = (lane_indices() + static_cast<int32_t>(vector * lanes)) / 4;
+  const U32 factors = (quad % 2 == 0 ? swap_lanes(codes, 4) : U32{} + 128) - Math::centre;
+  return is_crossed(quad) ? codes * factors : U32{};
 }
 
 // Up to `lanes` blocks of a row, to every `rows`th place. Each has a lane for its scale and sums,
@@ -81,7 +81,8 @@ IDATEN_INLINE void quantise_blocks(const float* in, size_t count, size_t rows, A
         store_codes(out[block * rows].codes + vector * lanes, codes);
         sum[vector * Math::groups / vectors] += bits_as<U32>(codes);
         if constexpr (can_cross<Math>) {
-          row_term[vector * Math::groups / vectors] += crossing_terms<Math>(bits_as<U32>(codes));
+          row_term[vector * Math::groups / vectors] +=
+              crossing_terms<Math>(bits_as<U32>(codes), vector);
         }
       }
     }

@@ -93,6 +93,15 @@ IDATEN_INLINE void finish_tile(const Matmul& matmul, size_t first_row, size_t pa
   }
 }
 
+// Bundle b is turns 2b and 2b + 1. Consecutive pairs make two unbroken streams, but not if only a
+// part of the depth is read: the caller then takes a bundle's parts in turn, as four streams.
+IDATEN_INLINE size_t pair_on_turn(const Matmul& matmul, size_t turn, size_t streams) {
+  const size_t blocks = matmul.segment_ends[matmul.segments - 1] - matmul.first_block;
+  return streams == 2 && blocks == pieces(matmul.depth, block_depth)
+             ? turn
+             : turn / 2 + turn % 2 * matmul.bundles;
+}
+
 // Where a tile prefetches, from the start of each panel, and how far that moves with each block.
 struct Lookahead {
   ptrdiff_t offset;

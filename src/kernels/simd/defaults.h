@@ -7,6 +7,8 @@ namespace idaten::kernels {
 
 // How far ahead of a stream to prefetch: enough to cover DRAM's latency.
 inline constexpr size_t prefetch_distance = 2048;
+// In how many streams a thread reads the weights of a matmul: 4 or 2.
+inline constexpr size_t weight_streams = 4;
 // Whether it pays to prefetch much further than that, and into the next panels.
 inline constexpr bool has_deep_prefetch = true;
 

@@ -158,21 +158,19 @@ IDATEN_INLINE void prefetch_pair(const PanelPair& pair, size_t offset, size_t by
 }
 
 template <typename Product>
-IDATEN_INLINE void add_scaled(const Dots& dots, const typename Product::Activations* rows,
-                              std::byte* const (&decoded)[2], size_t block, size_t group,
-                              F32 (&sums)[rows_per_tile][2]) {
+IDATEN_INLINE void add_dots(const Dots& dots, const typename Product::Activations* rows,
+                            std::byte* const (&decoded)[2], size_t block, size_t group,
+                            F32 (&sums)[rows_per_tile][2]) {
   using Decoded = typename Product::Decoded;
+  using Math = typename Product::Math;
   IDATEN_UNROLL
   for (size_t row = 0; row < rows_per_tile; ++row) {
     IDATEN_UNROLL
     for (size_t panel = 0; panel < 2; ++panel) {
-      F32& sum = sums[row][panel];
-      sum = multiply_add(to_float(dots[row][panel]),
-                         Decoded::factors(decoded[panel], block, group, 0) * rows[row].scale, sum);
-      if constexpr (Product::Math::has_minimum) {
-        sum = multiply_add(Decoded::factors(decoded[panel], block, group, 1),
-                           broadcast(bits_as<float>(rows[row].sum_terms[group])), sum);
-      }
+      const auto& factors = Decoded::at(decoded[panel], block).factors[group];
+      sums[row][panel] = add_scaled<Math>(sums[row][panel], to_float(dots[row][panel]), factors[0],
+                                          factors[Math::has_minimum ? 1 : 0],
+                                          SingleRows<Math>{rows, rows_per_tile}, row, group);
     }
   }
 }
@@ -217,7 +215,7 @@ template <typename Product>
         fetched += share;
         IDATEN_UNROLL
         for (size_t group = 0; group < Product::Math::groups; ++group) {
-          add_scaled<Product>(pipeline.next(), cursor.rows(), decoded, block, group, sums);
+          add_dots<Product>(pipeline.next(), cursor.rows(), decoded, block, group, sums);
         }
       }
       const bool last = segment + 1 == matmul.segments;
@@ -245,9 +243,12 @@ template <typename Product>
   const TaskRows<typename Product::Activations> rows(matmul, task.first_row,
                                                      task.first_row + task.rows - vector_rows);
   for (size_t bundle = task.first_bundle; bundle < task.first_bundle + task.bundles; ++bundle) {
-    const size_t other_pair = bundle + matmul.bundles;
-    multiply_pair_on_tiles<Product>(matmul, rows, bundle, other_pair, decoder, scratch);
-    multiply_pair_on_tiles<Product>(matmul, rows, other_pair, bundle + 1, decoder, scratch);
+    // The pairs that the vector tiles take, which then find them in the cache.
+    for (size_t turn = 2 * bundle; turn < 2 * bundle + 2; ++turn) {
+      multiply_pair_on_tiles<Product>(matmul, rows, pair_on_turn(matmul, turn, weight_streams),
+                                      pair_on_turn(matmul, turn + 1, weight_streams), decoder,
+                                      scratch);
+    }
     if (vector_rows != 0) {
       multiply_on_vectors(matmul, {rows.end, vector_rows, bundle, 1}, scratch);
     }

@@ -15,6 +15,8 @@ namespace idaten::kernels::IDATEN_ISA {
 
 inline constexpr size_t vector_registers = 32;
 inline constexpr size_t float_tile_rows = 8;
+// Zen 5 reads two streams a tenth faster than four, once there is arithmetic between the loads.
+inline constexpr size_t weight_streams = 2;
 
 // The unmasked intrinsics compile to the same code, but g++ 12 warns about their own bodies.
 inline constexpr __mmask16 all_lanes = 0xffff;
