@@ -85,7 +85,7 @@ class StepList {
   RunState& state() const { return state_; }
 
   // `used` lists every tensor that body(task, scratch) reads or writes. The body neither throws nor
-  // allocates. Its scratch is page-aligned, and keeps nothing between tasks. No tasks make no step.
+  // allocates. Its scratch is as platform::Plan describes. No tasks make no step.
   template <typename Body>
   void add(StepLabel label, std::span<const Tensor> used, size_t tasks, size_t scratch_bytes,
            Body body) {

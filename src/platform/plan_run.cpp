@@ -19,6 +19,12 @@ bool is_set(const std::atomic<bool>* flag) {
   return flag != nullptr && flag->load(std::memory_order_relaxed);
 }
 
+void mark_unused(const Plan& plan, std::byte* scratch) {
+  if (plan.scratch_bytes != 0) {
+    *scratch = std::byte{0};
+  }
+}
+
 // The tasks that fall to workers `begin` to `end`, when all are cut evenly among `workers`.
 TaskRange cut(size_t tasks, size_t begin, size_t end, size_t workers) {
   const size_t first = divide_up(begin * tasks, workers);
@@ -153,6 +159,7 @@ void PlanRun::pass(const Visit& visit) {
   const bool left_to_first = visit.share.count <= 1 && visit.rank != 0 && spin_until(over);
   if (!left_to_first) {
     const size_t workers = groups_[visit.group].claims.size();
+    mark_unused(plan_, visit.scratch);
     drain(visit, visit.rank, 0);
     for (size_t offset = 1, stolen = 0; offset < workers && !over(); ++offset) {
       stolen += drain(visit, (visit.rank + offset) % workers, stolen);
@@ -200,6 +207,7 @@ bool PlanRun::help(size_t other, size_t last, std::byte* scratch) {
   const size_t no_rank = group.claims.size();
   const Visit visit = {step, previous_end, other, no_rank, share_of(step, other), scratch};
   size_t stolen = 0;
+  mark_unused(plan_, scratch);
   for (size_t owner = 0; owner < group.claims.size() && !is_over(visit); ++owner) {
     stolen += drain(visit, owner, stolen);
   }

@@ -45,7 +45,7 @@ struct StepTime {
 
 struct Plan {
   std::span<const Step> steps;
-  size_t scratch_bytes = 0;
+  size_t scratch_bytes = 0;  // Its first byte is zero for a worker's first task of each step.
   // Once this is set, the tasks that have not started are skipped.
   const std::atomic<bool>* halt = nullptr;
   // If not empty, each group records its own steps here, at step * groups + group.

@@ -82,6 +82,26 @@ TEST(WorkerPool, WakesEverySleepingWorkerWithScratchOfItsOwn) {
   }
 }
 
+TEST(WorkerPool, OnlyAWorkersFirstTaskOfAStepFindsZeroInItsScratch) {
+  WorkerPool pool(4);
+  std::atomic<size_t> wrong = 0;
+  const auto body_of = [&](std::byte step) {
+    return [&wrong, step](size_t /*task*/, std::byte* scratch) {
+      const bool is_first = std::exchange(scratch[1], step) != step;
+      wrong += is_first != (std::exchange(scratch[0], step) == std::byte{0}) ? 1 : 0;
+    };
+  };
+  std::vector<decltype(body_of({}))> bodies;
+  std::vector<Step> steps;
+  bodies.reserve(100);
+  while (bodies.size() < 100) {
+    bodies.push_back(body_of(static_cast<std::byte>(bodies.size() + 1)));
+    steps.push_back(make_step(bodies.back(), 40));
+  }
+  pool.run({steps, 2});
+  EXPECT_EQ(wrong, 0);
+}
+
 TEST(WorkerPool, HaltSkipsTasksThatHaveNotStarted) {
   Random random;
   for (const size_t workers : {1, 4}) {

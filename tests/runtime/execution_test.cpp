@@ -118,6 +118,18 @@ TEST_F(ProgramTest, PacksAndTilesAMatrixOfManyTasks) {
   EXPECT_TRUE(each(near, Runner(graph, {.threads = 3}).run(data), evaluate(graph, data), 1e-5));
 }
 
+TEST_F(ProgramTest, OneRowCanBeBothTheOperandAndTheResidual) {
+  // The sum takes over the row's memory, while a worker that starts late has yet to read it.
+  const Value x = silu(matrix(1024));
+  output(silu(project(x, 1024) + x));
+  const Feeds data = feeds(1);
+  const Results expected = evaluate(graph, data);
+  Runner runner(graph, {.threads = 7});
+  for (int run = 0; run < 20; ++run) {
+    ASSERT_TRUE(each(near, runner.run(data), expected, 1e-5));
+  }
+}
+
 TEST_F(ProgramTest, TakesConstantsAndViewsWhereverATensorMayGo) {
   const Value rows = constant({3, 32}, Format::Q8_0);
   const Value view = slice_columns(matrix(40), 5, 32);

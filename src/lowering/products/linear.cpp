@@ -1,6 +1,7 @@
 #include "lowering/products/linear.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ir/segments.h"
@@ -57,6 +58,55 @@ Tiling choose_tiling(const PackedMatrix& weights, size_t rows, size_t row_bytes,
           divide_up(least_work, 4 * weights.panel_bytes * std::min(rows, task_rows))};
 }
 
+// Finishes lines, and makes the kernel's tiles of them.
+struct RowPacker {
+  const kernels::MatmulKernel* kernel;
+  Lines x;
+  size_t depth;
+  size_t row_bytes;
+  size_t skipped_bytes;  // Of each packed row, before the blocks that it fills.
+
+  bool in_place() const { return x.stages.empty() && x.lines_per_run == 1; }
+  size_t scratch_bytes(size_t height) const {
+    return in_place() ? 0 : height * depth * sizeof(float);
+  }
+
+  void pack(size_t first, size_t count, std::byte* packed, std::byte* scratch) const {
+    auto* finished = reinterpret_cast<float*>(scratch);
+    for (size_t row = first; row < first + count; row += kernel->tile_rows) {
+      const size_t height = std::min(kernel->tile_rows, first + count - row);
+      if (!in_place()) {
+        x.compute(row, height, finished);
+      }
+      kernel->pack_activations(in_place() ? x.source.run(row) : finished,
+                               in_place() ? x.source.stride : depth, height, depth,
+                               packed + row * row_bytes + height * skipped_bytes);
+    }
+  }
+
+  // As a step of its own.
+  Tensor emit(StepList& steps, size_t rows) const {
+    const Tensor packed = steps.temporary(checked_multiply(rows, row_bytes));
+    const auto body = [packed, *this](size_t first, size_t count, std::byte* scratch) {
+      pack(first, count, packed.data<std::byte>(), scratch);
+    };
+    steps.add_by_rows({"pack rows"}, x.used({&packed, 1}), rows, depth, body, kernel->tile_rows,
+                      scratch_bytes(kernel->tile_rows));
+    return packed;
+  }
+};
+
+// A result may take the place of its residual, which may be what the lines are made from. Two
+// buffers of the caller's may be one, too.
+bool overwrites(std::span<const Runs> results, const Lines& x) {
+  return std::ranges::any_of(x.used({}), [&](const Tensor& read) {
+    return read.slot != nullptr && std::ranges::any_of(results, [&](const Tensor& out) {
+             return out.slot == read.slot ||
+                    (out.slot->bound_bytes != 0 && read.slot->bound_bytes != 0);
+           });
+  });
+}
+
 }  // namespace
 
 PackedLinear::PackedLinear(const Linear& op, const PackedMatrix& weights, const Packed* bias)
@@ -88,33 +138,12 @@ kernels::Matmul PackedLinear::unbound(size_t part) const {
           .columns = weights_.columns / (weights_.gated ? 2 : 1)};
 }
 
-Tensor PackedLinear::emit_packing(StepList& steps, size_t rows, const Lines& x) const {
-  const kernels::MatmulKernel& kernel = *weights_.kernel;
-  const size_t row_bytes = weights_.activation_row_bytes();
-  const size_t skipped_bytes = first_block_ * kernel.activation_block_bytes;
-  const Tensor packed = steps.temporary(checked_multiply(rows, row_bytes));
-  const bool in_place = x.stages.empty() && x.lines_per_run == 1;
-  const auto body = [=, &kernel, depth = depth_](size_t first, size_t count, std::byte* scratch) {
-    auto* finished = reinterpret_cast<float*>(scratch);
-    for (size_t row = first; row < first + count; row += kernel.tile_rows) {
-      const size_t height = std::min(kernel.tile_rows, first + count - row);
-      if (!in_place) {
-        x.compute(row, height, finished);
-      }
-      kernel.pack_activations(in_place ? x.source.run(row) : finished,
-                              in_place ? x.source.stride : depth, height, depth,
-                              packed.data<std::byte>() + row * row_bytes + height * skipped_bytes);
-    }
-  };
-  steps.add_by_rows({"pack rows"}, x.used({&packed, 1}), rows, depth_, body, kernel.tile_rows,
-                    in_place ? 0 : kernel.tile_rows * depth_ * sizeof(float));
-  return packed;
-}
-
 void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs& residual,
                         std::vector<Runs> results) const {
-  const Tensor packed = emit_packing(steps, rows, x);
-  std::vector<Tensor> used = {packed, residual};
+  const kernels::MatmulKernel& kernel = *weights_.kernel;
+  const RowPacker packer = {&kernel, x, depth_, weights_.activation_row_bytes(),
+                            first_block_ * kernel.activation_block_bytes};
+  std::vector<Tensor> used = {residual};
   used.insert(used.end(), results.begin(), results.end());
   std::vector<kernels::Matmul> parts;
   for (const Runs& out : results) {
@@ -122,10 +151,10 @@ void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs
     matmul.residual_stride = residual.stride;
     matmul.out_stride = out.stride;
   }
-  const Tiling tiling =
-      choose_tiling(weights_, rows, weights_.activation_row_bytes(), steps.workers());
-  const auto body = [=, outs = std::move(results), multiply = weights_.multiply](
-                        size_t task, std::byte* scratch) {
+  const bool packs_alone = rows == 1 && !overwrites(results, x);
+  const Tiling tiling = choose_tiling(weights_, rows, packer.row_bytes, steps.workers());
+  const auto multiply = [=, outs = std::move(results), multiply_piece = weights_.multiply](
+                            size_t task, const std::byte* activations, std::byte* scratch) {
     // A bundle's parts follow each other in memory, so taking them in turn keeps the streams whole.
     kernels::MatmulTask piece = tiling.task(task);
     const size_t end = piece.first_bundle + piece.bundles;
@@ -133,16 +162,36 @@ void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs
          piece.first_bundle += piece.bundles) {
       for (size_t part = 0; part < parts.size(); ++part) {
         kernels::Matmul matmul = parts[part];
-        matmul.activations = packed.data<std::byte>();
+        matmul.activations = activations;
         matmul.residual = residual.data();
         matmul.out = outs[part].data();
-        multiply(matmul, piece, scratch);
+        multiply_piece(matmul, piece, scratch);
       }
     }
   };
-  steps.add({"packed matmul", 2.0 * rows * weights_.columns * depth_,
-             4 * weights_.bundles * weights_.kernel->panel_bytes(depth_)},
-            used, tiling.tasks(), weights_.kernel->scratch_bytes(weights_.depth), body);
+  const StepLabel label = {"packed matmul", 2.0 * rows * weights_.columns * depth_,
+                           4 * weights_.bundles * kernel.panel_bytes(depth_)};
+  const size_t scratch_bytes = kernel.scratch_bytes(weights_.depth);
+  if (!packs_alone) {
+    const Tensor packed = used.emplace_back(packer.emit(steps, rows));
+    steps.add(label, used, tiling.tasks(), scratch_bytes, [=](size_t task, std::byte* scratch) {
+      multiply(task, packed.data<std::byte>(), scratch);
+    });
+    return;
+  }
+
+  // Each worker packs a single row for itself sooner than it could wait for another to do so. Its
+  // scratch holds whether it has, the packed row, and room for packing or multiplying.
+  constexpr size_t line = 64;
+  const size_t room = line + round_up(packer.row_bytes, line);
+  steps.add(label, x.used(used), tiling.tasks(),
+            room + std::max(scratch_bytes, packer.scratch_bytes(1)),
+            [=](size_t task, std::byte* scratch) {
+              if (std::exchange(*scratch, std::byte{1}) == std::byte{0}) {
+                packer.pack(0, 1, scratch + line, scratch + room);
+              }
+              multiply(task, scratch + line, scratch + room);
+            });
 }
 
 Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) {

@@ -22,8 +22,6 @@ class PackedLinear {
   kernels::Matmul unbound(size_t part = 0) const;
 
  private:
-  Tensor emit_packing(StepList& steps, size_t rows, const Lines& x) const;
-
   Epilogue epilogue_;
   PackedMatrix weights_;
   const Packed* bias_ = nullptr;
