@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <numeric>
 #include <random>
 
@@ -18,45 +19,63 @@
 namespace idaten::cli {
 namespace {
 
-// Bytes a second that these threads read from their own nodes' DRAM, with whichever number of
-// streams is fastest.
-double measure_bandwidth(const platform::WorkerLayout& layout) {
-  constexpr uint64_t past_any_cache = uint64_t{2} << 30;
-  constexpr size_t passes = 5;
-  platform::WorkerPool pool(layout);
-  std::vector<size_t> workers(layout.groups.size());
-  std::ranges::transform(layout.groups, workers.begin(), &platform::WorkerGroup::workers);
-  const size_t parts = std::accumulate(workers.begin(), workers.end(), size_t{0});
-  const uint64_t available = platform::read_resource_limits().memory_bytes.value_or(UINT64_MAX);
-  const size_t part = std::min(past_any_cache, available / 4) / parts / 4096 * 4096;
-  std::vector<platform::Buffer> buffers;
-  buffers.reserve(workers.size());
-  for (const platform::WorkerGroup& group : layout.groups) {
-    buffers.emplace_back(part * group.workers, group.node);
-  }
-  const auto for_each_part = [&](const auto& visit) {
-    pool.parallel_for_groups(workers, 0, [&](size_t group, size_t index, std::byte* /*scratch*/) {
-      visit(buffers[group].data() + index * part);
-    });
-  };
-  for_each_part([&](std::byte* start) { std::memset(start, 1, part); });
-  for (size_t group = 0; group < buffers.size(); ++group) {
-    platform::settle({buffers[group].data(), buffers[group].size()}, layout.groups[group].node);
+// Measures what a pool's threads read from their own nodes' DRAM.
+class BandwidthProbe {
+ public:
+  explicit BandwidthProbe(platform::WorkerPool& pool) : pool_(pool) {
+    constexpr uint64_t past_any_cache = uint64_t{2} << 30;
+    for (const platform::WorkerGroup& group : pool.groups()) {
+      workers_.push_back(group.workers);
+    }
+    parts_ = std::accumulate(workers_.begin(), workers_.end(), size_t{0});
+    const uint64_t available = platform::read_resource_limits().memory_bytes.value_or(UINT64_MAX);
+    part_bytes_ = std::min(past_any_cache, available / 4) / parts_ / 4096 * 4096;
+    for (const platform::WorkerGroup& group : pool.groups()) {
+      buffers_.emplace_back(part_bytes_ * group.workers, group.node);
+    }
+    for_each_part([&](std::byte* start) { std::memset(start, 1, part_bytes_); });
+    for (size_t group = 0; group < buffers_.size(); ++group) {
+      platform::settle({buffers_[group].data(), buffers_[group].size()}, pool.groups()[group].node);
+    }
   }
 
-  const kernels::RowKernels& kernels = lowering::default_isa().rows();
-  double best = 0;
-  for (const size_t streams : {1, 2, 4, 8}) {
-    std::vector<double> rates;
-    while (rates.size() < passes) {
-      const Stopwatch clock;
-      for_each_part([&](const std::byte* start) { kernels.read_streams(start, part, streams); });
-      rates.push_back(per_second(parts * part, clock.seconds()));
+  // Takes one of `shares` shares of the passes.
+  void sample(size_t shares) {
+    constexpr size_t least_passes = 5;
+    const kernels::RowKernels& kernels = lowering::default_isa().rows();
+    for (size_t pass = 0; pass < least_passes; pass += shares) {
+      for (const size_t streams : {1, 2, 4, 8}) {
+        const Stopwatch clock;
+        for_each_part([&](std::byte* start) { kernels.read_streams(start, part_bytes_, streams); });
+        rates_[streams].push_back(per_second(parts_ * part_bytes_, clock.seconds()));
+      }
     }
-    best = std::max(best, median(rates));
   }
-  return best;
-}
+
+  // With whichever number of streams is fastest.
+  double bytes_per_second() const {
+    double best = 0;
+    for (const auto& [streams, rates] : rates_) {
+      best = std::max(best, median(rates));
+    }
+    return best;
+  }
+
+ private:
+  template <typename Visit>
+  void for_each_part(const Visit& visit) {
+    pool_.parallel_for_groups(workers_, 0, [&](size_t group, size_t index, std::byte* /*scratch*/) {
+      visit(buffers_[group].data() + index * part_bytes_);
+    });
+  }
+
+  platform::WorkerPool& pool_;
+  std::vector<size_t> workers_;  // Of each group.
+  size_t parts_ = 0;
+  size_t part_bytes_ = 0;
+  std::vector<platform::Buffer> buffers_;
+  std::map<size_t, std::vector<double>> rates_;  // By the number of streams.
+};
 
 // The matrices as the file stores them, and the mean of the KV cache over the tokens decoded.
 double bytes_per_pass(const llm::ModelFile& file, const llm::Model& model, const Options& options) {
@@ -80,6 +99,8 @@ struct Samples {
   std::vector<double> decode_rates;
   std::vector<double> token_seconds;
   size_t kv_bytes = 0;
+  size_t peak_bytes = 0;
+  double bandwidth = 0;
 };
 
 class Timer {
@@ -95,7 +116,7 @@ class Timer {
     }
   }
 
-  Samples take_samples() {
+  Samples take_samples(platform::WorkerPool& pool) {
     const size_t rounds = options_.repeats != 0 ? options_.repeats : 5;
     Samples samples;
     // Round 0 is the warm-up.
@@ -105,14 +126,20 @@ class Timer {
         samples.prefill_seconds.push_back(seconds);
       }
     }
-    for (size_t round = 0; round <= rounds && options_.decode_tokens != 0; ++round) {
+    time_decoding();                                       // To warm up.
+    samples.peak_bytes = platform::peak_resident_bytes();  // Without the probe's buffer.
+    // A shared machine's bandwidth changes within seconds, so it is measured around each round.
+    BandwidthProbe probe(pool);
+    const size_t decode_rounds = options_.decode_tokens != 0 ? rounds : 0;
+    probe.sample(decode_rounds + 1);
+    for (size_t round = 0; round < decode_rounds; ++round) {
       const std::vector<double> seconds = time_decoding();
-      if (round != 0) {
-        samples.token_seconds.insert(samples.token_seconds.end(), seconds.begin(), seconds.end());
-        samples.decode_rates.push_back(per_second(seconds.size() * sequences_.size(),
-                                                  std::reduce(seconds.begin(), seconds.end())));
-      }
+      samples.token_seconds.insert(samples.token_seconds.end(), seconds.begin(), seconds.end());
+      samples.decode_rates.push_back(per_second(seconds.size() * sequences_.size(),
+                                                std::reduce(seconds.begin(), seconds.end())));
+      probe.sample(decode_rounds + 1);
     }
+    samples.bandwidth = probe.bytes_per_second();
     samples.kv_bytes = kv_bytes_;
     return samples;
   }
@@ -211,7 +238,7 @@ Report time_model(const Options& options) {
   Engine engine(file, options);
   const double load_seconds = clock.seconds();
 
-  const Samples samples = Timer(engine.session.evaluator(), options).take_samples();
+  const Samples samples = Timer(engine.session.evaluator(), options).take_samples(engine.pool);
   const double decode_tps = median(samples.decode_rates);
   Report report = {
       {"isa", engine.model.program.isa().name},
@@ -223,7 +250,7 @@ Report time_model(const Options& options) {
       {"load_seconds", load_seconds},
       {"weight_bytes", file.weight_bytes()},
       {"kv_bytes", samples.kv_bytes},
-      {"peak_memory_bytes", platform::peak_resident_bytes()},
+      {"peak_memory_bytes", samples.peak_bytes},
       {"prefill_tps", per_second(options.prefill_tokens, median(samples.prefill_seconds))},
       {"prefill_median_ms", 1e3 * median(samples.prefill_seconds)},
       {"prefill_p95_ms", 1e3 * quantile(samples.prefill_seconds, 0.95)},
@@ -232,6 +259,7 @@ Report time_model(const Options& options) {
       {"decode_p95_ms", 1e3 * quantile(samples.token_seconds, 0.95)},
       {"decode_gbps",
        decode_tps / options.parallel * bytes_per_pass(file, engine.model, options) / 1e9},
+      {"bandwidth_gbps", samples.bandwidth / 1e9},
       {"nodes", describe_placement(engine)}};
   if (options.profile || options.trace) {
     if (longest == options.depth) {
@@ -250,8 +278,6 @@ void bench(const Options& options) {
     return;
   }
   Report report = time_model(options);
-  // Last, so that its buffer neither counts in the peak nor needs room beside the model.
-  report["bandwidth_gbps"] = measure_bandwidth(worker_layout(options)) / 1e9;
   if (options.json || !options.profile) {
     print_report(report, options.json);
     return;
