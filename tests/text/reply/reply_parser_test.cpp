@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "text/reply/call_syntax.h"
@@ -44,7 +45,10 @@ class Transcript {
                                 : kind == Kind::Content   ? "C"
                                 : kind == Kind::CallStart ? std::to_string(index)
                                                           : "=";
-      text_ += (std::exchange(label_, label) == label ? "" : "«" + label + "»") + text;
+      if (std::exchange(label_, label) != label) {
+        text_.append("«").append(label).append("»");
+      }
+      text_ += text;
     }
     return text_;
   }
