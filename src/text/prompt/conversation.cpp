@@ -30,7 +30,7 @@ To call a tool, reply in exactly this format, once for each call:
 <tool_call>
 {"name": "the tool's name", "arguments": {"parameter": "value"}}
 </tool_call>
-Each result comes back between <tool_response> and </tool_response>. Use it to answer the user.)";
+If no tool fits the question, or once you have a tool's result, answer the user in plain words.)";
 // Templates cut an assistant's content at </think>, so arguments spell that another way.
 constexpr std::string_view described_calls = R"({% for call in messages %}
 {{ '' if loop.first else '\n' }}<tool_call>

@@ -13,6 +13,10 @@ namespace {
 
 using Kind = ReplyEvent::Kind;
 
+// A small model that has seen these around a tool's result may put them around its own answer.
+constexpr std::string_view echo_open = "<tool_response> ";  // A pattern.
+constexpr std::string_view echo_close = "</tool_response>";
+
 // Byte by byte, since a value is escaped piece by piece as it comes.
 std::string json_escaped(std::string_view text) {
   std::string out;
@@ -138,7 +142,13 @@ class ReplyParser::Machine {
     if (tool != nullptr) {
       return start_call(*tool, cursor);
     }
-    return enter(format_.json_content ? &Machine::in_plain_content : &Machine::in_content);
+    return enter(format_.json_content ? &Machine::in_plain_content : &Machine::before_echo);
+  }
+
+  bool before_echo() {
+    Cursor cursor(rest_);
+    in_echo_ = !format_.continues && cursor.take_pattern(echo_open);
+    return !must_wait(cursor) && enter(&Machine::in_content, cursor);
   }
 
   bool in_plain_content() {
@@ -148,7 +158,16 @@ class ReplyParser::Machine {
   }
 
   bool in_content() {
-    emit_words(Kind::Content, take_before(syntax().marker));
+    size_t size = size_before(rest_, syntax().marker);
+    if (in_echo_) {
+      size = std::min(size, size_before(rest_.substr(0, size + echo_close.size()), echo_close));
+    }
+    emit_words(Kind::Content, take(size));
+    if (in_echo_ && skip(echo_close)) {
+      in_echo_ = false;
+      space_.clear();
+      return true;
+    }
     Cursor cursor(rest_);
     if (!cursor.take_text(syntax().marker)) {
       return false;
@@ -296,16 +315,20 @@ class ReplyParser::Machine {
 
   bool skip(std::string_view text) { return rest_.starts_with(text) && !take(text.size()).empty(); }
 
-  // What is certain to come before the delimiter.
-  std::string_view take_before(std::string_view delimiter) {
-    size_t size = rest_.find(delimiter);
-    if (size == rest_.npos && !is_last_) {
-      size = rest_.size() - std::min(rest_.size(), delimiter.size() - 1);
-      while (!delimiter.starts_with(rest_.substr(size))) {
+  // How much of the text is certain to come before the delimiter.
+  size_t size_before(std::string_view text, std::string_view delimiter) const {
+    size_t size = text.find(delimiter);
+    if (size == text.npos && !is_last_) {
+      size = text.size() - std::min(text.size(), delimiter.size() - 1);
+      while (!delimiter.starts_with(text.substr(size))) {
         ++size;
       }
     }
-    return take(size);
+    return std::min(size, text.size());
+  }
+
+  std::string_view take_before(std::string_view delimiter) {
+    return take(size_before(rest_, delimiter));
   }
 
   // A value starts on a line of its own.
@@ -354,6 +377,7 @@ class ReplyParser::Machine {
 
   std::string space_;
   bool has_content_ = false;
+  bool in_echo_ = false;
   bool after_call_ = false;  // Only white space has come since.
   size_t calls_ = 0;
 

@@ -125,6 +125,15 @@ TEST(ReplyParser, GivesBackWhatOnlyLooksLikeACall) {
   EXPECT_EQ(parse(with_calls("Hermes"), "<tool_call>" + call), "«C»<tool_call>«0»get«=»{}");
 }
 
+TEST(ReplyParser, UnwrapsAnAnswerInTheTagsOfAResult) {
+  const ReplyFormat format = with_calls("Hermes");
+  const std::string wrapped = "<tool_response>\na </ <tool_call>\n</tool_response>";
+  EXPECT_EQ(parse(format, wrapped), "«C»a </ <tool_call>");
+  EXPECT_EQ(parse(format, "<tool_response>a" + call), "«C»a«0»get«=»{}");
+  EXPECT_EQ(parse(format, "See " + wrapped), "«C»See " + wrapped);
+  EXPECT_EQ(parse(format, "<tool_resp"), "«C»<tool_resp");
+}
+
 TEST(ReplyParser, StreamsArgumentsAsTheyCome) {
   EXPECT_EQ(Transcript(with_calls("Hermes")).push(R"(<tool_call>{"name":"get","arguments":{"a)"),
             R"(«0»get«=»{"a)");
