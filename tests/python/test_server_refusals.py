@@ -27,7 +27,10 @@ UNENFORCEABLE = {"type": "array", "uniqueItems": True}
 STRICT = {"name": "f", "strict": True}
 STRICT_SCHEMA = {"type": "object", "properties": {"a": UNENFORCEABLE}}
 
+LARGE_CALL = {"function": {"name": "f", "arguments": '{"a":[' + "0," * 500_000 + "0]}"}}
+
 BAD_FIELDS = [
+    (CHAT, {"messages": [{"role": "assistant", "tool_calls": [LARGE_CALL]}] * 2}, "messages[1]"),
     (CHAT, {"messages": None}, "messages"),
     (CHAT, {"messages": []}, "messages"),
     (CHAT, {"messages": "Hi"}, "messages"),

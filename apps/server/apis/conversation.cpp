@@ -12,6 +12,16 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+size_t count_values(const Json& value) {
+  size_t count = value.is_object() ? 1 + value.size() : 1;
+  if (value.is_structured()) {
+    for (const Json& item : value) {
+      count += count_values(item);
+    }
+  }
+  return count;
+}
+
 Json arguments_of(const PastCall& call) {
   if (!call.arguments.is_text()) {
     return call.arguments.object() ? call.arguments.json() : Json::object();
@@ -31,6 +41,7 @@ Json arguments_of(const PastCall& call) {
 Json messages_of(const std::vector<Turn>& turns) {
   Json messages = Json::array();
   std::unordered_map<std::string_view, std::string_view> called;  // Names, by id.
+  size_t values = 0;  // Those inside a string have escaped the limit on the body's.
   for (const Turn& turn : turns) {
     Json& message = messages.emplace_back();
     const auto set_if_any = [&](const char* key, std::string_view text) {
@@ -51,6 +62,11 @@ Json messages_of(const std::vector<Turn>& turns) {
       entry["type"] = "function";
       entry["function"]["name"] = call.name;
       entry["function"]["arguments"] = arguments_of(call);
+      values += count_values(entry);
+      if (values > limits::json_values) {
+        turn.source.reject(formatted("the tool calls so far have more than {} keys and values",
+                                     limits::json_values));
+      }
     }
   }
   return messages;
