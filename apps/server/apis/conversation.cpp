@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "http/exchange.h"
+#include "json/ordered_json.h"
 #include "llm/chat.h"
 
 namespace idaten::server {
@@ -63,9 +64,9 @@ Json messages_of(const std::vector<Turn>& turns) {
       entry["function"]["name"] = call.name;
       entry["function"]["arguments"] = arguments_of(call);
       values += count_values(entry);
-      if (values > limits::json_values) {
+      if (values > JsonLimits().values) {
         turn.source.reject(formatted("the tool calls so far have more than {} keys and values",
-                                     limits::json_values));
+                                     JsonLimits().values));
       }
     }
   }
