@@ -8,7 +8,7 @@
 namespace idaten::server {
 namespace {
 
-// How long a client's leaving may go unnoticed: about one step of a small model.
+// How long a token may wait to be sent, and a client's leaving may go unnoticed.
 constexpr std::chrono::milliseconds patience(40);
 // Far below the idle limits of proxies and clients.
 constexpr double keep_alive_seconds = 2;
@@ -73,11 +73,19 @@ class Run {
   }
 
  private:
+  // Waking for each token would take a worker's core hundreds of times a second. So past the first
+  // they are collected, and only a slow stream is woken for one.
+  std::vector<llm::Progress> wait() {
+    if (!exchange_.record.first_token_seconds) {
+      return job_->wait(patience);
+    }
+    std::vector<llm::Progress> news = job_->wait(patience, true);
+    return news.empty() && streams_ ? job_->wait(patience) : news;
+  }
+
   void advance() {
     failed_ = true;
-    // Past the first token, a whole reply has no use for waking at each one.
-    const bool whole = !streams_ && exchange_.record.first_token_seconds;
-    for (llm::Progress& progress : job_->wait(patience, whole)) {
+    for (llm::Progress& progress : wait()) {
       if (!exchange_.record.first_token_seconds && !progress.gained.tokens.empty()) {
         exchange_.record.first_token_seconds = exchange_.seconds();
       }
