@@ -241,14 +241,14 @@ void Sampler::keep_likeliest(size_t count) {
   std::ranges::sort(candidates_, {}, rank);
 }
 
-// At least k logits reach this.
+// At least k logits reach this, or else all that are not excluded.
 float Sampler::kth_block_maximum(size_t k) const {
   if (k > block_maxima_.size()) {
     return lowest;
   }
   std::vector<float> maxima = block_maxima_;
   std::ranges::nth_element(maxima, maxima.begin() + (k - 1), std::greater());
-  return maxima[k - 1];
+  return std::max(maxima[k - 1], lowest);
 }
 
 double Sampler::total_weight(std::span<const float> logits, float largest) const {

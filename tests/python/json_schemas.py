@@ -106,6 +106,7 @@ CASES = {
         record({"a": integer(), "ab": False}, additionalProperties={"type": "null"}),
         [{}, {"a": 1, "abc": None, "": None}],
     ),
+    "unlisted": ({"type": "object", "required": ["answer"]}, [{"answer": 1, "more": 2}]),
     "patterns": (
         record({"x1": {"minimum": 3}}, patternProperties={"^x": integer(), "y$": string()}),
         [{"x1": 4, "xa": 1, "ay": ""}],

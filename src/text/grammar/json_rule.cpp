@@ -352,7 +352,8 @@ class JsonWriter {
       required |= property.is_required ? bit : 0;
       network_.link(add_property(network_.then(name, Step::Mark, bit), property), end);
     }
-    add_others(members, name, end);
+    // Otherwise a model that forgets a required property could invent others for ever.
+    add_others(members, network_.then(name, Step::Marked, required), end);
     add_comma(members.others.empty() ? network_.then(end, Step::Missing, all) : end, name);
     network_.add(end, {Step::Marked, closing, required});
   }
