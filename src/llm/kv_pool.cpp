@@ -34,6 +34,9 @@ int32_t KvPool::acquire_copy(int32_t original) {
 
 bool KvPool::try_to_have_free(size_t count) {
   try {
+    // A slab takes memory only as it is written to, so any number would pass one by one.
+    const size_t missing = count - std::min(count, free_.size());
+    platform::require_memory(checked_multiply(missing, page_bytes_), "more of the KV cache");
     while (free_.size() < count) {
       grow();
     }

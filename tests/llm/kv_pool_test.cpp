@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "platform/resource_limits.h"
 #include "support/errors.h"
 
 namespace idaten::llm {
@@ -45,6 +46,14 @@ TEST(KvPool, CountsOnlyHeldPagesAndReusesAReleasedOneFirst) {
   pool.release(first);
   EXPECT_EQ(pool.bytes_in_use(), 1024);
   EXPECT_EQ(pool.acquire(), first);
+}
+
+TEST(KvPool, PagesThatFitOnlyOneByOneAreNotPromised) {
+  constexpr size_t page_bytes = size_t{32} << 20;
+  const uint64_t memory = platform::read_resource_limits().memory_bytes.value_or(SIZE_MAX / 2);
+  KvPool pool = pool_of({page_bytes});
+  EXPECT_FALSE(pool.try_to_have_free(static_cast<size_t>(memory / page_bytes * 2)));
+  EXPECT_TRUE(pool.try_to_have_free(1));
 }
 
 TEST(KvPool, APageThatCannotFitIsAnError) {
