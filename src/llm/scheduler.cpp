@@ -76,10 +76,14 @@ std::vector<Member*> Scheduler::choose() {
   // Waiting a pass for fewer tokens than this costs more than evaluating them twice.
   constexpr size_t worth_waiting = 16;
   const auto will_be_cached = [&](const Member& member) {
-    return std::ranges::any_of(chosen, [&](const Member* other) {
+    const std::span<const TokenId> tokens = member.answer_.tokens();
+    const auto first_prompt = std::ranges::find_if_not(chosen, &Member::is_decoding);
+    return std::any_of(first_prompt, chosen.end(), [&](const Member* other) {
+      const size_t evaluated = other->sequence_.size();
+      // A far longer prompt that is not the first may get no rows for a long time.
       return other->uncached() >= worth_waiting &&
-             common_prefix(member.answer_.tokens(), other->answer_.tokens()) >=
-                 other->sequence_.size() + worth_waiting;
+             common_prefix(tokens, other->answer_.tokens()) >= evaluated + worth_waiting &&
+             (other == *first_prompt || other->uncached() <= 2 * (tokens.size() - evaluated));
     });
   };
   size_t promised = 0;
@@ -99,7 +103,10 @@ std::vector<Member*> Scheduler::choose() {
         suspend(member);
         break;
       }
+      // It takes all that there is.
       cache_.clear();
+      start(member);
+      return {&member};
     }
     start(member);
     chosen.push_back(&member);

@@ -6,7 +6,9 @@
 #include <mutex>
 #include <thread>
 
+#include "base/error.h"
 #include "ir/operators/decoding.h"
+#include "platform/memory.h"
 
 namespace idaten::llm {
 namespace {
@@ -98,6 +100,11 @@ class Service::State {
         limits_(limits),
         scheduler_(session, limits, Scheduler::Pace::Interactive),
         statistics_(scheduler_.statistics()) {
+    // Cached prefixes fill any limit in time, and the system would then kill the process.
+    const size_t page_bytes = evaluator_.kv().page_bytes();
+    platform::require_memory(
+        std::min(statistics_.page_limit, SIZE_MAX / page_bytes) * page_bytes,
+        formatted("a KV cache of {} tokens", statistics_.page_limit * ir::page_positions));
     evaluator_.limit_context(statistics_.page_limit * ir::page_positions);
     thread_ = std::thread([this] { serve(); });
   }

@@ -129,6 +129,28 @@ TEST_F(SchedulerTest, ALongPromptHoldsUpNeitherARunningAnswerNorAShortPrompt) {
   EXPECT_TRUE(lengthy.answer().result().tokens.empty());
 }
 
+TEST_F(SchedulerTest, AShortPromptDoesNotWaitForALongOneThatWaitsItself) {
+  Scheduler scheduler = make();
+  const Prompt common = prompt_of(30);
+  add(scheduler, branch(common.tokens, 0, 250), varied);
+  add(scheduler, branch(common.tokens, 30, 270), varied);
+  const Member& brief = add(scheduler, branch(common.tokens, 30, 5), varied);
+  scheduler.step();
+  scheduler.step();
+  EXPECT_FALSE(brief.answer().result().tokens.empty());
+}
+
+TEST_F(SchedulerTest, APromptThatNeedsEveryPageRunsAlone) {
+  Scheduler scheduler = make({.positions = 2 * ir::page_positions});
+  const Prompt start = prompt_of(60);
+  add(scheduler, start, {.max_tokens = 1});
+  finish(scheduler);
+  add(scheduler, branch(start.tokens, 60, 40), varied);
+  add(scheduler, branch(start.tokens, 0, 5), varied);
+  scheduler.step();
+  EXPECT_EQ(session.kv().pages_in_use(), 2);
+}
+
 TEST_F(SchedulerTest, RandomArrivalsAndCancellationsChangeNoAnswerAndKeepToTheBudget) {
   for (const size_t pages : {5, 7, 12}) {
     members.clear();
@@ -206,6 +228,12 @@ TEST_F(SchedulerTest, AServicesContextIsNoMoreThanItsPages) {
   const std::array overlong = {Task{prompt_of(129), varied}};
   EXPECT_THAT([&] { service.submit(overlong); },
               fails_with(ErrorCode::ContextOverflow, "129 tokens, but the context holds 128"));
+}
+
+TEST_F(SchedulerTest, AServiceRefusesMorePagesThanMemoryHolds) {
+  const SchedulerLimits limits = {.positions = SIZE_MAX / 2};
+  EXPECT_THAT([&] { Service(session, tokenizer, cancel, limits); },
+              fails_with(ErrorCode::OutOfMemory, "KV cache"));
 }
 
 TEST_F(SchedulerTest, AServiceRefusesWorkWhileItsQueueIsFull) {
