@@ -192,7 +192,7 @@ class CharacterWriter {
       if (low < 10) {
         network_.add(from, {Step::Bytes, to, '0' + low, '0' + std::min(high, 9U)});
       }
-      for (const uint32_t ten : {'a', 'A'}) {
+      for (const uint32_t ten : {U'a', U'A'}) {
         if (high >= 10) {
           network_.add(from, {Step::Bytes, to, ten + std::max(low, 10U) - 10, ten + high - 10});
         }
