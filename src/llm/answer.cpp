@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "llm/token_text.h"
 #include "text/grammar/matcher.h"
 
 namespace idaten::llm {
@@ -28,7 +29,7 @@ Answer::Answer(const Evaluator& evaluator, Sequence& sequence, const text::Token
       tokens_(prompt.tokens),
       sampler_(options.sampling, kernels_, prompt.tokens, options.logit_bias),
       stream_(options.stop_strings),
-      drop_space_(prompt.is_chat && tokenizer.vocabulary().adds_leading_space()) {
+      drop_space_(drops_first_space(tokenizer, prompt)) {
   evaluator.check(0, tokens_);
   for (const auto& [token, amount] : options.logit_bias) {
     if (!tokenizer.vocabulary().contains(token)) {
@@ -86,15 +87,10 @@ void Answer::accept(std::span<const float> logits) {
 }
 
 std::optional<FinishReason> Answer::add_text(TokenId token) {
-  const bool is_end = std::ranges::count(tokenizer_.vocabulary().end_tokens, token) != 0;
-  if (is_end && !options_.ignore_end) {
+  if (is_end_token(tokenizer_, token) && !options_.ignore_end) {
     return FinishReason::End;
   }
-  std::string_view bytes = is_end ? "" : tokenizer_.bytes(token, options_.spelled_tokens);
-  if (!bytes.empty() && std::exchange(drop_space_, false) && bytes.front() == ' ') {
-    bytes.remove_prefix(1);
-  }
-  append(stream_.push(bytes));
+  append(stream_.push(printed_bytes(tokenizer_, token, options_.spelled_tokens, drop_space_)));
   if (stream_.stopped()) {
     result_.stop_string = stream_.stop_string();
     return FinishReason::Stop;

@@ -67,6 +67,19 @@ def test_a_message_is_answered_and_cached_tokens_are_counted_apart(api):
     assert prompt_tokens(again) == prompt_tokens(message) == count(api, [user("Hi")], system=system)
 
 
+def test_the_billing_line_of_claude_code_does_not_spoil_the_cache(api):
+    rules = "Another rule. " * 40
+
+    def ask(nonce):
+        line = f"x-anthropic-billing-header: cc_entrypoint=cli; cch={nonce};"
+        system = [{"type": "text", "text": text} for text in (line, rules)]
+        request = {"model": NAME, "max_tokens": 1, "messages": [user("Hi")], "system": system}
+        return api.anthropic.beta.messages.create(**request)
+
+    assert prompt_tokens(ask("0a1b2")) == count(api, [user("Hi")], system=rules)
+    assert ask("3c4d5").usage.cache_read_input_tokens > len(rules)
+
+
 @pytest.mark.parametrize(
     ("prompt", "fields", "ending"),
     [

@@ -237,6 +237,11 @@ def test_a_tool_loop(api):
     assert (choice.finish_reason, choice.message.content) == ("stop", AFTER_TOOLS.text)
 
 
+@pytest.mark.parametrize(("stop", "reason"), [("Paris", "stop"), ("</tool_call>", "tool_calls")])
+def test_only_a_whole_call_ends_a_reply_as_tool_calls(api, stop, reason):
+    assert chat(api, "[tools]", tools=TOOLS, stop=stop).choices[0].finish_reason == reason
+
+
 @pytest.mark.parametrize("arguments", ["", "null", None, {}, '{"city": "Par'])
 def test_any_past_arguments_are_taken_back(api, arguments):
     call = {"id": "a", "function": {"name": "get_weather", "arguments": arguments}}

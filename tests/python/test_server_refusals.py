@@ -26,11 +26,20 @@ TOOL = {"type": "function", "function": FUNCTIONS[0]}
 UNENFORCEABLE = {"type": "array", "uniqueItems": True}
 STRICT = {"name": "f", "strict": True}
 STRICT_SCHEMA = {"type": "object", "properties": {"a": UNENFORCEABLE}}
+SEARCH = {"type": "web_search"}
+GROUP = {"type": "namespace", "name": "a", "tools": [{"type": "function", "name": "f"}]}
+LONG_NAME = "f" * 257
+LONG_USE = {"type": "tool_use", "id": "a", "name": LONG_NAME}
 
 LARGE_CALL = {"function": {"name": "f", "arguments": '{"a":[' + "0," * 500_000 + "0]}"}}
 
 BAD_FIELDS = [
     (CHAT, {"messages": [{"role": "assistant", "tool_calls": [LARGE_CALL]}] * 2}, "messages[1]"),
+    (
+        CHAT,
+        {"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": LONG_NAME}}]}]},
+        "messages[0].tool_calls[0].function.name",
+    ),
     (CHAT, {"messages": None}, "messages"),
     (CHAT, {"messages": []}, "messages"),
     (CHAT, {"messages": "Hi"}, "messages"),
@@ -80,7 +89,17 @@ BAD_FIELDS = [
     (RESPONSES, {"input": [{"id": "msg_1"}]}, "input[0]"),
     (RESPONSES, {"input": [{"type": "web_search_call"}]}, "input[0].type"),
     (RESPONSES, {"input": [user([{"type": "input_image"}])]}, "input[0].content[0].type"),
-    (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0].type"),
+    (RESPONSES, {"tools": [{"type": "file_search"}]}, "tools[0].type"),
+    (RESPONSES, {"tools": [SEARCH], "tool_choice": SEARCH}, "tool_choice.type"),
+    (RESPONSES, {"tools": [SEARCH], "tool_choice": "required"}, "tool_choice"),
+    (RESPONSES, {"tools": [GROUP | {"name": LONG_NAME}]}, "tools[0].tools[0].name"),
+    (RESPONSES, {"tools": [GROUP, GROUP]}, "tools[1].tools[0].name"),
+    (RESPONSES, {"tools": [GROUP | {"tools": GROUP["tools"] * 512}, GROUP]}, "tools[1].tools[0]"),
+    (
+        RESPONSES,
+        {"input": [{"type": "function_call", "call_id": "a", "name": LONG_NAME}]},
+        "input[0].name",
+    ),
     (
         RESPONSES,
         {"tools": [STRICT | {"type": "function", "parameters": STRICT_SCHEMA}]},
@@ -89,6 +108,11 @@ BAD_FIELDS = [
     (MESSAGES, {"messages": [user([{"type": "image"}])]}, "messages[0].content[0].type"),
     (MESSAGES, {"messages": [], "system": "Hi"}, "messages"),
     (MESSAGES, {"system": 1}, "system"),
+    (
+        MESSAGES,
+        {"messages": [{"role": "assistant", "content": [LONG_USE]}]},
+        "messages[0].content[0].name",
+    ),
     (MESSAGES, {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "tools[0].type"),
     (MESSAGES, {"tools": [STRICT | {"input_schema": STRICT_SCHEMA}]}, "tools[0].input_schema"),
     (MESSAGES, {"tool_choice": {"type": "tool"}}, "tool_choice.name"),

@@ -83,6 +83,32 @@ def test_a_named_tool_is_called(api):
     jsonschema.validate(json.loads(call.arguments), FUNCTIONS[1]["parameters"])
 
 
+def test_tools_as_codex_offers_them(api):
+    group = {"type": "namespace", "name": "mcp__clock", "description": "", "tools": TOOLS[1:]}
+    search = {"type": "web_search", "external_web_access": False}
+    calls = respond(api, "[tools]", tools=[*TOOLS, group, search]).output
+    assert [(call.namespace, call.name) for call in calls] == [(None, name) for name, _ in CALLS]
+
+    greedy = {"temperature": 0, "reasoning": {"effort": "none"}, "max_output_tokens": 200}
+    forced = greedy | {"tool_choice": "required", "parallel_tool_calls": False}
+    (call,) = respond(api, "Hi", tools=[search, group], **forced).output
+    assert (call.namespace, call.name) == ("mcp__clock", "get_time")
+
+    def prompt_tokens(past_call, tools):
+        result = {"type": "function_call_output", "call_id": call.call_id, "output": "ok"}
+        return respond(api, [user("Hi"), past_call, result], tools=tools).usage.input_tokens
+
+    joined = {"name": "mcp__clock.get_time", "namespace": None}
+    assert prompt_tokens(call.to_dict(), [search, group]) == prompt_tokens(
+        call.to_dict() | joined, [TOOLS[1] | joined]
+    )
+
+
+def test_a_call_that_a_stop_string_cuts_is_incomplete(api):
+    calls = respond(api, "[tools]", tools=TOOLS, stop="Tokyo").output
+    assert [call.status for call in calls] == ["completed", "incomplete"]
+
+
 def test_structured_output(api):
     text = {"format": {"type": "json_schema", "name": "a", "schema": SCHEMA}}
     response = respond(api, "Hi", text=text, seed=1, reasoning={"effort": "none"}, **NOISE)

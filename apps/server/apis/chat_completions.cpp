@@ -25,7 +25,8 @@ Turn read_turn(const Field& message) {
       call["type"].one_of({"function"});
     }
     const Field function = call["function"].required();
-    turn.calls.push_back({call["id"].text_or(), function["name"].text(), function["arguments"]});
+    turn.calls.push_back(
+        {call["id"].text_or(), qualified_name("", function["name"]), function["arguments"]});
   }
   return turn;
 }

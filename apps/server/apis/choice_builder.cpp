@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "apis/field.h"
+#include "llm/token_text.h"
+
 namespace idaten::server {
 namespace {
 
@@ -21,7 +24,7 @@ ChoiceBuilder::ChoiceBuilder(Choice& choice, const text::Tokenizer& tokenizer,
     : choice_(choice),
       tokenizer_(tokenizer),
       spelled_tokens_(task.options.spelled_tokens),
-      drop_space_(task.prompt.is_chat && tokenizer.vocabulary().adds_leading_space()),
+      drop_space_(llm::drops_first_space(tokenizer, task.prompt)),
       parser_(format),
       stream_(stream) {}
 
@@ -38,7 +41,7 @@ void ChoiceBuilder::add(llm::Progress progress) {
   all = std::move(gained);
 
   if (progress.finished && all.finish_reason == llm::FinishReason::End && !all.tokens.empty() &&
-      is_end(all.tokens.back())) {
+      llm::is_end_token(tokenizer_, all.tokens.back())) {
     text_ends_.pop_back();
   }
   // A token waits while its text may be the start of a stop string.
@@ -55,15 +58,9 @@ void ChoiceBuilder::add(llm::Progress progress) {
   }
 }
 
-bool ChoiceBuilder::is_end(llm::TokenId token) const {
-  return std::ranges::count(tokenizer_.vocabulary().end_tokens, token) != 0;
-}
-
 size_t ChoiceBuilder::measure(llm::TokenId token) {
-  std::string_view bytes = is_end(token) ? "" : tokenizer_.bytes(token, spelled_tokens_);
-  if (!bytes.empty() && std::exchange(drop_space_, false) && bytes.front() == ' ') {
-    bytes.remove_prefix(1);
-  }
+  const std::string_view bytes =
+      llm::printed_bytes(tokenizer_, token, spelled_tokens_, drop_space_);
   return (text_ends_.empty() ? 0 : text_ends_.back()) + measured_.push(bytes).size();
 }
 
@@ -121,7 +118,10 @@ void ChoiceBuilder::finish() {
   parse_until(std::string::npos);
   apply(parser_.finish());
   if (!choice_.parts.empty()) {
-    choice_.parts.back().cut_off = choice_.cut_off();
+    Part& last = choice_.parts.back();
+    const bool stopped_in_call = choice_.generation.finish_reason == llm::FinishReason::Stop &&
+                                 last.kind == Part::Kind::Call && !Field::try_parse(last.text);
+    last.cut_off = choice_.cut_off() || stopped_in_call;
   }
   // Clients read the first text without asking whether there is one.
   if (choice_.parts.empty() || choice_.parts.back().kind == Part::Kind::Reasoning) {

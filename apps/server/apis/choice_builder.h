@@ -18,7 +18,6 @@ class ChoiceBuilder {
   void add(llm::Progress progress);
 
  private:
-  bool is_end(llm::TokenId token) const;
   // Where the text of the next token ends, were there no stop string.
   size_t measure(llm::TokenId token);
   void parse_until(size_t end);

@@ -7,6 +7,7 @@
 #include "http/exchange.h"
 #include "json/ordered_json.h"
 #include "llm/chat.h"
+#include "text/reply/tool_set.h"
 
 namespace idaten::server {
 namespace {
@@ -77,7 +78,7 @@ Json tool_of(const Tool& tool) {
   Json entry;
   entry["type"] = "function";
   Json& function = entry["function"];
-  function["name"] = tool.source["name"].text();
+  function["name"] = tool.name;
   function["description"] = tool.source["description"].text_or();
   function["parameters"] = tool.parameters.object()
                                ? tool.parameters.json()
@@ -158,6 +159,16 @@ const Item* item_at(std::string_view path, std::string_view start, const std::ve
 }
 
 }  // namespace
+
+std::string qualified_name(std::string_view group, const Field& name) {
+  std::string whole = formatted("{}{}{}", group, group.empty() ? "" : ".", name.text());
+  // Here, since a name is copied to each result of a call, and a namespace to each of its tools.
+  if (whole.size() > text::max_tool_name_bytes) {
+    name.reject(formatted("is longer than {} bytes{}", text::max_tool_name_bytes,
+                          group.empty() ? "" : " with its namespace"));
+  }
+  return whole;
+}
 
 Turn& Conversation::assistant_turn(const Field& origin) {
   if (turns.empty() || turns.back().role != "assistant") {

@@ -32,7 +32,11 @@ struct Turn {
 struct Tool {
   Field source;  // With a name, and perhaps `description` and `strict`.
   Field parameters;
+  std::string name;  // With its namespace.
 };
+
+// The name under which the model knows a tool. `group` is its namespace, or empty.
+std::string qualified_name(std::string_view group, const Field& name);
 
 struct Conversation {
   Field source;  // Of the turns.

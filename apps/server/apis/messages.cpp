@@ -20,7 +20,8 @@ void read_assistant_message(const Field& message, Conversation& conversation) {
     } else if (type == "thinking") {
       turn.reasoning += block["thinking"].text();
     } else if (type == "tool_use") {
-      turn.calls.push_back({block["id"].text(), block["name"].text(), block["input"].object()});
+      turn.calls.push_back(
+          {block["id"].text(), qualified_name("", block["name"]), block["input"].object()});
     }
   }
 }
@@ -59,7 +60,7 @@ void read_tools(const Field& body, Conversation& conversation) {
     if (tool["type"]) {
       tool["type"].one_of({"custom"});
     }
-    conversation.tools.push_back({tool, tool["input_schema"]});
+    conversation.tools.push_back({tool, tool["input_schema"], qualified_name("", tool["name"])});
   }
   const Field choice = body["tool_choice"];
   if (!choice) {
@@ -75,10 +76,21 @@ void read_tools(const Field& body, Conversation& conversation) {
   conversation.parallel_calls = !choice["disable_parallel_tool_use"].flag().value_or(false);
 }
 
+// Claude Code starts with a line for Anthropic's billing. It differs in every request, so nothing
+// after it would ever come from the cache.
+std::string read_system(const Field& system) {
+  std::string text = read_text(system);
+  if (text.starts_with("x-anthropic-billing-header:")) {
+    const size_t end = text.find('\n');
+    text.erase(0, end == std::string::npos ? end : end + 1);
+  }
+  return text;
+}
+
 Conversation read_conversation(const Field& body) {
   body.refuse({"container", "mcp_servers"});
   Conversation conversation = {.source = body["messages"].required()};
-  if (const std::string system = read_text(body["system"]); !system.empty()) {
+  if (const std::string system = read_system(body["system"]); !system.empty()) {
     conversation.turns.push_back({body["system"], "system", system});
   }
   for (const Field& message : conversation.source.items(limits::messages)) {

@@ -20,6 +20,15 @@ Field function_of(const Field& tool, Layout layout) {
   return details(tool, layout);
 }
 
+void add_tool(const Field& tool, Layout layout, const std::string& group,
+              std::vector<Tool>& tools) {
+  if (tools.size() == limits::tools) {
+    tool.reject(formatted("is past the limit of {} tools", limits::tools));
+  }
+  const Field function = function_of(tool, layout);
+  tools.push_back({function, function["parameters"], qualified_name(group, function["name"])});
+}
+
 llm::ToolChoice read_mode(const Field& field) {
   const std::string mode = field.one_of({"auto", "none", "required"});
   return mode == "auto"   ? llm::ToolChoice::Auto
@@ -34,17 +43,16 @@ void read_tool_choice(const Field& choice, Layout layout, Conversation& conversa
   }
   if (choice["type"].one_of({"function", "allowed_tools"}) == "function") {
     conversation.tool_choice = llm::ToolChoice::Named;
-    conversation.tool_name = details(choice, layout)["name"].text();
+    conversation.tool_name = read_tool_name(details(choice, layout));
     return;
   }
   const Field allowed = details(choice, layout);
   conversation.tool_choice = read_mode(allowed["mode"]);
   std::unordered_set<std::string> names;
   for (const Field& tool : allowed["tools"].items(limits::tools)) {
-    names.insert(function_of(tool, layout)["name"].text());
+    names.insert(read_tool_name(function_of(tool, layout)));
   }
-  std::erase_if(conversation.tools,
-                [&](const Tool& tool) { return !names.contains(tool.source["name"].text()); });
+  std::erase_if(conversation.tools, [&](const Tool& tool) { return !names.contains(tool.name); });
 }
 
 std::string_view token_bytes(const text::Tokenizer& tokenizer, llm::TokenId token) {
@@ -89,13 +97,23 @@ Member timings_of(const Choice& choice) {
 
 void read_tools(const Field& body, Layout layout, Conversation& conversation) {
   for (const Field& tool : body["tools"].items(limits::tools)) {
-    const Field function = function_of(tool, layout);
-    conversation.tools.push_back({function, function["parameters"]});
+    const std::string type = layout == Layout::Flat ? tool["type"].text() : "";
+    if (type == "namespace") {
+      for (const Field& member : tool["tools"].items(limits::tools)) {
+        add_tool(member, layout, tool["name"].text(), conversation.tools);
+      }
+    } else if (type != "web_search") {  // Codex offers it unasked, and a model need never search.
+      add_tool(tool, layout, "", conversation.tools);
+    }
   }
   if (const Field choice = body["tool_choice"]) {
     read_tool_choice(choice, layout, conversation);
   }
   conversation.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
+}
+
+std::string read_tool_name(const Field& named) {
+  return qualified_name(named["namespace"].text_or(), named["name"]);
 }
 
 void read_format(const Field& format, Layout layout, Conversation& conversation) {
@@ -208,7 +226,8 @@ void CompletionWriter::emit_chunk(const Choice& choice, const Member& content, b
 
 JsonText CompletionWriter::entry(const Choice& choice, const Member& content, size_t first_token,
                                  bool finished) const {
-  const char* reason = choice.cut_off() ? "length" : choice.calls != 0 ? "tool_calls" : "stop";
+  const bool calls = choice.calls != 0 && !choice.parts.back().cut_off;
+  const char* reason = choice.cut_off() ? "length" : calls ? "tool_calls" : "stop";
   return object({{"index", choice.index},
                  content,
                  {"logprobs", has_logprobs_ ? logprobs(choice, first_token) : JsonText()},

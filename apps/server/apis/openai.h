@@ -15,6 +15,8 @@ enum class Layout { Nested, Flat };
 
 // `tools`, `tool_choice` and `parallel_tool_calls`.
 void read_tools(const Field& body, Layout layout, Conversation& conversation);
+// Of a call or a choice, with its `namespace`.
+std::string read_tool_name(const Field& named);
 void read_format(const Field& format, Layout layout, Conversation& conversation);
 void read_effort(const Field& effort, Conversation& conversation);
 // Under the name that a template knows.

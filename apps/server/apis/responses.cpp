@@ -1,5 +1,7 @@
 // OpenAI's /v1/responses, without stored state.
+#include <algorithm>
 #include <ctime>
+#include <iterator>
 #include <utility>
 
 #include "apis/openai.h"
@@ -24,7 +26,7 @@ void read_item(const Field& item, Conversation& conversation) {
   }
   if (type == "function_call") {
     conversation.assistant_turn(item).calls.push_back(
-        {item["call_id"].text(), item["name"].text(), item["arguments"]});
+        {item["call_id"].text(), openai::read_tool_name(item), item["arguments"]});
   } else if (type == "function_call_output") {
     conversation.turns.push_back({.source = item,
                                   .role = "tool",
@@ -101,6 +103,7 @@ class ResponseWriter final : public ReplyWriter {
  public:
   ResponseWriter(const Backend& backend, const Field& body, const Request& request)
       : tokenizer_(backend.prompter.tokenizer()),
+        tools_(request.conversation->tools),
         settings_{
             {"id", "resp_" + unique_id()},
             {"object", "response"},
@@ -162,7 +165,7 @@ class ResponseWriter final : public ReplyWriter {
     const Part& part = choice.parts.back();
     const std::string done = std::string(spelling_of(part).text) + ".done";
     if (part.kind == Part::Kind::Call) {
-      announce_in_part(done, choice, {{"name", part.name}, {"arguments", part.text}});
+      announce_in_part(done, choice, call_of(part));
     } else {
       announce_in_part(done, choice, text_of(choice, part));
       announce_in_part("content_part.done", choice, {{"part", content(choice, part)}});
@@ -214,6 +217,17 @@ class ResponseWriter final : public ReplyWriter {
     return {"logprobs", openai::token_logprobs(tokenizer_, choice.generation, first, end)};
   }
 
+  // The parser takes only the names of the request's tools.
+  Members call_of(const Part& part) const {
+    const std::string name =
+        std::ranges::find(tools_, part.name, &Tool::name)->source["name"].text();
+    Members members = {{"name", name}, {"arguments", part.text}};
+    if (name != part.name) {
+      members.push_back({"namespace", part.name.substr(0, part.name.size() - name.size() - 1)});
+    }
+    return members;
+  }
+
   Members text_of(const Choice& choice, const Part& part) const {
     Members members = {{"text", part.text}};
     if (part.kind == Part::Kind::Text) {
@@ -238,9 +252,8 @@ class ResponseWriter final : public ReplyWriter {
                                   : part.cut_off ? "incomplete"
                                                  : "completed"}};
     if (part.kind == Part::Kind::Call) {
-      members.insert(
-          members.end(),
-          {{"call_id", "call_" + part.id}, {"name", part.name}, {"arguments", part.text}});
+      members.push_back({"call_id", "call_" + part.id});
+      std::ranges::move(call_of(part), std::back_inserter(members));
     } else {
       members.push_back(part.kind == Part::Kind::Text ? Member{"role", "assistant"}
                                                       : Member{"summary", list()});
@@ -269,6 +282,7 @@ class ResponseWriter final : public ReplyWriter {
   }
 
   const text::Tokenizer& tokenizer_;
+  const std::vector<Tool>& tools_;
   Members settings_;
   size_t sequence_number_ = 0;
   size_t sent_tokens_ = 0;
