@@ -187,7 +187,7 @@ void SchemaReader::read_values(Shape& shape, bool integers_only) {
       for (size_t index = 0; index < (kind == Kind::Scalars ? part->size() : 1); ++index) {
         const Schema& value = kind == Kind::Scalars ? (*part)[index] : *part;
         budget_.spend(16 + (value.is_string() ? text_of(value).size() : 0));
-        if (!value.is_structured() && !(integers_only && value.is_number() && !is_whole(value))) {
+        if (!value.is_structured() && (!integers_only || !value.is_number() || is_whole(value))) {
           values.push_back(&value);
         }
       }
