@@ -75,7 +75,7 @@ std::vector<Member*> Scheduler::choose() {
   std::vector<Member*> chosen;
   // Waiting a pass for fewer tokens than this costs more than evaluating them twice.
   constexpr size_t worth_waiting = 16;
-  const auto will_be_cached = [&](const Member& member) {
+  const auto is_being_evaluated = [&](const Member& member) {
     const std::span<const TokenId> tokens = member.answer_.tokens();
     const auto first_prompt = std::ranges::find_if_not(chosen, &Member::is_decoding);
     return std::any_of(first_prompt, chosen.end(), [&](const Member* other) {
@@ -91,11 +91,10 @@ std::vector<Member*> Scheduler::choose() {
   for (auto next = members_.begin(); next != members_.end() && places != 0; ++next, --places) {
     Member& member = **next;
     if (!member.running_) {
-      if (will_be_cached(member)) {
+      if (is_being_evaluated(member)) {
         continue;
       }
-      const std::span<const TokenId> tokens = member.answer_.tokens();
-      cache_.restore(member.sequence_, tokens.first(tokens.size() - 1));
+      reuse_prefix(member);
     }
     if (!find_pages(member, promised)) {
       if (!chosen.empty()) {
@@ -112,6 +111,17 @@ std::vector<Member*> Scheduler::choose() {
     chosen.push_back(&member);
   }
   return chosen;
+}
+
+void Scheduler::reuse_prefix(Member& member) {
+  const std::span<const TokenId> tokens = member.answer_.tokens();
+  cache_.restore(member.sequence_, tokens.first(tokens.size() - 1));
+  for (const Member* other : members_) {
+    if (const size_t known = other->sequence_.reusable(tokens); known > member.sequence_.size()) {
+      const std::span<const int32_t> pages = other->sequence_.pages().first(pages_for(known));
+      member.sequence_.share(tokens.first(known), {pages.begin(), pages.end()});
+    }
+  }
 }
 
 // For all of its tokens, although a pass may take only some: a prompt that has begun is not undone
@@ -205,10 +215,7 @@ bool Scheduler::run(std::span<Member* const> chosen) {
     const size_t evaluated = member.sequence_.size() - before[index].evaluated;
     rows += evaluated;
     totals_.generated_tokens += member.answer_.result().tokens.size() - before[index].generated;
-    if (evaluated != 0 && !before[index].decoding) {
-      had_prompt = true;
-      cache_.remember(member.sequence_);
-    }
+    had_prompt = had_prompt || (evaluated != 0 && !before[index].decoding);
   }
   if (had_prompt) {
     seconds_per_row_ = session_.evaluator().pass_seconds() / rows;

@@ -90,6 +90,7 @@ class Scheduler {
 
  private:
   std::vector<Member*> choose();
+  void reuse_prefix(Member& member);
   bool find_pages(Member& member, size_t& promised);
   bool make_room(size_t pages);
   void start(Member& member);

@@ -87,8 +87,7 @@ TEST_F(SchedulerTest, EqualPromptsThatArriveTogetherAreEvaluatedOnce) {
 }
 
 TEST_F(SchedulerTest, TheLeastRecentlyUsedPrefixIsForgottenFirst) {
-  // The last prompt needs two of the five, since its second chunk copies the page of its first.
-  Scheduler scheduler = make({.positions = 5 * ir::page_positions});
+  Scheduler scheduler = make({.positions = 4 * ir::page_positions});
   const Prompt other = prompt_of(1);
   const std::array prompts = {branch(other.tokens, 1, 127), branch(other.tokens, 0, 128),
                               prompt_of(64)};
