@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "ir/operators/decoding.h"
 #include "platform/memory.h"
@@ -62,7 +63,10 @@ struct Job::Mailbox {
     return error || (whole ? std::ranges::any_of(news, &Progress::finished) : !news.empty());
   }
 
-  std::deque<Entry> entries;  // The service's alone, once the job is submitted.
+  // The service's alone, once the job is submitted.
+  std::deque<Entry> entries;
+  size_t admitted = 0;  // To the scheduler.
+
   std::atomic<bool> abandoned = false;
   size_t unfinished = 0;  // The owner's alone.
 
@@ -169,6 +173,8 @@ class Service::State {
     for (const auto& job : jobs_) {
       if (job->abandoned) {
         cancel(*job);
+      } else {
+        admit(*job);
       }
     }
     if (scheduler_.size() != 0) {
@@ -181,15 +187,20 @@ class Service::State {
 
   void take_arrivals() {
     const std::lock_guard lock(mutex_);
-    while (!arrivals_.empty()) {
-      jobs_.splice(jobs_.end(), arrivals_, arrivals_.begin());
-      for (Entry& entry : jobs_.back()->entries) {
-        scheduler_.add(entry.member);
-      }
+    jobs_.splice(jobs_.end(), arrivals_);
+  }
+
+  // A job has at most half of the places, so that one with many answers keeps no other waiting.
+  void admit(Job::Mailbox& job) {
+    const size_t ended = std::ranges::count_if(job.entries, &Entry::ended);
+    while (job.admitted < job.entries.size() &&
+           job.admitted - ended < divide_up(limits_.sequences, 2)) {
+      scheduler_.add(job.entries[job.admitted++].member);
     }
   }
 
   void cancel(Job::Mailbox& job) {
+    job.admitted = job.entries.size();
     for (Entry& entry : job.entries) {
       scheduler_.cancel(entry.member);
     }
@@ -197,21 +208,23 @@ class Service::State {
 
   void end_jobs(const std::exception_ptr& error) {
     scheduler_.clear();
-    publish_statistics();
     for (const auto& job : jobs_) {
       const std::lock_guard lock(job->mutex);
       job->error = error;
       job->arrived.notify_one();
     }
     jobs_.clear();
+    publish_statistics();
   }
 
   void publish_statistics() {
     const SchedulerStatistics current = scheduler_.statistics();
     const std::lock_guard lock(mutex_);
     statistics_ = current;
-    for (const auto& job : arrivals_) {
-      statistics_.waiting += job->entries.size();
+    for (const Jobs* jobs : {&jobs_, &arrivals_}) {
+      for (const auto& job : *jobs) {
+        statistics_.waiting += job->entries.size() - job->admitted;
+      }
     }
   }
 

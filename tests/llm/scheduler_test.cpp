@@ -235,6 +235,25 @@ TEST_F(SchedulerTest, AServiceRefusesMorePagesThanMemoryHolds) {
               fails_with(ErrorCode::OutOfMemory, "KV cache"));
 }
 
+TEST_F(SchedulerTest, AJobWithManyAnswersLeavesPlacesForOthers) {
+  Service service(session, tokenizer, cancel, {.sequences = 2});
+  GenerationOptions options = varied;
+  options.draft_tokens = 0;
+  const std::vector many(6, Task{prompt_of(3), options});
+  const std::array one = {Task{prompt_of(3), varied}};
+  std::unique_ptr<Job> large;
+  std::unique_ptr<Job> small;
+  // Holding the workers lets both arrive before the second pass.
+  pool.parallel_for(1, 0, [&](size_t, std::byte*) {
+    large = service.submit(many);
+    small = service.submit(one);
+  });
+  EXPECT_EQ(collect(*large).tokens.size(), 6 * 60);
+  // The small job ran beside the large one, whose answers ran one after another.
+  EXPECT_EQ(service.statistics().generated_tokens, 7 * 60);
+  EXPECT_EQ(service.statistics().passes, 6 * 60);
+}
+
 TEST_F(SchedulerTest, AServiceRefusesWorkWhileItsQueueIsFull) {
   Service service(session, tokenizer, cancel, {.sequences = 1, .queue = 1});
   const std::vector tasks(3, Task{prompt_of(3), varied});
