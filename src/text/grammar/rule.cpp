@@ -11,8 +11,8 @@ namespace {
 constexpr size_t max_whitespace = 20;
 
 // Node `first + n` is where the text ends with n bytes of the delimiter, as in Knuth, Morris and
-// Pratt's search. Returns `first`. The byte that completes the delimiter leads to `found`, if any.
-NodeId add_search(Network& network, NodeId from, std::string_view delimiter, const NodeId* found) {
+// Pratt's search. The byte that completes the delimiter leads to `found`.
+void add_search(Network& network, NodeId from, std::string_view delimiter, NodeId found) {
   if (delimiter.empty()) {
     fail(ErrorCode::InvalidArgument, "a grammar's delimiter is empty");
   }
@@ -32,12 +32,11 @@ NodeId add_search(Network& network, NodeId from, std::string_view delimiter, con
       }
       if (row[low] < delimiter.size()) {
         network.add(first + matched, {Step::Bytes, first + row[low], low, high});
-      } else if (found != nullptr) {
-        network.read(first + matched, expected, *found);
+      } else {
+        network.read(first + matched, expected, found);
       }
     }
   }
-  return first;
 }
 
 }  // namespace
@@ -113,18 +112,7 @@ Rule free_text() {
 Rule text_until(std::string delimiter) {
   return [delimiter = std::move(delimiter)](Network& network, NodeId from) {
     const NodeId end = network.add_node();
-    add_search(network, from, delimiter, &end);
-    return end;
-  };
-}
-
-Rule text_without(std::string delimiter) {
-  return [delimiter = std::move(delimiter)](Network& network, NodeId from) {
-    const NodeId end = network.add_node();
-    const NodeId first = add_search(network, from, delimiter, nullptr);
-    for (size_t matched = 0; matched < delimiter.size(); ++matched) {
-      network.link(first + matched, end);
-    }
+    add_search(network, from, delimiter, end);
     return end;
   };
 }

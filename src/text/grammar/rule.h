@@ -31,8 +31,6 @@ Rule whitespace();
 Rule free_text();
 // Any text up to and including the first `delimiter`, which is not empty.
 Rule text_until(std::string delimiter);
-// Any text in which `delimiter` does not occur.
-Rule text_without(std::string delimiter);
 
 class Budget;
 

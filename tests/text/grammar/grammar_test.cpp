@@ -141,7 +141,6 @@ TEST_F(GrammarTest, FindsTheFirstDelimiterAsASearchDoes) {
     }
     text += trial % 2 == 0 ? delimiter : "";
     const size_t found = text.find(delimiter);
-    EXPECT_EQ(matches(text_without(delimiter), text), found == std::string::npos) << text;
     EXPECT_EQ(matches(text_until(delimiter), text),
               found != std::string::npos && found + delimiter.size() == text.size())
         << text;
