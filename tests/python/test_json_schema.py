@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import uuid
+from fractions import Fraction
 from random import Random
 
 import pytest
@@ -14,6 +15,7 @@ from jsonschema import Draft4Validator, Draft202012Validator
 from json_schemas import (
     CASES,
     PATTERNS,
+    SAFE,
     ZOD_EMAIL,
     array,
     closed,
@@ -145,6 +147,41 @@ def test_formats(follow, name, parse, valid, invalid):
         parse(json.loads(text))
 
 
+@pytest.mark.parametrize("unit", ["0.01", "0.05", "2.5", "7", "20", "1000", "3600", "25000000"])
+def test_multiples_are_exact_in_decimal(follow, unit):
+    schema = number(multipleOf=json.loads(unit), minimum=-SAFE, maximum=SAFE)
+    factors = [0, 1, -3, 10, 101, 1000, 0.5, 0.1, 1.01, 10.001]
+    texts = [f"{float(unit) * factor:.{places}f}" for factor in factors for places in (0, 2, 5)]
+    reply = follow(schema, texts, walks=20)
+    assert reply["accepted"] == [Fraction(text) % Fraction(unit) == 0 for text in texts]
+    assert all(Fraction(text) % Fraction(unit) == 0 for text in reply["written"])
+
+
+def test_a_time_needs_its_offset_unless_the_pattern_allows_none(follow):
+    values = ["08:30:00", "08:30:00Z"]
+    local = string(format="time", pattern=r"^\d\d:\d\d:\d\d$")
+    assert accepted(follow, local, values) == [True, False]
+    assert accepted(follow, string(format="time", pattern="^08"), values) == [False, True]
+    assert "no value satisfies" in follow(local | {"format": "email"})["error"]
+
+
+def test_a_tag_that_is_not_required_sets_apart_only_branches_that_write_it(follow):
+    cat, dog = (record({"kind": {"const": kind}}) for kind in ("cat", "dog"))
+    pet = {"oneOf": [cat, dog], "discriminator": {"propertyName": "kind"}}
+    assert accepted(follow, pet, [{"kind": "dog"}, {}]) == [True, False]
+    # {"age": 1} would be valid under both.
+    tagged_cat = pet | {"oneOf": [cat]}
+    assert '"oneOf" at # ' in follow({"oneOf": [tagged_cat, closed(age=integer())]})["error"]
+
+
+def test_a_value_that_holds_several_of_its_kind_can_end(follow):
+    schema = {"type": ["array", "null"], "minItems": 3, "items": {"$ref": "#"}}
+    reply = follow(schema, [spell([None, [None] * 3, None])], walks=4)
+    assert reply["accepted"] == [True]
+    for text in reply["written"]:
+        Draft202012Validator(schema).validate(json.loads(text))
+
+
 def test_follows_the_older_drafts(follow):
     items = [{"$ref": "#/definitions/n"}]
     definitions = {"n": integer(minimum=1, exclusiveMinimum=True)}
@@ -233,6 +270,11 @@ def chained(count, link):
         (chained(200, lambda next: next), "nested over 128"),
         (chained(40, lambda next: {"anyOf": [next, next]}), "over 1024 alternatives"),
         ({"anyOf": [string(pattern=f"^.{{{9000 + n}}}$") for n in range(99)]}, "too complex"),
+        (
+            array(prefixItems=[{"$ref": "#/$defs/3999"}] * 25_000)
+            | {"$defs": dict.fromkeys(map(str, range(4000)), True)},
+            "too complex",
+        ),
         ({"enum": [f"{index}{'a' * 1000}" for index in range(600)]}, "too large"),
     ],
 )

@@ -94,34 +94,47 @@ TextSet numbers_up_to(std::string_view decimal, Budget& budget) {
 TextSet multiples_of(std::string_view decimal, Budget& budget) {
   const Decimal unit(decimal);
   const std::string digits = std::string(unit.whole).append(unit.fraction);
+  const size_t significant = digits.find_last_not_of('0') + 1;
+  const auto zeros = static_cast<uint32_t>(digits.size() - significant);
   uint32_t modulus = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), modulus);
+  std::from_chars(digits.data(), digits.data() + significant, modulus);
   if (unit.is_negative || modulus == 0 || modulus > max_text_states) {
     fail(ErrorCode::InvalidArgument, "it must be positive, with digits that make at most {}",
          max_text_states);
   }
+  const auto shifted = [&](uint32_t remainder, size_t places) {
+    budget.spend(places / 4);
+    for (; places > 0; --places) {
+      remainder = remainder * 10 % modulus;
+    }
+    return remainder;
+  };
   // A state is the remainder of the digits so far, and how many of them follow a point, plus one.
+  // The last zeros, up to as many as the unit ends in, are counted instead of divided.
   const auto describe = [&](const Key& state, const TextSet::AddMove& add) {
-    uint32_t remainder = state[0];
+    const uint32_t remainder = state[0];
     const uint32_t places = state[1];
+    const uint32_t held_zeros = state[2];
     if (places == 0) {
       add('-', '-', state);
-      add('.', '.', {remainder, 1});
+      add('.', '.', {remainder, 1, held_zeros});
     }
     if (places > unit.fraction.size()) {
       add('0', '0', state);
     } else {
-      for (uint32_t digit = 0; digit < 10; ++digit) {
-        add('0' + digit, '0' + digit,
-            {(remainder * 10 + digit) % modulus, places == 0 ? 0 : places + 1});
+      const uint32_t next_places = places == 0 ? 0 : places + 1;
+      add('0', '0',
+          held_zeros < zeros ? Key{remainder, next_places, held_zeros + 1}
+                             : Key{shifted(remainder, 1), next_places, zeros});
+      const uint32_t tens = shifted(remainder, held_zeros + 1);
+      for (uint32_t digit = 1; digit < 10; ++digit) {
+        add('0' + digit, '0' + digit, {(tens + digit) % modulus, next_places, 0});
       }
     }
-    for (size_t place = std::max(places, 1U); place <= unit.fraction.size(); ++place) {
-      remainder = remainder * 10 % modulus;
-    }
-    return remainder == 0;
+    const size_t missing_places = unit.fraction.size() + 1 - std::max(places, 1U);
+    return held_zeros == zeros && shifted(remainder, missing_places) == 0;
   };
-  return TextSet::explore({0, 0}, describe, budget);
+  return TextSet::explore({0, 0, zeros}, describe, budget);
 }
 
 }  // namespace idaten::text::grammar

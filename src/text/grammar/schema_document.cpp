@@ -142,8 +142,18 @@ const Schema& SchemaDocument::resolve(const Schema& schema, const Schema& refere
     fail(ErrorCode::InvalidArgument, "only references that start with # are followed");
   }
   try {
-    const std::string pointer = decode_percents(reference.get_ref<const std::string&>()).substr(1);
-    return resources_.at(&schema)->at(Schema::json_pointer(pointer));
+    std::vector<std::string> keys;
+    for (Schema::json_pointer path(decode_percents(text_of(reference)).substr(1)); !path.empty();
+         path.pop_back()) {
+      keys.push_back(path.back());
+    }
+    const Schema* part = resources_.at(&schema);
+    std::for_each(keys.rbegin(), keys.rend(), [&](const std::string& key) {
+      // An ordered object is searched key by key.
+      budget_.spend(8 + (part->is_object() ? part->size() * (64 + key.size()) / 512 : 0));
+      part = &part->at(Schema::json_pointer() / key);
+    });
+    return *part;
   } catch (const Schema::exception&) {
     fail(ErrorCode::InvalidArgument, "it is not the path of a part of the schema");
   }

@@ -257,7 +257,11 @@ bool SchemaReader::read_strings(Shape& shape) {
     // zod names formats of its own, and spells each out as a pattern.
     require(format || strings != &everything_, "the format is not known");
     if (format && !format->pattern.empty()) {
-      strings = both(strings, pattern(format->pattern));
+      const TextSet* formatted_strings = both(strings, pattern(format->pattern));
+      // A local time, as zod describes it, has a pattern that leaves no room for an offset.
+      if (!formatted_strings->empty() || (name != "time" && name != "date-time")) {
+        strings = formatted_strings;
+      }
       length.most = std::min(length.most, format->max_length);
     }
   });
@@ -332,6 +336,10 @@ bool SchemaReader::requires_what_is_invalid(const Shape& demanding, const Shape&
       return false;
     }
     const auto same = std::ranges::find(listed, property.name, &ObjectShape::Property::name);
+    // What `other` writes without the tag could be valid under both.
+    if (property.is_only_tag && (same == listed.end() || !same->is_required)) {
+      return false;
+    }
     if (same != listed.end()) {
       return are_disjoint(property.value, same->value, depth);
     }

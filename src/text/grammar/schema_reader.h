@@ -28,6 +28,7 @@ struct ObjectShape {
     std::string name;
     Terms value;
     bool is_required = false;
+    bool is_only_tag = false;  // Always written, for a discriminator, but valid values may lack it.
   };
   // Properties that are not listed. No two groups share a name, and none is without one.
   struct Group {

@@ -134,17 +134,17 @@ void SchemaReader::list_properties(Shape& shape) {
       }
     }
   }
-  const auto demand = [&](const Schema& name) {
-    const size_t position = position_of(text_of(name));
-    properties[position].is_required = true;
-  };
   each(shape, "required", [&](const Schema& names) {
     require(names.is_array(), "it must be an array");
-    std::for_each(names.begin(), names.end(), demand);
+    for (const Schema& name : names) {
+      const size_t position = position_of(text_of(name));
+      properties[position].is_required = true;
+    }
   });
   for (const Term& term : shape.terms) {
     if (term.kind == Kind::Required) {
-      demand(*term.part);
+      const size_t position = position_of(text_of(*term.part));
+      properties[position].is_only_tag |= !std::exchange(properties[position].is_required, true);
     }
   }
   for (const Term& term : shape.terms) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <iostream>
+#include <optional>
 #include <random>
 
 #include "text/grammar/compiler.h"
@@ -24,13 +25,17 @@ bool accepts(grammar::Matcher matcher, const std::string& text) {
   return matcher.is_complete();
 }
 
-// Leans towards the bytes that close something, more and more, so that it ends.
-std::string walk(grammar::Matcher matcher, std::mt19937& random) {
+// Leans towards the bytes that close something, more and more. Even so, a value that holds several
+// of its own kind may grow faster than it closes; such a walk is given up.
+std::optional<std::string> try_walk(grammar::Matcher matcher, std::mt19937& random) {
   std::string text;
   while (!matcher.is_exhausted() && !(matcher.is_complete() && random() % 4 == 0)) {
     const grammar::TokenMask& mask = matcher.mask();
-    if (mask.first() > 255 || text.size() > 100'000) {
-      throw std::runtime_error("a walk cannot end");
+    if (mask.first() > 255) {
+      throw std::runtime_error("a walk met a dead end");
+    }
+    if (text.size() > 10'000) {
+      return std::nullopt;
     }
     std::string_view favoured = random() % 200 < 30 + text.size() ? "\"]}" : ",.-\\@09";
     auto byte = static_cast<uint8_t>(favoured[random() % favoured.size()]);
@@ -43,6 +48,15 @@ std::string walk(grammar::Matcher matcher, std::mt19937& random) {
   return text;
 }
 
+std::string walk(const std::shared_ptr<const CompiledGrammar>& compiled, std::mt19937& random) {
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    if (const auto text = try_walk(grammar::Matcher(compiled), random)) {
+      return *text;
+    }
+  }
+  throw std::runtime_error("no walk ends");
+}
+
 Json answer(const GrammarCompiler& compiler, const Json& request, std::mt19937& random) {
   const auto mode =
       request.at("lenient") == true ? grammar::SchemaMode::Lenient : grammar::SchemaMode::Strict;
@@ -52,7 +66,7 @@ Json answer(const GrammarCompiler& compiler, const Json& request, std::mt19937& 
     reply["accepted"].push_back(accepts(grammar::Matcher(compiled), text));
   }
   for (int count = request.at("walks"); count > 0; --count) {
-    reply["written"].push_back(walk(grammar::Matcher(compiled), random));
+    reply["written"].push_back(walk(compiled, random));
   }
   return reply;
 }
