@@ -210,7 +210,7 @@ def test_a_prompt_that_is_not_utf8(idaten, file):
 
 
 def test_an_unknown_command(idaten, file):
-    assert_error(idaten("serve", file, check=False), "serve", "run, chat, tokenize")
+    assert_error(idaten("train", file, check=False), "train", "run, chat, serve")
 
 
 def test_a_prompt_without_its_option(idaten, file):
