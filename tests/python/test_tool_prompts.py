@@ -180,7 +180,7 @@ def test_reasoning_starts_where_the_prompt_ends(chat_model, name, thinking, repl
         ([QUERY], {"tools": [{"function": {"name": "a", "parameters": 1}}]}, "tools[0].function.p"),
         ([QUERY], {"tool_choice": "required"}, "tool_choice: "),
         ([QUERY], {"tools": TOOLS, "tool_choice": "missing"}, "tool_choice: "),
-        ([QUERY], {"variables": {"eos_token": ""}}, "the template variable 'eos_token'"),
+        ([QUERY], {"variables": {"eos_token": ""}}, "variables: 'eos_token'"),
         ([say("assistant", "{")], {"prefill": True, "schema": {}}, "response_format: "),
     ],
 )
