@@ -55,8 +55,7 @@ llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
 
 }  // namespace
 
-void run(const Options& given) {
-  Options options = given;
+void run(const Options& options) {
   // A mistake in a file's name shows before a download, and one in the model's before any typing.
   std::string text = options.file ? read_prompt(options) : "";
   const std::optional<std::string> schema = read_schema(options.json_schema);
@@ -67,12 +66,13 @@ void run(const Options& given) {
   const Stopwatch clock;
   const llm::ModelFile file(path, options.loading);
   const llm::Prompter prompter(file);
-  const llm::Prompt prompt = make_prompt(prompter, text, schema, options);
+  Options with_schema = options;
+  const llm::Prompt prompt = make_prompt(prompter, text, schema, with_schema);
   llm::check_fits(prompt.tokens.size(), llm::context_of(file.config, options.session));
   Engine engine(file, options, &prompter.tokenizer());
   const double load_seconds = clock.seconds();
 
-  const llm::Generation result = answer(engine, prompter, prompt, options);
+  const llm::Generation result = answer(engine, prompter, prompt, with_schema);
   const double prefill_tps = per_second(prompt.tokens.size(), result.prefill_seconds);
   const double decode_tps = result.decode_tokens_per_second();
   if (options.json) {
