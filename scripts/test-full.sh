@@ -10,7 +10,7 @@ source "$(dirname "$0")/common.sh"
 
 say "ThreadSanitizer"
 configure thread-sanitize thread-sanitize
-for test in platform/platform runtime/runtime runtime/decoder api/api; do
+for test in platform/platform runtime/runtime runtime/decoder llm/llm api/api; do
   cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
   # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
   setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1

@@ -29,7 +29,7 @@ bool accepts(grammar::Matcher matcher, const std::string& text) {
 // of its own kind may grow faster than it closes; such a walk is given up.
 std::optional<std::string> try_walk(grammar::Matcher matcher, std::mt19937& random) {
   std::string text;
-  while (!matcher.is_exhausted() && !(matcher.is_complete() && random() % 4 == 0)) {
+  while (!matcher.is_exhausted() && (!matcher.is_complete() || random() % 4 != 0)) {
     const grammar::TokenMask& mask = matcher.mask();
     if (mask.first() > 255) {
       throw std::runtime_error("a walk met a dead end");
