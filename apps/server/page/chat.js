@@ -187,4 +187,5 @@ ui.log.addEventListener("click", ({ target }) => {
   if (target.matches(".copy")) copy(target);
 });
 
+ui.message.focus();
 connect();
