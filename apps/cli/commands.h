@@ -18,6 +18,7 @@ struct GraphOptions {
   std::vector<std::string> shapes;  // NAME=1x3x224x224
   std::optional<std::string> output_folder;
   std::optional<std::string> memory_plan;
+  bool native_f16 = false;
 };
 
 // Each command reads the ones that it declares.

@@ -390,10 +390,16 @@ class Grammar {
         ->type_name("NAME=FILE.npy");
   }
 
+  CLI::Option* add_native_f16(CLI::App& app) {
+    return app.add_flag("--native-f16", options_.graph.native_f16,
+                        "Multiply and add in f16 if the CPU can: faster, and less accurate");
+  }
+
   void add_infer() {
     CLI::App& app = add_model_command("infer", "Run an ONNX model on .npy files", infer);
     app.get_option("MODEL")->description("An ONNX file, or hf:owner/name/file.onnx");
     add_inputs(app);
+    add_native_f16(app);
     add_text(app, "-o,--output-dir", options_.graph.output_folder,
              "Write each output there, as NAME.npy");
     add_profile(app, "Print each operator's kernel and speed");
@@ -414,6 +420,7 @@ class Grammar {
     }
     add_quant(app)->group(language_group);
     add_inputs(app)->group(graph_group);
+    add_native_f16(app)->group(graph_group);
     add_repeated(app, "--shape", options_.graph.shapes, "An input's shape, with made-up values")
         ->type_name("NAME=1x3x224x224")
         ->group(graph_group);

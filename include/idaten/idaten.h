@@ -209,6 +209,8 @@ typedef struct idt_program_options {
   size_t size;
   idt_pool* pool; /* Packs the weights, and runs the program. */
   idt_weights_cache* weights_cache;
+  /* Convolutions and fully connected layers multiply and add in f16, if the CPU can. */
+  bool native_f16;
 } idt_program_options;
 
 IDT_API idt_status idt_program_create(const idt_graph* graph, const idt_program_options* options,

@@ -289,12 +289,11 @@ inline Value operator-(Value x) {
 class Program : public detail::Handle<idt_program, idt_program_release> {
  public:
   explicit Program(const Graph& graph, const Pool* pool = nullptr,
-                   const WeightsCache* cache = nullptr)
+                   const WeightsCache* cache = nullptr, bool native_f16 = false)
       : Handle(idt_program_create, graph.get(),
-               detail::address_of(idt_program_options{sizeof(idt_program_options),
-                                                      pool != nullptr ? pool->get() : nullptr,
-                                                      cache != nullptr ? cache->get() : nullptr})) {
-  }
+               detail::address_of(idt_program_options{
+                   sizeof(idt_program_options), pool != nullptr ? pool->get() : nullptr,
+                   cache != nullptr ? cache->get() : nullptr, native_f16})) {}
 
   std::vector<idt_tensor_info> inputs() const { return list(idt_program_inputs); }
   std::vector<idt_tensor_info> outputs() const { return list(idt_program_outputs); }

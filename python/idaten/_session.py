@@ -39,12 +39,14 @@ class InferenceSession:
         *,
         threads: int | None = None,
         weights_cache: Location | None = None,
+        native_f16: bool = False,
         **kwargs: object,
     ) -> None:
         """Loads and compiles a model.
 
         `threads` overrides `sess_options.intra_op_num_threads`; the default is one for each core
         that may be used. `weights_cache` is a file that keeps the packed weights for later starts.
+        `native_f16` trades accuracy for speed on CPUs with f16 arithmetic only.
         `provider_options` and other keywords are ignored. Raises UnsupportedError, listing every
         node that cannot be run, or Error.
         """
@@ -56,11 +58,15 @@ class InferenceSession:
                 warnings.warn(f"{name} is not available; using {PROVIDER}", stacklevel=2)
 
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-            self._session = _native.Session.from_bytes(bytes(path_or_bytes), threads, cache)
+            self._session = _native.Session.from_bytes(
+                bytes(path_or_bytes), threads, cache, native_f16
+            )
         elif isinstance(path_or_bytes, _native.GraphBuilder):
-            self._session = _native.Session.from_graph(path_or_bytes, threads, cache)
+            self._session = _native.Session.from_graph(path_or_bytes, threads, cache, native_f16)
         else:
-            self._session = _native.Session.from_file(os.fspath(path_or_bytes), threads, cache)
+            self._session = _native.Session.from_file(
+                os.fspath(path_or_bytes), threads, cache, native_f16
+            )
 
     def run(
         self,

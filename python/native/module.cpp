@@ -70,24 +70,26 @@ nb::list describe(const std::vector<Port>& ports) {
 }
 
 std::unique_ptr<Session> from_file(const std::filesystem::path& path, size_t threads,
-                                   const CachePath& cache) {
-  return std::make_unique<Session>([&] { return frontends::load_onnx(path); }, threads, cache);
+                                   const CachePath& cache, bool native_f16) {
+  return std::make_unique<Session>([&] { return frontends::load_onnx(path); }, threads, cache,
+                                   native_f16);
 }
 
-std::unique_ptr<Session> from_bytes(const nb::bytes& model, size_t threads,
-                                    const CachePath& cache) {
+std::unique_ptr<Session> from_bytes(const nb::bytes& model, size_t threads, const CachePath& cache,
+                                    bool native_f16) {
   const auto bytes = std::make_shared<const std::string>(model.c_str(), model.size());
-  return std::make_unique<Session>([&] { return frontends::load_onnx(bytes); }, threads, cache);
+  return std::make_unique<Session>([&] { return frontends::load_onnx(bytes); }, threads, cache,
+                                   native_f16);
 }
 
 std::unique_ptr<Session> from_graph(const api::GraphBuilder& builder, size_t threads,
-                                    const CachePath& cache) {
+                                    const CachePath& cache, bool native_f16) {
   // A copy, since another thread may go on building.
   frontends::OnnxModel model = {builder.finished()};
   model.input_dim_names.resize(model.graph.inputs().size());
   model.output_dim_names.resize(model.graph.outputs().size());
   model.declared_output_shapes.resize(model.graph.outputs().size(), Shape::unranked());
-  return std::make_unique<Session>([&] { return std::move(model); }, threads, cache);
+  return std::make_unique<Session>([&] { return std::move(model); }, threads, cache, native_f16);
 }
 
 void define(nb::module_& module) {
@@ -107,10 +109,11 @@ void define(nb::module_& module) {
       .def_rw("log_verbosity_level", &RunOptions::log_verbosity_level);
 
   const auto cache = nb::arg("weights_cache").none();
+  const auto native_f16 = nb::arg("native_f16") = false;
   nb::class_<Session>(module, "Session")
-      .def_static("from_file", from_file, nb::arg("path"), nb::arg("threads"), cache)
-      .def_static("from_bytes", from_bytes, nb::arg("model"), nb::arg("threads"), cache)
-      .def_static("from_graph", from_graph, nb::arg("graph"), nb::arg("threads"), cache)
+      .def_static("from_file", from_file, nb::arg("path"), nb::arg("threads"), cache, native_f16)
+      .def_static("from_bytes", from_bytes, nb::arg("model"), nb::arg("threads"), cache, native_f16)
+      .def_static("from_graph", from_graph, nb::arg("graph"), nb::arg("threads"), cache, native_f16)
       .def_prop_ro("threads", &Session::threads)
       .def("release_memory", &Session::release_memory)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })

@@ -26,8 +26,8 @@ struct Port {
 class Session {
  public:
   // No threads means the default count.
-  Session(const std::function<frontends::OnnxModel()>& load, size_t threads,
-          const CachePath& cache);
+  Session(const std::function<frontends::OnnxModel()>& load, size_t threads, const CachePath& cache,
+          bool native_f16);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 

@@ -13,11 +13,18 @@
 
 namespace idaten::lowering {
 
+// What float convolutions and fully connected layers multiply and add in.
+enum class Arithmetic {
+  F32,
+  NativeF16,  // On a CPU that has it; F32 on any other.
+};
+
 // The graph's types may be dynamic or unranked. The graph and the constants outlive every emitter.
 struct Compilation {
   const ir::Graph& graph;
   const kernels::Isa& isa;
   Constants& constants;
+  Arithmetic arithmetic = Arithmetic::F32;
   // The inputs, by index, that the current node packs. Its other constants are kept as tensors.
   std::set<size_t> taken_inputs;
   // Every cache has a place in its shard's part of every KV page. An unsharded graph has one part.

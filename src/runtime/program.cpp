@@ -34,8 +34,8 @@ std::vector<lowering::Readers> find_readers(const ir::Graph& graph) {
 }  // namespace
 
 Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa,
-                 WeightsCache* cache, Weights weights)
-    : Program(Unpacked(), graph, pool, isa, cache, weights) {
+                 WeightsCache* cache, Weights weights, Arithmetic arithmetic)
+    : Program(Unpacked(), graph, pool, isa, cache, weights, arithmetic) {
   std::vector<Program*> programs;
   list_programs(programs);
   if (weights == Weights::Packed) {
@@ -49,7 +49,8 @@ Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kerne
 }
 
 Program::Program(Unpacked tag, const ir::Graph& graph, const platform::WorkerPool& pool,
-                 const kernels::Isa& isa, WeightsCache* cache, Weights weights)
+                 const kernels::Isa& isa, WeightsCache* cache, Weights weights,
+                 Arithmetic arithmetic)
     : graph_(passes::optimise(graph, lowering::workers_by_group(pool))),
       isa_(isa),
       weights_(weights),
@@ -58,12 +59,12 @@ Program::Program(Unpacked tag, const ir::Graph& graph, const platform::WorkerPoo
   if (cache != nullptr) {
     graph_.share_literals([&](auto& literal) { cache->share(literal); });
   }
-  lowering::Compilation compilation = {graph_, isa, constants_};
+  lowering::Compilation compilation = {graph_, isa, constants_, arithmetic};
   for (const ir::Node& node : graph_.nodes()) {
     emitters_.push_back(lowering::lower(node, compilation));
     for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
       if (auto& program = subprograms_[subgraph]; !program) {
-        program.reset(new Program(tag, *subgraph, pool, isa, cache, weights));
+        program.reset(new Program(tag, *subgraph, pool, isa, cache, weights, arithmetic));
         subprogram_order_.push_back(program.get());
       }
     }

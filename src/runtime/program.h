@@ -13,6 +13,7 @@
 
 namespace idaten::runtime {
 
+using lowering::Arithmetic;
 using lowering::WeightsCache;
 
 // Immutable, so any number of threads may run it, each through an Execution of its own.
@@ -29,7 +30,7 @@ class Program {
   // cache.
   Program(const ir::Graph& graph, platform::WorkerPool& pool,
           const kernels::Isa& isa = lowering::default_isa(), WeightsCache* cache = nullptr,
-          Weights weights = Weights::Packed);
+          Weights weights = Weights::Packed, Arithmetic arithmetic = Arithmetic::F32);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -52,7 +53,7 @@ class Program {
   // Leaves the weights only reserved, so that those of all subgraphs are packed together.
   struct Unpacked {};
   Program(Unpacked, const ir::Graph& graph, const platform::WorkerPool& pool,
-          const kernels::Isa& isa, WeightsCache* cache, Weights weights);
+          const kernels::Isa& isa, WeightsCache* cache, Weights weights, Arithmetic arithmetic);
 
   // This one and all below it, in an order that depends only on the graph.
   void list_programs(std::vector<Program*>& programs);

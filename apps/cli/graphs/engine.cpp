@@ -18,7 +18,10 @@ GraphEngine::GraphEngine(const Options& options, MissingInputs missing)
   inputs_ = gather_inputs(model_, options.graph, missing);
 
   const Stopwatch compiling;
-  program_.emplace(model_.graph, pool_, lowering::default_isa(), open_weights_cache(options).get());
+  program_.emplace(
+      model_.graph, pool_, lowering::default_isa(), open_weights_cache(options).get(),
+      runtime::Program::Weights::Packed,
+      options.graph.native_f16 ? runtime::Arithmetic::NativeF16 : runtime::Arithmetic::F32);
   model_.graph.release_sources();
   execution_.emplace(*program_, pool_);
   load_seconds_ += compiling.seconds();

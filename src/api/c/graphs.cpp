@@ -140,7 +140,8 @@ idt_status idt_program_create(const idt_graph* graph, const idt_program_options*
     idt_program made = {settings.pool != nullptr ? settings.pool->workers : graph_pool(0)};
     made.compiled = std::make_shared<const runtime::Program>(
         turn->builder.finished(), *for_one_caller(made.pool), lowering::default_isa(),
-        cache_of(settings.weights_cache));
+        cache_of(settings.weights_cache), runtime::Program::Weights::Packed,
+        settings.native_f16 ? runtime::Arithmetic::NativeF16 : runtime::Arithmetic::F32);
     const ir::Graph& compiled = made.compiled->graph();
     for (const ir::ValueId id : compiled.inputs()) {
       made.inputs.push_back(describe(compiled.value(id).name, compiled.value(id).type));
