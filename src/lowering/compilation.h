@@ -24,6 +24,7 @@ struct Compilation {
   const ir::Graph& graph;
   const kernels::Isa& isa;
   Constants& constants;
+  std::span<const Readers> readers;  // Of each value.
   Arithmetic arithmetic = Arithmetic::F32;
   // The inputs, by index, that the current node packs. Its other constants are kept as tensors.
   std::set<size_t> taken_inputs;

@@ -59,7 +59,7 @@ Program::Program(Unpacked tag, const ir::Graph& graph, const platform::WorkerPoo
   if (cache != nullptr) {
     graph_.share_literals([&](auto& literal) { cache->share(literal); });
   }
-  lowering::Compilation compilation = {graph_, isa, constants_, arithmetic};
+  lowering::Compilation compilation = {graph_, isa, constants_, readers_, arithmetic};
   for (const ir::Node& node : graph_.nodes()) {
     emitters_.push_back(lowering::lower(node, compilation));
     for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {
