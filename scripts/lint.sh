@@ -27,8 +27,6 @@ check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy"
 
 check "clang-tidy for C" clang-tidy-19 --quiet examples/*.c bench/*/*.c -- -Iinclude
 check "clang-tidy for the example in C++" clang-tidy-19 --quiet examples/*.cpp -- -Iinclude -std=c++17
-check "clang-tidy for the core-only table" clang-tidy-19 --quiet \
-  src/kernels/matmul/integer_omitted.cpp -- -Isrc -std=c++20 -DIDATEN_ISA=scalar
 
 # Between them these include every header, and every branch, that only Arm64 compiles.
 configure cross lint-arm64 --toolchain "$root/cmake/toolchains/arm64.cmake" \

@@ -1,5 +1,5 @@
 idaten_add_layer(frontends
-  SOURCES builder.cpp shape_arithmetic.cpp subgraph.cpp
+  SOURCES builder.cpp dynamic_linear.cpp shape_arithmetic.cpp subgraph.cpp
           onnx/importer.cpp onnx/node.cpp onnx/onnx.cpp onnx/parser.cpp onnx/tensor_reader.cpp
           onnx/view.cpp
           onnx/operators/attention.cpp onnx/operators/control.cpp onnx/operators/detection.cpp

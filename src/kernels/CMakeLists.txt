@@ -12,18 +12,15 @@ idaten_add_family(elementwise ElementwiseKernels elementwise_kernels
   elementwise/lines.cpp elementwise/table.cpp elementwise/unary.cpp)
 idaten_add_family(float_matmul FloatMatmulKernels float_matmul_kernels matmul/float.cpp)
 idaten_add_family(bf16_matmul MatmulKernel bf16_matmul_kernel matmul/bf16.cpp)
-if(IDATEN_BLOCK_FORMATS)
-  set(integer matmul/integer.cpp)
-  set(amx_integer matmul/amx/integer.cpp)
-else()
-  set(integer matmul/integer_omitted.cpp)
-  set(amx_integer ${integer})
+idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels matmul/integer.cpp)
+if(NOT IDATEN_BLOCK_FORMATS)
+  set_property(SOURCE matmul/integer.cpp matmul/amx/integer.cpp
+               PROPERTY COMPILE_DEFINITIONS IDATEN_AFFINE_FORMATS_ONLY)
 endif()
-idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels ${integer})
 
 set(amx_kernels
   FAMILIES bf16_matmul integer_matmul
-  SOURCES matmul/amx/bf16.cpp ${amx_integer})
+  SOURCES matmul/amx/bf16.cpp matmul/amx/integer.cpp)
 
 # From the slowest to the fastest: the last tier that the CPU supports is chosen.
 idaten_add_isa(scalar)

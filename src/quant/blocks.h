@@ -1,9 +1,10 @@
-// The block that each quantised format repeats along a row, laid out as GGUF defines it.
+// The block that each quantised format repeats along a row. GGUF defines all but the last.
 //
 // The 16-bit fields named `scale` and `minimum` are f16. Bits count from the lowest, and "bit n" of
 // an array is bit n % 8 of its byte n / 8. Half 0 of a byte is its low four bits.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace idaten::quant {
@@ -206,6 +207,16 @@ struct IQ3_SBlock {
   uint8_t high[8];
   uint8_t signs[32];
   uint8_t group_scales[4];
+};
+
+// value = scale * (code - zero), with a scale and a zero for each group. A group's word is its f32
+// scale, with the zero in place of the low byte. The 16 significant bits that remain hold any f16
+// or bf16, and multiply by a code exactly. Code i is the `Bits` bits from bit `Bits` i.
+template <int Bits, size_t GroupValues>
+struct AffineBlock {
+  static constexpr size_t values = GroupValues < 32 ? 32 : GroupValues;
+  uint8_t group_words[values / GroupValues][4];
+  uint8_t codes[values * Bits / 8];
 };
 
 }  // namespace idaten::quant

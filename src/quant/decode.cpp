@@ -94,6 +94,43 @@ struct Decoder {
   }
 };
 
+template <Format Stored>
+  requires(is_affine(Stored))
+struct Decoder<Stored> {
+  using U = Unpacker<Stored>;
+  using Block = typename U::Block;
+  static_assert(sizeof(Block) == info(Stored).block_bytes);
+
+  static float scale_of(uint32_t word) { return std::bit_cast<float>(word & ~0xffU); }
+
+  static void decode(const std::byte* stored, std::span<float> values) {
+    for (size_t first = 0; first < values.size(); first += Block::values) {
+      const auto block = load<Block>(stored, first / Block::values);
+      for (size_t index = 0; index < Block::values / run_values; ++index) {
+        const auto codes =
+            std::bit_cast<std::array<uint8_t, run_values>>(U::run(block, index).codes);
+        for (size_t i = 0; i < run_values; ++i) {
+          const uint32_t word = U::group_word(block, i / U::group_values);
+          values[first + index * run_values + i] =
+              scale_of(word) * static_cast<float>(codes[i] - static_cast<int>(word & 0xff));
+        }
+      }
+    }
+  }
+
+  static std::optional<size_t> find_bad_scale(std::span<const std::byte> stored) {
+    for (size_t index = 0; index < stored.size() / sizeof(Block); ++index) {
+      const auto block = load<Block>(stored.data(), index);
+      for (size_t group = 0; group < std::size(block.group_words); ++group) {
+        if (!std::isfinite(255 * scale_of(U::group_word(block, group)))) {
+          return index;
+        }
+      }
+    }
+    return std::nullopt;
+  }
+};
+
 template <typename Element, auto Widen>
 struct FloatDecoder {
   static void decode(const std::byte* stored, std::span<float> values) {

@@ -1,5 +1,5 @@
-// The formats that weights are stored in: all that GGUF defines for weights. blocks.h has their
-// layouts.
+// The formats that weights are stored in: all that GGUF defines for weights, and then the affine
+// ones, which hold the quantised matrices of ONNX and TFLite. blocks.h has their layouts.
 #pragma once
 
 #include <array>
@@ -17,6 +17,7 @@ enum class Format {
   IQ4_NL, IQ4_XS, MXFP4, NVFP4,
   TQ1_0, TQ2_0, Q1_0,
   IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S,
+  U2_G16, U2_G32, U2_G128, U4_G16, U4_G32, U4_G128, U8_G16, U8_G32,
 };
 // clang-format on
 
@@ -56,10 +57,22 @@ inline constexpr std::array formats = {
     FormatInfo{Format::IQ2_S, "IQ2_S", 256, 82},
     FormatInfo{Format::IQ3_XXS, "IQ3_XXS", 256, 98},
     FormatInfo{Format::IQ3_S, "IQ3_S", 256, 110},
+    FormatInfo{Format::U2_G16, "U2_G16", 32, 16},
+    FormatInfo{Format::U2_G32, "U2_G32", 32, 12},
+    FormatInfo{Format::U2_G128, "U2_G128", 128, 36},
+    FormatInfo{Format::U4_G16, "U4_G16", 32, 24},
+    FormatInfo{Format::U4_G32, "U4_G32", 32, 20},
+    FormatInfo{Format::U4_G128, "U4_G128", 128, 68},
+    FormatInfo{Format::U8_G16, "U8_G16", 32, 40},
+    FormatInfo{Format::U8_G32, "U8_G32", 32, 36},
 };
 
 constexpr const FormatInfo& info(Format format) {
   return formats[static_cast<size_t>(format)];
+}
+
+constexpr bool is_affine(Format format) {
+  return format >= Format::U2_G16;
 }
 
 // `elements` is a whole number of blocks.

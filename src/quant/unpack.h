@@ -10,6 +10,7 @@
 // - scale is U::scale_bits(block), read as U::scale_type says. U::unit is a power of two.
 // - minimum is the f16 U::minimum_bits(block). The second term exists only if U::has_minimum.
 // - run.scales and run.minimums are integers, and 1 unless U::has_group_factors.
+// - An affine format has U::group_word(block, group) in place of all those factors.
 //
 // Float decoding, the check of scales and the kernels' packing all start from here. Everything is
 // always inlined and uses no library, so kernels may include it, to pack or to decode as they go.
@@ -214,6 +215,30 @@ IDATEN_UNPACK uint64_t iq1_values(uint32_t index, uint32_t lowered) {
   constexpr uint64_t tops = each_byte * 0x80;
   return ((iq1_codebook.entries[index] ^ tops) - each_byte * 2 * lowered) ^ tops;
 }
+
+// Whole bytes are centred, since some block dots take them only as signed numbers.
+template <typename Self, int Bits, size_t GroupValues>
+    struct Affine : Defaults < Self,
+    AffineBlock<Bits, GroupValues>, Bits, Bits == 8 ? 128 : 0,
+    GroupValues<run_values ? GroupValues : run_values> {
+  using Block = AffineBlock<Bits, GroupValues>;
+  static constexpr bool has_minimum = true;
+
+  IDATEN_UNPACK auto quad(const Block& block, size_t run, size_t quad, auto read) {
+    const size_t first = (run * run_values + 4 * quad) * Bits;
+    auto codes = read.quad(block.codes + first / 32 * 4) >> first % 32;
+    if constexpr (Bits < 8) {
+      constexpr uint32_t two_codes = (1U << 2 * Bits) - 1;
+      codes = (codes & two_codes) | (codes >> 2 * Bits & two_codes) << 16;
+      codes = (codes | codes << (8 - Bits)) & 0x01010101U * ((1U << Bits) - 1);
+    }
+    return codes;
+  }
+  template <typename Read = OneBlock>
+  IDATEN_UNPACK auto group_word(const Block& block, size_t group, Read read = {}) {
+    return read.quad(block.group_words[GroupValues < run_values ? group : 0]);
+  }
+};
 
 template <Format>
 struct Unpacker;
@@ -485,6 +510,23 @@ struct Unpacker<Format::IQ3_S> : FromCodebook<Unpacker<Format::IQ3_S>, IQ3_SBloc
     return odd(bits_at(block.group_scales, 4 * group, 4));
   }
 };
+
+template <>
+struct Unpacker<Format::U2_G16> : Affine<Unpacker<Format::U2_G16>, 2, 16> {};
+template <>
+struct Unpacker<Format::U2_G32> : Affine<Unpacker<Format::U2_G32>, 2, 32> {};
+template <>
+struct Unpacker<Format::U2_G128> : Affine<Unpacker<Format::U2_G128>, 2, 128> {};
+template <>
+struct Unpacker<Format::U4_G16> : Affine<Unpacker<Format::U4_G16>, 4, 16> {};
+template <>
+struct Unpacker<Format::U4_G32> : Affine<Unpacker<Format::U4_G32>, 4, 32> {};
+template <>
+struct Unpacker<Format::U4_G128> : Affine<Unpacker<Format::U4_G128>, 4, 128> {};
+template <>
+struct Unpacker<Format::U8_G16> : Affine<Unpacker<Format::U8_G16>, 8, 16> {};
+template <>
+struct Unpacker<Format::U8_G32> : Affine<Unpacker<Format::U8_G32>, 8, 32> {};
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
 }  // namespace unpacking
 

@@ -18,7 +18,6 @@ struct Arithmetic {
   static constexpr bool has_offset = HasOffset;
   static constexpr size_t groups = Groups;
   static constexpr bool has_minimum = HasMinimum;
-  static_assert(!HasOffset || !HasMinimum);
 
   // Narrow codes leave room in an activation's byte to add one of them, as crossed_product.h does.
   // The activations lose a tenth or a fifth of a bit, on all tiers alike.

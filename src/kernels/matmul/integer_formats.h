@@ -113,6 +113,8 @@ consteval auto packed_format() {
   using enum quant::Format;
   if constexpr (Format == TQ1_0 || requires { quant::Unpacker<Format>::largest_level; }) {
     return InterleavedFormat<Format>();
+  } else if constexpr (quant::is_affine(Format)) {
+    return PlanarFormat<Format, GroupWords>();
   } else if constexpr (Format == Q2_K) {
     return PlanarFormat<Format, FourBitFactors>();
   } else if constexpr (Format == Q3_K || Format == Q4_K || Format == Q5_K) {

@@ -11,6 +11,12 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+#ifdef IDATEN_AFFINE_FORMATS_ONLY
+inline constexpr bool has_gguf_formats = false;
+#else
+inline constexpr bool has_gguf_formats = true;
+#endif
+
 // Tiles of its own cost each format seconds of compiling for each tier. The formats that most
 // files are made of have every height; others have the one for a single row, where it counts most.
 template <quant::Format Format>
@@ -90,12 +96,22 @@ constexpr MatmulKernel integer_kernel = {
     .multiply = multiply_integers<Format>,
 };
 
+// A build without GGUF's formats refuses such weights when they are compiled.
+template <template <quant::Format> class KernelOf, quant::Format Format>
+consteval MatmulKernel if_built() {
+  if constexpr (has_gguf_formats || quant::is_affine(Format)) {
+    return KernelOf<Format>::kernel;
+  }
+  return {};
+}
+
 // `KernelOf<format>::kernel`, for every block-quantised format.
 template <template <quant::Format> class KernelOf>
 consteval IntegerMatmulKernels for_every_format() {
   constexpr auto first = static_cast<size_t>(first_integer_format);
   return []<size_t... Index>(std::index_sequence<Index...>) {
-    return IntegerMatmulKernels{{KernelOf<static_cast<quant::Format>(first + Index)>::kernel...}};
+    return IntegerMatmulKernels{
+        {if_built<KernelOf, static_cast<quant::Format>(first + Index)>()...}};
   }(std::make_index_sequence<quant::formats.size() - first>());
 }
 

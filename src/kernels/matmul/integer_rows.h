@@ -13,8 +13,9 @@ struct QuantisedBlock {
   Code codes[block_depth];
   float scale;
   // What each group's sum of codes contributes: an integer to the dot product where the weights
-  // have a zero point, a float to multiply by their minimum where they have that.
-  int32_t sum_terms[Math::groups];
+  // have a zero point, and then a float to multiply by their minimum where they have that.
+  static constexpr size_t first_float = Math::has_offset && Math::has_minimum ? Math::groups : 0;
+  int32_t sum_terms[first_float + Math::groups];
 };
 
 template <typename Math>
@@ -77,7 +78,7 @@ struct SingleRows {
     return broadcast(rows[row].sum_terms[group]);
   }
   IDATEN_INLINE F32 code_sums(size_t row, size_t group) const {
-    return broadcast(bits_as<float>(rows[row].sum_terms[group]));
+    return broadcast(bits_as<float>(rows[row].sum_terms[Row::first_float + group]));
   }
   // Both arrange their values as the sums of `row` are: one for each column, and its block dot.
   IDATEN_INLINE F32 columns(size_t /*row*/, F32 values) const { return values; }
@@ -103,6 +104,7 @@ struct PairedRows {
   size_t count;
 
   static IDATEN_INLINE void interleave(Row* two_rows) {
+    static_assert(Row::first_float == 0);
     Pair pair;
     for (size_t row = 0; row < 2; ++row) {
       const Row& from = two_rows[row];

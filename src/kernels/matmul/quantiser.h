@@ -103,7 +103,10 @@ IDATEN_INLINE void quantise_blocks(const float* in, size_t count, size_t rows, A
     }
 #pragma GCC unroll 1
     for (size_t block = 0; block < count; ++block) {
-      out[block * rows].sum_terms[group] = terms[block];
+      out[block * rows].sum_terms[Activations::first_float + group] = terms[block];
+      if constexpr (Activations::first_float != 0) {
+        out[block * rows].sum_terms[group] = offsets[block];
+      }
       if constexpr (can_cross<Math>) {
         out[block * rows].crossed_starts[group] = static_cast<int32_t>(starts[block]);
       }

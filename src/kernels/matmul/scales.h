@@ -111,6 +111,27 @@ struct BitFactors {
   }
 };
 
+// An affine format's word for each group. Its zero becomes a minimum.
+template <typename Unpacker>
+struct GroupWords {
+  static constexpr size_t groups = block_depth / Unpacker::group_values;
+  static constexpr size_t own_bytes = 0;
+  static constexpr size_t shared_bytes = groups * vector_bytes;
+
+  static IDATEN_INLINE void pack(const typename Unpacker::Block& stored, EveryColumn read,
+                                 ScaleTarget to) {
+    for (size_t group = 0; to.run == 0 && group < groups; ++group) {
+      store(to.shared + group * vector_bytes, Unpacker::group_word(stored, group, read));
+    }
+  }
+
+  static IDATEN_INLINE F32 factors(ScaleSource from, size_t group, size_t kind) {
+    const I32 word = load<I32>(from.shared + group * vector_bytes);
+    const F32 scale = bits_as<F32>(word & ~0xff);
+    return kind == 0 ? scale : scale * to_float(Unpacker::zero - (word & 0xff));
+  }
+};
+
 // MXFP4's 2^(byte - 127), halved because its levels count halves.
 template <typename Unpacker>
 struct PowerOfTwo {
