@@ -104,6 +104,14 @@ Value widen(Value x) {
   return x && (x.dtype() == DType::F16 || x.dtype() == DType::BF16) ? cast(x, DType::F32) : x;
 }
 
+Value quantise(Value x, DType dtype, Value scale, Value zero, int64_t axis, size_t block) {
+  return emit(ir::Quantise{{axis, block}, dtype}, {x, scale, zero});
+}
+
+Value dequantise(Value codes, Value scale, Value zero, int64_t axis, size_t block) {
+  return emit(ir::Dequantise{{axis, block}}, {codes, scale, zero});
+}
+
 Value unary(UnaryKind kind, Value x, float alpha, float beta) {
   return emit(ir::Unary{{kind, alpha, beta}}, {x});
 }

@@ -73,6 +73,10 @@ Value unary(UnaryKind kind, Value x, float alpha = 0, float beta = 0);
 Value binary(BinaryKind kind, Value left, Value right);
 Value select(Value condition, Value if_true, Value if_false);
 
+// As ir::Scaled describes them; the zero may be absent. Passes fold these into integer operators.
+Value quantise(Value x, DType dtype, Value scale, Value zero, int64_t axis = 1, size_t block = 0);
+Value dequantise(Value codes, Value scale, Value zero, int64_t axis = 1, size_t block = 0);
+
 // A number beside a tensor takes the tensor's dtype.
 struct Term {
   Term(double constant) : number(constant) {}

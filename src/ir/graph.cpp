@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "ir/schema.h"
@@ -20,6 +21,23 @@ void check_operand(const Schema& schema, const InputSchema& input, const ValueIn
     fail(ErrorCode::InvalidArgument, "{} needs its input {} to be a {}", schema.name, input.name,
          value.is_state ? "tensor" : "cache");
   }
+}
+
+// A block of zeros may have a scale of zero.
+void check_scales(const Scaled& op, const ValueInfo& x, const ValueInfo& scales) {
+  const std::shared_ptr<const Literal> literal = scales.read();
+  for (const float scale : literal->view().to_vector<float>()) {
+    if (!std::isfinite(scale) || (scale == 0 && op.block == 0)) {
+      const std::string& name = scales.name.empty() ? x.name : scales.name;
+      fail(ErrorCode::InvalidArgument, "{}{}a scale must be finite and not zero, but is {}", name,
+           name.empty() ? "" : ": ", scale);
+    }
+  }
+}
+
+const Scaled* as_scaled(const Operator& op) {
+  const Scaled* scaled = std::get_if<Quantise>(&op);
+  return scaled != nullptr ? scaled : std::get_if<Dequantise>(&op);
 }
 
 }  // namespace
@@ -110,6 +128,10 @@ const Node& Graph::add_node(const Operator& op, std::vector<ValueId> inputs, std
     const ValueInfo& value = values_[inputs[index]];
     check_operand(schema, input, value);
     operands[index] = {&value.type, value.literal.get()};
+  }
+  if (const Scaled* scaled = as_scaled(op);
+      scaled != nullptr && values_[inputs[Scaled::Scale]].is_constant()) {
+    check_scales(*scaled, values_[inputs[Scaled::X]], values_[inputs[Scaled::Scale]]);
   }
   Node node = {op, std::move(inputs), {}, std::move(name)};
   for (const TensorType& type : infer_types(op, operands)) {

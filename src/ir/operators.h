@@ -10,6 +10,7 @@
 #include "ir/operators/image.h"
 #include "ir/operators/indexing.h"
 #include "ir/operators/products.h"
+#include "ir/operators/quantised.h"
 #include "ir/operators/reductions.h"
 #include "ir/operators/shards.h"
 #include "ir/operators/views.h"
@@ -23,6 +24,9 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               Reduce, ArgReduce, CumulativeSum, Softmax, Norm, GroupNorm,     //
                               Linear, MatMul, DotProductAttention, Recurrent,                 //
                               Convolution, Pool, Unpool, Resize, GridSample,                  //
+                              Quantise, Dequantise, QuantiseToRange, LookUp,                  //
+                              Coded<Binary>, Coded<Pool>, Coded<Reduce>, Coded<Resize>,       //
+                              IntegerLinear, IntegerConvolution,                              //
                               Embedding, RotaryTable, Rope, StoreKv, Attention,               //
                               Scatter, PartialLinear, GatherSum, GatherColumns,               //
                               If, Loop>;

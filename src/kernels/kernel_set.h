@@ -152,21 +152,4 @@ struct IntegerMatmulKernels {
   MatmulKernel by_format[quant::formats.size() - static_cast<size_t>(first_integer_format)];
 };
 
-struct AttentionKernel;
-struct ConvolutionKernels;
-struct ElementwiseKernels;
-
-// One table for each family. A tier may take a family from its base, so none relies on another's
-// layouts.
-struct KernelSet {
-  const AttentionKernel* attention;
-  const DenseKernels* dense;
-  const RowKernels* rows;
-  const ConvolutionKernels* convolution;
-  const ElementwiseKernels* elementwise;
-  const FloatMatmulKernels* float_matmul;
-  const MatmulKernel* bf16_matmul;
-  const IntegerMatmulKernels* integer_matmul;
-};
-
 }  // namespace idaten::kernels

@@ -8,6 +8,31 @@
 
 namespace idaten::kernels {
 
+struct AttentionKernel;
+struct ConvolutionKernels;
+struct ElementwiseKernels;
+struct HalfLayerKernels;
+struct IntegerLayerKernels;
+struct NarrowKernels;
+struct SparseKernels;
+
+// One table for each family. A tier may take a family from its base, so none relies on another's
+// layouts.
+struct KernelSet {
+  const AttentionKernel* attention;
+  const DenseKernels* dense;
+  const RowKernels* rows;
+  const ConvolutionKernels* convolution;
+  const ElementwiseKernels* elementwise;
+  const FloatMatmulKernels* float_matmul;
+  const MatmulKernel* bf16_matmul;
+  const IntegerMatmulKernels* integer_matmul;
+  const IntegerLayerKernels* integer_layers;
+  const NarrowKernels* narrow;
+  const SparseKernels* sparse;
+  const HalfLayerKernels* half_layers;
+};
+
 // Which tier's objects serve a family. Families are named like the members of KernelSet.
 struct FamilyOrigin {
   std::string_view family;
@@ -34,6 +59,10 @@ struct Isa {
   const ElementwiseKernels& elementwise() const { return *kernels->elementwise; }
   const DenseKernels& dense() const { return *kernels->dense; }
   const RowKernels& rows() const { return *kernels->rows; }
+  const IntegerLayerKernels& integer_layers() const { return *kernels->integer_layers; }
+  const NarrowKernels& narrow() const { return *kernels->narrow; }
+  const SparseKernels& sparse() const { return *kernels->sparse; }
+  const HalfLayerKernels& half_layers() const { return *kernels->half_layers; }
 };
 
 // From the slowest to the fastest. The first runs on any CPU.

@@ -33,6 +33,11 @@ Dataflow::Dataflow(const Graph& graph) : graph_(graph), links_(graph.values().si
   std::ranges::reverse(nodes_);
 }
 
+const ir::Convolution* convolution_of(const ir::Node& node) {
+  const auto* integer = op_if<ir::IntegerConvolution>(&node);
+  return integer != nullptr ? &integer->convolution : op_if<ir::Convolution>(&node);
+}
+
 bool is_unary(const Node* node, UnaryKind kind) {
   const auto* op = op_if<Unary>(node);
   return op != nullptr && op->function.kind == kind;

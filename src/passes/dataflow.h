@@ -52,6 +52,9 @@ const Op* op_if(const ir::Node* node) {
 bool is_unary(const ir::Node* node, UnaryKind kind);
 bool is_binary(const ir::Node* node, BinaryKind kind);
 
+// The node's own, or that of an IntegerConvolution.
+const ir::Convolution* convolution_of(const ir::Node& node);
+
 template <typename... Ops>
 bool is_any_of(const ir::Operator& op) {
   return (std::holds_alternative<Ops>(op) || ...);

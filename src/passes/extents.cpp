@@ -219,10 +219,10 @@ List Extents::derive_extents(const Node& node) {
   }
   List x = input(0);
   if (is_any_of<Unary, Cast, Softmax, Norm, GroupNorm, CumulativeSum, Linear, Rope, Attention,
-                ScatterElements, ScatterNd>(op)) {
+                ScatterElements, ScatterNd, Quantise, Dequantise, QuantiseToRange, LookUp>(op)) {
     return x;
   }
-  if (is_any_of<Binary, Select>(op)) {
+  if (is_any_of<Binary, Coded<Binary>, Select>(op)) {
     for (size_t index = 1; index < node.inputs.size(); ++index) {
       x = broadcast(std::move(x), input(index));
     }
@@ -237,7 +237,10 @@ List Extents::derive_extents(const Node& node) {
     return product(node.inputs[Op::Mask] == absent ? scores : broadcast(scores, input(Op::Mask)),
                    input(Op::Values));
   }
-  if (const auto* convolution = op_if<Convolution>(&node);
+  if (is_any_of<IntegerLinear>(op) && input(IntegerLayer::Weight).size() == 2) {
+    return x;
+  }
+  if (const Convolution* convolution = convolution_of(node);
       convolution != nullptr && !convolution->transposed) {
     x[1] = input(Convolution::Weight)[0];
     return windowed(x, convolution->window);

@@ -24,28 +24,17 @@ Shape windowed(const Geometry& geometry, Shape x) {
 
 }  // namespace
 
-template <>
-Schema describe<Convolution>() {
-  return {"convolution",
-          {{"x"}, {"weight"}, {"bias", Role::Data, optional}, {"residual", Role::Data, optional}}};
-}
-
-template <>
-void infer(const Convolution& op, const Inputs& in, Results& out) {
+void infer_convolved_shape(const Convolution& op, const Inputs& in, Shape& shape) {
   const size_t spatial = op.window.axes.size();
   Shape weight = {dynamic, dynamic};
   for (const WindowAxis& axis : op.window.axes) {
     weight.push_back(axis.size);
   }
-  in.require(is_float(in.dtype(Convolution::X)), "floats");
-  for (const size_t input : {Convolution::Weight, Convolution::Bias, Convolution::Residual}) {
-    in.expect(input, in.dtype(Convolution::X));
-  }
   for (const size_t count : {op.output_padding.size(), op.output_extents.size()}) {
     in.require(count == 0 || count == spatial, "output sizes for each of {} axes", spatial);
   }
   in.expect(Convolution::Weight, weight);
-  Shape& shape = out[0].shape = Shape::filled(spatial + 2, dynamic);
+  shape = Shape::filled(spatial + 2, dynamic);
   weight = in.shape(Convolution::Weight);
   if (!weight.is_fixed()) {
     return;
@@ -59,7 +48,22 @@ void infer(const Convolution& op, const Inputs& in, Results& out) {
   in.expect(Convolution::X, x);
   shape = windowed(op, image_shape(in, op.window));
   shape[1] = channels;
-  in.expect(Convolution::Residual, shape);
+}
+
+template <>
+Schema describe<Convolution>() {
+  return {"convolution",
+          {{"x"}, {"weight"}, {"bias", Role::Data, optional}, {"residual", Role::Data, optional}}};
+}
+
+template <>
+void infer(const Convolution& op, const Inputs& in, Results& out) {
+  in.require(is_float(in.dtype(Convolution::X)), "floats");
+  for (const size_t input : {Convolution::Weight, Convolution::Bias, Convolution::Residual}) {
+    in.expect(input, in.dtype(Convolution::X));
+  }
+  infer_convolved_shape(op, in, out[0].shape);
+  in.expect(Convolution::Residual, out[0].shape);
 }
 
 template <>

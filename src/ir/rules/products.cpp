@@ -11,7 +11,8 @@ Shape leading_axes(const Shape& shape) {
   return leading;
 }
 
-// A vector counts as a matrix whose extra axis is dropped again.
+}  // namespace
+
 Shape product_shape(const Inputs& in, const Shape& left, const Shape& right) {
   in.require(left.rank() > 0 && right.rank() > 0, "vectors or matrices, not scalars");
   if (!Shape{left.back()}.matches({right[right.rank() - std::min<size_t>(2, right.rank())]})) {
@@ -26,8 +27,6 @@ Shape product_shape(const Inputs& in, const Shape& left, const Shape& right) {
   }
   return shape;
 }
-
-}  // namespace
 
 template <>
 Schema describe<Linear>() {

@@ -62,6 +62,11 @@ class Inputs {
 // results and their dtypes first, and their shapes last.
 using Results = std::vector<TensorType>;
 
+// Of a matrix product. A vector counts as a matrix whose extra axis is dropped again.
+Shape product_shape(const Inputs& in, const Shape& left, const Shape& right);
+// From a convolution's first two inputs, as far as they are known.
+void infer_convolved_shape(const Convolution& op, const Inputs& in, Shape& shape);
+
 template <typename Op>
 Schema describe();
 template <typename Op>

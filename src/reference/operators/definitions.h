@@ -70,6 +70,14 @@ Failure run(const ir::Pool& op, const Operands& in);
 Failure run(const ir::Unpool& op, const Operands& in);
 Failure run(const ir::Resize& op, const Operands& in);
 Failure run(const ir::GridSample& op, const Operands& in);
+Failure run(const ir::Quantise& op, const Operands& in);
+Failure run(const ir::Dequantise& op, const Operands& in);
+Failure run(const ir::QuantiseToRange& op, const Operands& in);
+Failure run(const ir::LookUp& op, const Operands& in);
+template <typename Op>
+Failure run(const ir::Coded<Op>& op, const Operands& in);
+Failure run(const ir::IntegerLinear& op, const Operands& in);
+Failure run(const ir::IntegerConvolution& op, const Operands& in);
 Failure run(const ir::Embedding& op, const Operands& in);
 Failure run(const ir::RotaryTable& op, const Operands& in);
 Failure run(const ir::Rope& op, const Operands& in);
@@ -89,5 +97,12 @@ size_t scratch_of(const ir::DotProductAttention& op, const Operands& in);
 size_t scratch_of(const ir::Recurrent& op, const Operands& in);
 size_t scratch_of(const ir::Convolution& op, const Operands& in);
 size_t scratch_of(const ir::Resize& op, const Operands& in);
+template <typename Op>
+size_t scratch_of(const ir::Coded<Op>& op, const Operands& in);
+size_t scratch_of(const ir::IntegerLinear& op, const Operands& in);
+size_t scratch_of(const ir::IntegerConvolution& op, const Operands& in);
+
+// With another epilogue than its own.
+void convolve(const ir::Convolution& op, const Epilogue& epilogue, const Operands& in);
 
 }  // namespace idaten::reference

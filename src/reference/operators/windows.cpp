@@ -72,7 +72,7 @@ class Convolver {
 
   size_t scratch_numbers() const { return inputs_ * (pixels_ + 1) + results_.elements(); }
 
-  void run() const {
+  void run(const Epilogue& epilogue) const {
     const std::span sums(in_.scratch<double>(), results_.elements());
     double* weights = sums.data() + sums.size();
     double* x = weights + inputs_;
@@ -87,7 +87,7 @@ class Convolver {
           read(in_[Convolution::Weight], weights_of(group, output, index), weights);
           add_tap(axes, tap, x, weights, sums.data());
         }
-        store(sums, (part * outputs_ + output) * sums.size());
+        store(epilogue, sums, (part * outputs_ + output) * sums.size());
       }
     }
   }
@@ -117,11 +117,11 @@ class Convolver {
     });
   }
 
-  void store(std::span<double> sums, size_t first) const {
+  void store(const Epilogue& epilogue, std::span<double> sums, size_t first) const {
     for (size_t index = 0; index < sums.size(); ++index) {
       sums[index] =
-          clamped(op_.epilogue, unary_element(op_.epilogue.activation, sums[index]) +
-                                    number_at(in_.find(Convolution::Residual), first + index));
+          clamped(epilogue, unary_element(epilogue.activation, sums[index]) +
+                                number_at(in_.find(Convolution::Residual), first + index));
     }
     write(in_.result(), {first, sums.size()}, sums.data());
   }
@@ -189,8 +189,12 @@ size_t scratch_of(const Convolution& op, const Operands& in) {
   return checked_multiply(Convolver(op, in).scratch_numbers(), sizeof(double));
 }
 
+void convolve(const Convolution& op, const Epilogue& epilogue, const Operands& in) {
+  Convolver(op, in).run(epilogue);
+}
+
 Failure run(const Convolution& op, const Operands& in) {
-  Convolver(op, in).run();
+  convolve(op, op.epilogue, in);
   return nullptr;
 }
 
