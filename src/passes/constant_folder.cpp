@@ -70,9 +70,12 @@ std::optional<std::vector<ValueId>> ConstantFolder::fold(const Node& node) {
     return most;
   };
   const size_t input_elements = largest(node.inputs);
-  const bool is_costly =
-      is_any_of<Linear, MatMul, DotProductAttention, Recurrent, Convolution, Pool, Embedding>(
-          node.op);
+  // Integer layers want the codes of their weights.
+  if (is_any_of<Dequantise>(node.op) && shape_of(graph_, node.output()).elements() != 1) {
+    return std::nullopt;
+  }
+  const bool is_costly = is_any_of<Linear, MatMul, DotProductAttention, Recurrent, Convolution,
+                                   Pool, Embedding, IntegerLinear, IntegerConvolution>(node.op);
   if (largest(node.outputs) > input_elements || (is_costly && input_elements > modest_elements)) {
     return std::nullopt;
   }

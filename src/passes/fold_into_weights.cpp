@@ -66,7 +66,7 @@ class Folder {
         continue;
       }
       Node node = {old.op, rewriter_.inputs_of(old)};
-      if (is_any_of<Convolution>(old.op)) {
+      if (convolution_of(old) != nullptr) {
         absorb_padding(old, node);
       }
       const ValueId last = can_absorb(old) ? absorb_readers(old, node) : old.output();
@@ -76,20 +76,35 @@ class Folder {
   }
 
  private:
+  // Whether a Pad's value is the one that a convolution pads with.
+  bool is_padding(ValueId fill, const Node& convolution) const {
+    const ValueId x = convolution.inputs[Layer::X];
+    if (is_any_of<Convolution>(convolution.op)) {
+      return fill == absent || scalar_beside(source_, fill, x) == 0.0F;
+    }
+    auto code = integers_of(source_, fill);
+    auto zero = integers_of(source_, convolution.inputs[IntegerLayer::XZero]);
+    if (!code || !zero || zero->size() > 1) {
+      return false;
+    }
+    code->resize(1);
+    zero->resize(1);
+    return code == zero;
+  }
+
   void absorb_padding(const Node& old, Node& node) {
     const Node* pad = flow_.producer(old.inputs[Convolution::X]);
-    auto& op = std::get<Convolution>(node.op);
+    auto* integer = std::get_if<IntegerConvolution>(&node.op);
+    auto& op = integer != nullptr ? integer->convolution : std::get<Convolution>(node.op);
     if (op_if<Pad>(pad) == nullptr || op_if<Pad>(pad)->mode != PadMode::Constant || op.transposed ||
         op.window.padding != Padding::Explicit || op.window.ceil_mode) {
       return;
     }
     const ValueId x = pad->inputs[Pad::X];
-    const ValueId fill = pad->inputs[Pad::Value];
     const auto amounts = integers_of(source_, pad->inputs[Pad::Amounts]);
     const auto axes = integers_of(source_, pad->inputs[Pad::Axes]);
     const size_t rank = shape_of(source_, x).rank();
-    if (!amounts || !axes || rank == 0 ||
-        (fill != absent && scalar_beside(source_, fill, x) != 0.0F)) {
+    if (!amounts || !axes || rank == 0 || !is_padding(pad->inputs[Pad::Value], old)) {
       return;
     }
     Window window = op.window;
@@ -113,7 +128,7 @@ class Folder {
   }
 
   size_t channel_axis(const Node& node) const {
-    return is_any_of<Convolution>(node.op) ? 1 : shape_of(source_, node.output()).rank() - 1;
+    return convolution_of(node) != nullptr ? 1 : shape_of(source_, node.output()).rank() - 1;
   }
 
   bool is_constant_or_absent(ValueId value) const {

@@ -19,11 +19,6 @@ bool is_activation(UnaryKind kind) {
   return std::ranges::count(kinds, kind) != 0;
 }
 
-Epilogue& epilogue_of(Node& layer) {
-  auto* linear = std::get_if<Linear>(&layer.op);
-  return linear != nullptr ? linear->epilogue : std::get<Convolution>(layer.op).epilogue;
-}
-
 // A fused node is added in its consumer's place, where all of its inputs exist. The layer it came
 // from is left without readers.
 class Fuser {
@@ -50,7 +45,7 @@ class Fuser {
     if (is_any_of<Linear>(node.op) && flow_.uses(node.inputs[Linear::Weight]) > 1) {
       shared_weights_.insert(added.inputs[Linear::Weight]);
     }
-    if (is_any_of<Linear, Convolution>(added.op) && flow_.uses(node.output()) == 1 &&
+    if (is_layer(added) && flow_.uses(node.output()) == 1 &&
         target.value(added.output()).type.dtype == DType::F32) {
       open_layers_.emplace(node.output(), target.nodes().size() - 1);
     }

@@ -1,14 +1,25 @@
 #include "passes/passes.h"
 
+#include <algorithm>
+
 #include "passes/rewriter.h"
 
 namespace idaten::passes {
 
 ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengths) {
   ir::Graph result = simplify(graph);
+  const bool has_codes = std::ranges::any_of(result.nodes(), [](const ir::Node& node) {
+    return is_any_of<ir::Quantise, ir::Dequantise>(node.op);
+  });
+  if (has_codes) {
+    result = simplify(fold_dequantise(result));
+  }
   for (const auto pass :
        {recognise_patterns, fold_into_weights, hoist_row_selection, fuse_epilogues}) {
     result = pass(result);
+  }
+  if (has_codes) {
+    result = fold_quantise(result);
   }
   // Fusion settles the arithmetic before there are shards, and merging then works within each.
   return remove_dead_nodes(merge_linears(shard(result, shard_strengths)));

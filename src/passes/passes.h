@@ -19,6 +19,15 @@ ir::Graph remove_dead_nodes(const ir::Graph& graph);
 // can be.
 ir::Graph simplify(const ir::Graph& graph);
 
+// Moves each Dequantise down past the operators that only pick elements, and into the convolution
+// or matmul that it feeds. Elementwise functions from codes to codes become a LookUp, and other
+// constants with codes become f32 as they are read.
+ir::Graph fold_dequantise(const ir::Graph& graph);
+
+// Moves each Quantise into the integer layer before it, or into an operator between it and
+// Dequantise nodes. A sum of codes becomes a layer's residual.
+ir::Graph fold_quantise(const ir::Graph& graph);
+
 // Finds the norms, activations and attention that an exporter has taken apart.
 ir::Graph recognise_patterns(const ir::Graph& graph);
 

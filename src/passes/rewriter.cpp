@@ -1,6 +1,7 @@
 #include "passes/rewriter.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace idaten::passes {
 
@@ -46,6 +47,22 @@ ir::Graph Rewriter::finish() {
   return std::move(target_);
 }
 
+bool is_layer(const ir::Node& node) {
+  return is_any_of<Linear, ir::Convolution, ir::IntegerLinear, ir::IntegerConvolution>(node.op);
+}
+
+const Epilogue& epilogue_of(const ir::Node& layer) {
+  if (const ir::Convolution* convolution = convolution_of(layer)) {
+    return convolution->epilogue;
+  }
+  const auto* linear = op_if<Linear>(&layer);
+  return linear != nullptr ? linear->epilogue : std::get<ir::IntegerLinear>(layer.op).epilogue;
+}
+
+Epilogue& epilogue_of(ir::Node& layer) {
+  return const_cast<Epilogue&>(epilogue_of(std::as_const(layer)));
+}
+
 bool is_gated(const ir::Node& node) {
   const auto* linear = op_if<Linear>(&node);
   return linear != nullptr && linear->gated;
@@ -56,12 +73,10 @@ bool clamps(const Epilogue& epilogue) {
 }
 
 bool is_plain_layer(const ir::Node& node) {
-  if (!is_any_of<Linear, ir::Convolution>(node.op)) {
+  if (!is_layer(node)) {
     return false;
   }
-  const auto* linear = op_if<Linear>(&node);
-  const Epilogue& epilogue =
-      linear != nullptr ? linear->epilogue : std::get<ir::Convolution>(node.op).epilogue;
+  const Epilogue& epilogue = epilogue_of(node);
   return epilogue.activation.kind == UnaryKind::Identity && !clamps(epilogue) && !is_gated(node) &&
          node.inputs[Layer::Residual] == ir::absent;
 }

@@ -33,12 +33,18 @@ class Rewriter {
   std::vector<ir::ValueId> mapping_;
 };
 
-// Linear and Convolution number their inputs alike, so the passes treat them as one kind of layer.
+// Linear, Convolution and their integer forms number their first inputs alike, so the passes treat
+// them as one kind of layer.
 using Layer = ir::Linear;
 static_assert(int{Layer::Weight} == int{ir::Convolution::Weight} &&
               int{Layer::Bias} == int{ir::Convolution::Bias} &&
-              int{Layer::Residual} == int{ir::Convolution::Residual});
+              int{Layer::Residual} == int{ir::Convolution::Residual} &&
+              int{Layer::Residual} == int{ir::IntegerLayer::Residual});
 
+bool is_layer(const ir::Node& node);
+// Of a layer.
+Epilogue& epilogue_of(ir::Node& layer);
+const Epilogue& epilogue_of(const ir::Node& layer);
 bool is_gated(const ir::Node& node);
 bool clamps(const Epilogue& epilogue);
 // Whether the node is a layer that stores its sums as they are.

@@ -48,6 +48,12 @@ Key key_of(const Node& node) {
           return with();
         } else if constexpr (std::is_same_v<Op, Cast>) {
           return with(op.dtype);
+        } else if constexpr (std::is_same_v<Op, Quantise>) {
+          return with(op.axis, op.block, op.dtype);
+        } else if constexpr (std::is_same_v<Op, Dequantise>) {
+          return with(op.axis, op.block);
+        } else if constexpr (std::is_same_v<Op, QuantiseToRange>) {
+          return with(op.dtype, op.first_axis, op.symmetric);
         } else if constexpr (std::is_same_v<Op, Reshape>) {
           return with(op.allow_zero);
         } else if constexpr (std::is_same_v<Op, Pad>) {

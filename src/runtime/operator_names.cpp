@@ -24,6 +24,11 @@ std::string operator_name(const ir::Node& node) {
     name += fused_suffix(linear->epilogue, linear->gated, node.inputs[ir::Linear::Residual]);
   } else if (const auto* convolution = std::get_if<ir::Convolution>(&node.op)) {
     name += fused_suffix(convolution->epilogue, false, node.inputs[ir::Convolution::Residual]);
+  } else if (const auto* product = std::get_if<ir::IntegerLinear>(&node.op)) {
+    name += fused_suffix(product->epilogue, false, node.inputs[ir::IntegerLayer::Residual]);
+  } else if (const auto* integer = std::get_if<ir::IntegerConvolution>(&node.op)) {
+    name +=
+        fused_suffix(integer->convolution.epilogue, false, node.inputs[ir::IntegerLayer::Residual]);
   }
   return name;
 }
