@@ -5,6 +5,10 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+struct AttentionKernel;
+struct ConvolutionKernels;
+struct ElementwiseKernels;
+
 extern const AttentionKernel attention_kernel;
 extern const DenseKernels dense_kernels;
 extern const RowKernels row_kernels;
