@@ -3,11 +3,13 @@
 
 #include "kernels/kernel_set.h"
 
-namespace idaten::kernels::IDATEN_ISA {
-
+namespace idaten::kernels {
 struct AttentionKernel;
 struct ConvolutionKernels;
 struct ElementwiseKernels;
+}  // namespace idaten::kernels
+
+namespace idaten::kernels::IDATEN_ISA {
 
 extern const AttentionKernel attention_kernel;
 extern const DenseKernels dense_kernels;
