@@ -1,17 +1,22 @@
 """Times Idaten beside ONNX Runtime, OpenVINO and XNNPACK, and prints Markdown tables."""
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from bench.engines import without_network
-from bench.graphs.agreement import TOLERANCE
+from bench.graphs import operators
 from bench.graphs.measure import measure_row
-from bench.graphs.report import markdown_tables
+from bench.graphs.own_files import own_subjects
+from bench.graphs.report import markdown_tables, peak_notes, report_failures
 from bench.graphs.runners import ENGINES
-from bench.graphs.zoo import DEFAULT_FOLDER, MODELS, Model, cached_model
-from bench.options import positive, run_main
+from bench.graphs.subjects import Subject
+from bench.graphs.targets import TARGETS
+from bench.graphs.zoo import DEFAULT_FOLDER, MODELS, cached_subject
+from bench.options import existing_file, positive, run_main
 
 QUICK_MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm"]
+GROUPS = {"targets": list(TARGETS), "all": list(MODELS)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -20,51 +25,48 @@ def parse_options() -> argparse.Namespace:
         description=__doc__,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
+    what = parser.add_mutually_exclusive_group().add_argument
+    what("--models", nargs="+", choices=[*MODELS, *GROUPS], default=QUICK_MODELS, help="of the zoo")
+    what("--files", nargs="+", type=existing_file, help="your own .onnx and .tflite files")
+    what("--operators", nargs="?", const="", metavar="REGEX", help="single operators, by name")
     add = parser.add_argument
-    add("--models", nargs="+", choices=[*MODELS, "all"], default=QUICK_MODELS, help="what to time")
     add("--model-dir", type=Path, default=DEFAULT_FOLDER, help="where the models are kept")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="which to run")
     add("-t", "--threads", nargs="+", type=positive, default=[1, 2], help="a row for each")
     add("--rounds", type=positive, default=3, help="fresh processes of each engine a row")
-    add("--seconds", type=float, default=0.5, help="of timed passes in each process")
+    add("--seconds", type=float, default=0.1, help="of timed passes of a model in each process")
     return parser.parse_args()
 
 
-def files_for_engines(folder: Path, model: Model, engines: list[str]) -> dict[str, Path]:
-    path = cached_model(folder, model)
-    files = dict.fromkeys(engines, path)
-    if "xnnpack" in files and model.has_tflite:
-        from bench.graphs.tflite.cache import cached_tflite  # Only this peer needs LiteRT.
-
-        files["xnnpack"] = cached_tflite(path, model.inputs(0))
-    else:
-        files.pop("xnnpack", None)
-    return files
-
-
-def compare(options: argparse.Namespace) -> None:
-    names = list(MODELS) if "all" in options.models else options.models
-    folder = options.model_dir.resolve()
-    files = {name: files_for_engines(folder, MODELS[name], options.engines) for name in names}
+def compare(subjects: list[Subject], options: argparse.Namespace) -> None:
     rows = [
-        measure_row(name, files[name], threads, options.rounds, options.seconds)
-        for name in names
+        measure_row(subject, options.engines, threads, options.rounds, options.seconds)
+        for subject in subjects
         for threads in options.threads
     ]
-
-    print(f"{markdown_tables(rows, options.engines)}\n")
-    print(f"- f32, batch 1, called from Python: median of {options.rounds} rounds (ratio's range).")
+    print(f"{markdown_tables(rows, options.engines, with_targets=not options.files)}\n")
+    print(f"- Called from Python: median of {options.rounds} rounds (ratio's range).")
+    print("- A speed-up compares Idaten with each peer on that peer's file, and is the smallest.")
     print("- Load time and memory leave out the import of the engine.")
-    print(
-        f"- Every process's outputs are within {TOLERANCE:.0e} of ONNX Runtime's, at their scale."
-    )
-    if "xnnpack" in options.engines:
-        print("- XNNPACK runs a .tflite conversion, with fixed shapes and channels-last images.")
-        if missing := [name for name in names if "xnnpack" not in files[name]]:
-            print(f"- There is no such conversion of {', '.join(missing)}.")
+    print("- Every process's outputs are checked against exact ONNX Runtime's or LiteRT's.")
+    print(*peak_notes(rows), sep="\n")
     if not without_network():
         print("- The peers had network access, as `unshare -n` is not allowed here.")
+    report_failures(rows)
+
+
+def main(options: argparse.Namespace) -> None:
+    folder = options.model_dir.resolve()
+    if options.operators is not None:
+        subjects = operators.cached_subjects(folder / "operators", options.operators)
+        operators.compare(subjects, options.engines, options.threads, options.rounds)
+    elif options.files:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(own_subjects(options.files, Path(scratch)), options)
+    else:
+        names = dict.fromkeys(name for each in options.models for name in GROUPS.get(each, [each]))
+        compare([cached_subject(folder, MODELS[name]) for name in names], options)
 
 
 if __name__ == "__main__":
-    run_main(lambda: compare(parse_options()))
+    run_main(lambda: main(parse_options()))

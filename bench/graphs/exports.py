@@ -9,6 +9,7 @@ import transformers
 from torch import Tensor, nn
 
 from bench.graphs.detector import Detector
+from bench.graphs.unet import UNet
 from bench.graphs.zoo import Model
 
 TORCHSCRIPT = {"dynamo": False, "opset_version": 17}
@@ -45,6 +46,22 @@ def mobilenet(model: Model, path: Path) -> None:
     torch.manual_seed(0)
     network = _calibrate(timm.create_model(f"{model.name}_100"), model)
     _export(network, model, path, ["logits"], **TORCHSCRIPT)
+
+
+def sparse_mobilenet(model: Model, path: Path) -> None:
+    """The smallest 90% of each pointwise layer's weights are zero."""
+    torch.manual_seed(0)
+    network = timm.create_model("mobilenetv1_100")
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1):
+            weights = layer.weight.data
+            weights[weights.abs() < weights.abs().quantile(0.9)] = 0
+    _export(_calibrate(network, model), model, path, ["logits"], **TORCHSCRIPT)
+
+
+def unet(model: Model, path: Path) -> None:
+    torch.manual_seed(0)
+    _export(_calibrate(UNet(), model), model, path, ["logits"], **TORCHSCRIPT)
 
 
 def detector(model: Model, path: Path) -> None:

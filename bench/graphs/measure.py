@@ -2,42 +2,63 @@
 
 import json
 import sys
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
 from bench.engines import BenchError, run_for_json, without_network
-from bench.graphs.agreement import TOLERANCE
+from bench.graphs.agreement import Precision
+from bench.graphs.limits import peak_rates
+from bench.graphs.runners import ENGINES
+from bench.graphs.subjects import Subject
 from bench.graphs.worker import Timing
 
 
 @dataclass(frozen=True)
 class Row:
-    model: str
+    subject: Subject
     threads: int
-    timings: dict[str, list[Timing]]  # For each engine, one entry a round.
+    timings: dict[str, list[Timing]] = field(default_factory=dict)  # An entry for each round.
+    failures: dict[str, str] = field(default_factory=dict)  # Such an engine has no timings.
+    peaks: list[dict[str, float]] = field(default_factory=list)  # An entry for each round.
+
+    def record(self, engine: str, reply: dict[str, Any] | str) -> None:
+        """Takes a worker's reply, which is text if the engine failed."""
+        if isinstance(reply, str):
+            self.failures[engine] = reply
+            self.timings.pop(engine, None)
+        elif engine not in self.failures:
+            self.timings.setdefault(engine, []).append(Timing(**reply))
 
 
-def time_engine(engine: str, path: Path, threads: int, seconds: float) -> Timing:
+def applies(engine: str, subject: Subject) -> bool:
+    if engine == "onnxruntime-exact" and subject.precision in (Precision.FLOAT, Precision.HALF):
+        return False  # The setting only concerns integer sums.
+    return ENGINES[engine].suffix in subject.files
+
+
+def time_in_one_process(engine: str, rows: list[Row], seconds: float) -> None:
+    """Adds a round to each row."""
     # NumPy's own threads spin for a while after it is imported.
     python = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable]
     command = [*without_network(), *python, "-m", "bench.graphs.worker"]
-    request = {"engine": engine, "model": str(path), "threads": threads, "seconds": seconds}
-    timing = Timing(**run_for_json(command, json.dumps(request)))
-    if timing.error > TOLERANCE:
-        raise BenchError(
-            f"{path}: the outputs of {engine} differ from the expected ones by {timing.error:.1e} "
-            f"of their scale, over the limit of {TOLERANCE:.0e}"
-        )
-    print(f"{path.stem}, -t {threads}: {engine}: {timing.seconds * 1e3:.2f} ms", file=sys.stderr)
-    return timing
+    suffix = ENGINES[engine].suffix
+    jobs = [(str(r.subject.files[suffix]), r.subject.precision.name, r.threads) for r in rows]
+    try:
+        replies = run_for_json(command, json.dumps([engine, seconds, jobs]))
+    except BenchError as error:
+        replies = [str(error).splitlines()[-1]] * len(rows)
+    for row, reply in zip(rows, replies, strict=True):
+        row.record(engine, reply)
 
 
 def measure_row(
-    model: str, files: dict[str, Path], threads: int, rounds: int, seconds: float
+    subject: Subject, engines: list[str], threads: int, rounds: int, seconds: float
 ) -> Row:
-    """`files` holds the form of the model that each engine reads."""
-    row = Row(model, threads, {engine: [] for engine in files})
+    row = Row(subject, threads)
+    print(f"{subject.name}, -t {threads}", file=sys.stderr)
     for _ in range(rounds):
-        for engine, path in files.items():
-            row.timings[engine].append(time_engine(engine, path, threads, seconds))
+        row.peaks.append(peak_rates(threads))
+        for engine in engines:
+            if applies(engine, subject) and engine not in row.failures:
+                time_in_one_process(engine, [row], seconds)
     return row

@@ -4,10 +4,10 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from bench.graphs.samples import Tensors
 
@@ -33,12 +33,15 @@ def import_onnx_runtime() -> Any:
     return onnxruntime
 
 
-def onnx_runtime() -> Load:
+def onnx_runtime(exact: bool = False) -> Load:
+    """Unless it is `exact`, int8 sums saturate on x86 CPUs that lack VNNI."""
     onnxruntime = import_onnx_runtime()
 
     def load(path: Path, threads: int) -> Run:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        if exact:
+            options.add_session_config_entry("session.x64quantprecision", "1")
         return _session_runner(
             onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         )
@@ -64,7 +67,8 @@ def openvino() -> Load:
         }
         compiled = core.compile_model(path, "CPU", settings)
         request = compiled.create_infer_request()
-        names = [output.any_name for output in compiled.outputs]
+        # A tensor has the names of all that were merged into it, but its node has the right one.
+        names = [each.node.friendly_name.removesuffix("/sink_port_0") for each in compiled.outputs]
 
         def run(inputs: Tensors) -> Tensors:
             outputs = request.infer(inputs, share_inputs=True, share_outputs=True)
@@ -75,32 +79,42 @@ def openvino() -> Load:
     return load
 
 
-def channels_last(inputs: Tensors) -> Tensors:
-    """The inputs as a .tflite file takes them."""
-    return {
-        name: np.ascontiguousarray(value.transpose(0, 2, 3, 1)) if value.ndim == 4 else value
-        for name, value in inputs.items()
-    }
+def _interpreter_runner(interpreter: Any) -> Run:
+    interpreter.allocate_tensors()
+    slots = {each["name"]: each["index"] for each in interpreter.get_input_details()}
+    results = {each["name"]: each["index"] for each in interpreter.get_output_details()}
+
+    def run(inputs: Tensors) -> Tensors:
+        for name, value in inputs.items():
+            interpreter.set_tensor(slots[name], value)
+        interpreter.invoke()
+        return {name: interpreter.get_tensor(index) for name, index in results.items()}
+
+    return run
 
 
-def xnnpack() -> Load:
-    from ai_edge_litert.interpreter import Interpreter
-
-    def load(path: Path, threads: int) -> Run:
-        interpreter = Interpreter(str(path), num_threads=threads)
-        interpreter.allocate_tensors()
-        slots = {each["name"]: each["index"] for each in interpreter.get_input_details()}
-        results = {each["name"]: each["index"] for each in interpreter.get_output_details()}
-
-        def run(inputs: Tensors) -> Tensors:
-            for name, value in inputs.items():
-                interpreter.set_tensor(slots[name], value)
-            interpreter.invoke()
-            return {name: interpreter.get_tensor(index) for name, index in results.items()}
-
-        return run
-
-    return load
+def _interpreter(module: str) -> Load:
+    interpreter = importlib.import_module(module).Interpreter
+    return lambda path, threads: _interpreter_runner(interpreter(str(path), num_threads=threads))
 
 
-ENGINES = {"idaten": idaten, "onnxruntime": onnx_runtime, "openvino": openvino, "xnnpack": xnnpack}
+@dataclass(frozen=True)
+class Engine:
+    start: Callable[[], Load]
+    suffix: str  # Of the files that it is given.
+
+
+ENGINES = {
+    "idaten": Engine(idaten, ".onnx"),
+    "idaten-tflite": Engine(partial(_interpreter, "idaten"), ".tflite"),
+    "onnxruntime": Engine(onnx_runtime, ".onnx"),
+    "onnxruntime-exact": Engine(partial(onnx_runtime, exact=True), ".onnx"),
+    "openvino": Engine(openvino, ".onnx"),
+    "xnnpack": Engine(partial(_interpreter, "ai_edge_litert.interpreter"), ".tflite"),
+}
+OURS = ("idaten", "idaten-tflite")
+
+
+def reference_runner(path: Path) -> Run:
+    """The format's own engine."""
+    return ENGINES["xnnpack" if path.suffix == ".tflite" else "onnxruntime-exact"].start()(path, 1)

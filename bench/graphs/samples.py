@@ -7,6 +7,14 @@ Array = NDArray[np.generic]
 Tensors = dict[str, Array]
 
 
+def channels_last(tensors: Tensors) -> Tensors:
+    """The tensors as a .tflite file has them."""
+    return {
+        name: np.ascontiguousarray(value.transpose(0, 2, 3, 1)) if value.ndim == 4 else value
+        for name, value in tensors.items()
+    }
+
+
 def _blotches(seed: int, channels: int, height: int, width: int) -> NDArray[np.float32]:
     """Has detail at every scale: any two draws of white noise look alike to a network."""
     rng = np.random.default_rng(seed)
@@ -20,6 +28,11 @@ def _blotches(seed: int, channels: int, height: int, width: int) -> NDArray[np.f
 
 def image(seed: int, side: int = 224) -> Tensors:
     return {"image": _blotches(seed, 3, side, side)}
+
+
+def picture(seed: int, name: str, height: int, width: int) -> Tensors:
+    """Between 0 and 1."""
+    return {name: 0.5 + 0.5 * np.tanh(0.5 * _blotches(seed, 3, height, width))}
 
 
 def sentence(seed: int, length: int = 128) -> Tensors:

@@ -1,18 +1,18 @@
-"""Times one engine on one model in a fresh process: a JSON request in, a JSON reply out."""
+"""Times one engine in a fresh process: a JSON request in, a JSON reply out."""
 
 import json
 import re
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
-
-from bench.graphs.agreement import relative_error
-from bench.graphs.runners import ENGINES, Run, channels_last
+from bench.graphs.agreement import Precision
+from bench.graphs.runners import ENGINES, Load, Run
 from bench.graphs.samples import Tensors
+from bench.graphs.subjects import disagreement_with_file, read_beside
 
 FEWEST_PASSES = 3
 
@@ -23,7 +23,6 @@ class Timing:
     load_seconds: float
     first_seconds: float
     peak_bytes: int  # Above what the process holds once the engine is imported.
-    error: float
 
 
 def memory_bytes(field: str) -> int:
@@ -42,12 +41,8 @@ def time_passes(run: Run, inputs: Tensors, seconds: float, fewest: int) -> list[
     return passes
 
 
-def measure(engine: str, model: str, threads: int, seconds: float) -> Timing:
-    path = Path(model)
-    inputs = dict(np.load(path.with_suffix(".inputs.npz")))
-    if path.suffix == ".tflite":
-        inputs = channels_last(inputs)
-    load = ENGINES[engine]()
+def measure(load: Load, path: Path, precision: Precision, threads: int, seconds: float) -> Timing:
+    inputs = read_beside(path, "inputs")
     idle_bytes = memory_bytes("VmRSS")
 
     start = time.perf_counter()
@@ -57,9 +52,20 @@ def measure(engine: str, model: str, threads: int, seconds: float) -> Timing:
     passes = time_passes(run, inputs, seconds, FEWEST_PASSES)
     peak_bytes = memory_bytes("VmHWM") - idle_bytes
 
-    error = relative_error(run(inputs), dict(np.load(path.with_suffix(".expected.npz"))))
-    return Timing(statistics.median(passes), load_seconds, warm_up[0], peak_bytes, error)
+    if (error := disagreement_with_file(path, precision, run(inputs))) > 1:
+        raise ValueError(f"the outputs are wrong, by {error:.3g} times what is allowed")
+    return Timing(statistics.median(passes), load_seconds, warm_up[0], peak_bytes)
+
+
+def answer(engine: str, seconds: float, jobs: list[tuple[str, str, int]]) -> Iterator[object]:
+    """For each file, precision and thread count, a Timing's fields or the reason for a failure."""
+    load = ENGINES[engine].start()
+    for path, precision, threads in jobs:
+        try:
+            yield asdict(measure(load, Path(path), Precision[precision], threads, seconds))
+        except Exception as error:  # Each engine has classes of its own.
+            yield " ".join(str(error).split())[:200]
 
 
 if __name__ == "__main__":
-    json.dump(asdict(measure(**json.load(sys.stdin))), sys.stdout)
+    json.dump(list(answer(*json.load(sys.stdin))), sys.stdout)

@@ -1,6 +1,6 @@
 """Translates a frozen ONNX graph into the operators and fusions that XNNPACK runs best.
 
-It covers the forms that the zoo's models take. The caller checks the result's outputs.
+It covers the forms that the zoo's models and the operators' cases take. Tests check the outputs.
 """
 
 from collections import Counter
@@ -71,9 +71,12 @@ def _convolution(w: Writer, node: Node) -> Value:
     if len(order) == 3:
         source = w.reshape(source, (1, *w.shape(source)))
         weights, shape = weights[:, :, None], (1, *shape)
-    source, window = _window(w, source, node, weights.shape[2:])
+    dilation = node.attributes.get("dilations", [1])[-1]
+    reach = tuple((size - 1) * dilation + 1 for size in weights.shape[2:])
+    source, window = _window(w, source, node, reach)
+    window |= {"dilationHFactor": dilation, "dilationWFactor": dilation}
     window["fusedActivationFunction"] = node.activation
-    if node.attributes["group"] == 1:
+    if node.attributes["group"] == 1 or weights.shape[1] > 1:
         name, weights, options = "CONV_2D", weights.transpose(NHWC), schema.Conv2DOptionsT(**window)
     else:
         name, weights = "DEPTHWISE_CONV_2D", weights.transpose(1, 2, 3, 0)
@@ -82,17 +85,36 @@ def _convolution(w: Writer, node: Node) -> Value:
     return Value(w.emit(name, [source, weights, bias], shape, options), node.shape, order)
 
 
-def _max_pool(w: Writer, node: Node) -> Value:
+def _transposed_convolution(w: Writer, node: Node) -> Value:
+    """Without padding."""
+    x, weights, bias = node.inputs
+    shape = integers(permuted(node.shape, NHWC))
+    height, width = node.attributes["strides"]
+    options = schema.TransposeConvOptionsT(schema.Padding.VALID, width, height)
+    inputs = [shape, weights.transpose(1, 2, 3, 0), w.arranged(x, NHWC), bias]
+    return _result(w, node, NHWC, "TRANSPOSE_CONV", inputs, options)
+
+
+def _pool(w: Writer, node: Node) -> Value:
     """Explicit padding is with zeros, which is right after a ReLU."""
     height, width = node.attributes["kernel_shape"]
     source, window = _window(w, w.arranged(node.inputs[0], NHWC), node, (height, width))
     options = schema.Pool2DOptionsT(filterHeight=height, filterWidth=width, **window)
-    return _result(w, node, NHWC, "MAX_POOL_2D", [source], options)
+    name = "MAX_POOL_2D" if node.kind == "MaxPool" else "AVERAGE_POOL_2D"
+    return _result(w, node, NHWC, name, [source], options)
 
 
 def _spatial_mean(w: Writer, node: Node) -> Value:
     inputs = [w.arranged(node.inputs[0], NHWC), integers([1, 2])]
     return _result(w, node, NHWC, "MEAN", inputs, schema.ReducerOptionsT(keepDims=True))
+
+
+def _reduce(w: Writer, node: Node) -> Value:
+    x, axes = node.inputs
+    name = {"ReduceMax": "REDUCE_MAX", "ReduceMean": "MEAN", "ReduceSum": "SUM"}[node.kind]
+    stored = integers([x.order.index(axis % len(x.shape)) for axis in axes])
+    inputs = [w.arranged(x, x.order), stored]
+    return _result(w, node, x.order, name, inputs, schema.ReducerOptionsT(keepDims=True))
 
 
 def _rows(w: Writer, x: Value) -> int:
@@ -126,6 +148,8 @@ def _widest_order(node: Node) -> Shape:
 def _binary(w: Writer, node: Node) -> Value:
     order = _widest_order(node)
     inputs = [w.arranged(each, order) for each in node.inputs]
+    if name := {"Max": "MAXIMUM", "PRelu": "PRELU"}.get(node.kind):
+        return _result(w, node, order, name, inputs, None)
     options = getattr(schema, f"{node.kind}OptionsT")(node.activation)
     return _result(w, node, order, node.kind.upper(), inputs, options)
 
@@ -133,7 +157,9 @@ def _binary(w: Writer, node: Node) -> Value:
 def _unary(name: str) -> Callable[[Writer, Node], Value]:
     def translate(w: Writer, node: Node) -> Value:
         x: Value = node.inputs[0]
-        return replace(x, tensor=w.emit(name, [x.tensor], w.shape(x.tensor)))
+        is_leaky = name == "LEAKY_RELU"
+        options = schema.LeakyReluOptionsT(node.attributes["alpha"]) if is_leaky else None
+        return replace(x, tensor=w.emit(name, [x.tensor], w.shape(x.tensor), options))
 
     return translate
 
@@ -223,6 +249,25 @@ def _gather(w: Writer, node: Node) -> Value:
     return _result(w, node, order, "GATHER", [x, indices.tensor], schema.GatherOptionsT())
 
 
+def _pad(w: Writer, node: Node) -> Value:
+    x, pads = node.inputs
+    inputs = [w.arranged(x, x.order), integers(pads.reshape(2, -1).T[list(x.order)])]
+    return _result(w, node, x.order, "PAD", inputs, None)
+
+
+def _depth_to_space(w: Writer, node: Node) -> Value:
+    options = schema.DepthToSpaceOptionsT(node.attributes["blocksize"])
+    return _result(w, node, NHWC, "DEPTH_TO_SPACE", [w.arranged(node.inputs[0], NHWC)], options)
+
+
+def _resize(w: Writer, node: Node) -> Value:
+    if node.attributes["mode"] == b"nearest":
+        return _upsample(w, node)
+    inputs = [w.arranged(node.inputs[0], NHWC), integers(node.shape[2:])]
+    options = schema.ResizeBilinearOptionsT(halfPixelCenters=True)
+    return _result(w, node, NHWC, "RESIZE_BILINEAR", inputs, options)
+
+
 def _upsample(w: Writer, node: Node) -> Value:
     """Repeats pixels and then rows, since XNNPACK does not take a nearest-neighbour resize."""
     batch, channels, height, width = node.inputs[0].shape
@@ -236,20 +281,27 @@ def _upsample(w: Writer, node: Node) -> Value:
 
 
 TRANSLATIONS: dict[str, Callable[[Writer, Node], Value | list[Value]]] = {
-    **dict.fromkeys(["Add", "Sub", "Mul", "Div"], _binary),
+    **dict.fromkeys(["Add", "Sub", "Mul", "Div", "Max", "PRelu"], _binary),
     **dict.fromkeys(["Gemm", "MatMul"], _matmul),
-    **dict.fromkeys(["GlobalAveragePool", "ReduceMean"], _spatial_mean),
+    **dict.fromkeys(["AveragePool", "MaxPool"], _pool),
+    **dict.fromkeys(["ReduceMax", "ReduceMean", "ReduceSum"], _reduce),
+    **{
+        kind: _unary(kind.upper())
+        for kind in ("Cast", "Elu", "Exp", "Gelu", "Relu", "Sqrt", "Tanh")
+    },
     **dict.fromkeys(["Flatten", "Reshape", "Unsqueeze"], _reshape),
-    "Cast": _unary("CAST"),
     "Concat": _concat,
     "Conv": _convolution,
+    "ConvTranspose": _transposed_convolution,
+    "DepthToSpace": _depth_to_space,
     "Gather": _gather,
-    "Gelu": _unary("GELU"),
+    "GlobalAveragePool": _spatial_mean,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": _unary("HARD_SWISH"),
     "LayerNormalization": _layer_norm,
-    "MaxPool": _max_pool,
-    "Resize": _upsample,
+    "LeakyRelu": _unary("LEAKY_RELU"),
+    "Pad": _pad,
+    "Resize": _resize,
     "Sigmoid": _unary("LOGISTIC"),
     "Slice": _slice,
     "Softmax": _softmax,
@@ -280,8 +332,12 @@ def _fused(graph: onnx.GraphProto) -> list[tuple[onnx.NodeProto, int]]:
     return [(n, activations.get(n.output[0], Activation.NONE)) for n in graph.node if n.op_type]
 
 
-def convert(graph: onnx.GraphProto) -> bytes:
-    """Inputs of rank 4 become channels-last. Outputs keep their layout."""
+def _outer_order(shape: Shape) -> Shape:
+    return NHWC if len(shape) == 4 else plain_order(len(shape))
+
+
+def convert(graph: onnx.GraphProto) -> Writer:
+    """Inputs and outputs of rank 4 become channels-last."""
     nodes = _fused(graph)
     if unknown := {node.op_type for node, _ in nodes}.difference(TRANSLATIONS):
         raise BenchError(f"no translation to LiteRT for {', '.join(sorted(unknown))}")
@@ -295,7 +351,7 @@ def convert(graph: onnx.GraphProto) -> bytes:
     w = Writer()
     for each in graph.input:
         shape = shapes[each.name]
-        order = NHWC if len(shape) == 4 else plain_order(len(shape))
+        order = _outer_order(shape)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
         tensor = w.tensor(permuted(shape, order), dtype.name)
         values[each.name] = Value(tensor, shape, order)
@@ -309,7 +365,7 @@ def convert(graph: onnx.GraphProto) -> bytes:
         results = result if isinstance(result, list) else [result]
         values.update(zip(proto.output, results, strict=True))
     for each in graph.output:
-        tensor = w.arranged(values[each.name], plain_order(len(shapes[each.name])))
+        tensor = w.arranged(values[each.name], _outer_order(shapes[each.name]))
         w.graph.outputs.append(tensor)
         w.graph.tensors[tensor].name = each.name
-    return w.serialised()
+    return w

@@ -7,6 +7,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import NDArray
 
 from bench.graphs.samples import Array
 
@@ -42,7 +43,7 @@ class Writer:
     def __init__(self) -> None:
         self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
         self._buffers = [schema.BufferT()]
-        self._codes: list[int] = []
+        self._names: list[str] = []
         self._arranged: dict[tuple[Value, Shape], int] = {}
 
     def shape(self, tensor: int) -> Shape:
@@ -54,19 +55,34 @@ class Writer:
         return len(self.graph.tensors) - 1
 
     def constant(self, array: Array) -> int:
-        self._buffers.append(schema.BufferT(np.frombuffer(array.tobytes(), np.uint8)))
-        return self.tensor(array.shape, array.dtype.name, len(self._buffers) - 1)
+        self._buffers.append(schema.BufferT())
+        tensor = self.tensor(array.shape, array.dtype.name, len(self._buffers) - 1)
+        self.store(tensor, array)
+        return tensor
+
+    def store(self, constant: int, array: Array) -> None:
+        buffer = self._buffers[self.graph.tensors[constant].buffer]
+        buffer.data = np.frombuffer(array.tobytes(), np.uint8)
+
+    def floats(self, constant: int) -> NDArray[np.float32]:
+        data = self._buffers[self.graph.tensors[constant].buffer].data
+        return np.frombuffer(data, np.float32).reshape(self.shape(constant))
+
+    def name(self, operator: Any) -> str:
+        return self._names[int(operator.opcodeIndex)]
+
+    def operator(self, name: str, inputs: list[int], result: int) -> Any:
+        if name not in self._names:
+            self._names.append(name)
+        return schema.OperatorT(self._names.index(name), inputs, [result])
 
     def emit(
         self, name: str, inputs: Sequence[int | Array], shape: Sequence[int], options: Any = None
     ) -> int:
         """Adds an operator with one f32 result."""
-        code = getattr(schema.BuiltinOperator, name)
-        if code not in self._codes:
-            self._codes.append(code)
         operands = [each if isinstance(each, int) else self.constant(each) for each in inputs]
         result = self.tensor(shape)
-        operator = schema.OperatorT(self._codes.index(code), operands, [result])
+        operator = self.operator(name, operands, result)
         if options:
             table = type(options).__name__.removesuffix("T")
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
@@ -102,8 +118,9 @@ class Writer:
         return self._arranged[value, order]
 
     def serialised(self) -> bytes:
+        numbers = [getattr(schema.BuiltinOperator, name) for name in self._names]
         # The older of the two fields for an operator's code has 7 bits.
-        codes = [schema.OperatorCodeT(min(code, 127), builtinCode=code) for code in self._codes]
+        codes = [schema.OperatorCodeT(min(code, 127), builtinCode=code) for code in numbers]
         model = schema.ModelT(3, codes, [self.graph], buffers=self._buffers)
         builder = flatbuffers.Builder(sum(len(each.data) for each in self._buffers[1:]) + 2**20)
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
