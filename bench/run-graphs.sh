@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: bench/run-graphs.sh [OPTION...]
-# Builds Idaten's Python package, and times it and its peers in turn on ONNX models. --help lists
+# Builds Idaten's Python package, and times it and its peers in turn on graphs. --help lists
 # the options. If IDATEN_PYTHON is set, that interpreter's own `import idaten` is timed instead.
 set -euo pipefail
 source "$(dirname "$0")/../scripts/common.sh"

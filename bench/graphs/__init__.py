@@ -1,1 +1,1 @@
-"""Real ONNX models, and a benchmark of Idaten beside other engines on them."""
+"""Real ONNX and TFLite models, and a benchmark of Idaten beside other engines on them."""
