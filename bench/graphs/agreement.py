@@ -54,7 +54,8 @@ def share_of_contrast(actual: Tensors, expected: Tensors, contrast: Tensors) -> 
     """
 
     def share(name: str, ours: Floats, theirs: Floats) -> float:
-        return float(np.linalg.norm(ours - theirs) / np.linalg.norm(contrast[name] - theirs))
+        other = contrast[name].astype(np.float64)
+        return float(np.linalg.norm(ours - theirs) / np.linalg.norm(other - theirs))
 
     return _worst(actual, expected, share)
 
