@@ -120,6 +120,21 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def scripted_file(tmp_path_factory):
+    from scripted_model import write_scripted_gguf
+
+    return write_scripted_gguf(tmp_path_factory.mktemp("model") / "scripted.gguf")
+
+
+@pytest.fixture(scope="session")
+def serve_scripted(idaten_path, scripted_file):
+    """Starts a server of that model, with further options, as a context manager."""
+    from servers import serving
+
+    return functools.partial(serving, idaten_path, scripted_file, "-t", 1)
+
+
+@pytest.fixture(scope="session")
 def api(idaten_path, tmp_path_factory):
     """One server of the scripted model, with the official clients, for the tests of every API."""
     from api_clients import CONTEXT, serve_with_clients
