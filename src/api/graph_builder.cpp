@@ -52,6 +52,11 @@ std::optional<DType> list_type(const ir::Operator& op, size_t input, DType first
   if (std::holds_alternative<ir::Pad>(op) && input == ir::Pad::Value) {
     return first;
   }
+  if (const auto* quantise = std::get_if<ir::Quantise>(&op);
+      input != 0 && (quantise != nullptr || std::holds_alternative<ir::Dequantise>(op))) {
+    const DType codes = quantise != nullptr ? quantise->dtype : first;
+    return input == ir::Scaled::Scale ? DType::F32 : codes;
+  }
   if (ir::schema_of(op).input(input).role != ir::Role::Shape || input == 0 ||
       std::holds_alternative<ir::Range>(op)) {
     return std::nullopt;
@@ -68,6 +73,12 @@ ir::Literal read_list(Attributes& attributes, std::string_view name, DType dtype
   ir::Literal list(ir::TensorType{dtype, {numbers.size()}});
   for (size_t index = 0; index < numbers.size(); ++index) {
     list.view().set(index, numbers[index]);
+    // An i64 saturates, so that an end may be infinite.
+    if (is_integer(dtype) && dtype != DType::I64 &&
+        list.view().get<double>(index) != numbers[index]) {
+      fail(ErrorCode::InvalidArgument, "{} must fit {}, but is {}", name, name_of(dtype),
+           numbers[index]);
+    }
   }
   return list;
 }

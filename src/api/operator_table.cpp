@@ -48,10 +48,26 @@ Operator binary(Attributes& /*attributes*/, Types /*inputs*/) {
   return ir::Binary{Kind};
 }
 
-Operator cast(Attributes& attributes, Types /*inputs*/) {
+DType target_dtype(Attributes& attributes) {
   std::array<std::string_view, dtypes.size()> names;
   std::ranges::transform(dtypes, names.begin(), &DTypeInfo::name);
-  return ir::Cast{static_cast<DType>(attributes.index_among("to", names))};
+  return static_cast<DType>(attributes.index_among("to", names));
+}
+
+Operator cast(Attributes& attributes, Types /*inputs*/) {
+  return ir::Cast{target_dtype(attributes)};
+}
+
+ir::Scaled scaled(Attributes& attributes) {
+  return {attributes.integer("axis", 0), attributes.size("block", 0)};
+}
+
+Operator quantise(Attributes& attributes, Types /*inputs*/) {
+  return ir::Quantise{scaled(attributes), target_dtype(attributes)};
+}
+
+Operator dequantise(Attributes& attributes, Types /*inputs*/) {
+  return ir::Dequantise{scaled(attributes)};
 }
 
 Operator reshape(Attributes& attributes, Types /*inputs*/) {
@@ -291,6 +307,7 @@ constexpr NamedOperator table[] = {
     {"cos", unary<UnaryKind::Cos>},
     {"cosh", unary<UnaryKind::Cosh>},
     {"cumulative_sum", cumulative_sum, {1}},
+    {"dequantise", dequantise, {1, 1, DType::F32}},
     {"divide", binary<BinaryKind::Divide>},
     {"elu", unary<UnaryKind::Elu>},
     {"embedding", plain<ir::Embedding>, {1, 1, DType::I32}},
@@ -332,6 +349,7 @@ constexpr NamedOperator table[] = {
     {"pad", pad, {1}},
     {"pow", binary<BinaryKind::Pow>},
     {"prelu", binary<BinaryKind::Prelu>},
+    {"quantise", quantise},
     {"range", plain<ir::Range>},
     {"reciprocal", unary<UnaryKind::Reciprocal>},
     {"reduce_maximum", reduce<ReduceKind::Maximum>, {1}},

@@ -8,6 +8,7 @@
 
 #include "ir/schema.h"
 #include "passes/passes.h"
+#include "passes/rewriter.h"
 #include "support/expressions.h"
 #include "support/graphs.h"
 
@@ -30,13 +31,10 @@ inline std::string outline(const ir::Node& node) {
     return name_of(op->function.kind);
   }
   std::string text(ir::schema_of(node.op).name);
-  const auto* linear = std::get_if<ir::Linear>(&node.op);
-  const auto* convolution = std::get_if<ir::Convolution>(&node.op);
-  if (linear != nullptr || convolution != nullptr) {
-    const auto [activation, low, high] =
-        linear != nullptr ? linear->epilogue : convolution->epilogue;
+  if (is_layer(node)) {
+    const auto [activation, low, high] = epilogue_of(node);
     text += activation.kind == UnaryKind::Identity ? "" : "+" + name_of(activation.kind);
-    text += linear != nullptr && linear->gated ? "+gate" : "";
+    text += is_gated(node) ? "+gate" : "";
     text += node.inputs[ir::Linear::Residual] != ir::absent ? "+residual" : "";
     text += std::isfinite(low) || std::isfinite(high) ? "+clamp" : "";
   }

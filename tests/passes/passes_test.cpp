@@ -61,7 +61,8 @@ TEST_F(FuseEpilogues, KeepsTheOrderOfOperations) {
 }
 
 TEST_F(FuseEpilogues, GatesOnlyLinearsThatAreAlike) {
-  for (const Layer& other : {Layer{Format::F16}, Layer{.bias = true}, Layer{.segments = 2}}) {
+  for (const testing::Layer& other :
+       {testing::Layer{Format::F16}, {.bias = true}, {.segments = 2}}) {
     EXPECT_EQ(rewritten({project(x, 4) * project(x, 4, other)}), "linear linear binary");
   }
   EXPECT_EQ(rewritten({project(x, 4) * project(matrix(4), 4)}), "linear linear binary");
