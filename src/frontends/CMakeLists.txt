@@ -1,7 +1,7 @@
 idaten_add_layer(frontends
   SOURCES builder.cpp dynamic_linear.cpp shape_arithmetic.cpp subgraph.cpp
-          onnx/importer.cpp onnx/node.cpp onnx/onnx.cpp onnx/parser.cpp onnx/tensor_reader.cpp
-          onnx/view.cpp
+          onnx/importer.cpp onnx/node.cpp onnx/onnx.cpp onnx/packed_codes.cpp onnx/parser.cpp
+          onnx/tensor_reader.cpp onnx/view.cpp
           onnx/operators/attention.cpp onnx/operators/control.cpp onnx/operators/detection.cpp
           onnx/operators/elementwise.cpp onnx/operators/image.cpp onnx/operators/indexing.cpp
           onnx/operators/losses.cpp onnx/operators/normalization.cpp onnx/operators/products.cpp

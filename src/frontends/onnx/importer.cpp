@@ -99,6 +99,11 @@ class Importer {
       }
     }
     add_nodes(model_.graph, scope);
+    for (const PortView& output : model_.graph.outputs) {
+      attempt("output", output.name, [&] {
+        refuse_if(is_narrow(output.element_type.value_or(0)), "integers of under 8 bits");
+      });
+    }
     report_unsupported();
     for (const PortView& output : model_.graph.outputs) {
       builder.graph.add_output(scope[output.name].id, std::string(output.name));
@@ -158,7 +163,7 @@ class Importer {
     for (const ConstantView& constant : graph.constants) {
       std::optional<Value>& value = scope.values[constant.name] = std::nullopt;
       attempt("initializer", constant.name,
-              [&] { value = Value{&scope.builder, constant.add_to(scope.builder.graph)}; });
+              [&] { value = constants_.add(scope.builder, constant); });
     }
   }
 
@@ -207,13 +212,17 @@ class Importer {
     if (mapping == nullptr) {
       throw Blocked();
     }
-    require(scope.opset > 0, "the model to name its opset");
+    require(scope.opset > 0 || !view.domain.empty(), "the model to name its opset");
     if (scope.opset > newest_opset) {
       fail(ErrorCode::Unsupported, "opset {}, which is newer than {}", scope.opset, newest_opset);
     }
     const Names captured = captured_names(view);
-    Node node(view, scope.builder, scope.opset);
+    Node node(view, scope.builder, constants_, scope.opset);
     node.inputs = scope.look_up(view.inputs);
+    for (const Value input : node.inputs) {
+      refuse_if(input && !mapping->takes_narrow_integers && constants_.type_of(input).is_narrow(),
+                "integers of under 8 bits");
+    }
     node.captured = scope.look_up(captured);
     node.inline_graph = [&](const GraphView& graph, Builder& builder, const Values& arguments,
                             const Values& values) {
@@ -291,6 +300,7 @@ class Importer {
   }
 
   const ModelView& model_;
+  Constants constants_;
   std::map<FunctionKey, const FunctionView*> functions_;
   std::map<std::string, std::set<std::string_view>> unsupported_;  // With the names of the nodes.
   std::set<const GraphView*> searched_;

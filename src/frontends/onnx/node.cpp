@@ -4,6 +4,20 @@
 
 namespace idaten::frontends::onnx {
 
+Value Constants::add(Builder& builder, const ConstantView& view) {
+  const Value value = {&builder, view.add_to(builder.graph)};
+  if (is_narrow(view.element_type)) {
+    narrow_.emplace(value.info().literal, to_code_type(view.element_type));
+  }
+  return value;
+}
+
+CodeType Constants::type_of(Value value) const {
+  const auto found = narrow_.find(value.info().literal);
+  return found != narrow_.end() ? found->second
+                                : CodeType{value.dtype(), size_of(value.dtype()) * 8};
+}
+
 Value Node::input(size_t index) const {
   if (!optional_input(index)) {
     fail(ErrorCode::InvalidFile, "input {} is missing", index);
@@ -69,6 +83,15 @@ void Node::check_all_read() const {
       fail(ErrorCode::Unsupported, "the attribute {}", view_.attributes[index].name);
     }
   }
+}
+
+Value Node::map_as(std::string_view type, Values operands, std::optional<int64_t> version) const {
+  Node inner = *this;
+  inner.inputs = std::move(operands);
+  inner.opset = version.value_or(opset);
+  const Value result = find_mapping({.type = type})->map(inner).front();
+  read_ = inner.read_;
+  return result;
 }
 
 const AttributeView* Node::look_up(std::string_view name) const {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -16,14 +18,31 @@ namespace idaten::frontends::onnx {
 
 using List = std::vector<int64_t>;
 
+// Remembers which constants are integers of under 8 bits, in whatever subgraph they turn up.
+class Constants {
+ public:
+  Value add(Builder& builder, const ConstantView& view);
+  CodeType type_of(Value value) const;
+
+ private:
+  std::map<std::shared_ptr<const ir::Literal>, CodeType> narrow_;
+};
+
+// One for each output. Those that are not wanted may be absent or left off the end.
+struct Results : Values {
+  using Values::Values;
+  Results(Value only) : Values{only} {}
+  Results(Values all) : Values(std::move(all)) {}
+};
+
 class Node {
  public:
   // Adds a subgraph's nodes to a builder, given its inputs and the captured values there.
   using Inliner = std::function<Values(const GraphView&, Builder&, const Values& arguments,
                                        const Values& captured)>;
 
-  Node(const NodeView& view, Builder& into, int64_t version)
-      : builder(into), opset(version), view_(view), read_(view.attributes.size()) {}
+  Node(const NodeView& view, Builder& into, Constants& known, int64_t version)
+      : builder(into), constants(known), opset(version), view_(view), read_(view.attributes.size()) {}
 
   Value input(size_t index) const;
   Value optional_input(size_t index) const {
@@ -84,7 +103,11 @@ class Node {
   void ignore(std::initializer_list<std::string_view> names) const;
   void check_all_read() const;
 
+  // The first result of a standard operator with this node's attributes and these inputs.
+  Value map_as(std::string_view type, Values operands, std::optional<int64_t> version = {}) const;
+
   Builder& builder;
+  Constants& constants;
   int64_t opset;
   Values inputs;
   Values captured;  // By its subgraphs.
@@ -103,16 +126,10 @@ class Node {
 void require(bool condition, std::string_view need);
 void refuse_if(bool condition, std::string_view feature);
 
-// One for each output. Those that are not wanted may be absent or left off the end.
-struct Results : Values {
-  using Values::Values;
-  Results(Value only) : Values{only} {}
-  Results(Values all) : Values(std::move(all)) {}
-};
-
 struct Mapping {
   std::string_view type;
   Results (*map)(const Node&);
+  bool takes_narrow_integers = false;
 };
 
 // Each is defined by the file of that name in operators/.

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/narrowing.h"
+#include "frontends/onnx/packed_codes.h"
 #include "frontends/onnx/wire.h"
 
 namespace idaten::frontends::onnx {
@@ -35,8 +36,8 @@ uint64_t parse_count(std::string_view text) {
   return count;
 }
 
-ir::TensorType checked_type(int64_t element_type, const std::vector<int64_t>& extents) {
-  ir::TensorType type = {to_dtype(element_type), {}};
+ir::TensorType checked_type(DType dtype, const std::vector<int64_t>& extents) {
+  ir::TensorType type = {dtype, {}};
   size_t span = size_of(type.dtype);
   for (const int64_t extent : extents) {
     if (extent < 0) {
@@ -165,11 +166,27 @@ struct TensorReader::Fields {
 
 ConstantView TensorReader::view(std::string_view message) {
   auto fields = std::make_shared<const Fields>(message);
-  return {fields->name, [this, fields](ir::Graph& graph) { return add_to(graph, *fields); }};
+  return {fields->name, fields->element_type,
+          [this, fields](ir::Graph& graph) { return add_to(graph, *fields); }};
 }
 
 ir::ValueId TensorReader::add_to(ir::Graph& graph, const Fields& fields) {
-  const ir::TensorType type = checked_type(fields.element_type, fields.extents);
+  const CodeType code = to_code_type(fields.element_type);
+  const ir::TensorType type = checked_type(code.dtype, fields.extents);
+  if (!code.is_narrow()) {
+    return add_as(graph, fields, type);
+  }
+  const size_t count = type.shape.elements();
+  const size_t per_byte = 8 / code.bits;
+  ir::Graph aside;
+  const ir::TensorType packed = {DType::U8, {count / per_byte + (count % per_byte != 0 ? 1 : 0)}};
+  const ir::ValueId bytes = add_as(aside, fields, packed);
+  return graph.add_constant(std::string(fields.name),
+                            unpack_codes(aside.value(bytes).literal->bytes, code.bits, type));
+}
+
+ir::ValueId TensorReader::add_as(ir::Graph& graph, const Fields& fields,
+                                 const ir::TensorType& type) {
   if (fields.is_external) {
     const std::shared_ptr<const File> file = external_file(fields.external_entry("location"));
     const uint64_t offset = parse_count(fields.external_entry("offset", "0"));

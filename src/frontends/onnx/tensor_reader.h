@@ -29,6 +29,7 @@ class TensorReader {
   struct Fields;
 
   ir::ValueId add_to(ir::Graph& graph, const Fields& fields);
+  ir::ValueId add_as(ir::Graph& graph, const Fields& fields, const ir::TensorType& type);
   quant::StoredTensor floats_in_model(const Shape& shape, std::string_view data) const;
   std::shared_ptr<const File> external_file(std::string_view location);
 

@@ -35,7 +35,26 @@ void append_free_names(const GraphView& graph, Names& free) {
                        [&](std::string_view name) { return !defined.contains(name); });
 }
 
+constexpr std::pair<int64_t, CodeType> narrow_types[] = {
+    {21, {DType::U8, 4}}, {22, {DType::I8, 4}}, {25, {DType::U8, 2}}, {26, {DType::I8, 2}}};
+
+const auto* find_narrow(int64_t element_type) {
+  return std::ranges::find(narrow_types, element_type, &std::pair<int64_t, CodeType>::first);
+}
+
 }  // namespace
+
+bool is_narrow(int64_t element_type) {
+  return find_narrow(element_type) != std::end(narrow_types);
+}
+
+CodeType to_code_type(int64_t element_type) {
+  if (is_narrow(element_type)) {
+    return find_narrow(element_type)->second;
+  }
+  const DType dtype = to_dtype(element_type);
+  return {dtype, size_of(dtype) * 8};
+}
 
 DType to_dtype(int64_t element_type) {
   using enum DType;

@@ -20,6 +20,8 @@ struct GraphView;
 
 struct ConstantView {
   std::string_view name;
+  int64_t element_type = 0;
+  // Integers of under 8 bits are given a byte each.
   std::function<ir::ValueId(ir::Graph&)> add_to;
 };
 
@@ -79,6 +81,18 @@ inline constexpr size_t deepest_nesting = 64;
 
 // Of a TensorProto.DataType. Throws Unsupported for those that the IR lacks.
 DType to_dtype(int64_t element_type);
+
+// A type that quantised tensors may have.
+struct CodeType {
+  DType dtype;
+  size_t bits;
+
+  bool is_narrow() const { return bits < 8; }
+};
+
+// As to_dtype, but integers of 2 and 4 bits are held in i8 or u8.
+CodeType to_code_type(int64_t element_type);
+bool is_narrow(int64_t element_type);
 
 // The names that a node's subgraphs take from the graphs around them, each once.
 Names captured_names(const NodeView& node);

@@ -213,7 +213,7 @@ constexpr Mapping mappings[] = {
     {"BitwiseNot", map_unary<Not>},
     {"BitwiseOr", map_binary<Or>},
     {"BitwiseXor", map_binary<Xor>},
-    {"Cast", map_cast},
+    {"Cast", map_cast, true},
     {"CastLike", map_cast_like},
     {"Ceil", map_unary<Ceil>},
     {"Celu", map_celu},

@@ -125,7 +125,7 @@ Results map_reverse_sequence(const Node& node) {
 constexpr Mapping mappings[] = {
     {"Compress", map_compress},
     {"EyeLike", map_eye_like},
-    {"Gather", map_gather},
+    {"Gather", map_gather, true},
     {"GatherElements", map_gather_elements},
     {"GatherND", map_gather_nd},
     {"NonZero", map_non_zero},

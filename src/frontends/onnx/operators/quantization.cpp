@@ -1,123 +1,195 @@
-// ONNX's quantised operators, computed exactly in wider types.
-#include <cstdint>
+// ONNX's quantised operators.
+#include "frontends/onnx/operators/quantization.h"
+
+#include <cmath>
 
 #include "frontends/onnx/operators/image.h"
 
 namespace idaten::frontends::onnx {
 namespace {
 
-// A scale or a zero point for the whole tensor, for each index of one axis, or for blocks along it.
-Value spread(Value parameter, Value x, int64_t axis, int64_t block = 0) {
-  if (!parameter) {
-    return {};
-  }
-  if (block > 0) {
-    return gather(parameter, iota(extent(x, axis)) / block, axis);
-  }
-  if (parameter.shape().elements() == 1) {
-    return reshape(parameter, {});
-  }
-  return parameter.rank() == 1 ? along_axis(parameter, x.axis(axis), x.rank()) : parameter;
+bool is_single(Value parameter) {
+  return !parameter || parameter.shape().elements() == 1;
 }
 
-Value centred(Value x, Value zero_point, DType dtype) {
-  return zero_point ? cast(x, dtype) - cast(zero_point, dtype) : cast(x, dtype);
+ir::Scaled read_layout(const Node& node) {
+  const int64_t block = node.integer("block_size", 0);
+  require(block >= 0 && block <= INT32_MAX, "a possible block size");
+  return {node.integer("axis", 1), static_cast<size_t>(block)};
 }
 
-// Rounds to even, and relies on a cast from a float saturating.
-Value to_codes(Value scaled, Value zero_point, DType dtype) {
-  const Value rounded = unary(UnaryKind::Round, widen(scaled));
-  return cast(zero_point ? rounded + cast(zero_point, rounded.dtype()) : rounded, dtype);
+Value saturate(Value codes, const CodeType& type) {
+  const double count = 1 << type.bits;
+  const double lowest = type.dtype == DType::I8 ? -count / 2 : 0;
+  return minimum(maximum(codes, lowest), lowest + count - 1);
 }
 
-Value spread_input(const Node& node, size_t input) {
-  return spread(node.optional_input(input), node.input(0), node.integer("axis", 1),
-                node.integer("block_size", 0));
-}
-
+// It divides in f32, as ONNX Runtime does, whatever precision the node names.
 Results map_quantize(const Node& node) {
-  node.ignore({"saturate"});
-  const Value zero_point = spread_input(node, 2);
-  const DType precision = node.dtype("precision", node.input(1).dtype());
-  const Value scaled = cast(node.input(0), precision) / cast(spread_input(node, 1), precision);
-  return to_codes(scaled, zero_point,
-                  node.dtype("output_dtype", zero_point ? zero_point.dtype() : DType::U8));
+  node.ignore({"saturate", "precision"});
+  const auto [axis, block] = read_layout(node);
+  const Value zero = node.optional_input(2);
+  const int64_t named = node.integer("output_dtype", 0);
+  const CodeType type = named != 0 ? to_code_type(named)
+                        : zero     ? node.constants.type_of(zero)
+                                   : CodeType{DType::U8, 8};
+  const Value codes = quantise(cast(node.input(0), DType::F32), type.dtype,
+                               checked_scale(node.input(1), block != 0), zero, axis, block);
+  return type.is_narrow() ? saturate(codes, type) : codes;
 }
 
 Results map_dequantize(const Node& node) {
-  const DType dtype = node.dtype("output_dtype", node.input(1).dtype());
-  return cast(centred(node.input(0), spread_input(node, 2), DType::F32) *
-                  cast(spread_input(node, 1), DType::F32),
-              dtype);
+  const auto [axis, block] = read_layout(node);
+  const Value scale = checked_scale(node.input(1), block != 0);
+  return cast(dequantise(node.input(0), scale, node.optional_input(2), axis, block),
+              node.dtype("output_dtype", node.input(1).dtype()));
 }
 
 Results map_dynamic_quantize(const Node& node) {
-  const Value x = node.input(0);
-  const Value low = minimum(emit(ir::Reduce{ReduceKind::Minimum, false}, {x}), 0);
-  const Value high = maximum(emit(ir::Reduce{ReduceKind::Maximum, false}, {x}), 0);
-  const Value scale = select(equal(low, high), scalar_like(x, 1), (high - low) / UINT8_MAX);
-  const Value zero_point = to_codes(0 - low / scale, {}, DType::U8);
-  return {to_codes(x / scale, zero_point, DType::U8), scale, zero_point};
+  const auto [codes, scale, zero] = quantise_to_range(node.input(0));
+  return {codes, reshape(scale, {}), reshape(zero, {})};
 }
 
-// The inputs of a product: each operand, and its zero point.
-struct Operands {
-  size_t left;
-  size_t left_zero;
-  size_t right;
-  size_t right_zero;
-};
-constexpr Operands integer_operands = {0, 2, 1, 3};
-constexpr Operands scaled_operands = {0, 2, 3, 5};
-
-Value integer_matmul(const Node& node, const Operands& at) {
-  const Value left = node.input(at.left);
-  return matmul(centred(left, spread(node.optional_input(at.left_zero), left, -2), DType::I32),
-                centred(node.input(at.right), node.optional_input(at.right_zero), DType::I32));
+// A layer can round to the target's codes itself if they are known and rise with the numbers.
+std::optional<Coding> fixed_coding(const Target& target) {
+  if (!target.scale) {
+    return Coding{target.dtype};
+  }
+  const auto known = [](Value parameter) { return parameter.info().literal; };
+  if (size_of(target.dtype) != 1 || !known(target.scale) || (target.zero && !known(target.zero))) {
+    return std::nullopt;
+  }
+  const Coding coding = {target.dtype, known(target.scale)->view().get<float>(0),
+                         target.zero ? known(target.zero)->view().get<int32_t>(0) : 0};
+  return coding.scale > 0 && is_integer(target.dtype) ? std::optional(coding) : std::nullopt;
 }
 
-Value integer_convolution(const Node& node, const Operands& at, Value bias) {
-  const Value weight = node.input(at.right);
-  return emit(read_convolution(node, weight),
-              {centred(node.input(at.left), node.optional_input(at.left_zero), DType::F64),
-               centred(weight, spread(node.optional_input(at.right_zero), weight, 0), DType::F64),
-               bias ? cast(bias, DType::F64) : bias});
+Value to_target(Value x, const Target& target) {
+  return target.scale ? quantise(x, target.dtype, target.scale, target.zero) : x;
 }
 
-Value requantize(const Node& node, Value sums, int64_t right_axis) {
-  const Value scale =
-      spread(node.input(1), sums, -2) * spread(node.input(4), sums, right_axis) / node.input(6);
-  return to_codes(cast(sums, DType::F64) * cast(scale, DType::F64), node.input(7),
-                  node.input(7).dtype());
+template <typename Layer>
+Value emit_layer(Layer op, const Quantised& x, const Quantised& weight, Value bias,
+                 const Target& target) {
+  const std::optional<Coding> coding = fixed_coding(target);
+  op.result = coding.value_or(Coding{});
+  const Value y =
+      emit(op, {x.codes, weight.codes, bias, {}, x.scale, x.zero, weight.scale, weight.zero});
+  return coding ? y : to_target(y, target);
+}
+
+// For parameters that differ between the matrices of a batch, which IntegerLinear does not take.
+Value broadcast_matmul(const Quantised& left, const Quantised& right, Value bias,
+                       const Target& target) {
+  const auto centred = [](const Quantised& x) {
+    const Value wide = cast(x.codes, DType::I32);
+    return x.zero ? wide - cast(x.zero, DType::I32) : wide;
+  };
+  const bool bias_is_integer = bias && is_integer(bias.dtype());
+  Value y = matmul(centred(left), centred(right));
+  y = bias_is_integer ? y + bias : y;
+  if (!left.scale) {
+    return y;
+  }
+  y = cast(y, DType::F32) * (left.scale * right.scale);
+  return to_target(bias && !bias_is_integer ? y + bias : y, target);
+}
+
+Quantised read_unscaled(const Node& node, size_t operand) {
+  return {node.input(operand), {}, node.optional_input(operand + 2)};
 }
 
 Results map_matmul_integer(const Node& node) {
-  return integer_matmul(node, integer_operands);
-}
-
-Results map_conv_integer(const Node& node) {
-  return cast(integer_convolution(node, integer_operands, {}), DType::I32);
+  return integer_matmul(read_unscaled(node, 0), read_unscaled(node, 1), {}, {DType::I32});
 }
 
 Results map_scaled_matmul(const Node& node) {
-  return requantize(node, integer_matmul(node, scaled_operands), -1);
+  return integer_matmul(read_quantised(node, 0), read_quantised(node, 3), {},
+                        read_target(node, 6, node.input(0).dtype()));
+}
+
+Value integer_convolution(const Node& node, const Quantised& x, const Quantised& weight, Value bias,
+                          const Target& target) {
+  return emit_layer(ir::IntegerConvolution{{}, read_convolution(node, weight.codes)}, x, weight,
+                    bias, target);
+}
+
+Results map_conv_integer(const Node& node) {
+  return integer_convolution(node, read_unscaled(node, 0), read_unscaled(node, 1), {},
+                             {DType::I32});
 }
 
 Results map_scaled_conv(const Node& node) {
-  return requantize(node, integer_convolution(node, scaled_operands, node.optional_input(8)), 1);
+  return integer_convolution(node, read_quantised(node, 0), read_quantised(node, 3),
+                             node.optional_input(8), read_target(node, 6, node.input(0).dtype()));
 }
 
 constexpr Mapping mappings[] = {
     {"ConvInteger", map_conv_integer},
-    {"DequantizeLinear", map_dequantize},
+    {"DequantizeLinear", map_dequantize, true},
     {"DynamicQuantizeLinear", map_dynamic_quantize},
     {"MatMulInteger", map_matmul_integer},
     {"QLinearConv", map_scaled_conv},
     {"QLinearMatMul", map_scaled_matmul},
-    {"QuantizeLinear", map_quantize},
+    {"QuantizeLinear", map_quantize, true},
 };
 
 }  // namespace
+
+Value checked_scale(Value scale, bool is_blocked) {
+  if (!scale.info().is_constant()) {
+    return cast(scale, DType::F32);
+  }
+  const std::string name = scale.info().name;
+  const std::vector<float> values = scale.info().read()->view().to_vector<float>();
+  for (const float value : values) {
+    if (!std::isfinite(value) || (value == 0 && !is_blocked)) {
+      fail(ErrorCode::InvalidFile, "its scale '{}' must be finite and not zero, but is {}", name,
+           value);
+    }
+  }
+  return scale.dtype() == DType::F32
+             ? scale
+             : scale.builder->constant({DType::F32, scale.shape()}, values.data());
+}
+
+Quantised read_quantised(const Node& node, size_t first) {
+  return {node.input(first), checked_scale(node.input(first + 1)), node.optional_input(first + 2)};
+}
+
+Target read_target(const Node& node, size_t first, DType otherwise) {
+  const Value zero = node.optional_input(first + 1);
+  for (const Value parameter : {node.input(first), zero}) {
+    require(is_single(parameter) || !parameter.shape().is_fixed(),
+            "one scale and one zero point for its result");
+  }
+  return {zero ? zero.dtype() : otherwise, checked_scale(node.input(first)), zero};
+}
+
+Quantised quantise_to_range(Value x) {
+  const Values parts = x.builder->add_node(ir::QuantiseToRange{DType::U8}, {x});
+  return {parts[0], parts[1], parts[2]};
+}
+
+Value integer_matmul(Quantised left, Quantised right, Value bias, const Target& target) {
+  // The left's parameters may be a vector with an element for each row.
+  for (Value* parameter : {&left.scale, &left.zero}) {
+    if (!is_single(*parameter) && parameter->rank() == 1 && left.codes.rank() > 1) {
+      *parameter = unsqueeze(*parameter, {1});
+    }
+  }
+  const auto fits = [](Value parameter, size_t rank) {
+    return is_single(parameter) || parameter.shape().rank() == rank;
+  };
+  const size_t rank = left.codes.shape().rank();
+  if (right.codes.shape().rank() < 2 || !fits(left.scale, rank) || !fits(left.zero, rank) ||
+      !fits(right.scale, 1) || !fits(right.zero, 1) ||
+      (bias && !bias.shape().matches({right.codes.shape().back()}))) {
+    return broadcast_matmul(left, right, bias, target);
+  }
+  right.codes = move_axis(right.codes, -1, -2);
+  return emit_layer(ir::IntegerLinear{}, left, right, bias, target);
+}
 
 constinit const std::span<const Mapping> quantization_mappings = mappings;
 

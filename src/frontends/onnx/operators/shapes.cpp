@@ -4,13 +4,9 @@
 namespace idaten::frontends::onnx {
 namespace {
 
-Value constant(const Node& node, const ConstantView& view) {
-  return {&node.builder, view.add_to(node.builder.graph)};
-}
-
 Results map_constant(const Node& node) {
   if (const auto* value = node.find<ConstantView>("value")) {
-    return constant(node, *value);
+    return node.constants.add(node.builder, *value);
   }
   if (const auto* value = node.find<int64_t>("value_int")) {
     return node.builder.constant({DType::I64, {}}, value);
@@ -30,7 +26,7 @@ Results map_constant(const Node& node) {
 Results map_constant_of_shape(const Node& node) {
   const auto* value = node.find<ConstantView>("value");
   const Value element =
-      value != nullptr ? constant(node, *value) : node.builder.scalar(DType::F32, 0);
+      value != nullptr ? node.constants.add(node.builder, *value) : node.builder.scalar(DType::F32, 0);
   require(element.shape().elements() == 1, "a value of one element");
   return expand(node.builder.constant({element.dtype(), {}}, element.info().literal->bytes.data()),
                 {node.input(0)});
@@ -178,7 +174,7 @@ constexpr Mapping mappings[] = {
     {"DepthToSpace", map_depth_to_space},
     {"Expand", map_expand},
     {"Flatten", map_flatten},
-    {"Identity", map_identity},
+    {"Identity", map_identity, true},
     {"Pad", map_pad},
     {"Range", map_range},
     {"Reshape", map_reshape},
