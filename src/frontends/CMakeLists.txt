@@ -4,9 +4,12 @@ idaten_add_layer(frontends
           onnx/tensor_reader.cpp onnx/view.cpp
           onnx/operators/attention.cpp onnx/operators/control.cpp onnx/operators/detection.cpp
           onnx/operators/elementwise.cpp onnx/operators/image.cpp onnx/operators/indexing.cpp
+          onnx/operators/linear_attention.cpp onnx/operators/packing.cpp onnx/operators/patches.cpp
           onnx/operators/losses.cpp onnx/operators/normalization.cpp onnx/operators/products.cpp
           onnx/operators/quantization.cpp onnx/operators/recurrent.cpp
           onnx/operators/reductions.cpp onnx/operators/shapes.cpp onnx/operators/signal.cpp
+          onnx/operators/microsoft/attention.cpp onnx/operators/microsoft/blocks.cpp
+          onnx/operators/microsoft/fused.cpp onnx/operators/microsoft/quantization.cpp
   USES idaten_ir)
 target_link_libraries(idaten_frontends PRIVATE protozero::protozero)
 # This code runs once for each node, and inlining all of it would only make it several times larger.

@@ -247,6 +247,10 @@ Value reduce(ReduceKind kind, Value x, const std::vector<int64_t>& axes) {
   return axes.empty() ? x : emit(ir::Reduce{kind}, {x, x.builder->integers(axes)});
 }
 
+Value sorting_order(Value keys, bool descending) {
+  return keys.builder->add_node(ir::TopK{0, descending}, {keys, extents(keys)})[1];
+}
+
 Value matmul(Value left, Value right) {
   return emit(ir::MatMul{}, {left, right});
 }

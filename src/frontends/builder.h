@@ -123,6 +123,8 @@ Value gather(Value x, Value indices, int64_t axis = 0);
 Value along_axis(Value vector, int64_t axis, int64_t rank);
 // Keeps the reduced axes. With none listed it reduces none.
 Value reduce(ReduceKind kind, Value x, const std::vector<int64_t>& axes);
+// The indices that sort a vector. Equal keys keep their order.
+Value sorting_order(Value keys, bool descending = false);
 Value matmul(Value left, Value right);
 
 // Both keep their relative precision where the result is near zero.

@@ -1,7 +1,5 @@
 #include "frontends/onnx/node.h"
 
-#include <unordered_map>
-
 namespace idaten::frontends::onnx {
 
 Value Constants::add(Builder& builder, const ConstantView& view) {
@@ -124,22 +122,36 @@ void refuse_if(bool condition, std::string_view feature) {
   }
 }
 
+Value around_axis(Value x, Value axis) {
+  const Value place = reshape(cast(axis, DType::I64), {1});
+  const Value all = extents(x);
+  return reshape(x, {product(slice(all, 0, 0, place)), gather(all, place),
+                     product(slice(slice(all, 0, place, to_end), 0, 1, to_end))});
+}
+
 const Mapping* find_mapping(const NodeView& node) {
-  static const auto by_type = [] {
-    std::unordered_map<std::string_view, const Mapping*> table;
-    for (const std::span<const Mapping> family :
-         {control_mappings, detection_mappings, elementwise_mappings, image_mappings,
-          indexing_mappings, normalization_mappings, product_mappings, reduction_mappings,
-          shape_mappings, attention_mappings, loss_mappings, quantization_mappings,
-          recurrent_mappings, signal_mappings}) {
-      for (const Mapping& mapping : family) {
-        table[mapping.type] = &mapping;
+  static const auto by_name = [] {
+    std::map<std::pair<std::string_view, std::string_view>, const Mapping*> table;
+    const auto add = [&](std::string_view domain,
+                         std::initializer_list<std::span<const Mapping>> families) {
+      for (const std::span<const Mapping> family : families) {
+        for (const Mapping& mapping : family) {
+          table[{domain, mapping.type}] = &mapping;
+        }
       }
-    }
+    };
+    add("", {control_mappings, detection_mappings, elementwise_mappings, image_mappings,
+             indexing_mappings, normalization_mappings, product_mappings, reduction_mappings,
+             shape_mappings, attention_mappings, loss_mappings, quantization_mappings,
+             recurrent_mappings, signal_mappings, linear_attention_mappings, packing_mappings,
+             patch_mappings});
+    add("ai.onnx.preview", {preview_attention_mappings});
+    add("com.microsoft", {microsoft_attention_mappings, microsoft_block_mappings,
+                          microsoft_fused_mappings, microsoft_quantization_mappings});
     return table;
   }();
-  const auto found = by_type.find(node.type);
-  return node.domain.empty() && found != by_type.end() ? found->second : nullptr;
+  const auto found = by_name.find({node.domain, node.type});
+  return found != by_name.end() ? found->second : nullptr;
 }
 
 }  // namespace idaten::frontends::onnx

@@ -42,7 +42,11 @@ class Node {
                                        const Values& captured)>;
 
   Node(const NodeView& view, Builder& into, Constants& known, int64_t version)
-      : builder(into), constants(known), opset(version), view_(view), read_(view.attributes.size()) {}
+      : builder(into),
+        constants(known),
+        opset(version),
+        view_(view),
+        read_(view.attributes.size()) {}
 
   Value input(size_t index) const;
   Value optional_input(size_t index) const {
@@ -126,17 +130,22 @@ class Node {
 void require(bool condition, std::string_view need);
 void refuse_if(bool condition, std::string_view feature);
 
+// x as [before, along, after], for an axis that may be known only at run time.
+Value around_axis(Value x, Value axis);
+
 struct Mapping {
   std::string_view type;
   Results (*map)(const Node&);
   bool takes_narrow_integers = false;
 };
 
-// Each is defined by the file of that name in operators/.
+// Each is defined by the file of that name in operators/, or in operators/microsoft/.
 extern const std::span<const Mapping> control_mappings, detection_mappings, elementwise_mappings,
     image_mappings, indexing_mappings, normalization_mappings, product_mappings, reduction_mappings,
     shape_mappings, attention_mappings, loss_mappings, quantization_mappings, recurrent_mappings,
-    signal_mappings;
+    signal_mappings, linear_attention_mappings, packing_mappings, patch_mappings,
+    preview_attention_mappings, microsoft_attention_mappings, microsoft_block_mappings,
+    microsoft_fused_mappings, microsoft_quantization_mappings;
 
 // Null for an operator that has no mapping.
 const Mapping* find_mapping(const NodeView& node);

@@ -176,10 +176,8 @@ ir::ValueId TensorReader::add_to(ir::Graph& graph, const Fields& fields) {
   if (!code.is_narrow()) {
     return add_as(graph, fields, type);
   }
-  const size_t count = type.shape.elements();
-  const size_t per_byte = 8 / code.bits;
   ir::Graph aside;
-  const ir::TensorType packed = {DType::U8, {count / per_byte + (count % per_byte != 0 ? 1 : 0)}};
+  const ir::TensorType packed = {DType::U8, {divide_up(type.shape.elements(), 8 / code.bits)}};
   const ir::ValueId bytes = add_as(aside, fields, packed);
   return graph.add_constant(std::string(fields.name),
                             unpack_codes(aside.value(bytes).literal->bytes, code.bits, type));

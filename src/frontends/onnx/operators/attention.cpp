@@ -1,30 +1,10 @@
 // ONNX's attention operators, and the others that transformers are built from.
-#include <cmath>
+#include "frontends/onnx/operators/attention.h"
 
-#include "frontends/onnx/node.h"
+#include <cmath>
 
 namespace idaten::frontends::onnx {
 namespace {
-
-// From [batch, time, heads * size] to [batch, heads, time, size], and back.
-Value split_heads(Value x, int64_t heads) {
-  return transpose(reshape(x, {extents(x, 0, 2), heads, extent(x, 2) / heads}), {0, 2, 1, 3});
-}
-
-Value merge_heads(Value x) {
-  const Value y = transpose(x, {0, 2, 1, 3});
-  return reshape(y, {extents(y, 0, 2), extent(y, 2) * extent(y, 3)});
-}
-
-// Repeats each head of x until there are as many as `model` has.
-Value repeat_heads(Value x, Value model) {
-  if (x.shape()[x.axis(1)] == model.shape()[model.axis(1)] && x.shape()[1] != dynamic) {
-    return x;
-  }
-  const Value heads = extent(model, 1);
-  const Value repeated = expand(unsqueeze(x, {2}), {heads / extent(x, 1), extents(x, 2)});
-  return reshape(repeated, {extent(x, 0), heads, extents(x, 2)});
-}
 
 enum AttentionInput { Query, Key, Content, Mask, PastKeys, PastValues, KeyCounts };
 
@@ -79,12 +59,7 @@ Results map_attention(const Node& node) {
   const Value keys = repeat_heads(widen(present_keys), queries);
   const Value values = repeat_heads(cast(present_values, queries.dtype()), queries);
 
-  const size_t depth = queries.shape()[queries.axis(3)];
-  const float scale =
-      node.real("scale", depth == dynamic ? 1 : 1 / std::sqrt(static_cast<float>(depth)));
-  if (depth == dynamic && node.find<float>("scale") == nullptr) {
-    queries = queries * unary(UnaryKind::Rsqrt, cast(extent(queries, 3), queries.dtype()));
-  }
+  const float scale = take_scale(node, queries, false);
   const float cap = node.real("softcap", 0);
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   node.ignore({"softmax_precision"});
@@ -112,27 +87,34 @@ Results map_attention(const Node& node) {
   return {cast(packed ? merge_heads(y) : y, dtype), present_keys, present_values, shown};
 }
 
+// Without subgraphs, the passes find the attention in it.
+Results map_flex_attention(const Node& node) {
+  Value queries = widen(node.input(Query));
+  const auto operand = [&](size_t input) {
+    return repeat_heads(widen(node.input(input)), queries);
+  };
+  const DType precision = node.dtype("softmax_precision", queries.dtype());
+  const auto modify = [&](std::string_view name, Value x) {
+    const auto* graph = node.find<std::shared_ptr<const GraphView>>(name);
+    const Values results =
+        graph != nullptr ? node.inline_graph(**graph, node.builder, {x}, node.captured) : Values{x};
+    require(results.size() == 1, "subgraphs with one output");
+    return results[0];
+  };
+  const float scale = take_scale(node, queries, false);
+  const Value scores = cast(matmul(queries, move_axis(operand(Key), 2, 3)) * scale, precision);
+  const Value weights = modify("prob_mod", emit(ir::Softmax{}, {modify("score_mod", scores)}));
+  return cast(matmul(cast(weights, queries.dtype()), operand(Content)), node.input(Query).dtype());
+}
+
 Results map_rotary_embedding(const Node& node) {
   const Value input = widen(node.input(0));
   node.ignore({"num_heads"});
   const Value x = input.rank() == 3 ? split_heads(input, node.count("num_heads")) : input;
   const auto factors = [&](size_t cache) {
-    const Value table = widen(node.input(cache));
-    return unsqueeze(node.optional_input(3) ? gather(table, node.input(3)) : table, {1});
+    return node.optional_input(3) ? gather(node.input(cache), node.input(3)) : node.input(cache);
   };
-  const Value cosines = factors(1);
-  const Value sines = factors(2);
-  const int64_t turned = node.integer("rotary_embedding_dim", 0);
-  const Value size = turned != 0 ? node.builder.integers({turned}) : extent(x, 3);
-  const bool interleaved = node.flag("interleaved");
-  const Value first = interleaved ? slice(x, 3, 0, size, 2) : slice(x, 3, 0, size / 2);
-  const Value second = interleaved ? slice(x, 3, 1, size, 2) : slice(x, 3, size / 2, size);
-  const int64_t pairing = interleaved ? 4 : 3;
-  const Value pairs = concat({unsqueeze(first * cosines - second * sines, {pairing}),
-                              unsqueeze(first * sines + second * cosines, {pairing})},
-                             pairing);
-  Value y = reshape(pairs, {extents(x, 0, 3), size});
-  y = turned != 0 ? concat({y, slice(x, 3, size, to_end)}, 3) : y;
+  const Value y = rotate(node, x, factors(1), factors(2));
   return cast(input.rank() == 3 ? merge_heads(y) : y, node.input(0).dtype());
 }
 
@@ -163,8 +145,58 @@ constexpr Mapping mappings[] = {
     {"RotaryEmbedding", map_rotary_embedding},
 };
 
+constexpr Mapping preview_mappings[] = {{"FlexAttention", map_flex_attention}};
+
 }  // namespace
 
+Value split_heads(Value x, Integers heads) {
+  const Value count = x.builder->join({heads});
+  return transpose(reshape(x, {extents(x, 0, 2), count, extent(x, 2) / count}), {0, 2, 1, 3});
+}
+
+Value merge_heads(Value x) {
+  const Value y = transpose(x, {0, 2, 1, 3});
+  return reshape(y, {extents(y, 0, 2), extent(y, 2) * extent(y, 3)});
+}
+
+Value repeat_heads(Value x, Value model) {
+  if (x.shape()[x.axis(1)] == model.shape()[model.axis(1)] && x.shape()[1] != dynamic) {
+    return x;
+  }
+  const Value heads = extent(model, 1);
+  const Value repeated = expand(unsqueeze(x, {2}), {heads / extent(x, 1), extents(x, 2)});
+  return reshape(repeated, {extent(x, 0), heads, extents(x, 2)});
+}
+
+float take_scale(const Node& node, Value& queries, bool zero_means_default) {
+  if (const auto* given = node.find<float>("scale");
+      given != nullptr && (*given != 0 || !zero_means_default)) {
+    return *given;
+  }
+  if (const size_t size = queries.shape()[queries.axis(-1)]; size != dynamic) {
+    return 1 / std::sqrt(static_cast<float>(size));
+  }
+  queries = queries * unary(UnaryKind::Rsqrt, cast(extent(queries, -1), queries.dtype()));
+  return 1;
+}
+
+Value rotate(const Node& node, Value x, Value cosines, Value sines) {
+  cosines = unsqueeze(widen(cosines), {1});
+  sines = unsqueeze(widen(sines), {1});
+  const int64_t turned = node.integer("rotary_embedding_dim", 0);
+  const Value size = turned != 0 ? node.builder.integers({turned}) : extent(x, 3);
+  const bool interleaved = node.flag("interleaved");
+  const Value first = interleaved ? slice(x, 3, 0, size, 2) : slice(x, 3, 0, size / 2);
+  const Value second = interleaved ? slice(x, 3, 1, size, 2) : slice(x, 3, size / 2, size);
+  const int64_t pairing = interleaved ? 4 : 3;
+  const Value pairs = concat({unsqueeze(first * cosines - second * sines, {pairing}),
+                              unsqueeze(first * sines + second * cosines, {pairing})},
+                             pairing);
+  const Value y = reshape(pairs, {extents(x, 0, 3), size});
+  return turned != 0 ? concat({y, slice(x, 3, size, to_end)}, 3) : y;
+}
+
+constinit const std::span<const Mapping> preview_attention_mappings = preview_mappings;
 constinit const std::span<const Mapping> attention_mappings = mappings;
 
 }  // namespace idaten::frontends::onnx

@@ -7,11 +7,6 @@
 namespace idaten::frontends::onnx {
 namespace {
 
-// The rows of x in the order of their keys. Rows with equal keys keep their order.
-Value sort_rows(Value x, Value keys, bool descending) {
-  return gather(x, x.builder->add_node(ir::TopK{0, descending}, {keys, extents(keys)})[1]);
-}
-
 Value area(Value low, Value high) {
   return squeeze(reduce(ReduceKind::Product, maximum(high - low, 0), {-1}), {-1});
 }
@@ -40,8 +35,8 @@ Results map_non_max_suppression(const Node& node) {
   const Value limit = setting(2, DType::I64, 0);
   const Value eligible = both(less(setting(4, DType::F32, -INFINITY), scores), less(0, limit));
   Value candidates = transpose(emit(ir::NonZero{}, {eligible}), {1, 0});
-  candidates = sort_rows(candidates, emit(ir::GatherNd{}, {scores, candidates}), true);
-  candidates = sort_rows(candidates, group_of(candidates), false);
+  candidates = gather(candidates, sorting_order(emit(ir::GatherNd{}, {scores, candidates}), true));
+  candidates = gather(candidates, sorting_order(group_of(candidates)));
 
   const Value boxes =
       emit(ir::GatherNd{}, {node.input(0), gather(candidates, node.builder.integers({0, 2}), 1)});

@@ -9,40 +9,7 @@
 namespace idaten::frontends::onnx {
 namespace {
 
-ir::Window read_window(const Node& node, const List& sizes) {
-  using enum ir::Padding;
-  const size_t rank = sizes.size();
-  require(rank > 0, "a window with at least one axis");
-  const auto per_axis = [&](std::string_view name, size_t count, int64_t otherwise) {
-    List values = node.list(name);
-    require(values.empty() || values.size() == count,
-            "strides, dilations and pads that fit its window");
-    values.resize(count, otherwise);
-    return values;
-  };
-  const List strides = per_axis("strides", rank, 1);
-  const List dilations = per_axis("dilations", rank, 1);
-  List pads = per_axis("pads", 2 * rank, 0);
-  ir::Window window = {.padding = node.choice<ir::Padding>("auto_pad", {{"NOTSET", Explicit},
-                                                                        {"", Explicit},
-                                                                        {"VALID", Explicit},
-                                                                        {"SAME_UPPER", SameUpper},
-                                                                        {"SAME_LOWER", SameLower}}),
-                       .ceil_mode = node.flag("ceil_mode")};
-  if (node.text("auto_pad", "") == "VALID") {
-    std::ranges::fill(pads, 0);
-    window.ceil_mode = false;
-  }
-  for (size_t axis = 0; axis < rank; ++axis) {
-    require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0,
-            "positive sizes, strides and dilations");
-    window.axes.push_back({checked_size(sizes[axis]), checked_size(strides[axis]),
-                           checked_size(dilations[axis]), pads[axis], pads[rank + axis]});
-  }
-  return window;
-}
-
-ir::Window read_window(const Node& node) {
+ir::Window read_pool_window(const Node& node) {
   return read_window(node, node.required<List>("kernel_shape"));
 }
 
@@ -77,7 +44,7 @@ Value to_column_major(Value indices, Value x) {
 Results map_max_pool(const Node& node) {
   const Value x = node.input(0);
   const ir::PoolKind kind = node.wants(1) ? ir::PoolKind::ArgMaximum : ir::PoolKind::Maximum;
-  Results results = node.builder.add_node(ir::Pool{kind, read_window(node)}, {x});
+  Results results = node.builder.add_node(ir::Pool{kind, read_pool_window(node)}, {x});
   if (node.flag("storage_order") && node.wants(1)) {
     results[1] = to_column_major(results[1], x);
   }
@@ -85,7 +52,7 @@ Results map_max_pool(const Node& node) {
 }
 
 Results map_average_pool(const Node& node) {
-  const ir::Window window = read_window(node);
+  const ir::Window window = read_pool_window(node);
   const bool counts_padding = node.flag("count_include_pad");
   // ONNX's tests count the part of a dilated window that overhangs the padding, but not that of a
   // plain one, and ONNX Runtime counts neither.
@@ -105,7 +72,7 @@ Value power(Value x, double exponent) {
 Results map_lp_pool(const Node& node) {
   const Value x = widen(node.input(0));
   const auto p = static_cast<double>(node.count("p", 2));
-  ir::Window window = read_window(node);
+  ir::Window window = read_pool_window(node);
   double taps = 1;
   for (size_t axis = 0; axis < window.axes.size(); ++axis) {
     ir::WindowAxis& along = window.axes[axis];
@@ -137,7 +104,7 @@ Results map_global_lp_pool(const Node& node) {
 }
 
 Results map_max_unpool(const Node& node) {
-  return emit(ir::Unpool{read_window(node)},
+  return emit(ir::Unpool{read_pool_window(node)},
               {node.input(0), node.input(1), node.optional_input(2)});
 }
 
@@ -243,6 +210,39 @@ constexpr Mapping mappings[] = {
 };
 
 }  // namespace
+
+ir::Window read_window(const Node& node, const List& sizes) {
+  using enum ir::Padding;
+  const size_t rank = sizes.size();
+  require(rank > 0, "a window with at least one axis");
+  const auto per_axis = [&](std::string_view name, size_t count, int64_t otherwise) {
+    List values = node.list(name);
+    require(values.empty() || values.size() == count,
+            "strides, dilations and pads that fit its window");
+    values.resize(count, otherwise);
+    return values;
+  };
+  const List strides = per_axis("strides", rank, 1);
+  const List dilations = per_axis("dilations", rank, 1);
+  List pads = per_axis("pads", 2 * rank, 0);
+  ir::Window window = {.padding = node.choice<ir::Padding>("auto_pad", {{"NOTSET", Explicit},
+                                                                        {"", Explicit},
+                                                                        {"VALID", Explicit},
+                                                                        {"SAME_UPPER", SameUpper},
+                                                                        {"SAME_LOWER", SameLower}}),
+                       .ceil_mode = node.flag("ceil_mode")};
+  if (node.text("auto_pad", "") == "VALID") {
+    std::ranges::fill(pads, 0);
+    window.ceil_mode = false;
+  }
+  for (size_t axis = 0; axis < rank; ++axis) {
+    require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0,
+            "positive sizes, strides and dilations");
+    window.axes.push_back({checked_size(sizes[axis]), checked_size(strides[axis]),
+                           checked_size(dilations[axis]), pads[axis], pads[rank + axis]});
+  }
+  return window;
+}
 
 ir::Convolution read_convolution(const Node& node, Value weight) {
   List sizes = node.list("kernel_shape");

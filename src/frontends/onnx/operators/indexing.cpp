@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "frontends/onnx/node.h"
+#include "frontends/subgraph.h"
 
 namespace idaten::frontends::onnx {
 namespace {
@@ -86,6 +87,43 @@ Results map_top_k(const Node& node) {
                                {node.input(0), k});
 }
 
+// The dictionary order of a matrix's rows: a stable sort by each column, from the last to the
+// first.
+Value row_order(Value rows) {
+  const LoopInputs inputs = {reshape(extent(rows, 1), {}), {}, {iota(extent(rows, 0))}, {rows}};
+  return loop(*rows.builder, inputs, [](const Trip& trip) {
+    const Value order = trip.carried[0];
+    const Value keys = gather(gather(trip.captured[0], -1 - trip.iteration, 1), order);
+    return Values{trip.condition, gather(order, sorting_order(keys))};
+  })[0];
+}
+
+Results map_unique(const Node& node) {
+  const int64_t axis = node.integer("axis", 0);
+  const Value x =
+      node.find<int64_t>("axis") != nullptr ? node.input(0) : reshape(node.input(0), {-1});
+  const Value rows = flatten(move_axis(x, axis, 0), 1);
+  const Value order = row_order(rows);
+  const Value places = iota(extents(order));
+  const Value sorted = gather(rows, order);
+  const Value matches = cast(equal(sorted, gather(sorted, maximum(places - 1, 0))), DType::I64);
+  const Value repeats = both(
+      less(0, places), equal(squeeze(reduce(ReduceKind::Sum, matches, {1}), {1}), extent(rows, 1)));
+  const Value is_new = 1 - cast(repeats, DType::I64);
+  const Value starts = squeeze(emit(ir::NonZero{}, {is_new}), {0});
+  const Value groups = emit(ir::CumulativeSum{}, {is_new, scalar_like(order, 0)}) - 1;
+  Value firsts = gather(order, starts);
+  Value inverse = emit(ir::ScatterElements{}, {groups, order, groups});
+  Value counts = slice(concat({starts, extents(order)}, 0), 0, 1, to_end) - starts;
+  if (!node.flag("sorted", true)) {
+    const Value by_appearance = sorting_order(firsts);
+    firsts = gather(firsts, by_appearance);
+    inverse = gather(sorting_order(by_appearance), inverse);
+    counts = gather(counts, by_appearance);
+  }
+  return {gather(x, firsts, axis), firsts, inverse, counts};
+}
+
 Results map_one_hot(const Node& node) {
   const Value indices = unsqueeze(cast(node.input(0), DType::I64), {node.integer("axis", -1)});
   const Value depth = reshape(cast(node.input(1), DType::I64), {});
@@ -137,6 +175,7 @@ constexpr Mapping mappings[] = {
     {"TensorScatter", map_tensor_scatter},
     {"TopK", map_top_k},
     {"Trilu", map_trilu},
+    {"Unique", map_unique},
 };
 
 }  // namespace

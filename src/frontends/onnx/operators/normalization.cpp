@@ -75,6 +75,12 @@ Results map_layer_normalization(const Node& node) {
   return results;
 }
 
+// ONNX Runtime's name for RMSNormalization, which it puts in the standard domain.
+Results map_simplified_normalization(const Node& node) {
+  refuse_if(node.wants(1), "the outputs of training");
+  return map_layer_normalization<false>(node);
+}
+
 Results map_instance_normalization(const Node& node) {
   return emit(ir::GroupNorm{0, epsilon(node)}, {node.input(0), node.input(1), node.input(2)});
 }
@@ -137,6 +143,7 @@ constexpr Mapping mappings[] = {
     {"LpNormalization", map_lp_normalization},
     {"MeanVarianceNormalization", map_mean_variance_normalization},
     {"RMSNormalization", map_layer_normalization<false>},
+    {"SimplifiedLayerNormalization", map_simplified_normalization},
 };
 
 }  // namespace

@@ -2,13 +2,15 @@
 #include <algorithm>
 #include <string>
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/operators/quantization.h"
+#include "frontends/subgraph.h"
 
 namespace idaten::frontends::onnx {
 namespace {
 
 Results map_matmul(const Node& node) {
-  return matmul(node.input(0), node.input(1));
+  const Value y = weight_only_matmul(node, node.input(0), node.input(1));
+  return y ? y : matmul(node.input(0), node.input(1));
 }
 
 // An integer is scaled as a real number, and truncated.
@@ -39,6 +41,33 @@ Results map_grouped_matmul(const Node& node) {
   const Value y = squeeze(matmul(unsqueeze(widen(node.input(0)), {1, 2}), weights), {2});
   return cast(node.optional_input(3) ? y + gather(widen(node.input(3)), groups) : y,
               node.input(0).dtype());
+}
+
+// Gaussian elimination with partial pivoting, a column for each trip of a loop.
+Results map_determinant(const Node& node) {
+  const Value x = widen(node.input(0));
+  const Value size = extent(x, -1);
+  const Value count = product(extents(x, 0, -2));
+  const LoopInputs inputs = {
+      .trip_count = reshape(size, {}),
+      .carried = {reshape(x, {count, size, size}), expand(scalar_like(x, 1), {count, 1, 1})}};
+  const Values results = loop(node.builder, inputs, [](const Trip& trip) {
+    const Value before = trip.carried[0];
+    const Value step = unsqueeze(trip.iteration, {0});
+    const Value rows = unsqueeze(iota(extent(before, 1)), {1});
+    const Value magnitudes = unary(UnaryKind::Abs, gather(before, step, 2));
+    const Value best =
+        emit(ir::ArgReduce{1}, {select(less(rows, step), scalar_like(before, -1), magnitudes)});
+    const Value order = select(equal(rows, step), best, select(equal(rows, best), step, rows));
+    const Value matrix = emit(ir::GatherElements{1}, {before, expand(order, {extents(before)})});
+    const Value row = gather(matrix, step, 1);
+    const Value pivot = gather(row, step, 2);
+    const Value factors =
+        gather(matrix, step, 2) / select(equal(pivot, 0), scalar_like(pivot, 1), pivot);
+    return Values{trip.condition, matrix - factors * row,
+                  trip.carried[1] * select(equal(best, step), pivot, 0 - pivot)};
+  });
+  return cast(reshape(results[1], {extents(x, 0, -2)}), node.input(0).dtype());
 }
 
 // A tensor with a letter for each axis. Digits stand for the axes of an ellipsis, 0 for the last.
@@ -159,9 +188,8 @@ Results map_einsum(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"Einsum", map_einsum},
-    {"Gemm", map_gemm},
-    {"GroupedMatMul", map_grouped_matmul},
+    {"Det", map_determinant}, {"Einsum", map_einsum},
+    {"Gemm", map_gemm},       {"GroupedMatMul", map_grouped_matmul},
     {"MatMul", map_matmul},
 };
 

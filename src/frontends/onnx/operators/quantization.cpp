@@ -1,9 +1,12 @@
 // ONNX's quantised operators.
 #include "frontends/onnx/operators/quantization.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "frontends/dynamic_linear.h"
 #include "frontends/onnx/operators/image.h"
+#include "frontends/onnx/packed_codes.h"
 
 namespace idaten::frontends::onnx {
 namespace {
@@ -50,20 +53,6 @@ Results map_dynamic_quantize(const Node& node) {
   return {codes, reshape(scale, {}), reshape(zero, {})};
 }
 
-// A layer can round to the target's codes itself if they are known and rise with the numbers.
-std::optional<Coding> fixed_coding(const Target& target) {
-  if (!target.scale) {
-    return Coding{target.dtype};
-  }
-  const auto known = [](Value parameter) { return parameter.info().literal; };
-  if (size_of(target.dtype) != 1 || !known(target.scale) || (target.zero && !known(target.zero))) {
-    return std::nullopt;
-  }
-  const Coding coding = {target.dtype, known(target.scale)->view().get<float>(0),
-                         target.zero ? known(target.zero)->view().get<int32_t>(0) : 0};
-  return coding.scale > 0 && is_integer(target.dtype) ? std::optional(coding) : std::nullopt;
-}
-
 Value to_target(Value x, const Target& target) {
   return target.scale ? quantise(x, target.dtype, target.scale, target.zero) : x;
 }
@@ -71,11 +60,10 @@ Value to_target(Value x, const Target& target) {
 template <typename Layer>
 Value emit_layer(Layer op, const Quantised& x, const Quantised& weight, Value bias,
                  const Target& target) {
-  const std::optional<Coding> coding = fixed_coding(target);
-  op.result = coding.value_or(Coding{});
-  const Value y =
-      emit(op, {x.codes, weight.codes, bias, {}, x.scale, x.zero, weight.scale, weight.zero});
-  return coding ? y : to_target(y, target);
+  op.result.dtype = target.scale ? DType::F32 : target.dtype;
+  return to_target(
+      emit(op, {x.codes, weight.codes, bias, {}, x.scale, x.zero, weight.scale, weight.zero}),
+      target);
 }
 
 // For parameters that differ between the matrices of a batch, which IntegerLinear does not take.
@@ -122,6 +110,37 @@ Results map_conv_integer(const Node& node) {
 Results map_scaled_conv(const Node& node) {
   return integer_convolution(node, read_quantised(node, 0), read_quantised(node, 3),
                              node.optional_input(8), read_target(node, 6, node.input(0).dtype()));
+}
+
+// The node that gives a value, before any cast to 16 bits, if it is a Dequantise.
+std::optional<ir::Node> dequantiser(Value value) {
+  const std::vector<ir::Node>& nodes = value.builder->graph.nodes();
+  const auto giving = [&](ir::ValueId id) {
+    const auto found = std::ranges::partition_point(
+        nodes, [&](const ir::Node& node) { return node.outputs.empty() || node.output() < id; });
+    return found != nodes.end() && found->output() == id ? &*found : nullptr;
+  };
+  const ir::Node* node = giving(value.id);
+  if (node != nullptr && std::holds_alternative<ir::Cast>(node->op) && is_float(value.dtype())) {
+    node = giving(node->inputs[ir::Cast::X]);
+  }
+  return node != nullptr && std::holds_alternative<ir::Dequantise>(node->op) ? std::optional(*node)
+                                                                             : std::nullopt;
+}
+
+// Of a constant that is [blocks, columns] or a vector; in the order [columns, blocks].
+std::vector<float> by_column(Value parameter) {
+  if (!parameter) {
+    return {};
+  }
+  const std::shared_ptr<const ir::Literal> literal = parameter.info().read();
+  const size_t blocks = parameter.rank() == 2 ? parameter.shape()[0] : 1;
+  std::vector<float> values(literal->view().size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    values[index] =
+        literal->view().get<float>(index % blocks * (values.size() / blocks) + index / blocks);
+  }
+  return values;
 }
 
 constexpr Mapping mappings[] = {
@@ -189,6 +208,36 @@ Value integer_matmul(Quantised left, Quantised right, Value bias, const Target& 
   }
   right.codes = move_axis(right.codes, -1, -2);
   return emit_layer(ir::IntegerLinear{}, left, right, bias, target);
+}
+
+Value weight_only_matmul(const Node& node, Value x, Value weight) {
+  const std::optional<ir::Node> source = dequantiser(weight);
+  if (!source || weight.shape().rank() != 2 || x.dtype() != weight.dtype()) {
+    return {};
+  }
+  const auto& op = std::get<ir::Dequantise>(source->op);
+  const auto input = [&](size_t index) { return Value{x.builder, source->inputs[index]}; };
+  const Quantised from = {input(ir::Scaled::X), input(ir::Scaled::Scale), input(ir::Scaled::Zero)};
+  const auto is_known = [](Value value) { return !value || value.info().is_constant(); };
+  const CodeType type = node.constants.type_of(from.codes);
+  const bool is_uniform = is_single(from.scale) && is_single(from.zero);
+  // Unblocked weights are better left to IntegerLinear if x has codes too.
+  if (!is_known(from.codes) || !is_known(from.scale) || !is_known(from.zero) || type.bits > 8 ||
+      weight.shape().elements() == 0 || op.block % 16 != 0 ||
+      (!is_uniform && weight.axis(op.axis) != (op.block != 0 ? 0 : 1)) ||
+      (op.block == 0 && (!type.is_narrow() || dequantiser(x)))) {
+    return {};
+  }
+  const Shape shape = weight.shape();
+  return dynamic_linear(x, {.name = from.codes.info().name,
+                            .columns = shape[1],
+                            .depth = shape[0],
+                            .bits = static_cast<int>(type.bits),
+                            .is_signed = type.dtype == DType::I8,
+                            .read = reader_of(pack_columns(*from.codes.info().literal, type.bits)),
+                            .block = op.block,
+                            .scales = by_column(from.scale),
+                            .zeros = from.zero ? by_column(from.zero) : std::vector{0.0F}});
 }
 
 constinit const std::span<const Mapping> quantization_mappings = mappings;

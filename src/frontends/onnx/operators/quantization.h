@@ -33,4 +33,8 @@ Quantised quantise_to_range(Value x);
 // NumPy's matmul, with exact sums. The optional bias is i32, which joins the sums, or f32.
 Value integer_matmul(Quantised left, Quantised right, Value bias, const Target& target);
 
+// x times a dequantised constant whose codes are blocked or of under 8 bits, which stay that small.
+// It is absent for any other weight.
+Value weight_only_matmul(const Node& node, Value x, Value weight);
+
 }  // namespace idaten::frontends::onnx

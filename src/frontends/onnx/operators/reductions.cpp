@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontends/onnx/node.h"
+#include "frontends/subgraph.h"
 
 namespace idaten::frontends::onnx {
 namespace {
@@ -65,6 +66,49 @@ Results map_cumulative_sum(const Node& node) {
               {node.input(0), node.input(1)});
 }
 
+// Combines each element of x [before, along, after] with all those before it. Each trip of a loop
+// doubles how far back the results reach.
+Value accumulate(Value x, Value (*combine)(Value, Value)) {
+  const Value one = x.builder->scalar(DType::I64, 1);
+  const LoopInputs inputs = {.condition = less(one, reshape(extent(x, 1), {})),
+                             .carried = {x, one}};
+  return loop(*x.builder, inputs, [&](const Trip& trip) {
+    const Value y = trip.carried[0];
+    const Value reach = trip.carried[1];
+    const Value count = reshape(extent(y, 1), {});
+    const Value earlier = iota(count) - reach;
+    const Value joined = combine(gather(y, maximum(earlier, 0), 1), y);
+    return Values{less(reach * 2, count), select(unsqueeze(less(earlier, 0), {1}), y, joined),
+                  reach * 2};
+  })[0];
+}
+
+Results map_cumulative_product(const Node& node) {
+  const auto directed = [&](Value x) {
+    return node.flag("reverse") ? slice(x, 1, -1, -to_end, -1) : x;
+  };
+  Value x = directed(around_axis(widen(node.input(0)), node.input(1)));
+  if (node.flag("exclusive")) {
+    const Value ones = expand(scalar_like(x, 1), {extent(x, 0), 1, extent(x, 2)});
+    x = slice(concat({ones, x}, 1), 1, 0, -1);
+  }
+  const Value y = directed(accumulate(x, [](Value left, Value right) { return left * right; }));
+  return cast(reshape(y, {extents(node.input(0))}), node.input(0).dtype());
+}
+
+Value log_add_exp(Value left, Value right) {
+  const Value larger = maximum(left, right);
+  return select(less(unary(UnaryKind::Abs, larger), INFINITY),
+                larger + log_one_plus(unary(UnaryKind::Exp, minimum(left, right) - larger)),
+                larger);
+}
+
+Results map_cumulative_log_sum_exp(const Node& node) {
+  const Value x = node.input(0);
+  const Value lines = around_axis(widen(x), node.builder.integers({node.integer("axis", 0)}));
+  return cast(reshape(accumulate(lines, log_add_exp), {extents(x)}), x.dtype());
+}
+
 Value softmax(Value x, int64_t axis) {
   return emit(ir::Softmax{axis}, {x});
 }
@@ -88,8 +132,10 @@ Results map_along_axis(const Node& node) {
 constexpr Mapping mappings[] = {
     {"ArgMax", map_arg_reduce<true>},
     {"ArgMin", map_arg_reduce<false>},
+    {"CumProd", map_cumulative_product},
     {"CumSum", map_cumulative_sum},
     {"Hardmax", map_along_axis<hardmax>},
+    {"LogCumSumExp", map_cumulative_log_sum_exp},
     {"LogSoftmax", map_along_axis<log_softmax>},
     {"ReduceL1", map_sum_of<UnaryKind::Abs>},
     {"ReduceL2", map_reduce_l2},

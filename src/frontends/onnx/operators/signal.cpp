@@ -54,21 +54,61 @@ Value one_integer(Value number) {
   return reshape(cast(number, DType::I64), {1});
 }
 
-Results map_dft(const Node& node) {
-  int64_t axis = node.integer("axis", node.opset < 20 ? 1 : -2);
-  if (const Value given = node.optional_input(2)) {
-    refuse_if(!given.info().literal, "an axis that is known only at run time");
-    require(given.shape().elements() == 1, "one axis");
-    axis = given.info().literal->view().get<int64_t>(0);
-  }
+// The real signal of which x [..., bins, 2] is half the spectrum, times its length.
+Value real_signal(Value x, Value length) {
+  x = slice(x, -2, 0, length / 2 + 1);
+  const Value bins = unsqueeze(iota(extent(x, -2)), {1});
+  const Value has_twin = both(less(0, bins), less(bins * 2, length));
+  return slice(fourier(x * (cast(has_twin, x.dtype()) + 1), length, false, 1), -1, 0, 1);
+}
+
+Value transform_along(const Node& node, Value input, int64_t axis) {
   const bool inverse = node.flag("inverse");
   const bool one_sided = node.flag("onesided");
-  refuse_if(inverse && one_sided, "the inverse of a one-sided transform");
-  const Value x = move_axis(widen(node.input(0)), axis, -2);
-  const Value length = node.optional_input(1) ? one_integer(node.input(1)) : extent(x, -2);
-  const Value y = fourier(x, length, one_sided, inverse ? 1 : -1);
-  return cast(move_axis(inverse ? y / cast(length, y.dtype()) : y, -2, axis),
-              node.input(0).dtype());
+  const Value x = move_axis(widen(input), axis, -2);
+  const Value length = node.optional_input(1) ? one_integer(node.input(1))
+                       : inverse && one_sided ? (extent(x, -2) - 1) * 2
+                                              : extent(x, -2);
+  const Value y = inverse && one_sided ? real_signal(x, length)
+                                       : fourier(x, length, one_sided, inverse ? 1 : -1);
+  return cast(move_axis(inverse ? y / cast(length, y.dtype()) : y, -2, axis), input.dtype());
+}
+
+Results map_dft(const Node& node) {
+  const Value x = node.input(0);
+  const Value axis = node.optional_input(2);
+  if (!axis) {
+    return transform_along(node, x, node.integer("axis", node.opset < 20 ? 1 : -2));
+  }
+  if (axis.info().literal) {
+    require(axis.shape().elements() == 1, "one axis");
+    return transform_along(node, x, axis.info().literal->view().get<int64_t>(0));
+  }
+  const Value lines = around_axis(x, axis);
+  const Value parts = extent(x, -1);
+  const Value y = transform_along(
+      node, reshape(lines, {extents(lines, 0, 2), extent(lines, 2) / parts, parts}), 1);
+  const Value sizes = emit(ir::ScatterElements{}, {extents(x), one_integer(axis), extent(y, 1)});
+  return reshape(y, {slice(sizes, 0, 0, -1), extent(y, -1)});
+}
+
+// Triangles between bins whose frequencies are evenly spaced in log(1 + f / 700).
+Results map_mel_weights(const Node& node) {
+  enum { Bands, Length, Rate, Lowest, Highest };
+  const auto number = [&](size_t input) {
+    return reshape(cast(node.input(input), DType::F64), {});
+  };
+  const auto pitch = [&](size_t input) { return log_one_plus(number(input) / 700); };
+  const Value count = number(Bands) + 2;
+  const Value pitches = iota(count) * ((pitch(Highest) - pitch(Lowest)) / count) + pitch(Lowest);
+  const Value edges =
+      unary(Floor, (number(Length) + 1) * ((unary(Exp, pitches) - 1) * 700) / number(Rate));
+  const Value bins = unsqueeze(iota(unary(Floor, number(Length) / 2) + 1), {1});
+  const Value peaks = slice(edges, 0, 1, -1);
+  const Value feet = select(less(bins, peaks), slice(edges, 0, 0, -2), slice(edges, 0, 2, to_end));
+  const Value width = maximum(unary(Abs, feet - peaks), 1);
+  return cast(maximum(1 - unary(Abs, bins - peaks) / width, 0),
+              node.dtype("output_datatype", DType::F32));
 }
 
 Results map_stft(const Node& node) {
@@ -118,13 +158,10 @@ Results map_random_normal_like(const Node& node) {
 }
 
 constexpr Mapping mappings[] = {
-    {"BlackmanWindow", map_blackman_window},
-    {"DFT", map_dft},
-    {"HammingWindow", map_hamming_window},
-    {"HannWindow", map_hann_window},
-    {"RandomNormal", map_random_normal},
-    {"RandomNormalLike", map_random_normal_like},
-    {"STFT", map_stft},
+    {"BlackmanWindow", map_blackman_window},      {"DFT", map_dft},
+    {"HammingWindow", map_hamming_window},        {"HannWindow", map_hann_window},
+    {"MelWeightMatrix", map_mel_weights},         {"RandomNormal", map_random_normal},
+    {"RandomNormalLike", map_random_normal_like}, {"STFT", map_stft},
 };
 
 }  // namespace
