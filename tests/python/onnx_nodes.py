@@ -81,7 +81,9 @@ class Net:
         runtime = import_onnx_runtime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        # The pass makes weights unsigned, and signed activations have no kernels for those.
+        if not any(x.dtype == np.int8 for x in self.feed.values()):
+            options.add_session_config_entry("session.x64quantprecision", "1")
         if not any(node.domain for node in self.nodes):
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return runtime.InferenceSession(self.model().SerializeToString(), options).run(

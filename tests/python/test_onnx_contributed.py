@@ -160,7 +160,13 @@ def test_fused_matmul(flags):
 
 @pytest.mark.parametrize(
     ("activation", "parameters"),
-    [("Relu", []), ("Tanh", []), ("LeakyRelu", [0.3]), ("HardSigmoid", [0.1, 0.4]), ("Clip", [-1, 2])],
+    [
+        ("Relu", []),
+        ("Tanh", []),
+        ("LeakyRelu", [0.3]),
+        ("HardSigmoid", [0.1, 0.4]),
+        ("Clip", [-1, 2]),
+    ],
 )
 def test_fused_activations(activation, parameters):
     net = Net()
@@ -180,7 +186,9 @@ def test_an_optimised_encoder_layer_is_fused_again(idaten, tmp_path):
     net = Net()
     x, (scale, shift, bias) = net.input(net.floats(*STATES)), net.floats(3, WIDTH)
     y = net.ms_Attention(x, net.floats(WIDTH, 3 * WIDTH), net.floats(3 * WIDTH), num_heads=HEADS)
-    x = net.ms_SkipLayerNormalization(net.MatMul(y, net.floats(WIDTH, WIDTH)), x, scale, shift, bias)
+    x = net.ms_SkipLayerNormalization(
+        net.MatMul(y, net.floats(WIDTH, WIDTH)), x, scale, shift, bias
+    )
     y = net.ms_BiasGelu(net.MatMul(x, net.floats(WIDTH, 40)), net.floats(40))
     net.ms_SkipLayerNormalization(net.MatMul(y, net.floats(40, WIDTH)), x, scale, shift, bias)
     operators = json_output(idaten, "inspect", saved(net.model(2), tmp_path))["operators"]
