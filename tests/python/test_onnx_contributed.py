@@ -194,7 +194,13 @@ def test_an_optimised_encoder_layer_is_fused_again(idaten, tmp_path):
     operators = json_output(idaten, "inspect", saved(net.model(2), tmp_path))["operators"]
     for view in "reshape", "slice", "transpose":
         operators.pop(view)
-    assert operators == {"linear": 4, "dot_product_attention": 1, "norm": 2}
+    assert operators == {
+        "linear": 1,
+        "linear+activation": 1,
+        "linear+residual": 2,
+        "dot_product_attention": 1,
+        "norm": 2,
+    }
 
 
 def test_a_weight_without_whole_heads_is_named():

@@ -331,7 +331,12 @@ def residual_block(form):
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])
 def test_data_stays_integer_between_operators(idaten, tmp_path, form):
     report = json_output(idaten, "inspect", saved(residual_block(form).model(), tmp_path))
-    assert report["operators"] == {"integer_convolution": 2, "look_up": 1, "coded_pool": 1}
+    assert report["operators"] == {
+        "integer_convolution": 1,
+        "integer_convolution+residual": 1,
+        "look_up": 1,
+        "coded_pool": 1,
+    }
 
 
 def test_a_blocked_weight_stays_small(idaten, tmp_path):
