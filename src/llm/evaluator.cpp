@@ -25,6 +25,20 @@ std::vector<KvPool::Part> page_parts(const runtime::Program& program,
   return parts;
 }
 
+// Left to the stores of a pass, each fault would keep all workers but one waiting.
+void fault_in(std::span<const std::span<std::byte>> parts, platform::WorkerPool& pool) {
+  std::vector<std::byte*> places;
+  for (const std::span<std::byte> part : parts) {
+    for (size_t offset = 0; offset < part.size(); offset += platform::huge_page) {
+      places.push_back(&part[offset]);
+    }
+  }
+  if (places.size() > 1) {
+    pool.parallel_for(places.size(), 0,
+                      [&](size_t index, std::byte* /*scratch*/) { *places[index] = {}; });
+  }
+}
+
 }  // namespace
 
 size_t context_of(const models::Config& config, const SessionOptions& options) {
@@ -82,6 +96,7 @@ void Evaluator::check(size_t kept, std::span<const TokenId> tokens) const {
 
 void Evaluator::evaluate(std::span<const Continuation> batch) {
   gather_inputs(batch);
+  fault_in(kv_.take_untouched(), pool_);
   // It never shrinks, since growing again would fill it with zeros.
   logits_.resize(std::max(logits_.size(), logit_rows_.size() * model_.config.vocabulary));
   runtime::Execution& execution =

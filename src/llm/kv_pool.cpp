@@ -1,6 +1,7 @@
 #include "llm/kv_pool.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -19,6 +20,10 @@ int32_t KvPool::acquire() {
     grow();
   }
   const int32_t page = free_.back();
+  if (!uses_[page].was_acquired) {
+    untouched_.push_back(page);
+    uses_[page].was_acquired = true;
+  }
   free_.pop_back();
   share(page);
   return page;
@@ -26,6 +31,7 @@ int32_t KvPool::acquire() {
 
 int32_t KvPool::acquire_copy(int32_t original) {
   const int32_t page = acquire();
+  std::erase(untouched_, page);
   for (const Shard& shard : shards_) {
     std::copy_n(shard.pages[original], shard.part.bytes, shard.pages[page]);
   }
@@ -64,6 +70,16 @@ void KvPool::free_if_unused(int32_t page) {
   if (uses_[page].sequences == 0 && !uses_[page].cached) {
     free_.push_back(page);
   }
+}
+
+std::vector<std::span<std::byte>> KvPool::take_untouched() {
+  std::vector<std::span<std::byte>> parts;
+  for (const int32_t page : std::exchange(untouched_, {})) {
+    for (const Shard& shard : shards_) {
+      parts.emplace_back(shard.pages[page], shard.part.bytes);
+    }
+  }
+  return parts;
 }
 
 void KvPool::settle(int32_t page) const {

@@ -34,6 +34,8 @@ class KvPool {
   // Whether one of its sequences must not write to it.
   bool is_shared(int32_t page) const { return uses_[page].sequences > 1 || uses_[page].cached; }
 
+  // The memory of the pages that were first acquired since the last call, and are still zero.
+  std::vector<std::span<std::byte>> take_untouched();
   // For a page that has been written to: see platform::settle().
   void settle(int32_t page) const;
 
@@ -56,6 +58,7 @@ class KvPool {
   struct Use {
     uint32_t sequences = 0;
     bool cached = false;
+    bool was_acquired = false;
   };
 
   void grow();
@@ -65,6 +68,7 @@ class KvPool {
   std::vector<Shard> shards_;
   std::vector<Use> uses_;
   std::vector<int32_t> free_;
+  std::vector<int32_t> untouched_;
   size_t active_pages_ = 0;
 };
 
