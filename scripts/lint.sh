@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
+# Usage: scripts/lint.sh [--every-tier]
 # Checks the format, lint and types of all C++, Python and shell code. It changes no source file.
+# clang-tidy sees each kernel and each ISA tier once, or with the option all their combinations.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
@@ -23,7 +25,7 @@ check shellcheck shellcheck --external-sources --source-path=scripts scripts/*.s
 
 configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON
 configure_with_package release lint
-check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy"
+check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy" "$@"
 
 check "clang-tidy for C" clang-tidy-19 --quiet examples/*.c bench/*/*.c -- -Iinclude
 check "clang-tidy for the example in C++" clang-tidy-19 --quiet examples/*.cpp -- -Iinclude -std=c++17
@@ -32,6 +34,6 @@ check "clang-tidy for the example in C++" clang-tidy-19 --quiet examples/*.cpp -
 configure cross lint-arm64 --toolchain "$root/cmake/toolchains/arm64.cmake" \
   -DIDATEN_BUILD_TESTS=OFF -DIDATEN_BLOCK_FORMATS=ON
 check "clang-tidy for Arm64" "$python" scripts/tidy.py build/lint-arm64 "$cache_dir/clang-tidy" \
-  src/kernels/matmul/{bf16_dot,integer}.cpp src/platform/{core_types,cpu_features}.cpp
+  src/kernels/matmul/{bf16_dot,integer}.cpp src/platform/{core_types,cpu_features}.cpp "$@"
 
 ((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"

@@ -6,6 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 "$root/scripts/test.sh"
+"$root/scripts/lint.sh" --every-tier
 "$root/scripts/test.sh" sanitize
 
 say "ThreadSanitizer"
