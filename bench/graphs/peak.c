@@ -44,6 +44,7 @@ static double now(void) {
 }
 
 // A macro, since the text of an instruction must be a literal. The best trial counts.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PRINT_RATE(instruction, products)                                         \
   do {                                                                            \
     const Vector ones = (Vector){0} + 1.0F;                                       \
@@ -61,6 +62,7 @@ static double now(void) {
     }                                                                             \
     printf("%.4g", best);                                                         \
   } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 
 int main(void) {
   printf("{\"f32\": ");
