@@ -113,7 +113,7 @@ KERNELS = [
     Kernel(
         "f32 convolution",
         "convolution/product.cpp",
-        r"multiply_tiles<(?P<rows>\d+)ul,(?P<vectors>4)ul>\(",  # For a full panel.
+        r"multiply_tiles<(?P<rows>\d+)ul,(?P<vectors>4)ul,Floats,float>\(",  # For a full panel.
         "f32",
     ),
     matmul("f32 matmul", r"\w+<float,", "f32"),

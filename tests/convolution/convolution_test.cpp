@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "kernels/convolution/kernels.h"
+#include "platform/cpu_features.h"
 #include "runtime/runner.h"
 #include "support/each_isa.h"
 
@@ -9,6 +10,7 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::Not;
+using ::testing::StartsWith;
 using Axes = std::vector<ir::WindowAxis>;
 
 constexpr double tolerance = 2e-5;
@@ -19,7 +21,8 @@ Axes square(size_t size, size_t stride = 1) {
 }
 
 ir::Value convolve(Random& random, const ir::Convolution& op, ir::Value x, size_t outputs,
-                   bool bias = true, ir::Value residual = {}) {
+                   bool bias = true, ir::Value residual = {},
+                   quant::Format format = quant::Format::F32) {
   const size_t inputs = x.shape()[1];
   Shape shape =
       op.transposed ? Shape{inputs, outputs / op.groups} : Shape{outputs, inputs / op.groups};
@@ -27,10 +30,19 @@ ir::Value convolve(Random& random, const ir::Convolution& op, ir::Value x, size_
     shape.push_back(axis.size);
   }
   const auto bound = std::sqrt(3.0F * outputs / shape.elements());
-  const auto weight = quant::from_floats(shape, random.floats(shape.elements(), bound));
+  const auto weight =
+      quant::convert(quant::from_floats(shape, random.floats(shape.elements(), bound)), format);
   return ir::apply(
       op, {x, constant(*x.graph, "weight", weight),
            bias ? constant(*x.graph, "bias", random.tensor({outputs})) : ir::Value{}, residual});
+}
+
+std::vector<std::string> kernels_of(const Runner& runner) {
+  std::vector<std::string> kernels;
+  for (const runtime::StepReport& step : runner.execution.step_reports()) {
+    kernels.push_back(step.kernel);
+  }
+  return kernels;
 }
 
 // One convolution, whose batch is dynamic.
@@ -42,6 +54,7 @@ struct Problem {
   bool residual = false;
   // If so, kernels read the caller's guarded buffers and not copies of them.
   bool channels_last = true;
+  quant::Format weights = quant::Format::F32;
 };
 
 class ConvolutionTest : public IsaTest {
@@ -67,11 +80,7 @@ class ConvolutionTest : public IsaTest {
     Runner runner(graph, {.threads = 1, .pages = 0, .isa = isa()});
     const Results results = runner.run(feeds);
     EXPECT_TRUE(each(near, results, evaluate(graph, feeds), tolerance));
-    std::vector<std::string> kernels;
-    for (const runtime::StepReport& step : runner.execution.step_reports()) {
-      kernels.push_back(step.kernel);
-    }
-    return kernels;
+    return kernels_of(runner);
   }
 
   ir::Graph build(const Problem& problem, Feeds& feeds) {
@@ -83,7 +92,9 @@ class ConvolutionTest : public IsaTest {
       shape[0] = problem.x[0];
       residual = image(graph, feeds, shape);
     }
-    graph.add_output(convolve(random_, problem.op, x, problem.outputs, problem.bias, residual).id);
+    graph.add_output(
+        convolve(random_, problem.op, x, problem.outputs, problem.bias, residual, problem.weights)
+            .id);
     return graph;
   }
 
@@ -121,6 +132,11 @@ class ConvolutionTest : public IsaTest {
     return problem;
   }
 
+  static std::string small_winograd() {
+    return isa().convolution().multiply_small_image != nullptr ? "small winograd 4x4"
+                                                               : "winograd 2x2";
+  }
+
   // One for each algorithm, with enough work for several tasks.
   static std::vector<std::pair<std::string, Problem>> algorithms() {
     return {{"gemm", {{1, 24, 19, 17}, 40, {{square(1)}}}},
@@ -134,7 +150,10 @@ class ConvolutionTest : public IsaTest {
             {"sliding depthwise", {{1, 250, 5, 5}, 250, {{square(5)}, 250}}},
             {"sliding depthwise", {{1, 20, 1500}, 20, {{{{5, 2, 1, 2, 1}}}, 20}}},
             {"depthwise", {{1, 20, 900}, 20, {{{{3, 1, 9, 9, 9}}}, 20}}},
-            {"winograd 2x2", {{1, 16, 7, 7}, 70, {{square(3)}}}},
+            {"winograd 2x2", {{1, 16, 4, 9}, 70, {{square(3)}}}},
+            {small_winograd(), {{1, 37, 7, 7}, 40, {{square(3)}}}},
+            {"strided winograd 2x2", {{1, 33, 17, 20}, 35, {{square(3, 2)}}}},
+            {"polyphase winograd 3x3", {{1, 3, 29, 31}, 33, {{square(7, 2)}}}},
             {"winograd 4x4", {{1, 17, 13, 14}, 19, {{square(3)}}}}};
   }
 
@@ -171,19 +190,107 @@ TEST_P(ConvolutionTest, SlidingDepthwiseAtEveryWidth) {
 }
 
 TEST_P(ConvolutionTest, WinogradAtEveryRemainderAndPadding) {
-  for (const size_t size : {2, 4}) {
-    for (size_t remainder = 0; remainder < size * size; ++remainder) {
-      Problem problem = {
-          {1, 16 + remainder}, 31 - remainder, {}, remainder != 1, remainder % 3 == 0};
-      for (const size_t missing : {remainder / size, remainder % size}) {
-        const auto before = static_cast<int64_t>(random_.below(4));
-        const auto after = static_cast<int64_t>(random_.below(3));
-        problem.op.window.axes.push_back({3, 1, 1, before, after});
-        problem.x.push_back(3 * size - missing + 2 - before - after);
+  struct Filter {
+    std::string kernel;
+    size_t size;
+    size_t taps;
+    size_t stride;
+    std::array<size_t, 2> tiles;
+    size_t depth;
+    size_t outputs;
+  };
+  const Filter filters[] = {{"winograd 2x2", 2, 3, 1, {2, 5}, 16, 31},
+                            {"winograd 4x4", 4, 3, 1, {3, 3}, 16, 31},
+                            {small_winograd(), 4, 3, 1, {2, 2}, 40, 31},
+                            {"strided winograd 2x2", 2, 3, 2, {5, 5}, 32, 37},
+                            {"polyphase winograd 3x3", 3, 7, 2, {5, 5}, 3, 41},
+                            {"polyphase winograd 4x4", 4, 5, 2, {5, 5}, 3, 47}};
+  for (const Filter& filter : filters) {
+    for (size_t remainder = 0; remainder < filter.size * filter.size; ++remainder) {
+      const bool is_stem = filter.depth == 3;
+      Problem problem = {{1, filter.depth + (is_stem ? remainder % 2 : remainder)},
+                         filter.outputs - remainder,
+                         {},
+                         remainder != 1,
+                         remainder % 3 == 0,
+                         !is_stem || random_.one_in(2)};
+      for (const size_t missing : {remainder / filter.size, remainder % filter.size}) {
+        const size_t outputs = filter.tiles[problem.x.rank() - 2] * filter.size - missing;
+        const size_t taps = filter.taps + (is_stem ? random_.below(2) : 0);
+        const size_t before = random_.below(std::min<size_t>(outputs, 4));
+        const size_t after = random_.below(3);
+        problem.op.window.axes.push_back(
+            {taps, filter.stride, 1, static_cast<int64_t>(before), static_cast<int64_t>(after)});
+        problem.x.push_back((outputs - 1) * filter.stride + taps + random_.below(filter.stride) -
+                            before - after);
       }
-      EXPECT_THAT(check(problem), Contains(fmt::format("winograd {0}x{0}", size)));
+      EXPECT_THAT(check(problem), Contains(filter.kernel));
     }
   }
+}
+
+TEST_P(ConvolutionTest, SixteenBitWeightsAreHalfTheSize) {
+  std::vector<Problem> problems = {{{2, 64, 3, 5}, 80, {{square(1)}}},
+                                   {{1, 16, 6, 5}, 64, {{square(3)}, 2}},
+                                   {{1, 24, 20}, 48, {{{{4, 2, 1, 1, 1}}}, 1, {}, true}},
+                                   {{1, 37, 7, 7}, 32, {{square(3)}}},
+                                   {{1, 17, 13, 14}, 32, {{square(3)}}},
+                                   {{1, 16, 4, 452}, 32, {{square(3)}}},
+                                   {{1, 33, 17, 20}, 32, {{square(3, 2)}}},
+                                   {{1, 3, 29, 31}, 32, {{square(7, 2)}}}};
+  for (Problem& problem : problems) {
+    problem.bias = false;
+    std::vector<size_t> bytes;
+    for (const auto format : {quant::Format::F32, quant::Format::F16, quant::Format::BF16}) {
+      problem.weights = format;
+      Feeds feeds;
+      const ir::Graph graph = build(problem, feeds);
+      bytes.push_back(
+          Runner(graph, {.threads = 1, .pages = 0, .isa = isa()}).program.constant_bytes());
+      if (format != quant::Format::F32) {
+        check(graph, feeds);
+        EXPECT_LE(bytes.back(), bytes[0] / 2 + 64) << problem.x.to_string();
+      }
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, NativeF16IsCloseWhereThereIsOneAndIgnoredElsewhere) {
+  const kernels::HalfProductKernel& kernel = isa().convolution().halves;
+  const bool is_native = kernel.multiply != nullptr &&
+                         (kernel.feature == nullptr ||
+                          std::ranges::count(platform::cpu_features(), kernel.feature) != 0);
+  const auto check_native = [&](const ir::Graph& graph, const Feeds& feeds) {
+    Runner runner(graph, {.pages = 0, .isa = isa(), .arithmetic = runtime::Arithmetic::NativeF16});
+    EXPECT_TRUE(
+        each(near, runner.run(feeds), evaluate(graph, feeds), is_native ? 1e-2 : tolerance));
+    EXPECT_EQ(::testing::Value(kernels_of(runner), Contains(StartsWith("f16 "))), is_native);
+  };
+  for (size_t round = 0; round < 40; ++round) {
+    SCOPED_TRACE(round);
+    Problem problem = random_problem(round % 2 == 1);
+    if (round < 10) {
+      problem = {{1, 5 + 2 * round, round + 1},
+                 1 + 5 * round,
+                 {{Axes(1)}, 1, {{UnaryKind::Silu}}},
+                 true,
+                 true};
+    }
+    if (problem.op.groups == 1 || problem.x[1] != problem.op.groups) {
+      Feeds feeds;
+      const ir::Graph graph = build(problem, feeds);
+      check_native(graph, feeds);
+    }
+  }
+  ir::Graph graph;
+  const Shape shape = {2, 5, 21};
+  const ir::Value x = ir::input(graph, "x", DType::F32, shape);
+  const auto layer = [&](ir::Value input, ir::Value residual) {
+    return ir::apply(ir::Linear{}, {input, constant(graph, "weight", random_.tensor({21, 21})),
+                                    constant(graph, "bias", random_.tensor({21})), residual});
+  };
+  graph.add_output(layer(ir::apply(ir::Norm{true, 1e-5F}, {layer(x, {})}), x).id);
+  check_native(graph, {Feed(shape, random_.floats(shape.elements()))});
 }
 
 TEST_P(ConvolutionTest, RandomWindowsAndGroups) {

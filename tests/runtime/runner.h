@@ -17,11 +17,13 @@ class Runner {
     const kernels::Isa& isa = lowering::default_isa();
     std::vector<size_t> groups = {threads};  // The workers of each.
     runtime::Sync sync = runtime::Sync::AtGathers;
+    runtime::Arithmetic arithmetic = runtime::Arithmetic::F32;
   };
 
   Runner(const ir::Graph& graph, const Options& options)
       : pool(layout_of(options)),
-        program(graph, pool, options.isa),
+        program(graph, pool, options.isa, nullptr, runtime::Program::Weights::Packed,
+                options.arithmetic),
         execution(program, pool, std::make_shared<runtime::Workspace>(), options.sync) {
     for (const size_t bytes : program.page_bytes()) {
       std::vector<std::byte*>& part = pages_.emplace_back();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/convolution/kernels.h"
+#include "kernels/convolution/winograd_schemes.h"
 #include "kernels/simd/factors.h"
 
 namespace idaten::kernels::IDATEN_ISA::convolution {
@@ -21,17 +22,24 @@ constexpr size_t tallest_tile = [] {
 
 void pack_panel(const Filters& filters, float* panel);
 void multiply(const PanelProduct& product, const OutputPatch& patch);
+void multiply_halves(const PanelProductOf<uint16_t>& product, const OutputPatch& patch);
 
 template <size_t Width, size_t Stride>
 void depthwise(const Depthwise& layer, const OutputPatch& patch);
 
-template <size_t Size>
+template <typename Scheme>
 struct Winograd {
-  static void transform_weights(const float* taps, size_t floats, float* points);
-  static void transform_input(const WinogradTiles& tiles, const float* input,
-                              ptrdiff_t pixel_stride, const WinogradMatrices& to);
+  static void transform_weights(const void* taps, DType type, size_t floats, size_t row,
+                                float* weights);
+  static void transform_input(const WinogradTiles& tiles, const float* image,
+                              ptrdiff_t pixel_stride, const WinogradMatrices& matrices);
   static void transform_output(const WinogradTiles& tiles, const WinogradMatrices& from,
                                const Destination& destination);
 };
+
+// It needs 32 registers and a multiply that broadcasts from memory. Narrower vectors are also slow
+// enough for memory to keep up with transformed weights.
+inline constexpr bool multiplies_small_images = lanes == 16;
+void multiply_small_image(const SmallImageProduct& product);
 
 }  // namespace idaten::kernels::IDATEN_ISA::convolution

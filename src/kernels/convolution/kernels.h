@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
+#include "base/dtype.h"
 #include "base/functions.h"
 
 namespace idaten::kernels {
@@ -41,18 +43,21 @@ struct Destination {
 };
 
 // One panel of output channels, each a sum over taps and input channels.
-struct PanelProduct {
-  const float* input;
+template <typename Scalar>
+struct PanelProductOf {
+  const Scalar* input;
   size_t depth;  // Input channels.
   ptrdiff_t channel_step;
-  const float* weights;  // [tap][depth][channels, rounded up to whole vectors]
-  const float* bias;     // Optional.
+  const Scalar* weights;  // [tap][depth][channels, rounded up to whole vectors]
+  const float* bias;      // Optional.
   size_t channels;
   Destination destination;
   // Weights to fetch meanwhile.
   const float* upcoming;
   size_t upcoming_floats;
 };
+
+using PanelProduct = PanelProductOf<float>;
 
 struct Depthwise {
   const float* input;
@@ -76,36 +81,62 @@ struct SlidingKernel {
   DepthwiseKernel run;
 };
 
-// Consecutive square tiles of a batch of images, which are counted row by row.
-struct WinogradTiles {
-  struct Axis {
-    size_t input;
-    size_t output;
-    ptrdiff_t padding;
-    size_t tiles;
+// One of Winograd's minimal filters, which is applied along both axes.
+struct WinogradShape {
+  // A sum of consecutive terms times consecutive weights.
+  struct Point {
+    size_t first_term;
+    size_t first_weight;
+    size_t products;
   };
-  Axis rows;
-  Axis columns;
-  size_t first;
-  size_t count;
+  size_t size;  // The outputs of a tile.
+  size_t taps;
+  size_t stride;
+  size_t terms;  // As many as the inputs of a tile.
+  size_t weights;
+  size_t points;
+  Point point[6];
 };
 
-// A matrix [tile][channel] for each point of the transformed tile.
+// Neighbouring square tiles of one row, in an input or an output image.
+struct WinogradTiles {
+  size_t count;
+  // The first one's corner. Tiles may reach outside the image.
+  ptrdiff_t top;
+  ptrdiff_t left;
+  ptrdiff_t height;
+  ptrdiff_t width;
+};
+
+// A matrix [tile][channel] for each term or point of the transformed tile.
 struct WinogradMatrices {
   float* data;
   size_t channels;
   size_t tile_stride;
+  size_t vector_stride;
   size_t point_stride;
 };
 
-// F(size x size, 3 x 3), which has (size + 2)^2 points.
 struct WinogradKernels {
-  size_t size;
-  // From [9][floats] to [point][floats], in whole vectors.
-  void (*transform_weights)(const float* taps, size_t floats, float* points);
-  void (*transform_input)(const WinogradTiles&, const float* input, ptrdiff_t pixel_stride,
+  WinogradShape shape;
+  // From [tap][floats] to [weight][floats] for one row of the weights, in whole vectors.
+  void (*transform_weights)(const void* taps, DType type, size_t floats, size_t row,
+                            float* weights);
+  void (*transform_input)(const WinogradTiles&, const float* image, ptrdiff_t pixel_stride,
                           const WinogradMatrices& to);
   void (*transform_output)(const WinogradTiles&, const WinogradMatrices& from, const Destination&);
+};
+
+// Some input channels' share of F(4 x 4, 3 x 3)'s points, for 2 x 2 tiles and a vector of outputs.
+struct SmallImageProduct {
+  const float* terms;  // [vector of channels][term][tile][lane]
+  size_t depth;
+  const float* weights;  // Not transformed: [depth][tap][lane].
+  float* sums;           // [point][tile][lane], which it adds to.
+  bool trimmed;          // Whether the eighth row and column of outputs are unwanted.
+  // Weights to fetch meanwhile, and how many bytes of them for each sixth of an input channel.
+  const std::byte* upcoming;
+  size_t upcoming_step;
 };
 
 // The weights of some output channels as models store them: [channel][depth][tap].
@@ -114,6 +145,14 @@ struct Filters {
   size_t channels;
   size_t depth;
   size_t taps;
+};
+
+// Products and sums in f16, with the bias and the epilogue in f32.
+struct HalfProductKernel {
+  const char* feature;  // What the CPU needs beyond its tier, if anything.
+  size_t lanes;
+  size_t panel_vectors;
+  void (*multiply)(const PanelProductOf<uint16_t>&, const OutputPatch&);  // Optional.
 };
 
 struct ConvolutionKernels {
@@ -126,6 +165,10 @@ struct ConvolutionKernels {
   SlidingKernel sliding[4];
   WinogradKernels winograd_2;
   WinogradKernels winograd_4;
+  WinogradKernels winograd_four_taps;
+  WinogradKernels winograd_strided;
+  void (*multiply_small_image)(const SmallImageProduct&);  // Optional.
+  HalfProductKernel halves;
 };
 
 }  // namespace idaten::kernels

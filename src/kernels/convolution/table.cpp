@@ -1,6 +1,7 @@
 #include "kernels/table.h"
 
 #include "kernels/convolution/entries.h"
+#include "kernels/convolution/halves.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 namespace {
@@ -10,10 +11,10 @@ using namespace convolution;
 template <size_t Width, size_t Stride>
 constexpr SlidingKernel sliding = {Width, Stride, depthwise<Width, Stride>};
 
-template <size_t Size>
-constexpr WinogradKernels winograd = {Size, Winograd<Size>::transform_weights,
-                                      Winograd<Size>::transform_input,
-                                      Winograd<Size>::transform_output};
+template <typename Scheme>
+constexpr WinogradKernels winograd = {Scheme::shape, Winograd<Scheme>::transform_weights,
+                                      Winograd<Scheme>::transform_input,
+                                      Winograd<Scheme>::transform_output};
 
 }  // namespace
 
@@ -25,8 +26,14 @@ constinit const ConvolutionKernels convolution_kernels = {
     .multiply = convolution::multiply,
     .depthwise = convolution::depthwise<1, 1>,
     .sliding = {sliding<3, 1>, sliding<3, 2>, sliding<5, 1>, sliding<5, 2>},
-    .winograd_2 = winograd<2>,
-    .winograd_4 = winograd<4>,
+    .winograd_2 = winograd<TwoOfThree>,
+    .winograd_4 = winograd<SixPoints<4>>,
+    .winograd_four_taps = winograd<SixPoints<3>>,
+    .winograd_strided = winograd<TwoOfThreeStrided>,
+    .multiply_small_image = multiplies_small_images ? convolution::multiply_small_image : nullptr,
+#ifdef IDATEN_HALF_ARITHMETIC
+    .halves = {half_feature, half_lanes, half_panel_vectors, multiply_halves},
+#endif
 };
 
 }  // namespace idaten::kernels::IDATEN_ISA

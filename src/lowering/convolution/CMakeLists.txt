@@ -1,2 +1,3 @@
 target_sources(idaten_lowering PRIVATE depthwise.cpp direct.cpp family.cpp geometry.cpp layer.cpp
-                                       panels.cpp winograd.cpp)
+                                       panels.cpp staging.cpp winograd.cpp winograd_small.cpp
+                                       winograd_tiles.cpp)

@@ -8,15 +8,6 @@
 namespace idaten::lowering::convolution {
 namespace {
 
-// An input whose axes may lie in any order.
-struct Image {
-  Tensor tensor;
-  ptrdiff_t image_step;
-  ptrdiff_t channel_step;
-  ptrdiff_t row_step;
-  ptrdiff_t column_step;
-};
-
 bool is_pointwise(const Geometry& geometry) {
   return std::ranges::all_of(std::array{geometry.rows, geometry.columns}, [](const auto& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
@@ -24,20 +15,9 @@ bool is_pointwise(const Geometry& geometry) {
 }
 
 // A pointwise layer sees its whole batch as one row of pixels.
-Image flatten(const Layer& layer, Geometry& geometry, Emission& steps) {
+void flatten(Geometry& geometry) {
   geometry.columns.input = geometry.columns.output = geometry.output_pixels();
   geometry.images = geometry.rows.input = geometry.rows.output = 1;
-  const Runs x = input_pixels(layer, steps);
-  return {x, 0, 1, 0, x.stride};
-}
-
-Image windowed_input(const Layer& layer, Emission& steps) {
-  // The few planes of a photograph are as quick to read as they would be to interleave.
-  constexpr size_t most_planes = 4;
-  const Tensor x = layer.depth <= most_planes ? steps.input(layer.input(ir::Convolution::X))
-                                              : input_pixels(layer, steps);
-  const size_t axes = layer.op.window.axes.size();
-  return {x, x.strides[0], x.strides[1], axes == 2 ? x.strides[2] : 0, x.strides[axes + 1]};
 }
 
 Tiling choose_tiling(const Layer& layer, const Geometry& geometry, const Panels& panels,
@@ -71,72 +51,153 @@ Tiling choose_tiling(const Layer& layer, const Geometry& geometry, const Panels&
   return {extents, divide_up(pixels, blocks), parts, false};
 }
 
+// The kernel multiplies floats, or the bits of f16.
+template <typename Scalar>
 struct DirectStep {
+  static constexpr bool in_halves = !std::is_same_v<Scalar, float>;
+
   const Layer& layer;
   const Panels& panels;
-  Image x;
+  Geometry geometry;
+  InputImage x;
   Outputs outputs;
   AxisSpans rows;
   AxisSpans columns;
   Tiling tiling;
+  // In the scratch.
+  size_t outputs_offset = 0;
+  size_t weights_offset = 0;
 
-  void operator()(size_t task, std::byte* /*scratch*/) const {
+  size_t lay_out_scratch() {
+    const size_t height = divide_up(geometry.rows.output, tiling.parts.rows);
+    const size_t width = divide_up(geometry.columns.output, tiling.parts.columns);
+    const bool transposed = layer.op.transposed;
+    // A group's last panel is its widest.
+    const size_t floats = panels[panels.size() - 1].floats;
+    ScratchLayout scratch;
+    scratch.add(x.scratch_bytes(most_inputs(geometry.rows, transposed, height),
+                                most_inputs(geometry.columns, transposed, width)));
+    outputs_offset = scratch.add(outputs.scratch_bytes(height, width, geometry.columns.output,
+                                                       floats / (layer.depth * layer.taps)));
+    weights_offset =
+        scratch.add(in_halves || panels.type() == DType::F32 ? 0 : floats * sizeof(float));
+    return scratch.bytes();
+  }
+
+  void operator()(size_t task, std::byte* scratch) const {
     const Block block = tiling.block(task);
+    const bool transposed = layer.op.transposed;
+    const Block inputs = {block.image,
+                          inputs_of(geometry.rows, transposed, block.rows),
+                          inputs_of(geometry.columns, transposed, block.columns),
+                          {panels[block.channels.first].group * layer.depth,
+                           (panels[block.channels.end - 1].group + 1) * layer.depth}};
+    const auto* image = x.read<Scalar>(inputs, scratch);
     for (size_t index = block.channels.first; index < block.channels.end; ++index) {
-      multiply(block, panels[index]);
+      multiply(block, image, panels[index], scratch);
     }
   }
 
-  void multiply(const Block& block, const Panel& panel) const {
-    const auto first_input = static_cast<ptrdiff_t>(panel.group * layer.depth);
-    kernels::PanelProduct product = {
-        .input = x.tensor.data() + static_cast<ptrdiff_t>(block.image) * x.image_step +
-                 first_input * x.channel_step,
+  void multiply(Block block, const Scalar* image, const Panel& panel, std::byte* scratch) const {
+    block.channels = {panel.first_channel, panel.first_channel + panel.channels};
+    kernels::PanelProductOf<Scalar> product = {
+        .input = image + static_cast<ptrdiff_t>(panel.group * layer.depth) * x.steps().channel,
         .depth = layer.depth,
-        .channel_step = x.channel_step,
-        .weights = panels.weights(panel),
+        .channel_step = x.steps().channel,
         .bias = outputs.bias(panel.first_channel),
         .channels = panel.channels,
-        .destination = outputs.destination(
-            block.image * tiling.extents.rows * tiling.extents.columns, panel.first_channel),
-        // Behind a panel lies the next, or the weights of the next layer.
-        .upcoming = panels.weights(panel) + panel.floats};
+        .destination = outputs.open(geometry, block, scratch + outputs_offset),
+        .upcoming = panels.behind(panel)};
+    void (*kernel)(const kernels::PanelProductOf<Scalar>&, const kernels::OutputPatch&) = nullptr;
+    if constexpr (in_halves) {
+      product.weights = reinterpret_cast<const Scalar*>(panels.stored(panel));
+      kernel = layer.kernels.halves.multiply;
+    } else {
+      product.weights = panels.widened(panel, {0, panel.floats}, scratch + weights_offset);
+      kernel = layer.kernels.multiply;
+    }
     const size_t pixels = block.rows.size() * block.columns.size();
+    const size_t upcoming_floats = panels.bytes(panel) / sizeof(float);
     rows.for_each(block.rows, [&](const kernels::Span& row_span) {
       columns.for_each(block.columns, [&](const kernels::Span& column_span) {
-        product.upcoming_floats = panel.floats * row_span.count * column_span.count / pixels;
-        layer.kernels.multiply(product, {row_span, column_span});
+        product.upcoming_floats = upcoming_floats * row_span.count * column_span.count / pixels;
+        kernel(product, {row_span, column_span});
         product.upcoming += product.upcoming_floats;
       });
     });
+    outputs.close(geometry, block, scratch + outputs_offset);
   }
 };
 
+// A fully connected layer is given lines, on which a norm may have left its work.
+InputImage finished_lines(const Layer& layer, size_t rows, Emission& steps) {
+  const Lines lines = steps.input_lines(layer.input(ir::Convolution::X));
+  Runs x = lines.source;
+  if (!lines.stages.empty() || lines.lines_per_run != 1) {
+    x = {steps.temporary(checked_multiply(rows, layer.depth * sizeof(float))),
+         static_cast<ptrdiff_t>(layer.depth)};
+    steps.add_by_rows(
+        {"finish rows"}, lines.used(std::array<Tensor, 1>{x}), rows, layer.depth,
+        [=](size_t first, size_t count) { lines.compute(first, count, x.run(first)); });
+  }
+  return {{x, DType::F32, {0, 1, 0, x.stride}, rows, layer.depth}, DType::F16, steps.isa()};
+}
+
+template <typename Scalar>
 void emit(const Layer& layer, const Panels& panels, Emission& steps) {
+  constexpr bool in_halves = DirectStep<Scalar>::in_halves;
   Geometry geometry(layer, steps);
   const bool pointwise = is_pointwise(geometry);
-  const Image x = pointwise ? flatten(layer, geometry, steps) : windowed_input(layer, steps);
-  const Outputs outputs(layer, steps);
+  if (pointwise) {
+    flatten(geometry);
+  }
+  const InputImage x =
+      layer.op.window.axes.empty()
+          ? finished_lines(layer, geometry.columns.input, steps)
+          : input_image(layer, geometry, steps, in_halves ? DType::F16 : DType::F32, !pointwise);
   const bool transposed = layer.op.transposed;
-  const Tiling tiling = choose_tiling(layer, geometry, panels, steps.workers());
-  steps.add(geometry.label(pointwise    ? "gemm"
-                           : transposed ? "transposed gemm"
-                                        : "indirect gemm"),
-            outputs.used_with(x.tensor), tiling.tasks(), 0,
-            DirectStep{layer, panels, x, outputs,
-                       AxisSpans(geometry.rows, transposed,
-                                 {x.row_step, geometry.columns.output, geometry.columns.size}),
-                       AxisSpans(geometry.columns, transposed, {x.column_step, 1, 1}), tiling});
+  DirectStep<Scalar> step = {
+      layer,
+      panels,
+      geometry,
+      x,
+      Outputs(layer, steps),
+      AxisSpans(geometry.rows, transposed,
+                {x.steps().row, geometry.columns.output, geometry.columns.size}),
+      AxisSpans(geometry.columns, transposed, {x.steps().column, 1, 1}),
+      choose_tiling(layer, geometry, panels, steps.workers())};
+  const size_t scratch_bytes = step.lay_out_scratch();
+  const std::string name = pointwise ? "gemm" : transposed ? "transposed gemm" : "indirect gemm";
+  steps.add(geometry.label(in_halves ? "f16 " + name : name), step.outputs.used_with(x.tensor()),
+            step.tiling.tasks(), scratch_bytes, step);
 }
 
 }  // namespace
 
 Emitter lower_direct(const Layer& layer, Compilation& compilation) {
   const size_t length = layer.depth * layer.taps;
-  const PanelLayout layout = {layer.op.groups, layer.outputs, length, layer.kernels.lanes,
-                              panel_vectors(layer.kernels, length)};
+  const PanelLayout layout = {layer.op.groups,
+                              layer.outputs,
+                              length,
+                              layer.kernels.lanes,
+                              panel_vectors(layer.kernels, length),
+                              packed_type(layer, compilation)};
   return [layer, panels = Panels(layer, layout, compilation)](Emission& steps) {
-    emit(layer, panels, steps);
+    emit<float>(layer, panels, steps);
+  };
+}
+
+Emitter lower_in_halves(const Layer& layer, Compilation& compilation) {
+  const kernels::HalfProductKernel& kernel = layer.kernels.halves;
+  const size_t length = layer.depth * layer.taps;
+  const PanelLayout layout = {layer.op.groups,
+                              layer.outputs,
+                              length,
+                              kernel.lanes,
+                              std::min(kernel.panel_vectors, panel_vectors(layer.kernels, length)),
+                              DType::F16};
+  return [layer, panels = Panels(layer, layout, compilation)](Emission& steps) {
+    emit<uint16_t>(layer, panels, steps);
   };
 }
 

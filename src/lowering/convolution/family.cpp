@@ -4,39 +4,76 @@
 
 #include "base/arithmetic.h"
 #include "lowering/convolution/layer.h"
+#include "platform/cpu_features.h"
 
 namespace idaten::lowering {
 namespace {
 
 using convolution::Layer;
 
-// Null where the transforms would cost more than they save.
-const kernels::WinogradKernels* choose_winograd(const Layer& layer, const Shape& output) {
-  constexpr size_t least_channels = 16;
-  // The transformed weights are up to four times the size, and with fewer tiles than this they take
-  // longer to read than to multiply.
-  constexpr size_t least_tiles = 9;
-
-  const auto is_plain_3 = [](const ir::WindowAxis& axis) {
-    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
+bool has_window(const Layer& layer, size_t least_size, size_t most_size, size_t stride) {
   const auto& axes = layer.op.window.axes;
-  if (layer.op.transposed || layer.op.groups != 1 || axes.size() != 2 ||
-      !std::ranges::all_of(axes, is_plain_3) ||
-      std::min(layer.depth, layer.outputs) < least_channels) {
-    return nullptr;
-  }
+  return !layer.op.transposed && layer.op.groups == 1 && axes.size() == 2 &&
+         std::ranges::all_of(axes, [&](const ir::WindowAxis& axis) {
+           return axis.size >= least_size && axis.size <= most_size && axis.stride == stride &&
+                  axis.dilation == 1;
+         });
+}
+
+// Transformed weights are up to four times the size, and with few tiles they take longer to read
+// than to multiply. An image of unknown size counts as large.
+bool has_tiles(const Shape& output, const kernels::WinogradKernels& winograd, size_t least_tiles) {
   if (!output.is_ranked() || output[2] == dynamic || output[3] == dynamic) {
-    return &layer.kernels.winograd_4;
+    return true;
   }
-  for (const auto* winograd : {&layer.kernels.winograd_4, &layer.kernels.winograd_2}) {
-    if (std::min(output[2], output[3]) >= winograd->size &&
-        divide_up(output[2], winograd->size) * divide_up(output[3], winograd->size) >=
-            least_tiles) {
-      return winograd;
+  const size_t size = winograd.shape.size;
+  return std::min(output[2], output[3]) >= size &&
+         divide_up(output[2], size) * divide_up(output[3], size) >= least_tiles;
+}
+
+// Empty where the transforms would cost more than they save.
+Emitter try_winograd(const Layer& layer, Compilation& compilation) {
+  const kernels::ConvolutionKernels& kernels = layer.kernels;
+  const Shape& output = compilation.graph.value(layer.node.output()).type.shape;
+  const size_t channels = std::min(layer.depth, layer.outputs);
+  if (has_window(layer, 3, 3, 1) && channels >= 16) {
+    if (has_tiles(output, kernels.winograd_4, 9)) {
+      return lower_winograd(layer, kernels.winograd_4, compilation);
+    }
+    if (kernels.multiply_small_image != nullptr && divide_up(output[2], 4) == 2 &&
+        divide_up(output[3], 4) == 2) {
+      return lower_small_winograd(layer, compilation);
+    }
+    if (has_tiles(output, kernels.winograd_2, 9)) {
+      return lower_winograd(layer, kernels.winograd_2, compilation);
     }
   }
-  return nullptr;
+  if (has_window(layer, 3, 3, 2) && channels >= 32 &&
+      has_tiles(output, kernels.winograd_strided, 25)) {
+    return lower_winograd(layer, kernels.winograd_strided, compilation);
+  }
+  // A network's first layer often has a wide window, a stride of 2 and a photograph's channels.
+  for (const auto* winograd : {&kernels.winograd_4, &kernels.winograd_four_taps}) {
+    const size_t taps = winograd->shape.taps;
+    if (has_window(layer, 2 * taps - 1, 2 * taps, 2) && (layer.depth == 3 || layer.depth == 4) &&
+        layer.outputs >= 32 && has_tiles(output, *winograd, 25) &&
+        std::ranges::all_of(layer.op.window.axes,
+                            [](const auto& axis) { return axis.pad_before >= 0; })) {
+      Layer phases = layer;
+      phases.depth *= 4;
+      phases.taps = taps * taps;
+      phases.in_phases = true;
+      return lower_winograd(phases, *winograd, compilation);
+    }
+  }
+  return {};
+}
+
+bool computes_in_halves(const Compilation& compilation) {
+  const kernels::HalfProductKernel& kernel = compilation.isa.convolution().halves;
+  return compilation.arithmetic == Arithmetic::NativeF16 && kernel.multiply != nullptr &&
+         (kernel.feature == nullptr ||
+          std::ranges::count(platform::cpu_features(), kernel.feature) != 0);
 }
 
 }  // namespace
@@ -53,10 +90,27 @@ Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& comp
   if (layer.depth == 1 && op.groups > 1) {
     return lower_depthwise(layer, compilation);
   }
-  if (const auto* winograd = choose_winograd(layer, graph.value(node.output()).type.shape)) {
-    return lower_winograd(layer, *winograd, compilation);
+  // Winograd in f32 saves more than f16 would.
+  if (Emitter emit = try_winograd(layer, compilation)) {
+    return emit;
   }
-  return lower_direct(layer, compilation);
+  return computes_in_halves(compilation) ? lower_in_halves(layer, compilation)
+                                         : lower_direct(layer, compilation);
+}
+
+Emitter try_halves(const ir::Linear& op, const ir::Node& node, Compilation& compilation) {
+  const quant::StoredTensor& weights =
+      *compilation.graph.value(node.inputs[ir::Linear::Weight]).stored;
+  if (!computes_in_halves(compilation) || op.gated ||
+      weights.format >= kernels::first_integer_format || weights.shape.elements() == 0) {
+    return {};
+  }
+  // It is a convolution whose window has no axes.
+  const auto convolution =
+      std::make_shared<ir::Convolution>(ir::Convolution{.epilogue = op.epilogue});
+  compilation.taken_inputs = {ir::Linear::Weight};
+  return [convolution, emit = lower_in_halves(Layer(*convolution, node, compilation), compilation)](
+             Emission& steps) { emit(steps); };
 }
 
 }  // namespace idaten::lowering

@@ -7,6 +7,7 @@
 #include "ir/window.h"
 #include "kernels/convolution/kernels.h"
 #include "lowering/compilation.h"
+#include "lowering/convolution/staging.h"
 
 namespace idaten::lowering::convolution {
 
@@ -22,9 +23,12 @@ struct Layer {
   size_t depth;    // The input channels of a group.
   size_t outputs;  // The output channels of a group.
   size_t taps;
+  // Whether each 2 x 2 pixels of the input and of the window count as the channels of one, as
+  // `depth` and `taps` then do.
+  bool in_phases = false;
 };
 
-// An input with one spatial axis is an image of one row.
+// An input with one spatial axis is an image of one row. With none, it is a matrix [..., channels].
 struct Geometry {
   Geometry(const Layer& layer, const Emission& steps);
 
@@ -39,6 +43,9 @@ struct Geometry {
 
 // With its channels last.
 Runs input_pixels(const Layer& layer, Emission& steps);
+// The same in any float type. With `takes_planes`, a photograph's colours may stay apart.
+InputImage input_image(const Layer& layer, const Geometry& geometry, Emission& steps,
+                       DType wanted = DType::F32, bool takes_planes = false);
 
 // The tensors of a layer other than its input and its weights. Make it after asking for the input.
 class Outputs {
@@ -49,16 +56,28 @@ class Outputs {
 
   // These are for steps.
   const float* bias(size_t channel) const;
-  kernels::Destination destination(size_t pixel, size_t channel) const;
+  kernels::Destination destination(size_t pixel, size_t channel) const;  // Only for f32 tensors.
+
+  // For any float types: a kernel writes a block to what open() gives, counting pixels from the
+  // image's first, and close() finishes it. The block's channels are single ones.
+  size_t scratch_bytes(size_t rows, size_t columns, size_t width, size_t channels) const;
+  kernels::Destination open(const Geometry& geometry, const Block& block, std::byte* scratch) const;
+  void close(const Geometry& geometry, const Block& block, std::byte* scratch) const;
 
  private:
   Tensor bias_;
   Runs residual_;
   Runs out_;
   Epilogue epilogue_;
+  DType residual_type_;
+  DType type_;
+  Conversion widen_;
+  Conversion narrow_;
 };
 
 Emitter lower_direct(const Layer& layer, Compilation& compilation);
+Emitter lower_in_halves(const Layer& layer, Compilation& compilation);
+Emitter lower_small_winograd(const Layer& layer, Compilation& compilation);
 Emitter lower_depthwise(const Layer& layer, Compilation& compilation);
 Emitter lower_winograd(const Layer& layer, const kernels::WinogradKernels& winograd,
                        Compilation& compilation);

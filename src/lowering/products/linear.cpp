@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/segments.h"
+#include "lowering/convolution/family.h"
 #include "lowering/products/family.h"
 
 namespace idaten::lowering {
@@ -195,6 +196,9 @@ void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs
 }
 
 Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) {
+  if (Emitter emit = try_halves(op, node, compilation)) {
+    return emit;
+  }
   compilation.taken_inputs = {Linear::Weight, Linear::Bias};
   const PackedMatrix weights = reserve_matrix(compilation, node.inputs[Linear::Weight], op.gated);
   const ir::ValueId bias = node.inputs[Linear::Bias];

@@ -5,6 +5,8 @@
 
 #include <cstddef>
 
+#define IDATEN_NEON
+
 namespace idaten::kernels::IDATEN_ISA {
 inline constexpr size_t vector_bytes = 16;
 }

@@ -1,0 +1,106 @@
+// F(4 x 4, 3 x 3) on images of four tiles, with weights that stay plain.
+#include <algorithm>
+#include <numeric>
+
+#include "lowering/convolution/panels.h"
+#include "lowering/convolution/winograd.h"
+
+namespace idaten::lowering::convolution {
+namespace {
+
+constexpr size_t tiles = 4;
+constexpr size_t side = 6;
+// The kernel passes over these input channels' weights six times, so they must stay in the L1
+// cache.
+constexpr size_t chunk_depth = 48;
+
+struct SmallImageStep {
+  const Layer& layer;
+  const Panels& panels;
+  TiledImages images;
+  size_t parts;
+  // In the scratch.
+  size_t terms_offset;
+  size_t sums_offset;
+  size_t weights_offset;
+
+  kernels::WinogradMatrices matrices(std::byte* data, size_t channels) const {
+    const size_t lanes = layer.kernels.lanes;
+    return {reinterpret_cast<float*>(data), channels, lanes, side * side * tiles * lanes,
+            tiles * lanes};
+  }
+
+  void operator()(size_t task, std::byte* scratch) const {
+    const Range image = {task / parts * tiles, (task / parts + 1) * tiles};
+    const kernels::WinogradMatrices terms = matrices(scratch + terms_offset, layer.depth);
+    images.read(image, terms, scratch);
+    const Range range = share(panels.size(), task % parts, parts);
+    for (size_t index = range.first; index < range.end; ++index) {
+      const Panel& panel = panels[index];
+      const kernels::WinogradMatrices sums = matrices(scratch + sums_offset, panel.channels);
+      std::fill_n(sums.data, sums.vector_stride, 0.0F);
+      if (const float* bias = images.outputs().bias(panel.first_channel)) {
+        for (size_t tile = 0; tile < tiles; ++tile) {
+          std::copy_n(
+              bias, panel.channels,
+              sums.data + bias_point * (side + 1) * sums.point_stride + tile * sums.tile_stride);
+        }
+      }
+      multiply(terms.data, panel, sums.data, scratch + weights_offset);
+      images.write(image, sums, panel.first_channel, scratch);
+    }
+  }
+
+  void multiply(const float* terms, const Panel& panel, float* sums, std::byte* scratch) const {
+    const size_t floats = layer.taps * layer.kernels.lanes;
+    const size_t bytes = floats * size_of(panels.type());
+    for (size_t first = 0; first < layer.depth; first += chunk_depth) {
+      const size_t depth = std::min(chunk_depth, layer.depth - first);
+      layer.kernels.multiply_small_image(
+          {.terms = terms + first * side * side * tiles,
+           .depth = depth,
+           .weights = panels.widened(panel, {first * floats, (first + depth) * floats}, scratch),
+           .sums = sums,
+           .trimmed = images.rows().is_cut && images.columns().is_cut,
+           .upcoming = panels.stored(panel) + (first + chunk_depth) * bytes,
+           .upcoming_step = bytes / side});
+    }
+  }
+};
+
+void emit(const Layer& layer, const Panels& panels, Emission& steps) {
+  const TiledImages images(layer, layer.kernels.winograd_4, steps, false);
+  const size_t batch = images.tiles() / tiles;
+  // Each part transforms its image again.
+  const size_t parts = std::min(panels.size(), steps.workers() / std::gcd(steps.workers(), batch));
+  const size_t lanes = layer.kernels.lanes;
+  constexpr size_t channel_bytes = side * side * tiles * sizeof(float);
+  ScratchLayout scratch;
+  scratch.add(images.scratch_bytes(tiles, lanes));
+  const SmallImageStep step = {layer,
+                               panels,
+                               images,
+                               parts,
+                               scratch.add(round_up(layer.depth, lanes) * channel_bytes),
+                               scratch.add(lanes * channel_bytes),
+                               scratch.add(chunk_depth * layer.taps * lanes * sizeof(float))};
+  steps.add(images.label("small winograd 4x4"), images.used(), batch * parts, scratch.bytes(),
+            step);
+}
+
+}  // namespace
+
+Emitter lower_small_winograd(const Layer& layer, Compilation& compilation) {
+  const PanelLayout layout = {1,
+                              layer.outputs,
+                              layer.depth * layer.taps,
+                              layer.kernels.lanes,
+                              1,
+                              packed_type(layer, compilation),
+                              true};
+  return [layer, panels = Panels(layer, layout, compilation)](Emission& steps) {
+    emit(layer, panels, steps);
+  };
+}
+
+}  // namespace idaten::lowering::convolution
