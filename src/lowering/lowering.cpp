@@ -64,30 +64,6 @@ void emit_view(const ir::Node& node, Emission& steps) {
   steps.place(node.output(), {x.slot, x.offset + layout->offset * element_bytes, layout->strides});
 }
 
-// Picking one known entry of an axis is a view too.
-Emitter lower(const ir::Gather& op, const ir::Node& node, Compilation& /*compilation*/) {
-  return [&op, &node](Emission& steps) {
-    const Shape& shape = steps.shape(node.inputs[ir::Gather::X]);
-    const size_t axis = (op.axis + shape.rank()) % shape.rank();
-    const auto extent = static_cast<int64_t>(shape[axis]);
-    const ir::Literal* indices = steps.known(node.inputs[ir::Gather::Indices]);
-    const int64_t index = indices != nullptr && indices->view().size() == 1
-                              ? indices->view().get<int64_t>(0)
-                              : extent;
-    if (index < -extent || index >= extent) {
-      emit_reference(node, steps);
-      return;
-    }
-    Tensor view = steps.input(node.inputs[ir::Gather::X]);
-    view.offset += (index + extent) % extent * view.strides[axis] *
-                   static_cast<ptrdiff_t>(size_of(steps.type(node.output()).dtype));
-    Shape picked = shape;
-    picked[axis] = 1;
-    view.strides = *ir::reshaped_strides(picked, view.strides, steps.shape(node.output()));
-    steps.place(node.output(), view);
-  };
-}
-
 // For an operator that no family has an overload for.
 template <typename Op>
 Emitter lower(const Op& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {

@@ -2,64 +2,14 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
-#include "elementwise/trial.h"
-#include "ir/layout.h"
-#include "support/each_isa.h"
+#include "elementwise/operator_test.h"
 
 namespace idaten::testing {
 namespace {
 
 using ::testing::ElementsAre;
 
-// Past two of the widest vectors, so that every remainder follows both none and a whole one.
-constexpr size_t widest = 35;
-
-class Operators : public IsaTest {
- protected:
-  // Calls build(trial, width) for each width, and checks what it has built.
-  template <typename Build>
-  void check_each_width(double tolerance, const Build& build) {
-    for (size_t width = 1; width <= widest; ++width) {
-      Trial trial(isa(), random);
-      build(trial, width);
-      ASSERT_TRUE(trial.matches_reference(tolerance)) << "at width " << width;
-    }
-  }
-
-  // One of its axes has this extent.
-  Shape shape_with(size_t width) {
-    Shape shape = Shape::filled(random.between(1, 4), 1);
-    for (size_t axis = 0; axis < shape.rank(); ++axis) {
-      shape[axis] = random.between(1, 4);
-    }
-    shape[random.one_in(2) ? shape.rank() - 1 : random.below(shape.rank())] = width;
-    return shape;
-  }
-
-  Shape broadcastable_to(const Shape& shape) {
-    Shape part;
-    for (size_t axis = random.one_in(3) ? random.below(shape.rank() + 1) : 0; axis < shape.rank();
-         ++axis) {
-      part.push_back(random.one_in(3) ? 1 : shape[axis]);
-    }
-    return part;
-  }
-
-  ir::Value image(Trial& trial, const Shape& shape) {
-    return random.one_in(2) ? trial.scattered(shape)
-                            : trial.ordered(shape, ir::channels_last_order(shape.rank()));
-  }
-
-  Shape image_shape(size_t channels) {
-    Shape shape = {random.between(1, 2), channels, random.between(5, 9)};
-    if (!random.one_in(3)) {
-      shape.push_back(random.between(5, 9));
-    }
-    return shape;
-  }
-
-  Random random;
-};
+class Operators : public OperatorTest {};
 
 TEST_P(Operators, MapsBroadcastOperandsOfAnyLayout) {
   check_each_width(1e-6, [&](Trial& trial, size_t width) {
@@ -101,7 +51,7 @@ TEST_P(Operators, WrapsSixtyFourBitIntegers) {
 TEST_P(Operators, CastsBetweenEveryPair) {
   using enum DType;
   check_each_width(0, [&](Trial& trial, size_t width) {
-    for (const DType from : {F32, F16, BF16, I32, U8, Bool}) {
+    for (const DType from : {F32, F16, BF16, I32, I8, U8, Bool}) {
       const ir::Value x = trial.scattered({2, width}, from);
       for (const DType to : {F32, F16, BF16, I32}) {
         trial.add_output(ir::apply(ir::Cast{to}, {x}));
@@ -129,10 +79,59 @@ TEST_P(Operators, CopiesElementsOfEverySize) {
                                                 trial.integers({shape.begin(), shape.end()})}));
     }
     for (const size_t other : {2, 3, 4, 5, 16, 19}) {
-      trial.add_output(trial.ordered({width, other}, {1, 0}));
-      trial.add_output(trial.ordered({2, other, width}, {0, 2, 1}));
+      for (const DType dtype : {DType::U8, DType::BF16, DType::F32}) {
+        trial.add_output(trial.ordered({width, other}, {1, 0}, dtype));
+        trial.add_output(trial.ordered({2, other, width}, {0, 2, 1}, dtype));
+      }
     }
   });
+}
+
+TEST_P(Operators, MovesIntegersThatLookLikeSignallingNans) {
+  std::vector<int32_t> words(19 * widest);
+  std::iota(words.begin(), words.end(), 0x7f800001);
+  check_each_width(0, [&](Trial& trial, size_t width) {
+    const ir::Value x = trial.given(ir::TensorView::of({DType::I32, {width, 19}}, words.data()));
+    trial.add_output(x);
+    trial.add_output(ir::apply(ir::Transpose{}, {x}));
+    trial.add_output(x + trial.dense({19}, DType::I32));
+    trial.add_output(ir::apply(ir::Select{}, {trial.dense({width, 1}, DType::Bool), x, x + x}));
+  });
+}
+
+TEST_P(Operators, JoinsShortRowsAgainstOneThatRepeats) {
+  check_each_width(1e-6, [&](Trial& trial, size_t width) {
+    trial.add_output(
+        ir::binary(BinaryKind::Prelu, trial.dense({270, width}), trial.dense({width})));
+  });
+}
+
+TEST_P(Operators, GathersSlicesOfAnySize) {
+  check_each_width(0, [&](Trial& trial, size_t width) {
+    const Shape shape = shape_with(width);
+    const size_t axis = random.below(shape.rank());
+    std::vector<int32_t> indices = random.indices(6, 2 * shape[axis]);
+    for (int32_t& index : indices) {
+      index -= static_cast<int32_t>(shape[axis]);
+    }
+    const ir::Value given = trial.given(ir::TensorView::of({DType::I32, {2, 3}}, indices.data()));
+    for (const DType dtype : {DType::U8, DType::F16, DType::F32, DType::I64}) {
+      trial.add_output(
+          ir::apply(ir::Gather{static_cast<int64_t>(axis)},
+                    {trial.scattered(shape, dtype),
+                     random.one_in(2) ? given : trial.integers({indices.begin(), indices.end()})}));
+    }
+  });
+}
+
+TEST_P(Operators, GatherRefusesAnIndexOutsideItsAxis) {
+  for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MIN, int64_t{1} << 32}) {
+    Trial trial(isa(), random);
+    trial.add_output(ir::apply(
+        ir::Gather{},
+        {trial.dense({3, 2}), trial.given(ir::TensorView::of({DType::I64, {1}}, &index))}));
+    EXPECT_THROW(trial.run(1), Error) << index;
+  }
 }
 
 TEST_P(Operators, SharesLargeTensorsOutInPatches) {
@@ -256,15 +255,7 @@ TEST_P(Operators, PoolsWithAnyWindow) {
   using enum ir::PoolKind;
   check_each_width(1e-6, [&](Trial& trial, size_t width) {
     const Shape shape = image_shape(width + random.pick({0, 64}));
-    ir::Window window = {
-        .padding = random.one_in(4) ? ir::Padding::SameLower : ir::Padding::Explicit,
-        .ceil_mode = random.one_in(2)};
-    while (window.axes.size() < shape.rank() - 2) {
-      const size_t size = random.between(1, 3);
-      window.axes.push_back({size, random.between(1, 3), random.between(1, 2),
-                             static_cast<int64_t>(random.below(size)),
-                             static_cast<int64_t>(random.below(size))});
-    }
+    const ir::Window window = window_for(shape);
     const ir::Value x = image(trial, shape);
     for (const ir::PoolKind kind : {Average, AverageWithPadding, Maximum}) {
       trial.add_output(ir::apply(ir::Pool{kind, window}, {x}));
@@ -289,8 +280,7 @@ TEST_P(Operators, ResizesUpAndDown) {
   using enum ir::Coordinates;
   check_each_width(2e-6, [&](Trial& trial, size_t width) {
     const Shape shape = image_shape(width);
-    std::vector<int64_t> sizes(shape.begin(), shape.end());
-    std::generate(sizes.begin() + 2, sizes.end(), [&] { return random.between(1, 20); });
+    const std::vector<int64_t> sizes = resized(shape);
     for (const auto interpolation : {ir::Interpolation::Nearest, ir::Interpolation::Linear}) {
       const ir::Resize op = {
           .interpolation = interpolation,

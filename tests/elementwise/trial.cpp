@@ -22,6 +22,9 @@ ir::Value Trial::dense(const Shape& shape, DType dtype) {
   for (const float value : random_.floats(view.size(), is_float(dtype) ? 3 : 100)) {
     view.set(index++, dtype == DType::Bool ? std::max(value, 0.0F) : value);
   }
+  if (dtype == DType::I8 || dtype == DType::U8) {
+    std::generate_n(view.data, view.size(), [&] { return std::byte(random_.below(256)); });
+  }
   return given(view);
 }
 
@@ -90,7 +93,15 @@ std::vector<ir::Literal> Trial::run(size_t threads) {
   return {outputs.begin(), outputs.end()};
 }
 
-::testing::AssertionResult Trial::matches_reference(double tolerance) {
+std::vector<ir::Literal> Trial::reference_results() const {
+  std::vector<ir::TensorView> inputs(feeds_.size());
+  std::ranges::transform(feeds_, inputs.begin(), &ir::Literal::view);
+  reference::Evaluator evaluator(graph);
+  const std::vector<ir::TensorView> expected = evaluator.run(inputs);
+  return {expected.begin(), expected.end()};
+}
+
+::testing::AssertionResult Trial::matches_reference(double tolerance, double steps) {
   const std::vector<ir::Literal> results = run(1);
   if (results != run(3)) {
     return ::testing::AssertionFailure() << "the results depend on the number of threads";
@@ -98,17 +109,14 @@ std::vector<ir::Literal> Trial::run(size_t threads) {
   if (std::ranges::count(labels_, "reference") != 0) {
     return ::testing::AssertionFailure() << "no kernel was used";
   }
-  std::vector<ir::TensorView> inputs(feeds_.size());
-  std::ranges::transform(feeds_, inputs.begin(), &ir::Literal::view);
-  reference::Evaluator evaluator(graph);
-  const std::vector<ir::TensorView> expected = evaluator.run(inputs);
+  const std::vector<ir::Literal> expected = reference_results();
   for (size_t output = 0; output < results.size(); ++output) {
     const ir::TensorView result = results[output].view();
     for (size_t index = 0, size = result.size(); index < size; ++index) {
       const auto value = result.get<double>(index);
-      const auto wanted = expected[output].get<double>(index);
+      const auto wanted = expected[output].view().get<double>(index);
       const double room =
-          is_float(result.type.dtype) ? tolerance * std::max(std::abs(wanted), 1.0) : 0;
+          is_float(result.type.dtype) ? tolerance * std::max(std::abs(wanted), 1.0) : steps;
       const bool is_near = std::isfinite(wanted) && std::abs(value - wanted) <= room;
       if (value != wanted && !is_near && !(std::isnan(value) && std::isnan(wanted))) {
         return ::testing::AssertionFailure()

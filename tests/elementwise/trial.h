@@ -16,7 +16,7 @@ class Trial {
  public:
   Trial(const kernels::Isa& isa, Random& random) : isa_(isa), random_(random) {}
 
-  // Inputs of the graph, which end at a guard page.
+  // Inputs of the graph, which end at a guard page. Random i8 and u8 have their full range.
   ir::Value given(const ir::TensorView& elements);
   ir::Value dense(const Shape& shape, DType dtype = DType::F32);
   // Views of such inputs.
@@ -28,9 +28,10 @@ class Trial {
   void add_output(ir::Value value) { graph.add_output(value.id); }
 
   std::vector<ir::Literal> run(size_t threads);
+  std::vector<ir::Literal> reference_results() const;
   // That kernels compute every output, with the same bits on any number of threads. The tolerance
-  // is relative for values above 1 and absolute below.
-  ::testing::AssertionResult matches_reference(double tolerance = 0);
+  // is relative for values above 1 and absolute below. Integers may be `steps` away.
+  ::testing::AssertionResult matches_reference(double tolerance = 0, double steps = 0);
   // The kernels of the last run's steps.
   const std::vector<std::string>& labels() const { return labels_; }
 

@@ -188,9 +188,18 @@ PatchKernel binary(BinaryKind kind, DType dtype) {
   }
 }
 
-[[gnu::flatten]] void select(const Patch& patch) {
-  map<Integers, Bytes, Integers, Integers>(
-      patch, [](I32 condition, I32 a, I32 b) { return condition != 0 ? a : b; });
+PatchKernel select(size_t element_bytes) {
+  constexpr auto choose = [](I32 condition, I32 a, I32 b) { return condition != 0 ? a : b; };
+  switch (element_bytes) {
+    case 1:
+      return kernel_of<Bytes, Bytes, Bytes, Bytes>(choose);
+    case 2:
+      return kernel_of<Shorts, Bytes, Shorts, Shorts>(choose);
+    case 4:
+      return kernel_of<Integers, Bytes, Integers, Integers>(choose);
+    default:
+      return nullptr;
+  }
 }
 
 [[gnu::flatten]] void multiply_then_add(const Patch& patch) {

@@ -1,29 +1,19 @@
 // Conversions between element types, by way of f32.
 #include "kernels/elementwise/patch.h"
-#include "kernels/simd/bf16_stores.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
 
-// 2^16 is the first power of two that rounds to infinity.
-IDATEN_INLINE void store_any_f16(void* to, F32 values) {
-  store_f16(to, clamp(values, -0x1p16F, 0x1p16F));
-}
-
-IDATEN_INLINE F32 load_u8(const void* from) {
-  return to_float(load_i8(from) & 0xff);
-}
-
-using Halves = Narrow<2, load_f16, store_any_f16>;
-using BrainHalves = Narrow<2, load_bf16, store_bf16>;
-using UnsignedBytes = Narrow<1, load_u8, nullptr>;
-
-struct IntegersAsFloats {
-  static constexpr size_t bytes = 4;
+template <typename Element>
+struct AsFloats {
+  static constexpr size_t bytes = Element::bytes;
 
   static IDATEN_INLINE F32 read(const std::byte* from, size_t count) {
-    return to_float(Integers::read(from, count));
+    return to_float(Element::read(from, count));
   }
+};
+
+struct IntegersAsFloats : AsFloats<Integers> {
   // Saturates, and NaN becomes zero.
   static IDATEN_INLINE void write(std::byte* to, F32 values, size_t count) {
     const F32 bounded = is_nan(values) ? F32{} : clamp(values, -0x1p31F, 0x1.fffffep30F);
@@ -44,9 +34,11 @@ PatchKernel cast_to(DType from) {
       return kernel_of<To, BrainHalves>(same);
     case DType::I32:
       return kernel_of<To, IntegersAsFloats>(same);
+    case DType::I8:
+      return kernel_of<To, AsFloats<Bytes>>(same);
     case DType::U8:
     case DType::Bool:
-      return kernel_of<To, UnsignedBytes>(same);
+      return kernel_of<To, AsFloats<UnsignedBytes>>(same);
     default:
       return nullptr;
   }

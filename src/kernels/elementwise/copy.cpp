@@ -6,102 +6,155 @@ namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
 
 template <typename T>
-IDATEN_INLINE void copy_row(const std::byte* from, ptrdiff_t from_stride, std::byte* to,
-                            ptrdiff_t to_stride, size_t count) {
-  for (ptrdiff_t index = 0; index < static_cast<ptrdiff_t>(count); ++index) {
-    store(to + index * to_stride, load<T>(from + index * from_stride));
-  }
-}
-
-template <typename T>
-void copy_elements(const Patch& patch) {
-  constexpr ptrdiff_t size = sizeof(T);
-  const Plane out = patch.planes[0];
-  const Plane in = patch.planes[1];
+void copy_elements(const Patch patch) {
   for (size_t row = 0; row < patch.rows; ++row) {
-    const std::byte* from = address(in, row, 0);
-    std::byte* to = address(out, row, 0);
-    // Constant strides let the compiler vectorise.
-    if (out.column_stride == size && in.column_stride == size) {
-      copy_row<T>(from, size, to, size, patch.columns);
-    } else if (out.column_stride == size && in.column_stride == 0) {
-      copy_row<T>(from, 0, to, size, patch.columns);
-    } else {
-      copy_row<T>(from, in.column_stride, to, out.column_stride, patch.columns);
+    for (size_t column = 0; column < patch.columns; ++column) {
+      store(address(patch.planes[0], row, column), load<T>(address(patch.planes[1], row, column)));
     }
   }
 }
 
+// Both planes' columns are adjacent, so only the rows' length in bytes matters.
+[[gnu::flatten]] void copy_runs(const Patch patch, size_t length) {
+  with_width(length, [&]<size_t Width>(Count<Width> /*width*/) {
+    for (size_t row = 0; row < patch.rows; ++row) {
+      const std::byte* const from = address(patch.planes[1], row, 0);
+      std::byte* const to = address(patch.planes[0], row, 0);
+      for_each_overlapping<Width>(
+          length, [&](size_t index) { store(to + index, load<ByteVector<Width>>(from + index)); });
+    }
+  });
+}
+
+template <typename T>
+[[gnu::flatten]] void fill_runs(const Patch patch) {
+  using Vector [[gnu::vector_size(vector_bytes)]] = T;
+  for (size_t row = 0; row < patch.rows; ++row) {
+    const auto repeated = bits_as<U8>(load<T>(address(patch.planes[1], row, 0)) + Vector{});
+    std::byte* const to = address(patch.planes[0], row, 0);
+    if (const size_t length = patch.columns * sizeof(T); length < vector_bytes) {
+      store_bytes<vector_bytes>(to, repeated, length);
+    } else {
+      for_each_overlapping<vector_bytes>(length,
+                                         [&](size_t index) { store(to + index, repeated); });
+    }
+  }
+}
+
+template <typename Element>
 IDATEN_INLINE void transpose_tile(const std::byte* from, ptrdiff_t from_stride, std::byte* to,
                                   ptrdiff_t to_stride, size_t rows, size_t columns) {
-  F32 tile[lanes];
+  I32 tile[lanes];
   IDATEN_UNROLL
   for (size_t column = 0; column < lanes; ++column) {
     const auto offset = static_cast<ptrdiff_t>(column) * from_stride;
-    tile[column] = column < columns ? Floats::read(from + offset, rows) : F32{};
+    tile[column] = column < columns ? Element::read(from + offset, rows) : I32{};
   }
   transpose(tile);
   IDATEN_UNROLL
   for (size_t row = 0; row < lanes; ++row) {
     if (row < rows) {
-      Floats::write(to + static_cast<ptrdiff_t>(row) * to_stride, tile[row], columns);
+      Element::write(to + static_cast<ptrdiff_t>(row) * to_stride, tile[row], columns);
     }
   }
 }
 
-// The input's rows are adjacent, and so are the result's columns.
-void transpose_words(const Patch& patch, size_t first_row) {
+// The input's rows are adjacent, and so are the result's columns. Where there is room, the last
+// tile overlaps the one before.
+template <typename Element, typename T>
+void transpose_tiles(const Patch patch) {
   const Plane out = patch.planes[0];
   const Plane in = patch.planes[1];
-  for (size_t row = first_row; row < patch.rows; row += lanes) {
-    for (size_t column = 0; column < patch.columns; column += lanes) {
-      const std::byte* from = address(in, row, column);
-      std::byte* to = address(out, row, column);
-      if (row + lanes <= patch.rows && column + lanes <= patch.columns) {
-        transpose_tile(from, in.column_stride, to, out.row_stride, lanes, lanes);
-      } else {
-        transpose_tile(from, in.column_stride, to, out.row_stride, smaller(lanes, patch.rows - row),
-                       smaller(lanes, patch.columns - column));
+  const size_t rows = smaller(lanes, patch.rows);
+  const size_t columns = smaller(lanes, patch.columns);
+  const auto each_tile = [&](size_t height, size_t width) __attribute__((always_inline)) {
+    for (size_t next_row = 0; next_row < patch.rows; next_row += lanes) {
+      for (size_t next_column = 0; next_column < patch.columns; next_column += lanes) {
+        const size_t row = smaller(next_row, patch.rows - height);
+        const size_t column = smaller(next_column, patch.columns - width);
+        transpose_tile<Element>(address(in, row, column), in.column_stride,
+                                address(out, row, column), out.row_stride, height, width);
+      }
+    }
+  };
+  if (rows == lanes && columns == lanes) {
+    each_tile(lanes, lanes);
+  } else if constexpr (has_masked_bytes) {
+    each_tile(rows, columns);
+  } else {
+    copy_elements<T>(patch);
+  }
+}
+
+// Transposes to and from dense runs so short that a tile would be mostly empty, as RGB pixels are.
+template <typename Element, size_t... Column>
+void interleave_columns(const Patch patch, std::index_sequence<Column...> /*columns*/) {
+  for_each_overlapping<lanes>(patch.rows, [&](size_t row) {
+    const I32 columns[] = {Element::read(address(patch.planes[1], row, Column), lanes)...};
+    std::byte* const to = address(patch.planes[0], row, 0);
+    (Element::write(to + Column * lanes * Element::bytes, interleave<Column>(columns), lanes), ...);
+  });
+}
+
+// Lanes Row, Row + Parts, ... of the vectors laid end to end, as far as vector Last holds them.
+template <size_t Row, size_t Parts, size_t Last = Parts - 1>
+IDATEN_INLINE I32 deinterleave(const I32 (&parts)[Parts]) {
+  constexpr auto source = [](size_t lane) {
+    const size_t place = lane * Parts + Row;
+    return place / lanes == Last ? lanes + place % lanes : Last == 1 ? place % lanes : lane;
+  };
+  if constexpr (Last == 1) {
+    return shuffle(parts[0], parts[1], source);
+  } else {
+    return shuffle(deinterleave<Row, Parts, Last - 1>(parts), parts[Last], source);
+  }
+}
+
+template <typename Element, size_t... Row>
+void deinterleave_rows(const Patch patch, std::index_sequence<Row...> /*rows*/) {
+  for_each_overlapping<lanes>(patch.columns, [&](size_t column) {
+    const std::byte* const from = address(patch.planes[1], 0, column);
+    const I32 parts[] = {Element::read(from + Row * lanes * Element::bytes, lanes)...};
+    (Element::write(address(patch.planes[0], Row, column), deinterleave<Row>(parts), lanes), ...);
+  });
+}
+
+template <typename Element, typename T>
+void transpose_patch(const Patch& patch) {
+  const auto is_few = [](size_t count, ptrdiff_t stride) {
+    return count >= 2 && count <= 4 && stride == static_cast<ptrdiff_t>(count * sizeof(T));
+  };
+  if (patch.rows >= lanes && is_few(patch.columns, patch.planes[0].row_stride)) {
+    with_count<3>(patch.columns - 1, [&](auto more) {
+      interleave_columns<Element>(patch, std::make_index_sequence<more.value + 1>());
+    });
+  } else if (patch.columns >= lanes && is_few(patch.rows, patch.planes[1].column_stride)) {
+    with_count<3>(patch.rows - 1, [&](auto more) {
+      deinterleave_rows<Element>(patch, std::make_index_sequence<more.value + 1>());
+    });
+  } else {
+    transpose_tiles<Element, T>(patch);
+  }
+}
+
+template <typename T, typename Element = void>
+void copy_patch(const Patch& patch) {
+  constexpr ptrdiff_t size = sizeof(T);
+  const Plane& in = patch.planes[1];
+  if (patch.planes[0].column_stride == size) {
+    if (in.column_stride == size) {
+      return copy_runs(patch, patch.columns * size);
+    }
+    if (in.column_stride == 0) {
+      return fill_runs<T>(patch);
+    }
+    if constexpr (size <= 4) {
+      if (in.row_stride == size) {
+        return transpose_patch<Element, T>(patch);
       }
     }
   }
-}
-
-// A transpose into dense rows so short that a tile would be mostly empty, as an RGB image's are.
-template <size_t... Column>
-void interleave_words(const Patch& patch, std::index_sequence<Column...> /*columns*/) {
-  const Plane out = patch.planes[0];
-  const Plane in = patch.planes[1];
-  const size_t whole = patch.rows / lanes * lanes;
-  for (size_t row = 0; row < whole; row += lanes) {
-    const F32 columns[] = {load<F32>(address(in, row, Column))...};
-    (store(address(out, row, 0) + Column * vector_bytes, interleave<Column>(columns)), ...);
-  }
-  transpose_words(patch, whole);
-}
-
-[[gnu::flatten]] void copy_runs_of_words(const Patch& patch) {
-  map<Floats, Floats>(patch, [](F32 values) { return values; });
-}
-
-void copy_words(const Patch& patch) {
-  constexpr ptrdiff_t word = 4;
-  const Plane& out = patch.planes[0];
-  const Plane& in = patch.planes[1];
-  const bool has_runs = in.column_stride == word || in.column_stride == 0;
-  if (out.column_stride != word || (!has_runs && in.row_stride != word)) {
-    copy_elements<uint32_t>(patch);
-  } else if (has_runs) {
-    copy_runs_of_words(patch);
-  } else if (patch.columns == 2 && out.row_stride == 2 * word) {
-    interleave_words(patch, std::make_index_sequence<2>());
-  } else if (patch.columns == 3 && out.row_stride == 3 * word) {
-    interleave_words(patch, std::make_index_sequence<3>());
-  } else if (patch.columns == 4 && out.row_stride == 4 * word) {
-    interleave_words(patch, std::make_index_sequence<4>());
-  } else {
-    transpose_words(patch, 0);
-  }
+  copy_elements<T>(patch);
 }
 
 }  // namespace
@@ -109,13 +162,13 @@ void copy_words(const Patch& patch) {
 PatchKernel copy(size_t element_bytes) {
   switch (element_bytes) {
     case 1:
-      return copy_elements<uint8_t>;
+      return copy_patch<uint8_t, Bytes>;
     case 2:
-      return copy_elements<uint16_t>;
+      return copy_patch<uint16_t, Shorts>;
     case 4:
-      return copy_words;
+      return copy_patch<uint32_t, Integers>;
     case 8:
-      return copy_elements<uint64_t>;
+      return copy_patch<uint64_t>;
     default:
       return nullptr;
   }

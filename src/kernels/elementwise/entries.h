@@ -9,15 +9,24 @@ PatchKernel unary(UnaryKind kind);
 PatchKernel binary(BinaryKind kind, DType dtype);
 PatchKernel cast(DType from, DType to);
 PatchKernel copy(size_t element_bytes);
-void select(const Patch& patch);
+PatchKernel select(size_t element_bytes);
 void multiply_then_add(const Patch& patch);
 
-void reduce(ReduceKind kind, const Lines& lines, float population, float* out);
+PatchKernel quantise(DType dtype);
+PatchKernel dequantise(DType dtype);
+void combine(const Patch& patch, const CodedPair& pair);
+void look_up(const Patch& patch, const std::byte* table, bool is_signed);
+Range range(const float* in, size_t count);
+
+void sum(const Lines& lines, const Coding& coding, float divisor, float* out);
+void reduce(ReduceKind kind, const Lines& lines, float* out);
 void moments(const Lines& lines, float* means, float* squares);
 void softmax(const Lines& lines, bool takes_logarithm, float* out);
 
 void average_pool(const Pooling& pooling, const Pixels& pixels, bool counts_padding);
 void maximum_pool(const Pooling& pooling, const Pixels& pixels, int64_t* indices);
-void resize(const Resizing& resizing, const Pixels& pixels);
+void linear_resize(const Resizing& resizing, const Pixels& pixels);
+void maximum_pool_of_bytes(const Pooling& pooling, const Pixels& pixels);
+void nearest_resize(const Resizing& resizing, const Pixels& pixels);
 
 }  // namespace idaten::kernels::IDATEN_ISA::elementwise

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/dtype.h"
+#include "base/coding.h"
 #include "base/functions.h"
 
 namespace idaten::kernels {
@@ -31,25 +31,26 @@ struct Patch {
 
 using PatchKernel = void (*)(const Patch& patch);
 
-// Lines of floats along one axis. If `step` is 1, each is contiguous and follows the one before.
-// Otherwise they start at adjacent floats, and each one's elements are `step` apart.
+// Lines along one axis. If `step` is 1, each is contiguous and follows the one before. Otherwise
+// they start at adjacent elements, and each one's elements are `step` apart.
 struct Lines {
-  const float* in;
+  const void* in;
   size_t count;
   size_t length;
   size_t step;
 };
 
 // Some consecutive pixels of a batch of result images, and the batch that they are computed from.
-// Channels are adjacent, and strides count the floats from one pixel to the next.
+// Channels are adjacent, and strides count the bytes from one pixel to the next.
 struct Pixels {
-  const float* in;
+  const std::byte* in;
   ptrdiff_t in_stride;
-  float* out;
+  std::byte* out;  // Of pixel `first`.
   ptrdiff_t out_stride;
   size_t channels;
   size_t first;
   size_t count;
+  Coding coding;  // Of the input: f32, f16, bf16, i8 or u8.
 };
 
 // Output o reads input o * stride + tap * dilation - pad_before, for each tap below `size`.
@@ -84,7 +85,22 @@ struct SampledAxis {
 struct Resizing {
   SampledAxis vertical;
   SampledAxis horizontal;
-  bool blends;  // If not, only the first of each sample is read.
+};
+
+// A sum or a product of two tensors of i8 or u8, as one of them. Each operand stands for
+// (code - zero) * scale steps of the result, whose own scale is not used.
+struct CodedPair {
+  Coding result;
+  Coding operands[2];
+  bool multiplies;
+  float low;  // In steps, from the result's zero. Both are whole, and their codes exist.
+  float high;
+};
+
+// The least and the greatest of some floats and zero. NaN is passed over.
+struct Range {
+  float low;
+  float high;
 };
 
 struct PatchKernels {
@@ -93,29 +109,50 @@ struct PatchKernels {
   PatchKernel (*binary)(BinaryKind kind, DType dtype);
   PatchKernel (*cast)(DType from, DType to);
   PatchKernel (*copy)(size_t element_bytes);
-  PatchKernel select;        // Between four-byte elements.
+  PatchKernel (*select)(size_t element_bytes);
   PatchKernel multiply_add;  // On f32.
 };
 
+struct CodeKernels {
+  // Both read x, an f32 scale and a zero of the codes' dtype, or give null. A code is kept between
+  // the patch's alpha and beta.
+  PatchKernel (*quantise)(DType dtype);
+  PatchKernel (*dequantise)(DType dtype);
+  void (*combine)(const Patch& patch, const CodedPair& pair);
+  // Entry 0 of the 256 is the lowest code's.
+  void (*look_up)(const Patch& patch, const std::byte* table, bool is_signed);
+  Range (*range)(const float* in, size_t count);
+};
+
+// They read and write f32, except as stated.
 struct LineKernels {
-  // One result for each line. A mean is the sum divided by `population`.
-  void (*reduce)(ReduceKind kind, const Lines& lines, float population, float* out);
+  // Each line's sum over `divisor`, for f32, f16, bf16, i8 or u8. Codes count from their zero, and
+  // their sum is exact in lines of up to 65,536.
+  void (*sum)(const Lines& lines, const Coding& coding, float divisor, float* out);
+  // Each line's product, minimum or maximum.
+  void (*reduce)(ReduceKind kind, const Lines& lines, float* out);
   // Each line's mean, and the sum of its squared deviations from that.
   void (*moments)(const Lines& lines, float* means, float* squares);
   // The result is laid out like the input, and may be it.
   void (*softmax)(const Lines& lines, bool takes_logarithm, float* out);
 };
 
+// The first three write f32.
 struct ImageKernels {
   void (*average_pool)(const Pooling& pooling, const Pixels& pixels, bool counts_padding);
-  // The optional indices are dense with their channels last, and count through a row-major input
-  // whose planes have fewer than 2^31 pixels.
+  // The optional indices, for f32, are dense with their channels last, and count through a
+  // row-major input whose planes have fewer than 2^31 pixels.
   void (*maximum_pool)(const Pooling& pooling, const Pixels& pixels, int64_t* indices);
-  void (*resize)(const Resizing& resizing, const Pixels& pixels);
+  void (*linear_resize)(const Resizing& resizing, const Pixels& pixels);
+  // For i8 or u8, which it also writes.
+  void (*maximum_pool_of_bytes)(const Pooling& pooling, const Pixels& pixels);
+  // Copies the first of each sample. Each channel is a byte.
+  void (*nearest_resize)(const Resizing& resizing, const Pixels& pixels);
 };
 
 struct ElementwiseKernels {
   PatchKernels patches;
+  CodeKernels codes;
   LineKernels lines;
   ImageKernels images;
 };

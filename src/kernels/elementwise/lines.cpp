@@ -1,6 +1,5 @@
 // Kernels that work along one axis, written once for both ways that its lines may lie.
-#include "kernels/elementwise/entries.h"
-#include "kernels/simd/elementary.h"
+#include "kernels/elementwise/elements.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
@@ -65,34 +64,39 @@ IDATEN_INLINE void for_each_group(const Lines lines, const auto& body) {
 
 constexpr auto plus = [](F32 a, F32 b) { return a + b; };
 
-IDATEN_INLINE auto reading(const float* in) {
-  return [in](size_t offset, size_t used) { return load_floats(in + offset, used); };
+IDATEN_INLINE auto reading(const void* in) {
+  return [in](size_t offset, size_t used) {
+    return load_floats(static_cast<const float*>(in) + offset, used);
+  };
 }
 
 [[gnu::flatten]] void reduce_with(const Lines& lines, float identity, const auto& combine,
-                                  float divisor, float* out) {
-  for_each_group(lines, [&, read = reading(lines.in)](const auto& group, size_t line) {
+                                  const auto& read, float divisor, float* out) {
+  for_each_group(lines, [&](const auto& group, size_t line) {
     store_floats(out + line, group.fold(identity, combine, read) / divisor, group.count);
   });
 }
 
 }  // namespace
 
-void reduce(ReduceKind kind, const Lines& lines, float population, float* out) {
-  switch (kind) {
-    case ReduceKind::Sum:
-    case ReduceKind::Mean:
-      reduce_with(lines, 0, plus, kind == ReduceKind::Mean ? population : 1, out);
-      break;
-    case ReduceKind::Product:
-      reduce_with(lines, 1, [](F32 a, F32 b) { return a * b; }, 1, out);
-      break;
-    case ReduceKind::Minimum:
-      reduce_with(lines, infinity, [](F32 a, F32 b) { return minimum(b, a); }, 1, out);
-      break;
-    case ReduceKind::Maximum:
-      reduce_with(lines, -infinity, [](F32 a, F32 b) { return maximum(b, a); }, 1, out);
-      break;
+void sum(const Lines& lines, const Coding& coding, float divisor, float* out) {
+  with_source(coding, [&](auto source) {
+    const auto read = [source, in = static_cast<const std::byte*>(lines.in)](size_t offset,
+                                                                             size_t used) {
+      return source.steps(source.read(in + offset * source.bytes, used));
+    };
+    reduce_with(lines, 0, plus, read, divisor, out);
+  });
+}
+
+void reduce(ReduceKind kind, const Lines& lines, float* out) {
+  const auto read = reading(lines.in);
+  if (kind == ReduceKind::Product) {
+    reduce_with(lines, 1, [](F32 a, F32 b) { return a * b; }, read, 1, out);
+  } else if (kind == ReduceKind::Minimum) {
+    reduce_with(lines, infinity, [](F32 a, F32 b) { return minimum(b, a); }, read, 1, out);
+  } else {
+    reduce_with(lines, -infinity, [](F32 a, F32 b) { return maximum(b, a); }, read, 1, out);
   }
 }
 
@@ -112,14 +116,14 @@ void reduce(ReduceKind kind, const Lines& lines, float population, float* out) {
   for_each_group(lines, [&, read = reading(lines.in)](const auto& group, size_t /*line*/) {
     // This passes over NaN, which reaches every result through the sum.
     const F32 peak = group.fold(-infinity, [](F32 a, F32 b) { return larger(b, a); }, read);
-    const F32 sum = group.fold(0, plus, [&](size_t offset, size_t used) {
+    const F32 total = group.fold(0, plus, [&](size_t offset, size_t used) {
       const F32 below = read(offset, used) - peak;
       const F32 weight = exponential(below);
       store_floats(out + offset, takes_logarithm ? below : weight, used);
       return weight;
     });
-    const F32 scale = takes_logarithm ? broadcast(1.0F) : 1.0F / sum;
-    const F32 shift = takes_logarithm ? -logarithm(sum) : F32{};
+    const F32 scale = takes_logarithm ? broadcast(1.0F) : 1.0F / total;
+    const F32 shift = takes_logarithm ? -logarithm(total) : F32{};
     group.each([&](size_t offset, size_t used) {
       store_floats(out + offset, multiply_add(load_floats(out + offset, used), scale, shift), used);
     });

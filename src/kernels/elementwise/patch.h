@@ -1,10 +1,9 @@
-// The one loop that applies a function of vectors to a patch, and the element types that it reads.
+// The one loop that applies a function of vectors to a patch.
 #pragma once
 
 #include <utility>
 
-#include "kernels/elementwise/entries.h"
-#include "kernels/simd/elementary.h"
+#include "kernels/elementwise/elements.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 
@@ -13,40 +12,6 @@ IDATEN_INLINE std::byte* address(const Plane& plane, size_t row, size_t column) 
          static_cast<ptrdiff_t>(column) * plane.column_stride;
 }
 
-// An element type says how `count` elements become the first lanes of a vector, and back.
-template <typename Vector>
-struct Words {
-  static constexpr size_t bytes = 4;
-
-  static IDATEN_INLINE Vector read(const std::byte* from, size_t count) {
-    return bits_as<Vector>(load_floats(reinterpret_cast<const float*>(from), count));
-  }
-  static IDATEN_INLINE void write(std::byte* to, Vector values, size_t count) {
-    store_floats(reinterpret_cast<float*>(to), bits_as<F32>(values), count);
-  }
-};
-
-// Not every ISA can mask narrow elements, so a tail goes through a buffer.
-template <size_t Size, auto Load, auto Store>
-struct Narrow {
-  static constexpr size_t bytes = Size;
-
-  static IDATEN_INLINE auto read(const std::byte* from, size_t count) {
-    std::byte buffer[lanes * bytes] = {};
-    __builtin_memcpy(buffer, from, count * bytes);
-    return Load(buffer);
-  }
-  static IDATEN_INLINE void write(std::byte* to, auto values, size_t count) {
-    std::byte buffer[lanes * bytes];
-    Store(buffer, values);
-    __builtin_memcpy(to, buffer, count * bytes);
-  }
-};
-
-using Floats = Words<F32>;
-using Integers = Words<I32>;
-using Bytes = Narrow<1, load_i8, store_i8>;
-
 // One row of an input.
 template <typename Element>
 class Reader {
@@ -54,7 +19,7 @@ class Reader {
   IDATEN_INLINE Reader(const Plane& plane, size_t row)
       : start_(address(plane, row, 0)), repeats_(plane.column_stride == 0) {
     if (repeats_) {
-      repeated_ = broadcast(Element::read(start_, 1)[0]);
+      repeated_ = repeat<Element>(start_);
     }
   }
 

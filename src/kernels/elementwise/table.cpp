@@ -8,7 +8,8 @@ using namespace elementwise;
 
 constinit const ElementwiseKernels elementwise_kernels = {
     .patches = {unary, binary, cast, copy, select, multiply_then_add},
-    .lines = {reduce, moments, softmax},
-    .images = {average_pool, maximum_pool, resize}};
+    .codes = {quantise, dequantise, combine, look_up, range},
+    .lines = {sum, reduce, moments, softmax},
+    .images = {average_pool, maximum_pool, linear_resize, maximum_pool_of_bytes, nearest_resize}};
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -59,7 +59,7 @@ template <UnaryKind Kind>
 }
 
 template <size_t... Kind>
-PatchKernel look_up(size_t kind, std::index_sequence<Kind...> /*kinds*/) {
+PatchKernel kernel_at(size_t kind, std::index_sequence<Kind...> /*kinds*/) {
   static constexpr PatchKernel kernels[] = {apply<static_cast<UnaryKind>(Kind)>...};
   return kind < sizeof...(Kind) ? kernels[kind] : nullptr;
 }
@@ -67,8 +67,8 @@ PatchKernel look_up(size_t kind, std::index_sequence<Kind...> /*kinds*/) {
 }  // namespace
 
 PatchKernel unary(UnaryKind kind) {
-  return look_up(static_cast<size_t>(kind),
-                 std::make_index_sequence<static_cast<size_t>(UnaryKind::Tanh) + 1>());
+  return kernel_at(static_cast<size_t>(kind),
+                   std::make_index_sequence<static_cast<size_t>(UnaryKind::Tanh) + 1>());
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA::elementwise

@@ -1,2 +1,2 @@
-target_sources(idaten_lowering PRIVATE copy.cpp images.cpp maps.cpp patches.cpp reductions.cpp
-                                       row_operators.cpp)
+target_sources(idaten_lowering PRIVATE converter.cpp copy.cpp gather.cpp images.cpp maps.cpp
+                                       patches.cpp quantise.cpp reductions.cpp row_operators.cpp)

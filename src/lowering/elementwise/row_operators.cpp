@@ -1,23 +1,59 @@
 // The operators that a row kernel computes, one line at a time.
+#include <algorithm>
+
 #include "lowering/elementwise/family.h"
+#include "lowering/elementwise/maps.h"
 
 namespace idaten::lowering {
+namespace {
+
+// Runs a stage on lines of 16-bit floats, which pass through scratch.
+void emit_converted(const ir::Node& node, Emission& steps, const Lines::Stage& stage,
+                    const Tensor& scale, const Tensor& bias) {
+  const auto& [dtype, shape] = steps.type(node.output());
+  const ir::AxisOrder order = ir::row_major_order(shape.rank());
+  const Tensor x = steps.input(node.inputs[0], order);
+  const Tensor out = steps.output(node.output(), order, {node.inputs[0]});
+  const size_t width = shape.back();
+  // So many lines of floats stay in the first cache level.
+  const size_t piece = std::max<size_t>(4096 / width, 1);
+  const auto body = [=, converter = Converter(steps.isa(), {{dtype}})](size_t first, size_t count,
+                                                                       std::byte* scratch) {
+    auto* const floats = reinterpret_cast<float*>(scratch);
+    for (size_t line = first; line < first + count; line += piece) {
+      const size_t lines = std::min(piece, first + count - line);
+      const size_t offset = line * width * size_of(converter.dtype());
+      converter.widen(lines * width, x.data<std::byte>() + offset, floats);
+      stage(line, lines, floats, floats);
+      converter.narrow(lines * width, floats, out.data<std::byte>() + offset);
+    }
+  };
+  steps.add_by_rows({"norm"}, std::array{x, out, scale, bias}, shape.elements() / width, width,
+                    body, 1, piece * width * sizeof(float));
+}
+
+}  // namespace
 
 Emitter lower(const ir::Norm& op, const ir::Node& node, Compilation& /*compilation*/) {
   return [op, &node](Emission& steps) {
     const auto& [dtype, shape] = steps.type(node.output());
-    if (dtype != DType::F32) {
+    if (!is_kernel_float(dtype)) {
       emit_reference(node, steps);
       return;
     }
-    Lines lines = steps.input_lines(node.inputs[ir::Norm::X]);
-    const Tensor scale = steps.dense_input(node.inputs[ir::Norm::Scale]);
-    const Tensor bias = steps.dense_input(node.inputs[ir::Norm::Bias]);
-    lines.operands.insert(lines.operands.end(), {scale, bias});
-    lines.stages.emplace_back([=, width = shape.back(), normalize = steps.isa().rows().normalize](
-                                  size_t /*first*/, size_t count, const float* in, float* out) {
+    const Tensor scale = input_floats(steps, node.inputs[ir::Norm::Scale]);
+    const Tensor bias = input_floats(steps, node.inputs[ir::Norm::Bias]);
+    const auto stage = [=, width = shape.back(), normalize = steps.isa().rows().normalize](
+                           size_t /*first*/, size_t count, const float* in, float* out) {
       normalize({width, op.centred, op.epsilon, scale.data(), bias.data()}, in, count, out);
-    });
+    };
+    if (dtype != DType::F32) {
+      emit_converted(node, steps, stage, scale, bias);
+      return;
+    }
+    Lines lines = steps.input_lines(node.inputs[ir::Norm::X]);
+    lines.operands.insert(lines.operands.end(), {scale, bias});
+    lines.stages.emplace_back(stage);
     steps.output_lines(node.output(), {"norm"}, std::move(lines));
   };
 }
