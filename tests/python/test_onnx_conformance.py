@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import idaten
+from bench.graphs.runners import import_onnx_runtime
 
 # The numeric and boolean types that NumPy has.
 ORDINARY_TYPES = {
@@ -52,6 +54,16 @@ def assert_matches(actual, expected, case):
     np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=max(case.atol, noise))
 
 
+def assert_all_match(results, outputs, case):
+    for actual, expected in zip(results, outputs, strict=True):
+        assert_matches(actual, as_array(expected), case)
+
+
+def feed_of(case, inputs):
+    names = [port.name for port in case.model.graph.input]
+    return dict(zip(names, map(as_array, inputs), strict=True))
+
+
 def as_given(model, feed):
     pass
 
@@ -78,15 +90,13 @@ def passes(name, variant):
     for inputs, outputs in case.data_sets:
         model = onnx.ModelProto()
         model.CopyFrom(case.model)
-        names = [port.name for port in model.graph.input]
-        feed = dict(zip(names, map(as_array, inputs), strict=True))
+        feed = feed_of(case, inputs)
         variant(model, feed)
         try:
             results = idaten.InferenceSession(model.SerializeToString(), threads=1).run(None, feed)
         except idaten.UnsupportedError:
             return False
-        for actual, expected in zip(results, outputs, strict=True):
-            assert_matches(actual, as_array(expected), case)
+        assert_all_match(results, outputs, case)
     return True
 
 
@@ -96,9 +106,36 @@ def test_case_is_right_or_refused(name):
     assert not supported or with_weights in supported, "knowing more must not refuse more"
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_most_cases_pass(variant):
+@pytest.mark.parametrize(
+    ("variant", "share"), [(as_given, 0.975), (with_weights, 0.975), (with_dynamic_extents, 0.94)]
+)
+def test_most_cases_pass(variant, share):
     refused = [name for name in CASES if not passes(name, variant)]
     print(f"{len(CASES) - len(refused)} of {len(CASES)} pass; refused: {' '.join(refused)}")
     assert len(CASES) > 1500
-    assert len(refused) <= 0.15 * len(CASES)
+    assert len(refused) <= (1 - share) * len(CASES)
+
+
+def outcome_in_onnx_runtime(case):
+    runtime = import_onnx_runtime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # A refusal is expected, and not worth a line.
+    for inputs, outputs in case.data_sets:
+        try:
+            session = runtime.InferenceSession(case.model.SerializeToString(), options)
+            results = session.run(None, feed_of(case, inputs))
+        except Exception as error:  # Its errors share no narrower base.
+            return "opset too new" if "under development" in str(error) else "refused"
+        try:
+            assert_all_match(results, outputs, case)
+        except AssertionError:
+            return "wrong"
+    return "pass"
+
+
+@pytest.mark.full
+def test_more_cases_pass_than_in_onnx_runtime():
+    theirs = Counter(map(outcome_in_onnx_runtime, CASES.values()))
+    print(f"ONNX Runtime, of {len(CASES)}: {dict(theirs)}")
+    assert len(CASES) / 2 < theirs["pass"] <= sum(passes(name, as_given) for name in CASES)

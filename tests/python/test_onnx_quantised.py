@@ -12,6 +12,8 @@ from small_graphs import saved
 BYTES = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 PER_CHANNEL = pytest.mark.parametrize("per_channel", [False, True])
 NARROW = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2]
+# Activations of 8 bits are each wrong by up to 1/254 of their block's largest.
+ROUNDED_ACTIVATIONS = 0.015
 
 
 def coding(dtype, scale, offset=0):
@@ -221,6 +223,17 @@ def test_activations_quantised_at_run_time(form, per_channel):
     assert_agrees(net, net.run_onnx_runtime())
 
 
+@PER_CHANNEL
+def test_an_lstm_with_quantised_weights(per_channel):
+    net = Net()
+    codes = [net.codes(np.uint8, 2, depth, 24) for depth in (10, 6)]
+    shape = (2, 24) if per_channel else (2,)
+    parameters = [x for _ in codes for x in (net.scales(0.003, *shape), np.full(shape, 120, "u1"))]
+    inputs = net.input(net.floats(4, 3, 10)), *codes, net.floats(2, 48), *[None] * 4, *parameters
+    net.ms_DynamicQuantizeLSTM(*inputs, direction="bidirectional", hidden_size=6, outputs=3)
+    assert_agrees(net, net.run_onnx_runtime(), ROUNDED_ACTIVATIONS)
+
+
 def any_codes(net, dtype, *shape):
     limits = ml_dtypes.iinfo(dtype)
     return net.random.integers(limits.min, limits.max, shape, endpoint=True).astype(dtype)
@@ -242,10 +255,6 @@ def test_round_trips_saturate_at_every_width(dtype, layout):
     codes = net.QuantizeLinear(net.input(net.floats(37, 5) * 3), *parameters, **attributes)
     net.DequantizeLinear(codes, *parameters, **attributes)
     assert_agrees(net, net.run_reference())
-
-
-# Activations of 8 bits are each wrong by up to 1/254 of their block's largest.
-ROUNDED_ACTIVATIONS = 0.015
 
 
 @pytest.mark.parametrize("float_type", [np.float32, np.float16])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bench.graphs.agreement import TOLERANCE, disagreement, relative_error
-from bench.graphs.runners import ENGINES, OURS, reference_runner
+from bench.graphs.runners import ENGINES, OURS, import_onnx_runtime, reference_runner
 from bench.graphs.samples import channels_last
 from bench.graphs.zoo import DEFAULT_FOLDER, MODELS, cached_file, is_cached
 from commands import json_output
@@ -111,3 +111,24 @@ def test_the_benchmark_gives_xnnpack_the_same_network(name):
     outputs = reference_runner(tflite)(model.inputs_for(".tflite", 1))
     expected = channels_last(reference_runner(onnx)(model.inputs(1)))
     assert relative_error(outputs, expected) <= TOLERANCE
+
+
+@pytest.mark.parametrize("optimiser", ["session", "transformers"])
+def test_an_encoder_that_onnx_runtime_has_optimised_gives_the_same(tmp_path, optimiser):
+    runtime = import_onnx_runtime()
+    model, path = model_and_path("minilm.onnx")
+    optimised = tmp_path / "optimised.onnx"
+    inputs = model.inputs_for(".onnx", 1)
+    inputs["attention_mask"][:, -5:] = 0
+    if optimiser == "session":
+        options = runtime.SessionOptions()
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(optimised)
+        runtime.InferenceSession(path, options)
+    else:
+        from onnxruntime.transformers.optimizer import optimize_model
+
+        optimize_model(str(path), "bert", 12, 384, opt_level=0).save_model_to_file(str(optimised))
+    assert b"BiasGelu" in optimised.read_bytes()
+    expected = reference_runner(optimised)(inputs)
+    assert relative_error(our_runner(optimised)(inputs), expected) <= TOLERANCE

@@ -83,13 +83,13 @@ void Node::check_all_read() const {
   }
 }
 
-Value Node::map_as(std::string_view type, Values operands, std::optional<int64_t> version) const {
+Results Node::map_as(std::string_view type, Values operands, std::optional<int64_t> version) const {
   Node inner = *this;
   inner.inputs = std::move(operands);
   inner.opset = version.value_or(opset);
-  const Value result = find_mapping({.type = type})->map(inner).front();
+  Results results = find_mapping({.type = type})->map(inner);
   read_ = inner.read_;
-  return result;
+  return results;
 }
 
 const AttributeView* Node::look_up(std::string_view name) const {

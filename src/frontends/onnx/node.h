@@ -107,8 +107,8 @@ class Node {
   void ignore(std::initializer_list<std::string_view> names) const;
   void check_all_read() const;
 
-  // The first result of a standard operator with this node's attributes and these inputs.
-  Value map_as(std::string_view type, Values operands, std::optional<int64_t> version = {}) const;
+  // The results of a standard operator with this node's attributes and these inputs.
+  Results map_as(std::string_view type, Values operands, std::optional<int64_t> version = {}) const;
 
   Builder& builder;
   Constants& constants;

@@ -163,8 +163,8 @@ Value checked_scale(Value scale, bool is_blocked) {
   const std::vector<float> values = scale.info().read()->view().to_vector<float>();
   for (const float value : values) {
     if (!std::isfinite(value) || (value == 0 && !is_blocked)) {
-      fail(ErrorCode::InvalidFile, "its scale '{}' must be finite and not zero, but is {}", name,
-           value);
+      fail(ErrorCode::InvalidFile, "its scale{} must be finite and not zero, but is {}",
+           name.empty() ? name : " '" + name + "'", value);
     }
   }
   return scale.dtype() == DType::F32
@@ -212,7 +212,8 @@ Value integer_matmul(Quantised left, Quantised right, Value bias, const Target& 
 
 Value weight_only_matmul(const Node& node, Value x, Value weight) {
   const std::optional<ir::Node> source = dequantiser(weight);
-  if (!source || weight.shape().rank() != 2 || x.dtype() != weight.dtype()) {
+  if (!source || weight.shape().rank() != 2 || x.dtype() != weight.dtype() ||
+      x.dtype() == DType::F64) {
     return {};
   }
   const auto& op = std::get<ir::Dequantise>(source->op);

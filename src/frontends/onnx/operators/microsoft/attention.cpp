@@ -24,11 +24,11 @@ Value visible_keys(Value mask, const Heads& heads) {
     return less(0, unsqueeze(mask, mask.rank() == 2 ? List{1, 2} : List{1}));
   }
   const Value batch = extent(heads.queries, 0);
-  const Value bounds = reshape(cast(mask, DType::I64), {extent(mask, 0) / batch, batch, 1, 1, 1});
+  const Value bounds = along_axis(cast(mask, DType::I64), 0, 4);
+  const Value has_starts = cast(equal(extent(mask, 0), batch * 2), DType::I64);
   const Value positions = iota(extent(heads.keys, 2));
-  const Value padded = concat({bounds, bounds * 0}, 0);
-  const auto bound = [&](int64_t index) { return gather(padded, scalar_like(batch, index)); };
-  return both(less(positions, bound(0)), less_or_equal(bound(1), positions));
+  return both(less(positions, slice(bounds, 0, 0, batch)),
+              less_or_equal(slice(bounds, 0, 0 - batch, to_end) * has_starts, positions));
 }
 
 // Gives [batch, time, heads * size].

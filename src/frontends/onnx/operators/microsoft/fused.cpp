@@ -42,7 +42,7 @@ Value activate(const Node& node, Value x, std::vector<AttributeView> attributes)
   const NodeView view = {.type = node.text("activation", "Identity"),
                          .attributes = std::move(attributes)};
   refuse_if(std::ranges::count(known, view.type) == 0, formatted("the activation {}", view.type));
-  return Node(view, node.builder, node.constants, node.opset).map_as(view.type, {x});
+  return Node(view, node.builder, node.constants, node.opset).map_as(view.type, {x})[0];
 }
 
 Results map_fused_gemm(const Node& node) {
@@ -52,7 +52,7 @@ Results map_fused_gemm(const Node& node) {
       attributes.push_back({name.substr(name.find('_') + 1), *value});
     }
   }
-  return activate(node, node.map_as("Gemm", node.inputs), std::move(attributes));
+  return activate(node, node.map_as("Gemm", node.inputs)[0], std::move(attributes));
 }
 
 Results map_fused_conv(const Node& node) {
@@ -64,7 +64,7 @@ Results map_fused_conv(const Node& node) {
       attributes.push_back({names[index], (*values)[index]});
     }
   }
-  const Value y = node.map_as("Conv", node.inputs);
+  const Value y = node.map_as("Conv", node.inputs)[0];
   return activate(node, node.optional_input(3) ? y + node.input(3) : y, std::move(attributes));
 }
 

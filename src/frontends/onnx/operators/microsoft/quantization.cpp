@@ -33,14 +33,14 @@ Results map_sigmoid(const Node& node) {
 }
 
 Results map_leaky_relu(const Node& node) {
-  return to_codes(node, node.map_as("LeakyRelu", {real_input(node, 0)}), 3);
+  return to_codes(node, node.map_as("LeakyRelu", {real_input(node, 0)})[0], 3);
 }
 
 // Its default axis is the last, as a Softmax's has been since opset 13.
 Results map_softmax(const Node& node) {
   const int64_t opset = node.required<int64_t>("opset");
   const bool has_axis = node.find<int64_t>("axis") != nullptr;
-  return to_codes(node, node.map_as("Softmax", {real_input(node, 0)}, has_axis ? opset : 13), 3);
+  return to_codes(node, node.map_as("Softmax", {real_input(node, 0)}, has_axis ? opset : 13)[0], 3);
 }
 
 // Runs an operator on the node's inputs, of which the first has its channels last if so told.
@@ -54,7 +54,7 @@ Value on_image(const Node& node, bool channels_last, const Operator& apply) {
 Value pool(const Node& node, std::string_view type) {
   const Quantised x = read_quantised(node, 0);
   return on_image(node, node.flag("channels_last"), [&](const Values& inputs) {
-    return to_codes(node, node.map_as(type, {dequantise(inputs[0], x.scale, x.zero)}), 3);
+    return to_codes(node, node.map_as(type, {dequantise(inputs[0], x.scale, x.zero)})[0], 3);
   });
 }
 
@@ -67,12 +67,13 @@ Results map_global_average_pool(const Node& node) {
 }
 
 Results map_max_pool(const Node& node) {
-  return on_image(node, true, [&](const Values& inputs) { return node.map_as("MaxPool", inputs); });
+  return on_image(node, true,
+                  [&](const Values& inputs) { return node.map_as("MaxPool", inputs)[0]; });
 }
 
 Results map_conv(const Node& node) {
   return on_image(node, node.flag("channels_last"),
-                  [&](const Values& inputs) { return node.map_as("QLinearConv", inputs); });
+                  [&](const Values& inputs) { return node.map_as("QLinearConv", inputs)[0]; });
 }
 
 Results map_concat(const Node& node) {
@@ -80,7 +81,7 @@ Results map_concat(const Node& node) {
   for (size_t first = 2; first < node.inputs.size(); first += 3) {
     parts.push_back(real_input(node, first));
   }
-  return to_codes(node, node.map_as("Concat", parts), 0, 2);
+  return to_codes(node, node.map_as("Concat", parts)[0], 0, 2);
 }
 
 Results map_where(const Node& node) {
@@ -116,8 +117,27 @@ Results map_matmul_to_float(const Node& node) {
               node.input(2).dtype());
 }
 
+// An LSTM in f32. The weights are transposed, and have parameters for each direction or each row.
+Results map_lstm(const Node& node) {
+  const auto weights = [&](size_t input, size_t scale) {
+    const auto by_row = [](Value parameter) {
+      return unsqueeze(parameter, axis_range(parameter.rank(), 3));
+    };
+    const Value codes = cast(transpose(node.input(input), {0, 2, 1}), DType::F32);
+    return (codes - by_row(cast(node.input(scale + 1), DType::F32))) *
+           by_row(checked_scale(node.input(scale)));
+  };
+  constexpr size_t first_scale = ir::Recurrent::Peepholes + 1;
+  Values inputs = node.inputs;
+  inputs.resize(first_scale);
+  inputs[ir::Recurrent::InputWeights] = weights(ir::Recurrent::InputWeights, first_scale);
+  inputs[ir::Recurrent::StateWeights] = weights(ir::Recurrent::StateWeights, first_scale + 2);
+  return node.map_as("LSTM", inputs);
+}
+
 constexpr Mapping mappings[] = {
     {"DequantizeLinear", map_dequantize, true},
+    {"DynamicQuantizeLSTM", map_lstm},
     {"DynamicQuantizeMatMul", map_dynamic_matmul},
     {"MatMulIntegerToFloat", map_matmul_to_float},
     {"NhwcMaxPool", map_max_pool},
