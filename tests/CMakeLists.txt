@@ -1,7 +1,7 @@
 include(GoogleTest)
 
 foreach(layer base platform quant kernels ir reference passes runtime graphs convolution
-              elementwise api)
+              elementwise integer_layers api)
   add_subdirectory(${layer})
 endforeach()
 

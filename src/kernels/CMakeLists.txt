@@ -18,6 +18,12 @@ if(NOT IDATEN_BLOCK_FORMATS)
   set_property(SOURCE matmul/integer.cpp matmul/amx/integer.cpp
                PROPERTY COMPILE_DEFINITIONS IDATEN_AFFINE_FORMATS_ONLY)
 endif()
+set(integer_layers depthwise.cpp finish.cpp packing.cpp product.cpp table.cpp)
+list(TRANSFORM integer_layers PREPEND integer_layers/)
+idaten_add_family(integer_layers IntegerLayerKernels integer_layer_kernels ${integer_layers})
+# They choose intrinsics by the compiler's macros, which the portable tiers have too.
+set_property(SOURCE ${integer_layers} PROPERTY COMPILE_DEFINITIONS
+  "$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,idaten_kernels_scalar$<SEMICOLON>idaten_kernels_generic512>:IDATEN_PORTABLE_VECTORS>")
 
 set(amx_kernels
   FAMILIES bf16_matmul integer_matmul
@@ -39,13 +45,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8
   idaten_add_isa(avx2 BASE sse4.1
     FLAGS -mavx2 -mfma -mf16c
     FEATURES avx2 fma f16c)
-  idaten_add_isa(avxvnni BASE avx2 FAMILIES integer_matmul
+  idaten_add_isa(avxvnni BASE avx2 FAMILIES integer_matmul integer_layers
     FLAGS -mavxvnni
     FEATURES avxvnni)
   idaten_add_isa(avx512 BASE avx2
     FLAGS -mavx512f -mavx512bw -mavx512dq -mavx512vl
     FEATURES avx512f avx512bw avx512dq avx512vl)
-  idaten_add_isa(avx512vnni BASE avx512 FAMILIES integer_matmul
+  idaten_add_isa(avx512vnni BASE avx512 FAMILIES integer_matmul integer_layers
     FLAGS -mavx512vnni
     FEATURES avx512vnni)
   idaten_add_isa(avx512bf16 BASE avx512vnni FAMILIES bf16_matmul
@@ -63,7 +69,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     FLAGS -march=armv8-a
     FEATURES neon
     IN_ORDER ${little_core})
-  idaten_add_isa(dotprod BASE neon FAMILIES integer_matmul
+  idaten_add_isa(dotprod BASE neon FAMILIES integer_matmul integer_layers
     FLAGS -march=armv8.2-a+dotprod
     FEATURES dotprod
     IN_ORDER ${little_core})

@@ -4,6 +4,7 @@
 #include "lowering/convolution/family.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/exchange.h"
+#include "lowering/integer_layers/family.h"
 #include "lowering/products/family.h"
 #include "reference/input_views.h"
 #include "reference/operators.h"

@@ -1,0 +1,214 @@
+// Moving bytes: partial vectors, interleaving, and narrowing sums to codes.
+//
+// x86 interleaves and packs within blocks of 16 bytes. So four vectors of sums stand for a vector
+// of bytes in two ways. In channel order each has a quarter of the bytes, and in block order a
+// quarter of every block.
+#pragma once
+
+#include <utility>
+
+#include "kernels/integer_layers/kernels.h"
+#include "kernels/simd/simd.h"
+
+namespace idaten::kernels::IDATEN_ISA::integer_layers {
+
+inline constexpr size_t block_bytes = 16;
+inline constexpr size_t blocks = vector_bytes / block_bytes;
+#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
+inline constexpr bool has_masked_bytes = true;
+#else
+inline constexpr bool has_masked_bytes = false;
+#endif
+
+// Calls body(index) for each index below N, unrolled.
+template <size_t N, typename Body>
+IDATEN_INLINE void repeat(const Body& body) {
+  for_each_pair<N, 1>([&](size_t index, size_t /*inner*/) { body(index); });
+}
+
+// For 1 <= count <= 2 * Size, as two moves that may overlap.
+template <size_t Size>
+inline void copy_few(void* to, const void* from, size_t count) {
+  if (Size == 1 || count >= Size) {
+    __builtin_memcpy(to, from, Size);
+    __builtin_memcpy(static_cast<char*>(to) + count - Size,
+                     static_cast<const char*>(from) + count - Size, Size);
+  } else if constexpr (Size > 1) {
+    copy_few<Size / 2>(to, from, count);
+  }
+}
+
+// Both touch only `count` bytes of memory, from 1 to a whole vector.
+IDATEN_INLINE U8 load_bytes(const void* from, size_t count) {
+#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
+  return bits_as<U8>(_mm512_maskz_loadu_epi8(~uint64_t{0} >> (vector_bytes - count), from));
+#else
+  if (count == vector_bytes) {
+    return load<U8>(from);
+  }
+  U8 bytes = {};
+  copy_few<vector_bytes / 2>(&bytes, from, count);
+  return bytes;
+#endif
+}
+
+IDATEN_INLINE void store_bytes(void* to, U8 bytes, size_t count) {
+#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
+  _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (vector_bytes - count), bits_as<__m512i>(bytes));
+#else
+  if (count == vector_bytes) {
+    store(to, bytes);
+  } else {
+    const U8 copy = bytes;
+    copy_few<vector_bytes / 2>(to, &copy, count);
+  }
+#endif
+}
+
+template <size_t Granule, size_t Span, size_t Half, typename Vector, size_t... Index>
+IDATEN_INLINE Vector zip_elements(Vector first, Vector second,
+                                  std::index_sequence<Index...> /*indices*/) {
+  return __builtin_shufflevector(
+      first, second,
+      (Index / Granule % 2 * sizeof...(Index) + Index / Span * Span + Half * Span / 2 +
+       Index % Span / (2 * Granule) * Granule + Index % Granule)...);
+}
+
+// Alternates the granules of the low or the high half of each span. Both sizes are in bytes.
+template <size_t Granule, size_t Span, size_t Half, typename Vector>
+IDATEN_INLINE Vector zip(Vector first, Vector second) {
+  constexpr size_t element = sizeof(first[0]);
+  return zip_elements<Granule / element, Span / element, Half>(
+      first, second, std::make_index_sequence<vector_bytes / element>());
+}
+
+// Rotates the bits of each block's index among the four vectors, once for each turn.
+template <size_t Turns, typename Vector>
+IDATEN_INLINE void shuffle_blocks(Vector (&vectors)[4]) {
+  if constexpr (blocks > 1) {
+    repeat<Turns>([&](size_t /*turn*/) {
+      const Vector old[] = {vectors[0], vectors[1], vectors[2], vectors[3]};
+      repeat<2>([&](size_t pair) {
+        vectors[2 * pair] = zip<block_bytes, vector_bytes, 0>(old[pair], old[pair + 2]);
+        vectors[2 * pair + 1] = zip<block_bytes, vector_bytes, 1>(old[pair], old[pair + 2]);
+      });
+    });
+  }
+}
+
+IDATEN_INLINE void to_channel_order(I32 (&vectors)[4]) {
+  shuffle_blocks<2>(vectors);
+}
+
+template <typename Vector>
+IDATEN_INLINE void to_block_order(Vector (&vectors)[4]) {
+  shuffle_blocks<blocks / 2>(vectors);
+}
+
+// Gives each channel a lane with its byte of four vectors, in block order.
+IDATEN_INLINE void interleave(const U8 (&rows)[4], I32 (&quads)[4]) {
+  const auto join = [](U8 first, U8 second, I32* to) {
+    to[0] = bits_as<I32>(zip<2, block_bytes, 0>(bits_as<U16>(first), bits_as<U16>(second)));
+    to[1] = bits_as<I32>(zip<2, block_bytes, 1>(bits_as<U16>(first), bits_as<U16>(second)));
+  };
+  join(zip<1, block_bytes, 0>(rows[0], rows[1]), zip<1, block_bytes, 0>(rows[2], rows[3]), quads);
+  join(zip<1, block_bytes, 1>(rows[0], rows[1]), zip<1, block_bytes, 1>(rows[2], rows[3]),
+       quads + 2);
+}
+
+// The same for two vectors, whose bytes become words.
+IDATEN_INLINE void interleave(const U8 (&rows)[2], I32 (&pairs)[4]) {
+  const auto widen = [](U8 bytes, I32* to) {
+    to[0] = bits_as<I32>(zip<1, block_bytes, 0>(bytes, U8{}));
+    to[1] = bits_as<I32>(zip<1, block_bytes, 1>(bytes, U8{}));
+  };
+  widen(zip<1, block_bytes, 0>(rows[0], rows[1]), pairs);
+  widen(zip<1, block_bytes, 1>(rows[0], rows[1]), pairs + 2);
+}
+
+// Rounds to even, for values below 2^31. Those below -2^31 stay very low.
+IDATEN_INLINE I32 nearest(F32 values) {
+#if defined(IDATEN_PORTABLE_VECTORS)
+  return round_to_integer(smaller(larger(values, broadcast(-0x1p15F)), broadcast(0x1p15F)));
+#elif defined(__AVX512F__)
+  return bits_as<I32>(_mm512_maskz_cvtps_epi32(all_lanes, values));
+#elif defined(__AVX2__)
+  return bits_as<I32>(_mm256_cvtps_epi32(values));
+#elif defined(__SSE2__)
+  return bits_as<I32>(_mm_cvtps_epi32(values));
+#else
+  return vcvtnq_s32_f32(values);
+#endif
+}
+
+// Adds the zero to integers and saturates them to a layer's codes.
+class Narrower {
+ public:
+  IDATEN_INLINE explicit Narrower(const Requantisation& rule)
+      : zero_(I16{} + rule.zero),
+        lowest_(U8{} + rule.lowest),
+        highest_(U8{} + rule.highest),
+        flip_(rule.result == DType::I8 ? U8{} + 0x80 : U8{}) {}
+
+  IDATEN_INLINE U8 from_block_order(const I32 (&values)[4]) const {
+    return smaller(larger(saturated(values), lowest_), highest_) ^ flip_;
+  }
+
+  // Only the first bytes mean anything if there are fewer than four vectors.
+  template <size_t Vectors>
+  IDATEN_INLINE U8 from_channel_order(const I32 (&values)[Vectors]) const {
+    const U8 bytes = from_block_order(
+        {values[0], values[1 % Vectors], values[2 % Vectors], values[3 % Vectors]});
+    return bits_as<U8>(gather_quarters(bits_as<I32>(bytes), std::make_index_sequence<lanes>()));
+  }
+
+ private:
+  template <size_t... Lane>
+  static IDATEN_INLINE I32 gather_quarters(I32 quads, std::index_sequence<Lane...> /*lanes*/) {
+    return __builtin_shufflevector(quads, quads, (Lane % blocks * 4 + Lane / blocks)...);
+  }
+
+  IDATEN_INLINE U8 saturated(const I32 (&values)[4]) const {
+#if defined(IDATEN_PORTABLE_VECTORS)
+    U8 bytes = {};
+    for (size_t index = 0; index < vector_bytes; ++index) {
+      const int32_t value = values[index / 4 % 4][index / block_bytes * 4 + index % 4] + zero_[0];
+      bytes[index] = static_cast<uint8_t>(smaller(larger(value, 0), UINT8_MAX));
+    }
+    return bytes;
+#elif defined(__AVX512BW__)
+    const auto words = [&](size_t first) {
+      return _mm512_adds_epi16(
+          _mm512_packs_epi32(bits_as<__m512i>(values[first]), bits_as<__m512i>(values[first + 1])),
+          bits_as<__m512i>(zero_));
+    };
+    return bits_as<U8>(_mm512_packus_epi16(words(0), words(2)));
+#elif defined(__AVX2__)
+    const auto words = [&](size_t first) {
+      return _mm256_adds_epi16(
+          _mm256_packs_epi32(bits_as<__m256i>(values[first]), bits_as<__m256i>(values[first + 1])),
+          bits_as<__m256i>(zero_));
+    };
+    return bits_as<U8>(_mm256_packus_epi16(words(0), words(2)));
+#elif defined(__SSE2__)
+    const auto words = [&](size_t first) {
+      return _mm_adds_epi16(
+          _mm_packs_epi32(bits_as<__m128i>(values[first]), bits_as<__m128i>(values[first + 1])),
+          bits_as<__m128i>(zero_));
+    };
+    return bits_as<U8>(_mm_packus_epi16(words(0), words(2)));
+#else
+    const auto words = [&](size_t first) {
+      return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[first]), values[first + 1]), zero_);
+    };
+    return vqmovun_high_s16(vqmovun_s16(words(0)), words(2));
+#endif
+  }
+
+  I16 zero_;
+  U8 lowest_;
+  U8 highest_;
+  U8 flip_;
+};
+
+}  // namespace idaten::kernels::IDATEN_ISA::integer_layers

@@ -1,0 +1,73 @@
+// What the algorithms for integer layers share: a node's attributes and sizes.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "ir/window.h"
+#include "kernels/integer_layers/kernels.h"
+#include "lowering/compilation.h"
+#include "lowering/convolution/geometry.h"
+
+namespace idaten::lowering::integer_layers {
+
+using convolution::Block;
+using convolution::Range;
+using convolution::Tiling;
+using Role = ir::IntegerLayer::Input;
+
+struct Layer {
+  ir::ValueId input(Role role) const { return node.inputs[role]; }
+
+  const ir::IntegerLayer& op;
+  const ir::Convolution* convolution;  // Null for a matrix product.
+  const Epilogue& epilogue;
+  const ir::Node& node;
+  const kernels::IntegerLayerKernels& kernels;
+};
+
+// What turns a code into one that stands for the same number, and is signed or unsigned as wanted.
+inline uint8_t flip_of(DType dtype, bool to_signed) {
+  return (dtype == DType::I8) == to_signed ? 0 : 0x80;
+}
+
+// Weights and their zeros, wherever they lie.
+struct WeightCodes {
+  const uint8_t* codes;
+  const uint8_t* zeros;  // Optional.
+  size_t zero_step;
+  uint8_t flip;  // Makes both signed.
+
+  int8_t at(size_t index) const { return static_cast<int8_t>(codes[index] ^ flip); }
+  int8_t zero(size_t channel) const {
+    return static_cast<int8_t>((zeros == nullptr ? 0 : zeros[channel * zero_step]) ^ flip);
+  }
+};
+
+// A layer's weights and their zeros, if both are constants. It keeps them alive.
+struct ConstantWeights {
+  static std::optional<ConstantWeights> of(const Layer& layer, const ir::Graph& graph);
+
+  const Shape& shape() const { return literal->type.shape; }
+
+  std::shared_ptr<const ir::Literal> literal;
+  std::shared_ptr<const ir::Literal> zeros;
+  WeightCodes codes;
+  std::string form;  // What a packing depends on besides the weights.
+};
+
+// A convolution's images. An input with one spatial axis is an image of one row.
+struct Geometry {
+  size_t images;
+  ir::PlacedAxis rows;
+  ir::PlacedAxis columns;
+
+  static Geometry of(const Layer& layer, const Emission& steps);
+  size_t output_pixels() const { return images * rows.output * columns.output; }
+};
+
+Emitter lower_product(const Layer& layer, Compilation& compilation);
+Emitter lower_depthwise(const Layer& layer, const ConstantWeights& weights,
+                        Compilation& compilation);
+
+}  // namespace idaten::lowering::integer_layers
