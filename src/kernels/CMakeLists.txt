@@ -18,7 +18,7 @@ if(NOT IDATEN_BLOCK_FORMATS)
   set_property(SOURCE matmul/integer.cpp matmul/amx/integer.cpp
                PROPERTY COMPILE_DEFINITIONS IDATEN_AFFINE_FORMATS_ONLY)
 endif()
-set(integer_layers depthwise.cpp finish.cpp packing.cpp product.cpp table.cpp)
+set(integer_layers depthwise.cpp finish.cpp packing.cpp product.cpp table.cpp winograd.cpp)
 list(TRANSFORM integer_layers PREPEND integer_layers/)
 idaten_add_family(integer_layers IntegerLayerKernels integer_layer_kernels ${integer_layers})
 # They choose intrinsics by the compiler's macros, which the portable tiers have too.

@@ -31,6 +31,20 @@ std::vector<lowering::Readers> find_readers(const ir::Graph& graph) {
   return readers;
 }
 
+// The graph still shows that they are constants.
+void release_packed_literals(ir::Graph& graph, const lowering::Constants& constants) {
+  std::set<const ir::Literal*> kept;
+  for (const auto& [id, constant] : constants.kept()) {
+    kept.insert(constant.literal.get());
+  }
+  const auto nothing = std::make_shared<const ir::Literal>();
+  graph.share_literals([&](auto& literal) {
+    if (size_of(literal->type.dtype) == 1 && !kept.contains(literal.get())) {
+      literal = nothing;
+    }
+  });
+}
+
 }  // namespace
 
 Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa,
@@ -45,6 +59,7 @@ Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kerne
   }
   for (Program* program : programs) {
     program->graph_.release_sources();
+    release_packed_literals(program->graph_, program->constants_);
   }
 }
 

@@ -195,6 +195,8 @@ class IntegerLayersTest : public IsaTest {
  protected:
   static size_t lanes() { return isa().integer_layers().lanes; }
 
+  static size_t widest_panel() { return isa().integer_layers().panel_vectors * lanes(); }
+
   // Sums are exact. A code may differ by a step, where the reference's doubles fall on the other
   // side of a tie. Returns the kernels that ran.
   std::vector<std::string> check(const Problem& problem) {
@@ -284,6 +286,7 @@ class IntegerLayersTest : public IsaTest {
             {"windowed integer gemm", convolution({1, 8, 900}, 17, {{{{5, 1, 6, 12, 12}}}})},
             {"transposed integer gemm",
              convolution({1, 12, 600}, 18, {{{{8, 4, 1, 2, 2}}}, 1, {}, true})},
+            {"integer winograd", convolution({1, 33, 21, 19}, 50, {{square(3)}})},
             {"integer depthwise", convolution({1, 35, 31, 33}, 35, {{square(3)}, 35})},
             {"integer depthwise", convolution({1, 20, 3000}, 20, {{{{5, 2, 1, 2, 1}}}, 20})}};
   }
@@ -329,6 +332,35 @@ TEST_P(IntegerLayersTest, SumsOfExtremeCodesAreExact) {
         check(problem);
       }
     }
+  }
+}
+
+TEST_P(IntegerLayersTest, WinogradAtEveryRemainderAndPadding) {
+  for (size_t remainder = 0; remainder < 4; ++remainder) {
+    Axes window = square(3);
+    window[0].pad_before = window[1].pad_after = static_cast<int64_t>(remainder);
+    Problem problem = varied(convolution({1 + remainder / 3, 32 + remainder, 21, 17},
+                                         widest_panel() - remainder / 2, {{window}}));
+    problem.constant_weights = problem.constant_parameters = true;
+    problem.weight_type = DType::I8;
+    problem.weight_zeros = Spread::Absent;
+    EXPECT_THAT(check(problem), Contains("integer winograd"));
+  }
+}
+
+// Uniform codes make every sum the depth times their product. 227 * 9 * 128 * 128 just fits 26
+// bits.
+TEST_P(IntegerLayersTest, WinogradGivesWayWhereItsSumsWouldWrap) {
+  for (const size_t depth : {227, 228}) {
+    Problem problem = convolution({1, depth, 22, 18}, widest_panel(), {{Axes(2, {3})}});
+    problem.x_type = DType::I8;
+    problem.codes = {-128, -128};
+    problem.bias = std::nullopt;
+    problem.x_parameters = Spread::Absent;
+    Trial trial(problem, random_);
+    EXPECT_THAT(trial.run(isa()), ::testing::Each(static_cast<double>(depth * 9 * 128 * 128)));
+    EXPECT_THAT(trial.kernels,
+                Contains(depth == 227 ? "integer winograd" : "windowed integer gemm"));
   }
 }
 

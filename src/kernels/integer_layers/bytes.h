@@ -65,6 +65,23 @@ IDATEN_INLINE void store_bytes(void* to, U8 bytes, size_t count) {
 #endif
 }
 
+// Half a vector of signed bytes.
+IDATEN_INLINE I16 load_widened(const void* from) {
+#if defined(IDATEN_PORTABLE_VECTORS)
+  using Narrow [[gnu::vector_size(vector_bytes / 2)]] = int8_t;
+  return __builtin_convertvector(load<Narrow>(from), I16);
+#elif defined(__AVX512BW__)
+  return bits_as<I16>(_mm512_cvtepi8_epi16(load<__m256i>(from)));
+#elif defined(__AVX2__)
+  return bits_as<I16>(_mm256_cvtepi8_epi16(load<__m128i>(from)));
+#elif defined(__SSE2__)
+  const __m128i bytes = _mm_loadu_si64(from);
+  return bits_as<I16>(_mm_unpacklo_epi8(bytes, bytes)) >> 8;
+#else
+  return vmovl_s8(load<int8x8_t>(from));
+#endif
+}
+
 template <size_t Granule, size_t Span, size_t Half, typename Vector, size_t... Index>
 IDATEN_INLINE Vector zip_elements(Vector first, Vector second,
                                   std::index_sequence<Index...> /*indices*/) {

@@ -47,24 +47,14 @@ struct PairDot {
 struct WideningDot : PairDot {
   static constexpr size_t weight_bytes = vector_bytes / 2;
 
-  static IDATEN_INLINE I32 weights(const void* from) {
-#if defined(IDATEN_PORTABLE_VECTORS)
-    using Narrow [[gnu::vector_size(weight_bytes)]] = int8_t;
-    return bits_as<I32>(__builtin_convertvector(load<Narrow>(from), I16));
-#elif defined(__AVX512BW__)
-    return bits_as<I32>(_mm512_cvtepi8_epi16(load<__m256i>(from)));
-#elif defined(__AVX2__)
-    return bits_as<I32>(_mm256_cvtepi8_epi16(load<__m128i>(from)));
-#elif defined(__SSE2__)
-    const __m128i bytes = _mm_loadu_si64(from);
-    return bits_as<I32>(bits_as<I16>(_mm_unpacklo_epi8(bytes, bytes)) >> 8);
+#if !defined(__aarch64__) || defined(IDATEN_PORTABLE_VECTORS)
+  static IDATEN_INLINE I32 weights(const void* from) { return bits_as<I32>(load_widened(from)); }
 #else
-    // The lanes' first weights, then their second ones.
+  // The lanes' first weights, then their second ones.
+  static IDATEN_INLINE I32 weights(const void* from) {
     return bits_as<I32>(vmovl_s8(vtbl1_s8(load<int8x8_t>(from), int8x8_t{0, 2, 4, 6, 1, 3, 5, 7})));
-#endif
   }
 
-#if defined(__aarch64__) && !defined(IDATEN_PORTABLE_VECTORS)
   static IDATEN_INLINE I32 add(I32 sums, I32 x, I32 weights) {
     asm volatile("smlal %0.4s, %1.4h, %2.h[0]\n\tsmlal2 %0.4s, %1.8h, %2.h[1]"
                  : "+w"(sums)

@@ -25,6 +25,18 @@ struct Depthwise {
   static void run(const IntegerDepthwise& layer, const PixelGrid& grid);
 };
 
+struct Winograd {
+  // As [point][vector]. One more spreads the tiles over the cache's sets.
+  static constexpr size_t tile_sums = 36 * panel_vectors + 1;
+
+  static void transform_weights(const std::byte* taps, size_t bytes, std::byte* points);
+  static void transform_input(const std::byte* input, size_t row_pitch,
+                              const IntegerWinogradPoints& to);
+  static void multiply(const IntegerWinogradPoints& points, const std::byte* panel,
+                       std::byte* sums);
+  static void transform_output(const IntegerWinogradTile& tile, const IntegerDestination& to);
+};
+
 // Sums that have left their registers: some pixels of up to four vectors of channels.
 struct Sums {
   I32* values;            // [pixel][vector], which finishing overwrites.

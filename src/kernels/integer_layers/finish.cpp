@@ -1,4 +1,4 @@
-// The epilogue of every integer layer that does more than round its scaled sums.
+// The epilogues of integer layers, for sums that have left their registers.
 #include "kernels/integer_layers/entries.h"
 #include "kernels/simd/math.h"
 
@@ -60,6 +60,31 @@ IDATEN_INLINE void remove_pixel_zeros(const IntegerDestination& to, const Sums& 
   }
 }
 
+// Adds a residual to scaled sums.
+class Adder {
+ public:
+  IDATEN_INLINE explicit Adder(const Requantisation& rule)
+      : low_(broadcast(rule.addend_low)),
+        high_(broadcast(rule.addend_high)),
+        shift_(broadcast(rule.rounds_addend ? rounding_shift : 0)),
+        gain_(broadcast(rule.addend_gain)),
+        residual_gain_(broadcast(rule.residual_gain)),
+        offset_(broadcast(rule.residual_offset)) {}
+
+  IDATEN_INLINE F32 sum(F32 values, F32 residuals) const {
+    const F32 addends = at_most(high_, at_least(low_, values)) + shift_ - shift_;
+    return multiply_add(addends, gain_, multiply_add(residuals, residual_gain_, offset_));
+  }
+
+ private:
+  F32 low_;
+  F32 high_;
+  F32 shift_;
+  F32 gain_;
+  F32 residual_gain_;
+  F32 offset_;
+};
+
 template <size_t Vectors>
 class Finisher {
  public:
@@ -101,13 +126,9 @@ class Finisher {
       load_codes(from + sums_.first_channel, sums_.channels, residuals,
                  rule_.residual == DType::I8);
     }
-    const float shift = rule_.rounds_addend ? rounding_shift : 0;
-    repeat<Vectors>([&](size_t vector) {
-      const F32 addend = clamp(values[vector], rule_.addend_low, rule_.addend_high) + shift - shift;
-      values[vector] = multiply_add(addend, broadcast(rule_.addend_gain),
-                                    multiply_add(residuals[vector], broadcast(rule_.residual_gain),
-                                                 broadcast(rule_.residual_offset)));
-    });
+    const Adder adder(rule_);
+    repeat<Vectors>(
+        [&](size_t vector) { values[vector] = adder.sum(values[vector], residuals[vector]); });
   }
 
   IDATEN_INLINE void store_results(size_t pixel, const F32 (&values)[Vectors]) const {
@@ -134,10 +155,8 @@ class Finisher {
   F32 scales_[Vectors];
 };
 
-}  // namespace
-
 template <size_t Vectors>
-[[gnu::flatten]] void finish(const IntegerDestination& to, const Sums& sums) {
+[[gnu::noinline, gnu::flatten]] void finish_any(const IntegerDestination& to, const Sums& sums) {
   const size_t pixels = sums.pixels;
   I32* const buffer = sums.values;
   if (to.pixel_zeros != nullptr) {
@@ -176,6 +195,49 @@ template <size_t Vectors>
       finisher.add_residual(pixel, values);
     }
     finisher.store_results(pixel, values);
+  }
+}
+
+// The two epilogues of most layers, in loops without branches.
+template <size_t Vectors, bool AddsCodes>
+[[gnu::noinline, gnu::flatten]] void finish_codes(const IntegerDestination& to, const Sums& from) {
+  const Sums sums = from;
+  const Narrower narrower(*to.rule);
+  const Adder adder(*to.rule);
+  const bool is_signed = to.rule->residual == DType::I8;
+  F32 scales[Vectors];
+  repeat<Vectors>([&](size_t vector) {
+    scales[vector] = load<F32>(to.scales + sums.first_channel + vector * lanes);
+  });
+  std::byte* const out = to.out + sums.first_channel;
+  const std::byte* const residual = AddsCodes ? to.residual + sums.first_channel : nullptr;
+  const ptrdiff_t out_stride = to.out_stride;
+  const ptrdiff_t residual_stride = to.residual_stride;
+  for (size_t pixel = 0; pixel < sums.pixels; ++pixel) {
+    const size_t output = sums.outputs[pixel];
+    F32 residuals[Vectors] = {};
+    if constexpr (AddsCodes) {
+      load_codes(residual + output * residual_stride, sums.channels, residuals, is_signed);
+    }
+    I32 codes[Vectors];
+    repeat<Vectors>([&](size_t vector) {
+      const F32 value = to_float(sums.values[pixel * Vectors + vector]) * scales[vector];
+      codes[vector] = nearest(AddsCodes ? adder.sum(value, residuals[vector]) : value);
+    });
+    store_bytes(out + output * out_stride, narrower.from_channel_order(codes), sums.channels);
+  }
+}
+
+}  // namespace
+
+template <size_t Vectors>
+void finish(const IntegerDestination& to, const Sums& sums) {
+  if (to.rule->only_rounds) {
+    finish_codes<Vectors, false>(to, sums);
+  } else if (to.rule->only_adds_codes) {
+    finish_codes<Vectors, true>(to, sums);
+  } else {
+    finish_any<Vectors>(to, sums);
   }
 }
 

@@ -14,6 +14,8 @@ namespace idaten::kernels {
 struct Requantisation {
   // Whether the results are codes, and rounding the scaled sums is all that there is to do.
   bool only_rounds = false;
+  // The same, but for a residual of codes.
+  bool only_adds_codes = false;
 
   UnaryFunction activation;
   float activation_gain = 1;
@@ -94,7 +96,6 @@ struct IntegerProduct {
   // Each window's sum, in the grid's order. Only weights with zeros need it.
   const int32_t* window_sums;
   IntegerDestination destination;
-  size_t upcoming_bytes;  // How much of what lies behind the panel to fetch meanwhile.
 };
 
 struct IntegerDepthwise {
@@ -112,6 +113,40 @@ struct IntegerDepthwiseKernels {
   // One vector of bytes' channels, from [tap][channel] less their zeros and with whole steps.
   void (*pack)(const int16_t* weights, size_t taps, std::byte* packed);
   void (*run)(const IntegerDepthwise&, const PixelGrid&);
+};
+
+// The transformed input of some tiles: words, as [point][tile][channel].
+struct IntegerWinogradPoints {
+  std::byte* data;
+  size_t tiles;
+  size_t depth;
+  size_t tile_step;  // In bytes, like the next.
+  size_t point_step;
+};
+
+// One tile's products with a panel, and the part of it that lies within the image.
+struct IntegerWinogradTile {
+  const std::byte* sums;
+  const std::byte* panel;
+  size_t channels;
+  size_t output;  // In pixels, like the next.
+  size_t row_step;
+  size_t rows;
+  size_t columns;
+};
+
+// F(4x4, 3x3). Its panels are all of the greatest width, and hold [point][step][channel][2] words.
+struct IntegerWinogradKernels {
+  static constexpr size_t size = 4;
+
+  size_t tile_bytes;  // Of sums.
+  // From [9][bytes] to [36][bytes].
+  void (*transform_weights)(const std::byte* taps, size_t bytes, std::byte* points);
+  // Of a row of tiles, from signed bytes.
+  void (*transform_input)(const std::byte* input, size_t row_pitch,
+                          const IntegerWinogradPoints& to);
+  void (*multiply)(const IntegerWinogradPoints&, const std::byte* panel, std::byte* sums);
+  void (*transform_output)(const IntegerWinogradTile&, const IntegerDestination&);
 };
 
 // Pixels on their way into the form that a kernel reads.
@@ -142,6 +177,7 @@ struct IntegerLayerKernels {
   void (*multiply)(const IntegerProduct&, const PixelGrid&);
   IntegerDepthwiseKernels depthwise;       // For weights that, less their zeros, fit a signed byte.
   IntegerDepthwiseKernels wide_depthwise;  // For any.
+  IntegerWinogradKernels winograd;
 };
 
 }  // namespace idaten::kernels

@@ -23,6 +23,8 @@ extern constinit const IntegerLayerKernels integer_layer_kernels = {
     .multiply = integer_layers::multiply,
     .depthwise = depthwise<DepthwiseDot>,
     .wide_depthwise = depthwise<PairDot>,
+    .winograd = {Winograd::tile_sums * vector_bytes, Winograd::transform_weights,
+                 Winograd::transform_input, Winograd::multiply, Winograd::transform_output},
 };
 
 }  // namespace idaten::kernels::IDATEN_ISA

@@ -1,2 +1,2 @@
 target_sources(idaten_lowering PRIVATE depthwise.cpp family.cpp filters.cpp outputs.cpp product.cpp
-                                       staging.cpp)
+                                       staging.cpp winograd.cpp)

@@ -36,6 +36,10 @@ Emitter lower_layer(const Layer& layer, Compilation& compilation) {
       weights->shape()[1] == 1) {
     return lower_depthwise(layer, *weights, compilation);
   }
+  if (weights && op != nullptr &&
+      suits_winograd(layer, *weights, compilation.graph.value(layer.node.output()).type.shape)) {
+    return lower_winograd(layer, *weights, compilation);
+  }
   return lower_product(layer, compilation);
 }
 

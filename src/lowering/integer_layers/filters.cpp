@@ -5,7 +5,6 @@
 namespace idaten::lowering::integer_layers {
 namespace {
 
-constexpr size_t cache_line = 64;
 constexpr size_t widest_panel = 64;
 
 // By the remainder of an output's position in the unpadded result.

@@ -16,6 +16,8 @@ using convolution::Range;
 using convolution::Tiling;
 using Role = ir::IntegerLayer::Input;
 
+inline constexpr size_t cache_line = 64;
+
 struct Layer {
   ir::ValueId input(Role role) const { return node.inputs[role]; }
 
@@ -66,6 +68,10 @@ struct Geometry {
   size_t output_pixels() const { return images * rows.output * columns.output; }
 };
 
+bool suits_winograd(const Layer& layer, const ConstantWeights& weights, const Shape& result);
+
+Emitter lower_winograd(const Layer& layer, const ConstantWeights& weights,
+                       Compilation& compilation);
 Emitter lower_product(const Layer& layer, Compilation& compilation);
 Emitter lower_depthwise(const Layer& layer, const ConstantWeights& weights,
                         Compilation& compilation);

@@ -158,11 +158,17 @@ void Outputs::make_terms(const Layer& layer, Emission& steps, float unit) {
   terms_ = {&steps.outside(std::align(widest_vector, bytes, start, space))};
   terms.write(terms_.data<std::byte>());
   const auto is_small = [](float scale) { return std::abs(scale) < 1; };
-  rule_.only_rounds = has_codes(layer.op.result) && !has_biases_ && x_scale_.slot == nullptr &&
-                      !(varies_by_pixel_ && x_zero_.step != 0) &&
-                      rule_.activation.kind == UnaryKind::Identity &&
-                      layer.input(Role::Residual) == ir::absent &&
-                      std::all_of(terms_.data() + room_, terms_.data() + 2 * room_, is_small);
+  if (!has_codes(layer.op.result) || has_biases_ || x_scale_.slot != nullptr ||
+      (varies_by_pixel_ && x_zero_.step != 0) || rule_.activation.kind != UnaryKind::Identity) {
+    return;
+  }
+  // The quick epilogues take no care of numbers beyond 32 bits.
+  if (layer.input(Role::Residual) == ir::absent) {
+    rule_.only_rounds = std::all_of(terms_.data() + room_, terms_.data() + 2 * room_, is_small);
+  } else {
+    rule_.only_adds_codes = rule_.rounds_addend && has_codes(layer.op.residual) &&
+                            rule_.addend_gain + rule_.residual_gain < 0x1p20F;
+  }
 }
 
 std::vector<Tensor> Outputs::used_with(std::initializer_list<Tensor> others) const {

@@ -10,8 +10,6 @@
 namespace idaten::lowering::integer_layers {
 namespace {
 
-constexpr size_t cache_line = 64;
-
 // Where one image of a batch finds its operands.
 struct Item {
   ptrdiff_t input;
@@ -175,8 +173,6 @@ class ProductStep {
     Staging staging;
     bool is_in_place;
   };
-  // What a worker's scratch holds, which its next task may want too.
-  using Staged = std::array<size_t, 4>;
 
   static Tiling::Extents extents_of(const Layer& layer, const Geometry& geometry, size_t panels);
   void multiply(const Block& block, const Panel& panel, std::byte* scratch) const;
@@ -233,9 +229,8 @@ ProductStep::ProductStep(const Layer& layer, std::shared_ptr<const Filters> filt
     staged_bytes_ = std::max(staged_bytes_, is_in_place ? 0 : staging.bytes());
   }
   if (filters_->has_zeros()) {
-    const size_t pixels = divide_up(tiling_.extents.rows, tiling_.parts.rows) *
-                          divide_up(tiling_.extents.columns, tiling_.parts.columns);
-    sums_bytes_ = round_up(pixels * sizeof(int32_t), cache_line);
+    sums_bytes_ =
+        round_up(most_rows(tiling_) * most_columns(tiling_) * sizeof(int32_t), cache_line);
   }
 }
 
@@ -285,11 +280,7 @@ void ProductStep::multiply(const Block& block, const Panel& panel, std::byte* sc
     product.run_step = static_cast<ptrdiff_t>(staging.rows().tap_step()) * staging.row_pitch();
   }
 
-  auto& held = *reinterpret_cast<Staged*>(scratch + sizeof(size_t));
-  const Staged wanted = {panel.filter, block.image, rows.first, columns.first};
-  if (scratch[0] == std::byte{0} || held != wanted) {
-    scratch[0] = std::byte{1};
-    held = wanted;
+  if (takes_new(scratch, {panel.filter, block.image, rows.first, columns.first})) {
     if (!is_in_place) {
       staging.copy(x, first, rows, columns, outputs_.x_zero(row), staged);
     }
@@ -307,8 +298,6 @@ void ProductStep::multiply(const Block& block, const Panel& panel, std::byte* sc
   product.destination = outputs_.destination(
       first_row * geometry.columns.output + across.first_output + columns.first * across.period,
       panel.first_channel, row);
-  // Behind a panel lies the next, or the weights of the next layer.
-  product.upcoming_bytes = panel.bytes;
   kernels_.multiply(product, grid);
 }
 

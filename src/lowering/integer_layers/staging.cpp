@@ -5,8 +5,6 @@
 namespace idaten::lowering::integer_layers {
 namespace {
 
-constexpr size_t cache_line = 64;
-
 Reach in_fewest_places(Reach reach, size_t outputs) {
   reach.gathers = checked_multiply(outputs, reach.taps) < reach.places(outputs);
   return reach;
@@ -22,6 +20,13 @@ Range inside(ptrdiff_t first, size_t step, size_t count, size_t inputs) {
 }
 
 }  // namespace
+
+bool takes_new(std::byte* scratch, const std::array<size_t, 4>& key) {
+  auto& held = *reinterpret_cast<std::array<size_t, 4>*>(scratch + sizeof(size_t));
+  const bool is_new = std::exchange(scratch[0], std::byte{1}) == std::byte{0} || held != key;
+  held = key;
+  return is_new;
+}
 
 Image Image::of(const Layer& layer, Emission& steps) {
   // The planes of a photograph are interleaved as they are staged.
@@ -39,8 +44,8 @@ Staging::Staging(const Layer& layer, const Emission& steps, const Form& form, co
     : form_(form),
       flip_(flip_of(steps.type(layer.input(Role::X)).dtype, form.is_signed)),
       copy_(form.element_bytes == 1 ? layer.kernels.copy_bytes : layer.kernels.copy_words) {
-  const size_t height = divide_up(tiling.extents.rows, tiling.parts.rows);
-  const size_t width = divide_up(tiling.extents.columns, tiling.parts.columns);
+  const size_t height = most_rows(tiling);
+  const size_t width = most_columns(tiling);
   rows_ = in_fewest_places(rows, height);
   columns_ = in_fewest_places(columns, width);
   columns_.gathers |= form.joins_taps && columns.taps > 1 && columns.dilation > 1;

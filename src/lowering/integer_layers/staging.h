@@ -40,6 +40,18 @@ struct Reach {
   }
 };
 
+inline size_t most_rows(const Tiling& tiling) {
+  return divide_up(tiling.extents.rows, tiling.parts.rows);
+}
+
+inline size_t most_columns(const Tiling& tiling) {
+  return divide_up(tiling.extents.columns, tiling.parts.columns);
+}
+
+// The first line of a worker's scratch says what the rest holds, which its next task may want too.
+// Returns whether the key is new, and notes it.
+bool takes_new(std::byte* scratch, const std::array<size_t, 4>& key);
+
 class Staging {
  public:
   struct Form {
