@@ -6,7 +6,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 include(CMakeDependentOption)
-option(IDATEN_CORE_ONLY "Build only graphs and ONNX, which link no third-party library" OFF)
+option(IDATEN_CORE_ONLY "Build only graphs, ONNX and TFLite, which link no third-party library" OFF)
 cmake_dependent_option(IDATEN_DOWNLOADS "Download models, with libcurl and OpenSSL" ON
                        "NOT IDATEN_CORE_ONLY" OFF)
 cmake_dependent_option(IDATEN_BUILD_PROGRAM "Build the idaten program" ${PROJECT_IS_TOP_LEVEL}

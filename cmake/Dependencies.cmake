@@ -41,6 +41,7 @@ endfunction()
 find_package(Threads REQUIRED)
 idaten_find_headers(fmt::fmt-header-only fmt/core.h libfmt-dev)
 target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY=1)
+idaten_find_headers(flatbuffers::headers flatbuffers/table.h libflatbuffers-dev)
 idaten_find_headers(protozero::protozero protozero/pbf_reader.hpp libprotozero-dev)
 
 if(NOT IDATEN_CORE_ONLY OR IDATEN_BUILD_TESTS)

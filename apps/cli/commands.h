@@ -58,10 +58,8 @@ struct Options {
   GraphOptions graph;
 };
 
-// Whether the model is an ONNX graph, and not a language model.
-inline bool names_graph(const Options& options) {
-  return options.model.ends_with(".onnx");
-}
+// Whether the model is an ONNX or TFLite graph, and not a language model.
+bool names_graph(const Options& options);
 
 void run(const Options& options);
 void chat(const Options& options);

@@ -28,6 +28,10 @@ llm::SessionOptions prepare_session(Options options, const text::Tokenizer* toke
 
 }  // namespace
 
+bool names_graph(const Options& options) {
+  return options.model.ends_with(".onnx") || containers::tflite_name_length(options.model) != 0;
+}
+
 std::filesystem::path locate_model(const Options& options, bool weights) {
   ProgressBar bar;
   const auto progress = [&](std::string_view file, uint64_t done, uint64_t total) {

@@ -20,7 +20,7 @@ constexpr int interrupted_status = 130;
 
 // The headings in the help of a command that takes both kinds of model.
 constexpr const char* language_group = "Language models";
-constexpr const char* graph_group = "ONNX graphs";
+constexpr const char* graph_group = "ONNX and TFLite graphs";
 
 // The parser alone would read "-1" as a huge count, and "010" as octal.
 CLI::Validator whole_number(uint64_t least, uint64_t most) {
@@ -139,12 +139,13 @@ class Grammar {
     for (const CLI::App* command : app_.get_subcommands()) {
       if (is_graph && command_ != infer && command_ != inspect && command_ != bench) {
         throw CLI::ValidationError(command->get_name(),
-                                   "an ONNX graph is for infer, inspect and bench");
+                                   "an ONNX or TFLite graph is for infer, inspect and bench");
       }
       for (const CLI::Option* option : command->parse_order()) {
         if (option->get_group() == (is_graph ? language_group : graph_group)) {
-          throw CLI::ValidationError(option->get_name(), is_graph ? "this is for language models"
-                                                                  : "this is for .onnx files");
+          throw CLI::ValidationError(option->get_name(),
+                                     is_graph ? "this is for language models"
+                                              : "this is for .onnx files and .tflite files");
         }
       }
     }
@@ -396,8 +397,9 @@ class Grammar {
   }
 
   void add_infer() {
-    CLI::App& app = add_model_command("infer", "Run an ONNX model on .npy files", infer);
-    app.get_option("MODEL")->description("An ONNX file, or hf:owner/name/file.onnx");
+    CLI::App& app = add_model_command("infer", "Run an ONNX or TFLite model on .npy files", infer);
+    app.get_option("MODEL")->description(
+        "An .onnx or .tflite file, FILE.task/MEMBER, or hf:owner/name/file");
     add_inputs(app);
     add_native_f16(app);
     add_text(app, "-o,--output-dir", options_.graph.output_folder,
@@ -412,7 +414,7 @@ class Grammar {
                                   Command command) {
     CLI::App& app = add_model_command(name, summary, command);
     app.get_option("MODEL")->description(
-        "A GGUF or .onnx file, a Hugging Face folder, or hf:owner/name[/file]");
+        "A GGUF, .onnx or .tflite file, a Hugging Face folder, or hf:owner/name[/file]");
     add_threads(app);
     add_json(app);
     for (CLI::Option* option : add_numa(app)) {

@@ -28,7 +28,7 @@ class NodeArg:
 
 
 class InferenceSession:
-    """A compiled ONNX model. Any number of threads may run it at once, as may a forked child."""
+    """A compiled ONNX or TFLite model. Many threads may run it at once, as may a forked child."""
 
     def __init__(
         self,

@@ -71,21 +71,21 @@ nb::list describe(const std::vector<Port>& ports) {
 
 std::unique_ptr<Session> from_file(const std::filesystem::path& path, size_t threads,
                                    const CachePath& cache, bool native_f16) {
-  return std::make_unique<Session>([&] { return frontends::load_onnx(path); }, threads, cache,
+  return std::make_unique<Session>([&] { return frontends::load_model(path); }, threads, cache,
                                    native_f16);
 }
 
 std::unique_ptr<Session> from_bytes(const nb::bytes& model, size_t threads, const CachePath& cache,
                                     bool native_f16) {
   const auto bytes = std::make_shared<const std::string>(model.c_str(), model.size());
-  return std::make_unique<Session>([&] { return frontends::load_onnx(bytes); }, threads, cache,
+  return std::make_unique<Session>([&] { return frontends::load_model(bytes); }, threads, cache,
                                    native_f16);
 }
 
 std::unique_ptr<Session> from_graph(const api::GraphBuilder& builder, size_t threads,
                                     const CachePath& cache, bool native_f16) {
   // A copy, since another thread may go on building.
-  frontends::OnnxModel model = {builder.finished()};
+  frontends::Model model = {builder.finished()};
   model.input_dim_names.resize(model.graph.inputs().size());
   model.output_dim_names.resize(model.graph.outputs().size());
   model.declared_output_shapes.resize(model.graph.outputs().size(), Shape::unranked());

@@ -49,13 +49,13 @@ size_t find_port(const std::vector<Port>& ports, nb::handle name, std::string_vi
 
 }  // namespace
 
-Session::Session(const std::function<frontends::OnnxModel()>& load, size_t threads,
+Session::Session(const std::function<frontends::Model()>& load, size_t threads,
                  const CachePath& cache, bool native_f16)
     : pool_(api::graph_pool(threads)) {
   const std::shared_ptr<runtime::WeightsCache> weights = open_cache(cache);
-  const frontends::OnnxModel model = [&] {
+  const frontends::Model model = [&] {
     const ReleasedGil released;
-    frontends::OnnxModel loaded = load();
+    frontends::Model loaded = load();
     program_ = std::make_unique<runtime::Program>(
         loaded.graph, *api::for_one_caller(pool_), lowering::default_isa(), weights.get(),
         runtime::Program::Weights::Packed,

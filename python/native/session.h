@@ -8,7 +8,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "frontends/onnx/onnx.h"
+#include "frontends/model.h"
 #include "run_options.h"
 #include "runners.h"
 
@@ -26,7 +26,7 @@ struct Port {
 class Session {
  public:
   // No threads means the default count.
-  Session(const std::function<frontends::OnnxModel()>& load, size_t threads, const CachePath& cache,
+  Session(const std::function<frontends::Model()>& load, size_t threads, const CachePath& cache,
           bool native_f16);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;

@@ -11,6 +11,7 @@
 #include <set>
 #include <vector>
 
+#include "base/file_names.h"
 #include "containers/checks.h"
 #include "containers/gguf_shards.h"
 #include "containers/hub/cache.h"
@@ -35,7 +36,7 @@ constexpr std::array<std::string_view, 7> description_files = {config_file,
                                                                "chat_template.json",
                                                                tokenizer_file};
 
-// owner/name[/file.gguf] or owner/name/file.onnx
+// owner/name[/file.gguf] or owner/name/file.{onnx,tflite,task}
 struct HubName {
   std::string repository;
   std::string file;
@@ -58,6 +59,10 @@ bool is_onnx_name(std::string_view file) {
   return file.ends_with(".onnx") && stays_inside(file);
 }
 
+bool is_tflite_name(std::string_view file) {
+  return has_tflite_extension(file) && stays_inside(file);
+}
+
 std::optional<HubName> parse_hub_name(std::string_view text) {
   const size_t first = text.find('/');
   if (first == std::string_view::npos) {
@@ -67,7 +72,7 @@ std::optional<HubName> parse_hub_name(std::string_view text) {
   const std::string_view file = text.substr(std::min(second + 1, text.size()));
   if (!is_owner_or_name(text.substr(0, first)) ||
       !is_owner_or_name(text.substr(first + 1, second - first - 1)) ||
-      !(file.empty() || is_gguf_name(file) || is_onnx_name(file))) {
+      !(file.empty() || is_gguf_name(file) || is_onnx_name(file) || is_tflite_name(file))) {
     return std::nullopt;
   }
   return HubName{std::string(text.substr(0, second)), std::string(file)};
@@ -105,11 +110,18 @@ std::optional<std::string> choose_file(const HubName& name, const Listing& listi
   }
   std::vector<std::string> choices;
   const bool is_onnx = is_onnx_name(name.file);
-  std::ranges::copy_if(files, std::back_inserter(choices), is_onnx ? is_onnx_name : is_gguf_name);
+  const bool is_tflite = is_tflite_name(name.file);
+  std::ranges::copy_if(files, std::back_inserter(choices),
+                       is_onnx     ? is_onnx_name
+                       : is_tflite ? is_tflite_name
+                                   : is_gguf_name);
   std::erase_if(choices, [&](const std::string& file) { return file != first_shard(file); });
   if (!name.file.empty()) {
     fail(ErrorCode::NotFound, "the repository has no such file{}{}",
-         choices.empty() ? "" : formatted("; its {} files are ", is_onnx ? "ONNX" : "GGUF"),
+         choices.empty() ? ""
+                         : formatted("; its {} files are ", is_onnx     ? "ONNX"
+                                                            : is_tflite ? "TFLite"
+                                                                        : "GGUF"),
          fmt::join(choices, ", "));
   }
   if (weights ? files.contains(safetensors_file) || files.contains(safetensors_index)
@@ -296,7 +308,23 @@ fs::path resolve_local(std::string_view model) {
 
 }  // namespace
 
+size_t tflite_name_length(std::string_view model) {
+  // A repository or a folder may have such a name too.
+  size_t end = model.starts_with(scheme) ? model.find('/', model.find('/') + 1) : 0;
+  while (end < model.size()) {
+    end = std::min(model.find('/', end + 1), model.size());
+    const std::string_view start = model.substr(0, end);
+    if (std::error_code ignored; has_tflite_extension(start) && !fs::is_directory(start, ignored)) {
+      return end;
+    }
+  }
+  return 0;
+}
+
 fs::path resolve_model(std::string_view model, const HubOptions& options) {
+  if (const size_t length = tflite_name_length(model); length != 0 && length < model.size()) {
+    return resolve_model(model.substr(0, length), options) += model.substr(length);
+  }
   if (!model.starts_with(scheme)) {
     return resolve_local(model);
   }
@@ -304,7 +332,7 @@ fs::path resolve_model(std::string_view model, const HubOptions& options) {
     const std::optional<HubName> name = parse_hub_name(model.substr(scheme.size()));
     if (!name) {
       fail(ErrorCode::InvalidArgument,
-           "expected hf:owner/name, or that and /file.gguf or /file.onnx");
+           "expected hf:owner/name, or that and /file.gguf or /file.onnx or /file.tflite");
     }
     try {
       return Resolver(*name, options).resolve();

@@ -18,9 +18,13 @@ struct HubOptions {
   std::function<void(const std::filesystem::path& config)> check_config;
 };
 
-// `model` is a file, a folder, hf:owner/name[/file.gguf] or hf:owner/name/file.onnx. The result is
-// a file or a folder that exists. docs/model-sources.md describes the cache and the environment
-// variables.
+// Of the start of `model` that names a .tflite or .task file, or else 0. What follows picks a part
+// of that file, and resolve_model keeps it.
+size_t tflite_name_length(std::string_view model);
+
+// `model` is a file, a folder, hf:owner/name[/file.gguf] or hf:owner/name/file.{onnx,tflite,task}.
+// The result is a file or a folder that exists. docs/model-sources.md describes the cache and the
+// environment variables.
 std::filesystem::path resolve_model(std::string_view model, const HubOptions& options);
 
 }  // namespace idaten::containers

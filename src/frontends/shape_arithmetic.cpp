@@ -1,6 +1,7 @@
 #include "frontends/shape_arithmetic.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/views.h"
 
@@ -14,8 +15,8 @@ using Elements = ShapeArithmetic::Elements;
 constexpr size_t most_elements = 2 * Shape::max_rank;
 
 bool is_followed(const ir::TensorType& type) {
-  return (type.dtype == DType::I64 || type.dtype == DType::Bool) && type.shape.rank() <= 1 &&
-         type.shape.elements() <= most_elements;
+  return (type.dtype == DType::I64 || type.dtype == DType::I32 || type.dtype == DType::Bool) &&
+         type.shape.rank() <= 1 && type.shape.elements() <= most_elements;
 }
 
 Element combine(BinaryKind kind, const Element& left, const Element& right) {
@@ -67,6 +68,12 @@ struct Rule {
   }
   Element operator()(const ir::Binary& op) const {
     return combine(op.kind, broadcast(0), broadcast(1));
+  }
+  Element operator()(const ir::Cast& op) const {
+    const Element x = broadcast(0);
+    const bool fits = op.dtype == DType::I64 ||
+                      (op.dtype == DType::I32 && std::in_range<int32_t>(x.number.value_or(0)));
+    return fits ? x : Element{};
   }
   Element operator()(const ir::Select& /*op*/) const {
     const std::optional<int64_t> condition = broadcast(ir::Select::Condition).number;

@@ -1,4 +1,4 @@
-// `idaten bench` for an ONNX model: the time of a run, and the memory that it takes.
+// `idaten bench` for an ONNX or TFLite model: the time of a run, and the memory that it takes.
 #include "base/stopwatch.h"
 #include "graphs/engine.h"
 #include "quantiles.h"

@@ -1,5 +1,7 @@
 #include "graphs/engine.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "common.h"
@@ -12,12 +14,20 @@ GraphEngine::GraphEngine(const Options& options, MissingInputs missing)
     : pool_(thread_count(options)) {
   const std::filesystem::path path = locate_model(options);
   const Stopwatch reading;
-  model_ = frontends::load_onnx(path);
+  model_ = frontends::load_model(path);
   load_seconds_ = reading.seconds();
 
   inputs_ = gather_inputs(model_, options.graph, missing);
 
   const Stopwatch compiling;
+  const std::vector<Shape> shapes = input_shapes();
+  const auto fits = [&](const Shape& shape, ir::ValueId input) {
+    return shape.matches(model_.graph.value(input).type.shape);
+  };
+  if (!std::ranges::equal(shapes, model_.graph.inputs(), fits)) {
+    model_ = with_subject("with inputs " + describe_input_shapes(),
+                          [&] { return frontends::load_model(path, {.input_shapes = shapes}); });
+  }
   program_.emplace(
       model_.graph, pool_, lowering::default_isa(), open_weights_cache(options).get(),
       runtime::Program::Weights::Packed,
@@ -27,12 +37,17 @@ GraphEngine::GraphEngine(const Options& options, MissingInputs missing)
   load_seconds_ += compiling.seconds();
 }
 
-void GraphEngine::first_run() {
+std::vector<Shape> GraphEngine::input_shapes() const {
   std::vector<Shape> shapes;
   shapes.reserve(inputs_.tensors.size());
   for (const ir::Literal& tensor : inputs_.tensors) {
     shapes.push_back(tensor.type.shape);
   }
+  return shapes;
+}
+
+void GraphEngine::first_run() {
+  const std::vector<Shape> shapes = input_shapes();
   try {
     execution_->reshape(shapes);
     for (size_t index = 0; index < shapes.size(); ++index) {

@@ -1,11 +1,11 @@
-// An ONNX model, compiled, with the inputs that the command line gives it.
+// An ONNX or TFLite model, compiled, with the inputs that the command line gives it.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "commands.h"
-#include "frontends/onnx/onnx.h"
+#include "frontends/model.h"
 #include "graphs/inputs.h"
 #include "runtime/execution.h"
 
@@ -18,7 +18,7 @@ class GraphEngine {
   // Plans for the inputs' shapes, binds them, and runs once.
   void first_run();
 
-  const frontends::OnnxModel& model() const { return model_; }
+  const frontends::Model& model() const { return model_; }
   const Inputs& inputs() const { return inputs_; }
   const runtime::Program& program() const { return *program_; }
   runtime::Execution& execution() { return *execution_; }
@@ -29,8 +29,10 @@ class GraphEngine {
   std::string describe_input_shapes() const;
 
  private:
+  std::vector<Shape> input_shapes() const;
+
   platform::WorkerPool pool_;
-  frontends::OnnxModel model_;
+  frontends::Model model_;
   Inputs inputs_;
   std::optional<runtime::Program> program_;
   std::optional<runtime::Execution> execution_;

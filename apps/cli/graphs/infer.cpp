@@ -1,4 +1,4 @@
-// `idaten infer`: runs an ONNX model from .npy files to .npy files.
+// `idaten infer`: runs an ONNX or TFLite model from .npy files to .npy files.
 #include <algorithm>
 #include <cctype>
 #include <set>

@@ -82,9 +82,16 @@ ir::Literal invent(const ir::TensorType& type) {
   return tensor;
 }
 
+// A TFLite model is read again for inputs of other shapes.
+void check_input(const frontends::Model& model, size_t index, const ir::TensorType& type) {
+  if (!model.is_tflite || type.dtype != input_of(model.graph, index).type.dtype) {
+    model.graph.check_input(index, type);
+  }
+}
+
 class Gatherer {
  public:
-  explicit Gatherer(const frontends::OnnxModel& model)
+  explicit Gatherer(const frontends::Model& model)
       : model_(model), given_(model.graph.inputs().size()) {
     inputs_.tensors.resize(given_.size());
   }
@@ -94,7 +101,7 @@ class Gatherer {
       fail(ErrorCode::InvalidArgument, "input {} is given twice",
            input_of(model_.graph, index).name);
     }
-    model_.graph.check_input(index, tensor.type);
+    check_input(model_, index, tensor.type);
     for (size_t axis = 0; axis < tensor.type.shape.rank(); ++axis) {
       if (const std::string name = axis_name(index, axis); !name.empty()) {
         named_extents_.emplace(name, tensor.type.shape[axis]);
@@ -126,6 +133,9 @@ class Gatherer {
   }
 
   Shape guess_shape(size_t index) {
+    if (model_.is_tflite) {
+      return model_.input_details[index].shape;
+    }
     const Shape& declared = input_of(model_.graph, index).type.shape;
     inputs_.has_guessed_extents |= !declared.is_ranked();
     Shape shape = declared.is_ranked() ? declared : Shape{1};
@@ -139,7 +149,7 @@ class Gatherer {
     return shape;
   }
 
-  const frontends::OnnxModel& model_;
+  const frontends::Model& model_;
   std::vector<bool> given_;
   std::map<std::string, size_t> named_extents_;
   Inputs inputs_;
@@ -147,7 +157,7 @@ class Gatherer {
 
 }  // namespace
 
-Inputs gather_inputs(const frontends::OnnxModel& model, const GraphOptions& options,
+Inputs gather_inputs(const frontends::Model& model, const GraphOptions& options,
                      MissingInputs missing) {
   Gatherer gatherer(model);
   for (const std::string& text : options.inputs) {
@@ -158,7 +168,7 @@ Inputs gather_inputs(const frontends::OnnxModel& model, const GraphOptions& opti
     const Assignment shape = parse_assignment(model.graph, text);
     const ir::TensorType type = {input_of(model.graph, shape.input).type.dtype,
                                  parse_shape(shape.value)};
-    model.graph.check_input(shape.input, type);  // Before a wrong shape takes any memory.
+    check_input(model, shape.input, type);  // Before a wrong shape takes any memory.
     gatherer.give(shape.input, invent(type));
   }
   return std::move(gatherer).finish(missing);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "commands.h"
-#include "frontends/onnx/onnx.h"
+#include "frontends/model.h"
 
 namespace idaten::cli {
 
@@ -21,7 +21,7 @@ struct Inputs {
   bool has_guessed_extents = false;
 };
 
-Inputs gather_inputs(const frontends::OnnxModel& model, const GraphOptions& options,
+Inputs gather_inputs(const frontends::Model& model, const GraphOptions& options,
                      MissingInputs missing);
 
 }  // namespace idaten::cli

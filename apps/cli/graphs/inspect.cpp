@@ -1,4 +1,4 @@
-// `idaten inspect` for an ONNX model: what it takes and gives, and how it is run.
+// `idaten inspect` for an ONNX or TFLite model: what it takes and gives, and how it is run.
 #include <map>
 
 #include "base/error.h"
@@ -36,7 +36,7 @@ Report describe_port(const std::string& name, const ir::TensorType& type,
 }
 
 Report describe_model(const GraphEngine& engine, bool json) {
-  const frontends::OnnxModel& model = engine.model();
+  const frontends::Model& model = engine.model();
   const ir::Graph& graph = model.graph;
   Report inputs = Report::array();
   for (size_t index = 0; index < graph.inputs().size(); ++index) {

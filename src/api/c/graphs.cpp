@@ -3,7 +3,7 @@
 
 #include "api/c/boundary.h"
 #include "api/c/handles.h"
-#include "frontends/onnx/onnx.h"
+#include "frontends/model.h"
 #ifndef IDATEN_CORE_ONLY
 #include "containers/hub.h"
 #endif
@@ -60,7 +60,8 @@ idt_status idt_graph_create(idt_graph** graph) {
 
 idt_status idt_graph_load(const char* path, idt_graph** graph) {
   return create(graph, [&] {
-    return idt_graph{GraphBuilder(frontends::load_onnx(locate(required_text(path, "path"))).graph)};
+    return idt_graph{
+        GraphBuilder(frontends::load_model(locate(required_text(path, "path"))).graph)};
   });
 }
 
@@ -68,7 +69,7 @@ idt_status idt_graph_load_bytes(const void* data, size_t bytes, idt_graph** grap
   return create(graph, [&] {
     const std::span model = array_of(static_cast<const char*>(data), bytes, "data");
     const auto copy = std::make_shared<const std::string>(model.begin(), model.end());
-    return idt_graph{GraphBuilder(frontends::load_onnx(copy).graph)};
+    return idt_graph{GraphBuilder(frontends::load_model(copy).graph)};
   });
 }
 

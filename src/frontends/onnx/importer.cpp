@@ -86,8 +86,8 @@ class Importer {
     }
   }
 
-  OnnxModel run() {
-    OnnxModel result;
+  Model run() {
+    Model result;
     Builder builder;
     Scope scope = {builder, model_.opset};
     add_constants(model_.graph, scope);
@@ -104,7 +104,7 @@ class Importer {
         refuse_if(is_narrow(output.element_type.value_or(0)), "integers of under 8 bits");
       });
     }
-    report_unsupported();
+    unsupported_.report();
     for (const PortView& output : model_.graph.outputs) {
       builder.graph.add_output(scope[output.name].id, std::string(output.name));
       result.output_dim_names.emplace_back(output.axis_names.begin(), output.axis_names.end());
@@ -144,7 +144,7 @@ class Importer {
         fail(error.code(), "{} '{}': {}", kind, name, error.what());
       }
       depth_ = depth;
-      unsupported_[formatted("{} with {}", kind, error.what())].insert(name);
+      unsupported_.note(formatted("{} with {}", kind, error.what()), name);
     }
     return false;
   }
@@ -269,7 +269,7 @@ class Importer {
     if (const FunctionView* function = find_function(node)) {
       bodies.push_back(&function->body);
     } else if (find_mapping(node) == nullptr) {
-      unsupported_[full_type(node)].insert(label(node));
+      unsupported_.note(full_type(node), label(node));
     }
     for (const AttributeView& attribute : node.attributes) {
       if (const auto* graph = std::get_if<std::shared_ptr<const GraphView>>(&attribute.value)) {
@@ -285,24 +285,10 @@ class Importer {
     }
   }
 
-  void report_unsupported() const {
-    std::string list;
-    for (const auto& [what, names] : unsupported_) {
-      list += formatted("{}{} (", list.empty() ? "" : "; ", what);
-      for (const std::string_view& name : names) {
-        list += formatted("{}'{}'", &name == &*names.begin() ? "" : ", ", name);
-      }
-      list += ")";
-    }
-    if (!list.empty()) {
-      fail(ErrorCode::Unsupported, "not supported: {}", list);
-    }
-  }
-
   const ModelView& model_;
   Constants constants_;
   std::map<FunctionKey, const FunctionView*> functions_;
-  std::map<std::string, std::set<std::string_view>> unsupported_;  // With the names of the nodes.
+  Refusals unsupported_;
   std::set<const GraphView*> searched_;
   size_t depth_ = 0;
   size_t node_count_ = 0;
@@ -311,7 +297,7 @@ class Importer {
 
 }  // namespace
 
-OnnxModel import_model(const ModelView& model) {
+Model import_model(const ModelView& model) {
   return Importer(model).run();
 }
 

@@ -110,18 +110,6 @@ void Node::refuse_value(std::string_view name, std::string_view value) {
   fail(ErrorCode::Unsupported, "{} = '{}'", name, value);
 }
 
-void require(bool condition, std::string_view need) {
-  if (!condition) {
-    fail(ErrorCode::InvalidFile, "it needs {}", need);
-  }
-}
-
-void refuse_if(bool condition, std::string_view feature) {
-  if (condition) {
-    fail(ErrorCode::Unsupported, "{}", feature);
-  }
-}
-
 Value around_axis(Value x, Value axis) {
   const Value place = reshape(cast(axis, DType::I64), {1});
   const Value all = extents(x);

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "frontends/builder.h"
 #include "frontends/onnx/view.h"
+#include "frontends/refusals.h"
 
 namespace idaten::frontends::onnx {
 
@@ -125,10 +126,6 @@ class Node {
   const NodeView& view_;
   mutable std::vector<bool> read_;
 };
-
-// Throw InvalidFile, saying what the operator needs, and Unsupported, saying what it cannot do.
-void require(bool condition, std::string_view need);
-void refuse_if(bool condition, std::string_view feature);
 
 // x as [before, along, after], for an axis that may be known only at run time.
 Value around_axis(Value x, Value axis);

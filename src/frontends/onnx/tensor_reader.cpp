@@ -5,8 +5,8 @@
 
 #include "base/arithmetic.h"
 #include "base/narrowing.h"
-#include "frontends/onnx/packed_codes.h"
 #include "frontends/onnx/wire.h"
+#include "frontends/packed_codes.h"
 
 namespace idaten::frontends::onnx {
 namespace {
@@ -212,26 +212,10 @@ ir::ValueId TensorReader::add_as(ir::Graph& graph, const Fields& fields,
   }
   expect_bytes(type, fields.raw->size());
   if (type.dtype == DType::F32 && !fields.raw->empty()) {
-    return graph.add_constant(std::string(fields.name), floats_in_model(type.shape, *fields.raw));
+    return graph.add_constant(std::string(fields.name),
+                              bytes_.stored(quant::Format::F32, type.shape, *fields.raw));
   }
   return add_literal(graph, fields.name, ir::Literal(ir::TensorView::of(type, fields.raw->data())));
-}
-
-quant::StoredTensor TensorReader::floats_in_model(const Shape& shape, std::string_view data) const {
-  if (file_) {
-    return quant::from_file(quant::Format::F32, shape, file_, data.data() - model_.data());
-  }
-  quant::StoredTensor tensor = {quant::Format::F32, shape};
-  tensor.read = [owner = bytes_, data, pitch = tensor.row_bytes()](const quant::Region& region,
-                                                                   std::byte* out) {
-    const size_t width = region.columns * sizeof(float);
-    const char* first =
-        data.data() + region.first_row * pitch + region.first_column * sizeof(float);
-    for (size_t row = 0; row < region.rows; ++row) {
-      std::memcpy(out + row * width, first + row * pitch, width);
-    }
-  };
-  return tensor;
 }
 
 std::shared_ptr<const File> TensorReader::external_file(std::string_view location) {
@@ -239,12 +223,12 @@ std::shared_ptr<const File> TensorReader::external_file(std::string_view locatio
   if (file) {
     return file;
   }
-  if (!file_) {
+  if (!bytes_.file) {
     fail(ErrorCode::InvalidArgument,
          "its data is in the file '{}', so the model must be loaded by its path", location);
   }
   const fs::path relative = fs::path(location).lexically_normal();
-  const fs::path model = fs::absolute(file_->path());
+  const fs::path model = fs::absolute(bytes_.file->path());
   const fs::path path = model.parent_path() / relative;
   try {
     if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||

@@ -7,20 +7,16 @@
 #include <string>
 #include <string_view>
 
-#include "base/file.h"
+#include "frontends/model_bytes.h"
 #include "frontends/onnx/view.h"
 
 namespace idaten::frontends::onnx {
 
 class TensorReader {
  public:
-  // `mapped` shows the file's bytes.
-  TensorReader(std::shared_ptr<const File> file, std::string_view mapped)
-      : file_(std::move(file)), model_(mapped) {}
-  explicit TensorReader(std::shared_ptr<const std::string> bytes)
-      : bytes_(std::move(bytes)), model_(*bytes_) {}
+  explicit TensorReader(ModelBytes bytes) : bytes_(std::move(bytes)) {}
 
-  std::string_view model() const { return model_; }
+  std::string_view model() const { return bytes_.all; }
 
   // Of a message within the model. It is valid while this reader lives.
   ConstantView view(std::string_view message);
@@ -30,12 +26,9 @@ class TensorReader {
 
   ir::ValueId add_to(ir::Graph& graph, const Fields& fields);
   ir::ValueId add_as(ir::Graph& graph, const Fields& fields, const ir::TensorType& type);
-  quant::StoredTensor floats_in_model(const Shape& shape, std::string_view data) const;
   std::shared_ptr<const File> external_file(std::string_view location);
 
-  std::shared_ptr<const File> file_;
-  std::shared_ptr<const std::string> bytes_;
-  std::string_view model_;
+  ModelBytes bytes_;
   std::map<std::string_view, std::shared_ptr<const File>> external_files_;
 };
 

@@ -1,6 +1,7 @@
 // ONNX's operators that pick, place or mask elements by their indices.
 #include <optional>
 
+#include "frontends/compositions.h"
 #include "frontends/onnx/node.h"
 #include "frontends/subgraph.h"
 
@@ -152,12 +153,8 @@ Results map_eye_like(const Node& node) {
 }
 
 Results map_reverse_sequence(const Node& node) {
-  const Value x = node.input(0);
-  const int64_t time_axis = x.axis(node.integer("time_axis", 0));
-  const Value lengths = along_axis(node.input(1), x.axis(node.integer("batch_axis", 1)), x.rank());
-  const Value times = along_axis(iota(extent(x, time_axis)), time_axis, x.rank());
-  const Value sources = select(less(times, lengths), lengths - 1 - times, times);
-  return emit(ir::GatherElements{time_axis}, {x, expand(sources, {extents(x)})});
+  return reverse_sequences(node.input(0), node.input(1), node.integer("time_axis", 0),
+                           node.integer("batch_axis", 1));
 }
 
 constexpr Mapping mappings[] = {

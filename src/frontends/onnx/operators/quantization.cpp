@@ -6,7 +6,7 @@
 
 #include "frontends/dynamic_linear.h"
 #include "frontends/onnx/operators/image.h"
-#include "frontends/onnx/packed_codes.h"
+#include "frontends/packed_codes.h"
 
 namespace idaten::frontends::onnx {
 namespace {

@@ -1,4 +1,5 @@
 // ONNX's constants, and its operators that reshape, cut, join or repeat tensors.
+#include "frontends/compositions.h"
 #include "frontends/onnx/node.h"
 
 namespace idaten::frontends::onnx {
@@ -25,8 +26,8 @@ Results map_constant(const Node& node) {
 
 Results map_constant_of_shape(const Node& node) {
   const auto* value = node.find<ConstantView>("value");
-  const Value element =
-      value != nullptr ? node.constants.add(node.builder, *value) : node.builder.scalar(DType::F32, 0);
+  const Value element = value != nullptr ? node.constants.add(node.builder, *value)
+                                         : node.builder.scalar(DType::F32, 0);
   require(element.shape().elements() == 1, "a value of one element");
   return expand(node.builder.constant({element.dtype(), {}}, element.info().literal->bytes.data()),
                 {node.input(0)});
@@ -103,18 +104,8 @@ Results map_split(const Node& node) {
   return parts;
 }
 
-// One axis at a time, so that the rank grows by only one on the way.
 Results map_tile(const Node& node) {
-  Value x = node.input(0);
-  require(node.input(1).shape().matches({static_cast<size_t>(x.rank())}), "a count for each axis");
-  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
-    const Value count = slice(node.input(1), 0, axis, axis + 1);
-    if (!count.info().literal || count.info().literal->view().get<int64_t>(0) != 1) {
-      const Value repeated = expand(unsqueeze(x, {axis}), {count, extents(x, axis)});
-      x = reshape(repeated, {extents(x, 0, axis), count * extent(x, axis), extents(x, axis + 1)});
-    }
-  }
-  return x;
+  return tile(node.input(0), node.input(1));
 }
 
 Results map_pad(const Node& node) {

@@ -8,7 +8,7 @@
 
 #include "ir/tensor.h"
 
-namespace idaten::frontends::onnx {
+namespace idaten::frontends {
 
 // Gives each code a byte, as i8 or u8. There are enough packed bytes for the type's elements.
 ir::Literal unpack_codes(std::span<const std::byte> packed, size_t bits,
@@ -21,4 +21,4 @@ std::shared_ptr<const ir::Literal> pack_columns(const ir::Literal& matrix, size_
 std::function<void(size_t, size_t, std::byte*)> reader_of(
     std::shared_ptr<const ir::Literal> packed);
 
-}  // namespace idaten::frontends::onnx
+}  // namespace idaten::frontends

@@ -1,10 +1,10 @@
-#include "frontends/onnx/packed_codes.h"
+#include "frontends/packed_codes.h"
 
 #include <algorithm>
 
 #include "base/arithmetic.h"
 
-namespace idaten::frontends::onnx {
+namespace idaten::frontends {
 
 ir::Literal unpack_codes(std::span<const std::byte> packed, size_t bits,
                          const ir::TensorType& type) {
@@ -40,4 +40,4 @@ std::function<void(size_t, size_t, std::byte*)> reader_of(
   };
 }
 
-}  // namespace idaten::frontends::onnx
+}  // namespace idaten::frontends
