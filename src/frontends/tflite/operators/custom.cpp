@@ -1,4 +1,7 @@
 // The custom operators of MediaPipe's models, and the one that ends TensorFlow's detectors.
+
+// No text is parsed here, and with locales the header would need its library.
+#define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
 #include <cmath>
