@@ -59,8 +59,8 @@ size_t attention_scratch_bytes(size_t positions, size_t width) {
   return band_rows * (score_stride(positions) + padded(width)) * sizeof(float);
 }
 
-// Replaces scores with exp(score - largest), and returns the reciprocal of their sum.
-float weigh_row(const DenseAttention& attention, const float* mask, float* scores) {
+// Scales and masks a row's scores, and returns the largest of each lane.
+IDATEN_INLINE F32 mask_row(const DenseAttention& attention, const float* mask, float* scores) {
   const F32 scale = broadcast(attention.scale);
   F32 largest = broadcast(-infinity);
   for_each_vector(attention.positions, [&](size_t index, size_t count) {
@@ -70,14 +70,42 @@ float weigh_row(const DenseAttention& attention, const float* mask, float* score
     store(scores + index, values);
     largest = larger(values, largest);
   });
-  largest = largest_of_lanes(largest);
+  return largest;
+}
+
+// Replaces scores with exp(score - largest), and returns the sum of each lane.
+IDATEN_INLINE F32 weigh_row(size_t positions, F32 largest, float* scores) {
+  constexpr float octaves = 1.44269504F;
   F32 sum{};
-  for (size_t index = 0, end = attention.positions; index < end; index += lanes) {
-    const F32 weights = exponential(load<F32>(scores + index) - largest);
+  for (size_t index = 0; index < positions; index += lanes) {
+    const F32 weights = binary_exponential((load<F32>(scores + index) - largest) * octaves);
     store(scores + index, weights);
     sum += weights;
   }
-  return 1.0F / sum_of_lanes(sum)[0];
+  return sum;
+}
+
+// Leaves the reciprocal of each row's sum in `factors`. One row's softmax is a long chain, so each
+// stage takes all of the rows.
+void weigh_band(const DenseAttention& attention, size_t first, size_t rows, float* scores,
+                F32* factors) {
+  const size_t stride = score_stride(attention.positions);
+  const MatrixView mask = attention.mask;
+  for (size_t row = 0; row < rows; ++row) {
+    float* own = scores + row * stride;
+    factors[row] = mask.data == nullptr
+                       ? mask_row(attention, nullptr, own)
+                       : mask_row(attention, mask.data + (first + row) * mask.stride, own);
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    factors[row] = largest_of_lanes(factors[row]);
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    factors[row] = weigh_row(attention.positions, factors[row], scores + row * stride);
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    factors[row] = broadcast(1.0F / sum_of_lanes(factors[row])[0]);
+  }
 }
 
 // `whole` has whole vectors for columns, and one band's rows.
@@ -105,12 +133,8 @@ void attend_band(const DenseAttention& attention, size_t first, size_t rows, flo
                    padded(smaller(block_positions, positions - start))},
                   false);
   }
-  float factors[band_rows];
-  for (size_t row = 0; row < rows; ++row) {
-    factors[row] = weigh_row(
-        attention, mask.data == nullptr ? nullptr : mask.data + (first + row) * mask.stride,
-        scores + row * stride);
-  }
+  F32 factors[band_rows];
+  weigh_band(attention, first, rows, scores, factors);
   for (size_t start = 0; start < positions; start += block_positions) {
     multiply_band({{scores + start, stride},
                    {values.data + start * values.stride, values.stride},

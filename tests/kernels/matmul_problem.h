@@ -52,7 +52,9 @@ inline std::vector<std::byte> arbitrary_weights(Random& random, quant::Format fo
       std::generate_n(&stored[first], info.block_bytes,
                       [&] { return static_cast<std::byte>(random.below(256)); });
       quant::decode(format, &stored[first], values);
-    } while (!std::ranges::all_of(values, fits) || std::ranges::all_of(values, is_small));
+    } while (!std::ranges::all_of(values, fits) || std::ranges::all_of(values, is_small) ||
+             (is_affine(format) &&
+              quant::find_bad_scale(format, std::span(stored).subspan(first, info.block_bytes))));
   }
   return stored;
 }

@@ -142,6 +142,15 @@ TEST_P(MatmulTest, CarriesSumsThroughADeepProductAndATallOne) {
   EXPECT_TRUE(within(multiply(tall), exact_product(tall)));
 }
 
+TEST_P(MatmulTest, ATallTaskGivesTheBitsOfShortOnes) {
+  MatmulProblem problem = make_problem(9 * kernel.tile_rows + 1, many_columns(), depth_of(96));
+  problem.first_block = 1;
+  problem.segment_ends = {2, 3};
+  const KernelProduct product(kernel, problem);
+  EXPECT_TRUE(same_bits(product.rows(0, problem.rows(), 10 * kernel.tile_rows),
+                        product.rows(0, problem.rows(), kernel.tile_rows)));
+}
+
 TEST_P(MatmulTest, MatchesTheOracleForEveryNumberOfRows) {
   const MatmulProblem problem = make_problem(many_rows(), many_columns(), depth_of(65));
   const std::vector<Estimate> expected = exact_product(problem);
