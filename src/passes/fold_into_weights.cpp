@@ -21,25 +21,6 @@ struct Affine {
   std::vector<float> shifts;  // Empty while there is no bias.
 };
 
-// A constant's value for each channel of a result, if it is finite and varies in no other way.
-std::optional<std::vector<float>> per_channel(const ValueInfo& value, const Shape& result,
-                                              size_t axis) {
-  const Shape& shape = value.type.shape;
-  if (!value.stored || shape.rank() > result.rank()) {
-    return std::nullopt;
-  }
-  const size_t lead = result.rank() - shape.rank();
-  const size_t count = shape.elements();
-  if (count != 1 && (axis < lead || shape[axis - lead] != count || count != result[axis])) {
-    return std::nullopt;
-  }
-  std::vector<float> values = value.stored->to_floats();
-  values.resize(result[axis], values[0]);
-  return std::ranges::all_of(values, [](float element) { return std::isfinite(element); })
-             ? std::optional(std::move(values))
-             : std::nullopt;
-}
-
 // The factor for each equal run of a weight. A transposed convolution's is [C, outputs / groups].
 std::vector<float> weight_factors(const Node& node, const Shape& weight,
                                   std::vector<float> scales) {

@@ -14,6 +14,11 @@ ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengt
   if (has_codes) {
     result = simplify(fold_dequantise(result));
   }
+  if (std::ranges::any_of(result.nodes(), [](const ir::Node& node) {
+        return is_any_of<ir::IntegerLinear, ir::IntegerConvolution>(node.op);
+      })) {
+    result = fold_dynamic_products(result);
+  }
   for (const auto pass :
        {recognise_patterns, fold_into_weights, hoist_row_selection, fuse_epilogues}) {
     result = pass(result);

@@ -28,6 +28,10 @@ ir::Graph fold_dequantise(const ir::Graph& graph);
 // Dequantise nodes. A sum of codes becomes a layer's residual.
 ir::Graph fold_quantise(const ir::Graph& graph);
 
+// Makes one integer layer with an f32 result of the bare sums, cast, scales and bias that a
+// dynamically quantised ONNX model spells out.
+ir::Graph fold_dynamic_products(const ir::Graph& graph);
+
 // Finds the norms, activations and attention that an exporter has taken apart.
 ir::Graph recognise_patterns(const ir::Graph& graph);
 
@@ -49,7 +53,8 @@ ir::Graph fuse_epilogues(const ir::Graph& graph);
 // graph whose Linears have no segments, such as a CNN, stays whole.
 ir::Graph shard(const ir::Graph& graph, std::span<const size_t> strengths);
 
-// Makes Linears of one input, such as Q, K and V, into one whose result is sliced.
+// Makes Linears of one input, such as Q, K and V, into one whose result is sliced. So it does with
+// IntegerLinears that give f32.
 ir::Graph merge_linears(const ir::Graph& graph);
 
 }  // namespace idaten::passes

@@ -1,6 +1,7 @@
 #include "passes/weight_views.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace idaten::passes {
@@ -100,6 +101,24 @@ StoredTensor narrow_float_view(std::shared_ptr<const ir::Literal> literal) {
     }
   };
   return result;
+}
+
+std::optional<std::vector<float>> per_channel(const ir::ValueInfo& value, const Shape& result,
+                                              size_t axis) {
+  const Shape& shape = value.type.shape;
+  if (!value.stored || shape.rank() > result.rank()) {
+    return std::nullopt;
+  }
+  const size_t lead = result.rank() - shape.rank();
+  const size_t count = shape.elements();
+  if (count != 1 && (axis < lead || shape[axis - lead] != count || count != result[axis])) {
+    return std::nullopt;
+  }
+  std::vector<float> values = value.stored->to_floats();
+  values.resize(result[axis], values[0]);
+  return std::ranges::all_of(values, [](float element) { return std::isfinite(element); })
+             ? std::optional(std::move(values))
+             : std::nullopt;
 }
 
 }  // namespace idaten::passes

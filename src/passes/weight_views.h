@@ -2,10 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "ir/graph.h"
 #include "ir/layout.h"
-#include "ir/tensor.h"
 #include "quant/stored_tensor.h"
 
 namespace idaten::passes {
@@ -19,5 +20,9 @@ quant::StoredTensor scaled_view(const quant::StoredTensor& source, std::vector<f
 
 // An f16 or bf16 literal as a weight in that format.
 quant::StoredTensor narrow_float_view(std::shared_ptr<const ir::Literal> literal);
+
+// A constant's value for each channel of a result, if it is finite and varies in no other way.
+std::optional<std::vector<float>> per_channel(const ir::ValueInfo& value, const Shape& result,
+                                              size_t axis);
 
 }  // namespace idaten::passes

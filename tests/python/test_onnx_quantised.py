@@ -234,6 +234,28 @@ def test_an_lstm_with_quantised_weights(per_channel):
     assert_agrees(net, net.run_onnx_runtime(), ROUNDED_ACTIVATIONS)
 
 
+@pytest.mark.parametrize("operator", ["MatMulInteger", "ConvInteger"])
+def test_spelled_out_dynamic_layers_are_fused(idaten, tmp_path, operator):
+    net = Net()
+    is_matrix = operator == "MatMulInteger"
+    codes, x_scale, x_zero = net.DynamicQuantizeLinear(net.input(net.floats(2, 5, 9)), outputs=3)
+
+    def layer(columns, per_channel, has_zero):
+        shape, axis = ((9, columns), 1) if is_matrix else ((columns, 5, 1), 0)
+        weight, scale, zero = coded_weight(net, np.uint8, shape, axis, per_channel and is_matrix)
+        sums = getattr(net, operator)(codes, weight, x_zero, zero if has_zero else None)
+        scaled = net.Mul(net.Cast(sums, to=1), net.Mul(x_scale, scale))
+        return net.Add(net.floats(columns) if is_matrix else net.floats(columns, 1), scaled)
+
+    parts = layer(7, True, True), layer(20, False, True), layer(3, True, False)
+    net.Concat(*parts, net.Relu(layer(4, True, True)), axis=-1 if is_matrix else 1)
+    assert_agrees(net, net.run_onnx_runtime())
+    operators = json_output(idaten, "inspect", saved(net.model(), tmp_path))["operators"]
+    name = "integer_linear" if is_matrix else "integer_convolution"
+    assert (operators[name], operators[f"{name}+activation"]) == (1 if is_matrix else 3, 1)
+    assert not {"binary", "cast"} & set(operators)
+
+
 def any_codes(net, dtype, *shape):
     limits = ml_dtypes.iinfo(dtype)
     return net.random.integers(limits.min, limits.max, shape, endpoint=True).astype(dtype)
