@@ -21,6 +21,7 @@ endif()
 set(integer_layers depthwise.cpp finish.cpp packing.cpp product.cpp table.cpp winograd.cpp)
 list(TRANSFORM integer_layers PREPEND integer_layers/)
 idaten_add_family(integer_layers IntegerLayerKernels integer_layer_kernels ${integer_layers})
+idaten_add_family(sparse SparseKernels sparse_kernels sparse/product.cpp)
 # They choose intrinsics by the compiler's macros, which the portable tiers have too.
 set_property(SOURCE ${integer_layers} PROPERTY COMPILE_DEFINITIONS
   "$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,idaten_kernels_scalar$<SEMICOLON>idaten_kernels_generic512>:IDATEN_PORTABLE_VECTORS>")

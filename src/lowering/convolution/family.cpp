@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "lowering/convolution/layer.h"
+#include "lowering/sparse/family.h"
 #include "platform/cpu_features.h"
 
 namespace idaten::lowering {
@@ -84,6 +85,9 @@ Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& comp
   // Only f32 constants are stored tensors.
   if (axes < 1 || axes > 2 || !graph.value(node.inputs[ir::Convolution::Weight]).stored) {
     return lower_to_reference(node);
+  }
+  if (Emitter sparse = lower_if_sparse(op, node, compilation)) {
+    return sparse;
   }
   compilation.taken_inputs.insert(ir::Convolution::Weight);
   const Layer layer(op, node, compilation);

@@ -7,6 +7,7 @@
 #include "ir/segments.h"
 #include "lowering/convolution/family.h"
 #include "lowering/products/family.h"
+#include "lowering/sparse/family.h"
 
 namespace idaten::lowering {
 namespace {
@@ -97,8 +98,8 @@ struct RowPacker {
   }
 };
 
-// A result may take the place of its residual, which may be what the lines are made from. Two
-// buffers of the caller's may be one, too.
+}  // namespace
+
 bool overwrites(std::span<const Runs> results, const Lines& x) {
   return std::ranges::any_of(x.used({}), [&](const Tensor& read) {
     return read.slot != nullptr && std::ranges::any_of(results, [&](const Tensor& out) {
@@ -107,8 +108,6 @@ bool overwrites(std::span<const Runs> results, const Lines& x) {
            });
   });
 }
-
-}  // namespace
 
 PackedLinear::PackedLinear(const Linear& op, const PackedMatrix& weights, const Packed* bias)
     : epilogue_(op.epilogue),
@@ -196,6 +195,9 @@ void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs
 }
 
 Emitter lower(const Linear& op, const ir::Node& node, Compilation& compilation) {
+  if (Emitter sparse = lower_if_sparse(op, node, compilation)) {
+    return sparse;
+  }
   if (Emitter emit = try_halves(op, node, compilation)) {
     return emit;
   }

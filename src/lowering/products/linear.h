@@ -7,6 +7,10 @@
 
 namespace idaten::lowering {
 
+// A result may take the place of its residual, which may be what the lines are made from. Two
+// buffers of the caller's may be one, too.
+bool overwrites(std::span<const Runs> results, const Lines& x);
+
 class PackedLinear {
  public:
   // The bias, from reserve_bias, is optional.

@@ -1,0 +1,1 @@
+target_sources(idaten_lowering PRIVATE family.cpp matrix.cpp)

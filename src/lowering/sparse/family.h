@@ -1,0 +1,12 @@
+// The lowering of layers whose weights are mostly zeros.
+#pragma once
+
+#include "lowering/compilation.h"
+
+namespace idaten::lowering {
+
+// Each gives an empty emitter, and reserves nothing, if the dense kernels would be as fast.
+Emitter lower_if_sparse(const ir::Linear& op, const ir::Node& node, Compilation& compilation);
+Emitter lower_if_sparse(const ir::Convolution& op, const ir::Node& node, Compilation& compilation);
+
+}  // namespace idaten::lowering
