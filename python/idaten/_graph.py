@@ -113,6 +113,9 @@ class Graph:
         """Adds an operator by its name, and gives all its results."""
         if op == "concat" and len(inputs) == 1 and isinstance(inputs[0], list | tuple):
             inputs = tuple(inputs[0])
+        if op == "dynamic_linear" and len(inputs) > 1 and isinstance(inputs[1], np.ndarray):
+            # The codes keep their own type, which says whether they are signed.
+            inputs = (inputs[0], self.constant(inputs[1]), *inputs[2:])
         handles = [
             0 if x is None else self._value(x, dtype)._handle
             for x, dtype in zip(inputs, _constant_types(op, inputs), strict=True)

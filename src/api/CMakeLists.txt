@@ -1,6 +1,6 @@
 # What the C interface and the Python package share.
 idaten_add_layer(api
-  SOURCES attributes.cpp graph_builder.cpp operator_table.cpp pools.cpp
+  SOURCES attributes.cpp coded_weights.cpp graph_builder.cpp operator_table.cpp pools.cpp
   USES idaten_frontends idaten_runtime)
 idaten_add_layer(c_api
   SOURCES c/boundary.cpp c/executions.cpp c/graphs.cpp c/resources.cpp

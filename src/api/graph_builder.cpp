@@ -191,6 +191,9 @@ std::vector<Value> GraphBuilder::add_node(std::string_view op, std::span<const V
       types.push_back(input == no_value ? nullptr : &info(input).type);
     }
     Attributes reader(attributes);
+    if (named.compose != nullptr) {
+      return std::vector{publish(named.compose(graph_, ids, reader))};
+    }
     const ir::Operator made = named.make(reader, types);
     if (nesting_of(made) > max_nesting) {
       fail(ErrorCode::Unsupported, "graphs are nested more than {} deep", max_nesting);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/coded_weights.h"
 #include "base/error.h"
 #include "ir/recurrent.h"
 
@@ -309,6 +310,7 @@ constexpr NamedOperator table[] = {
     {"cumulative_sum", cumulative_sum, {1}},
     {"dequantise", dequantise, {1, 1, DType::F32}},
     {"divide", binary<BinaryKind::Divide>},
+    {"dynamic_linear", nullptr, {2, 4, DType::F32}, add_dynamic_linear},
     {"elu", unary<UnaryKind::Elu>},
     {"embedding", plain<ir::Embedding>, {1, 1, DType::I32}},
     {"equal", binary<BinaryKind::Equal>},

@@ -21,6 +21,9 @@ struct NamedOperator {
   // `inputs` has a type for each input given, and null for an absent one.
   ir::Operator (*make)(Attributes& attributes, std::span<const ir::TensorType* const> inputs);
   IndexInputs indices = {};
+  // In place of `make`, for an operator that becomes several nodes. It returns the result.
+  ir::ValueId (*compose)(ir::Graph& graph, std::span<const ir::ValueId> inputs,
+                         Attributes& attributes) = nullptr;
 };
 
 std::span<const NamedOperator> named_operators();

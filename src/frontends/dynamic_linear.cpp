@@ -94,6 +94,29 @@ class Source {
     return std::ranges::all_of(matrix_.zeros, [&](float zero) { return lost_from(zero) == 0; });
   }
 
+  // Whether it has bytes with one scale for a column, whose sums fit 32 bits.
+  bool suits_integer_linear() const {
+    return matrix_.bits == 8 && blocks_ == 1 && matrix_.depth <= INT32_MAX / (255 * 255);
+  }
+
+  // These are for such a matrix.
+  ir::Literal codes() const {
+    ir::Literal literal(ir::TensorType{DType::U8, {matrix_.columns, matrix_.depth}});
+    const size_t batch = divide_up(size_t{256} << 10, matrix_.depth);
+    for (size_t first = 0; first < matrix_.columns; first += batch) {
+      const size_t rows = std::min(batch, matrix_.columns - first);
+      const std::vector<uint8_t> part = read_codes({first, rows, 0, matrix_.depth}, matrix_.depth);
+      std::ranges::copy(part, literal.view().as<uint8_t>() + first * matrix_.depth);
+    }
+    return literal;
+  }
+  ir::Literal zeros() const {
+    ir::Literal literal(ir::TensorType{DType::U8, {matrix_.zeros.size()}});
+    std::ranges::transform(matrix_.zeros, literal.view().as<uint8_t>(),
+                           [&](float zero) { return zero_byte(zero); });
+    return literal;
+  }
+
   // [columns, blocks]: what each weight of a block lacks, because its zero is not a byte.
   std::vector<float> remainders() const {
     std::vector<float> values(matrix_.columns * blocks_);
@@ -198,27 +221,39 @@ Value remainder_product(Value x, const Source& source) {
                              add_weights(x, {}, remainders)});
 }
 
-}  // namespace
-
-Value dynamic_linear(Value x, CodedMatrix weight, Value bias) {
-  const std::string name = weight.name;
-  const auto source = with_subject(name.empty() ? "the weight" : name, [&] {
-    return std::make_shared<const Source>(std::move(weight));
-  });
+Value block_product(Value x, const std::shared_ptr<const Source>& source, Value bias) {
   const CodedMatrix& matrix = source->matrix();
   const Layout layout = source->layout();
   const size_t depth = source->padded_depth(layout);
-  const Value weights = add_weights(x, name,
-                                    {layout.format,
-                                     {matrix.columns, depth},
-                                     [source, layout](const quant::Region& region, std::byte* out) {
-                                       source->restate(layout, region, out);
-                                     }});
+  const auto read = [source, layout](const quant::Region& region, std::byte* out) {
+    source->restate(layout, region, out);
+  };
+  const Value weights = add_weights(x, matrix.name, {layout.format, {matrix.columns, depth}, read});
+  return emit(ir::Linear{}, {pad_with_zeros(x, depth - matrix.depth), weights, bias});
+}
 
+// With one scale for a row too, nothing is scaled until the sums are whole. That is faster.
+Value integer_product(Value x, const Source& source, Value bias) {
+  Builder& builder = *x.builder;
+  const CodedMatrix& matrix = source.matrix();
+  const Values rows = builder.add_node(ir::QuantiseToRange{DType::U8, -1}, {x});
+  const Value codes = {&builder, builder.graph.add_constant(matrix.name, source.codes())};
+  const Value zeros = {&builder, builder.graph.add_constant({}, source.zeros())};
+  const Value scales = builder.constant({DType::F32, {matrix.scales.size()}}, matrix.scales.data());
+  return emit(ir::IntegerLinear{}, {rows[0], codes, bias, {}, rows[1], rows[2], scales, zeros});
+}
+
+}  // namespace
+
+Value dynamic_linear(Value x, CodedMatrix weight, Value bias) {
+  const std::string name = weight.name.empty() ? "the weight" : weight.name;
+  const auto source =
+      with_subject(name, [&] { return std::make_shared<const Source>(std::move(weight)); });
   const Value wide = widen(x);
   const bool takes_bias = bias && bias.dtype() == DType::F32 && bias.info().is_constant();
-  Value y = emit(ir::Linear{}, {pad_with_zeros(wide, depth - matrix.depth), weights,
-                                takes_bias ? bias : Value{}});
+  const Value own_bias = takes_bias ? bias : Value{};
+  Value y = source->suits_integer_linear() ? integer_product(wide, *source, own_bias)
+                                           : block_product(wide, source, own_bias);
   if (bias && !takes_bias) {
     y = y + widen(bias);
   }

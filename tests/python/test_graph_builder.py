@@ -200,6 +200,12 @@ CASES = {
         scale=0.01,
         zero=3,
     ),
+    "dynamic_linear": like(
+        lambda x, codes, scales: x @ codes.T * scales,
+        np.float32(X > 0),
+        np.int8(TABLE * 60),
+        Y[0, :5],
+    ),
     "dequantise": like(
         lambda codes, scales: (codes - 200.0) * scales[:, None],
         np.uint8([[0, 255], [7, 200]]),
