@@ -1,10 +1,11 @@
 """Runs neural networks on the CPU.
 
-`LLM` runs a language model, `InferenceSession` runs an ONNX model as ONNX Runtime does, and `Graph`
-builds a network from NumPy arrays.
+`LLM` runs a language model, `InferenceSession` runs a graph as ONNX Runtime does, `Interpreter`
+runs a TFLite model as LiteRT does, and `Graph` builds a network from NumPy arrays.
 """
 
 from ._graph import Graph, Value
+from ._interpreter import Interpreter, OpResolverType, SignatureRunner
 from ._llm import LLM, SamplingOptions, Stream
 from ._native import ContextOverflowError, Error, RunOptions, UnsupportedError, __version__
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
@@ -25,10 +26,13 @@ __all__ = [
     "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Interpreter",
     "NodeArg",
+    "OpResolverType",
     "RunOptions",
     "SamplingOptions",
     "SessionOptions",
+    "SignatureRunner",
     "Stream",
     "UnsupportedError",
     "Value",

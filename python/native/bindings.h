@@ -12,6 +12,7 @@ namespace idaten::python {
 
 void define_graphs(nb::module_& module);
 void define_language_models(nb::module_& module);
+void define_tflite_models(nb::module_& module);
 
 using CachePath = std::optional<std::filesystem::path>;
 

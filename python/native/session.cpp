@@ -74,15 +74,44 @@ Session::Session(const std::function<frontends::Model()>& load, size_t threads,
   }
 }
 
-nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOptions* options) {
+nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOptions* options,
+                      const nb::list& reused) {
   const std::vector<size_t> wanted = find_outputs(output_names);
   const std::vector<Array> inputs = read_inputs(feed);
   std::vector<Shape> shapes(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     shapes[index] = with_subject(inputs_[index].name, [&] { return inputs[index].shape(); });
+  }
+  std::unique_ptr<Runner> runner = planned_runner(std::move(shapes));
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    runner->execution.bind_input(index, inputs[index].data());
+  }
+  nb::list results = invoke(runner->execution, wanted, options, reused);
+  runners_.give_back(std::move(runner));
+  return results;
+}
+
+std::vector<Shape> Session::plan(std::vector<Shape> shapes) {
+  if (shapes.size() != inputs_.size()) {
+    fail(ErrorCode::InvalidArgument, "{} shapes are given for {} inputs", shapes.size(),
+         inputs_.size());
+  }
+  std::unique_ptr<Runner> runner = planned_runner(std::move(shapes));
+  const runtime::Execution& execution = runner->execution;
+  std::vector<Shape> results(outputs_.size(), Shape::unranked());
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (execution.has_output_shape(index)) {
+      results[index] = execution.output_shape(index);
+    }
+  }
+  runners_.give_back(std::move(runner));
+  return results;
+}
+
+std::unique_ptr<Runner> Session::planned_runner(std::vector<Shape> shapes) {
+  for (size_t index = 0; index < shapes.size(); ++index) {
     program_->graph().check_input(index, {inputs_[index].type.dtype, shapes[index]});
   }
-
   // A runner that throws is not given back, so no later run meets a half-made plan.
   std::unique_ptr<Runner> runner = runners_.take(*program_, pool_, shapes);
   if (runner->planned_shapes != shapes) {
@@ -90,12 +119,7 @@ nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOpt
     runner->execution.reshape(shapes);
     runner->planned_shapes = std::move(shapes);
   }
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    runner->execution.bind_input(index, inputs[index].data());
-  }
-  nb::list results = invoke(runner->execution, wanted, options);
-  runners_.give_back(std::move(runner));
-  return results;
+  return runner;
 }
 
 std::vector<size_t> Session::find_outputs(const nb::list& names) const {
@@ -126,11 +150,16 @@ std::vector<Array> Session::read_inputs(const nb::dict& feed) const {
 }
 
 nb::list Session::invoke(runtime::Execution& execution, const std::vector<size_t>& wanted,
-                         RunOptions* options) const {
+                         RunOptions* options, const nb::list& reused) const {
+  const auto array_for = [&](size_t index, const Shape& shape) {
+    const Port& port = outputs_[index];
+    Array array = index < reused.size() ? port.arrays.read(reused[index], port.name) : Array();
+    return array && array.shape() == shape ? std::move(array) : port.arrays.allocate(shape);
+  };
   std::vector<Array> arrays(outputs_.size());
   for (const size_t index : wanted) {
     if (execution.has_output_shape(index)) {
-      arrays[index] = outputs_[index].arrays.allocate(execution.output_shape(index));
+      arrays[index] = array_for(index, execution.output_shape(index));
     }
   }
   for (size_t index = 0; index < arrays.size(); ++index) {
@@ -151,7 +180,7 @@ nb::list Session::invoke(runtime::Execution& execution, const std::vector<size_t
     Array& array = arrays[index];
     if (!array) {
       const ir::TensorView output = execution.output(index);
-      array = outputs_[index].arrays.allocate(output.shape());
+      array = array_for(index, output.shape());
       std::copy_n(output.data, array.bytes(), static_cast<std::byte*>(array.data()));
     }
     results.append(array.object());
