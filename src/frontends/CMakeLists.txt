@@ -11,10 +11,11 @@ idaten_add_layer(frontends
           onnx/operators/microsoft/attention.cpp onnx/operators/microsoft/blocks.cpp
           onnx/operators/microsoft/fused.cpp onnx/operators/microsoft/quantization.cpp
           tflite/bundle.cpp tflite/importer.cpp tflite/node.cpp tflite/parser.cpp tflite/tensors.cpp
-          tflite/view.cpp
+          tflite/variables.cpp tflite/view.cpp
           tflite/operators/control.cpp tflite/operators/custom.cpp tflite/operators/elementwise.cpp
           tflite/operators/image.cpp tflite/operators/indexing.cpp tflite/operators/layers.cpp
-          tflite/operators/reductions.cpp tflite/operators/shapes.cpp
+          tflite/operators/reductions.cpp tflite/operators/shapes.cpp tflite/operators/signal.cpp
+          tflite/operators/state.cpp
   USES idaten_ir)
 target_link_libraries(idaten_frontends PRIVATE flatbuffers::headers protozero::protozero)
 # This code runs once for each node, and inlining all of it would only make it several times larger.

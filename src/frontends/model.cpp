@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Model load_tflite(const ModelBytes& bytes, std::string_view content, LoadOptions options) {
+Model load_tflite(const ModelBytes& bytes, LoadOptions options) {
+  std::string_view content = bytes.all;
   for (size_t depth = 0; tflite::is_bundle(content); ++depth) {
     if (depth == tflite::deepest_bundle) {
       fail(ErrorCode::InvalidFile, "bundles are nested more than {} deep", depth);
@@ -38,7 +39,7 @@ Model load_onnx(const ModelBytes& bytes, const LoadOptions& options) {
 Model load(const ModelBytes& bytes, const LoadOptions& options) {
   try {
     if (tflite::is_model(bytes.all) || tflite::is_bundle(bytes.all)) {
-      return load_tflite(bytes, bytes.all, options);
+      return load_tflite(bytes, options);
     }
     try {
       return load_onnx(bytes, options);
@@ -46,7 +47,7 @@ Model load(const ModelBytes& bytes, const LoadOptions& options) {
       // A damaged file's name tells which format's complaint will help.
       if (error.code() == ErrorCode::InvalidFile && bytes.file &&
           has_tflite_extension(bytes.file->path().string())) {
-        return load_tflite(bytes, bytes.all, options);
+        return load_tflite(bytes, options);
       }
       throw;
     }
@@ -82,7 +83,7 @@ Model load_model(const fs::path& path, const LoadOptions& options) {
   const MappedFile mapped(*file);
   Model model = with_subject(path.string(), [&] { return load({mapped.bytes(), file}, whole); });
   // The weights cache takes the files for the whole of what the graph depends on.
-  if (whole.part.empty() && whole.input_shapes.empty()) {
+  if (whole.part.empty() && whole.input_shapes.empty() && model.initial_state.empty()) {
     model.graph.set_source_files(opened.stamps());
   }
   return model;

@@ -48,6 +48,8 @@ struct Model {
   std::vector<TensorDetails> input_details;
   std::vector<TensorDetails> output_details;
   std::vector<Signature> signatures;
+  // Of the variables that are carried. They follow the other inputs and the other outputs.
+  std::vector<ir::Literal> initial_state;
 };
 
 // These are for TFLite models.
@@ -58,6 +60,9 @@ struct LoadOptions {
   std::string part;
   // In place of the shapes that the file gives its inputs: none, or one for each.
   std::vector<Shape> input_shapes;
+  // Whether the caller gives each run the variables that the last one gave. If not, an LSTM starts
+  // from zeros every time, and resource variables are unsupported.
+  bool carries_state = false;
 };
 
 // Both throw an Error: Unsupported, listing every node that cannot be run, or the reason why the

@@ -5,7 +5,10 @@ import struct
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
+
+import idaten
 
 from tflite_nodes import (
     SAME,
@@ -250,3 +253,59 @@ def test_transformed_tensor_samples_a_plane_and_is_zero_outside():
     inside = (x >= 0) & (x <= 6) & (y >= 0) & (y <= 5)
     assert 0 < inside.mean() < 1
     assert_close(in_idaten(net), [np.float32([planes(x, y) * inside[..., None]])])
+
+
+def test_pooling_with_places_and_unpooling_keep_only_the_maxima():
+    net, x = Net(), normal(1, 4, 9, 5)
+    settings = struct.pack("<10i", 1, 3, 2, 3, 2, 0, 0, 0, 0, 0)
+    pooled = [net.tensor(np.float32), net.tensor(np.float32)]
+    net.node("MaxPoolingWithArgmax2D", [net.input(x)], pooled, settings)
+    net.give(pooled[0], net.op("MaxUnpooling2D", pooled, settings))
+    maxima = x.reshape(1, 2, 2, 3, 3, 5).max(axis=(2, 4))
+    assert_close(in_idaten(net), [maxima, x * (x == maxima.repeat(2, 1).repeat(3, 2))])
+
+
+@pytest.mark.parametrize("lengths", [(1, 16), (4, 8)])
+def test_fourier_transform(lengths):
+    net = Net()
+    spectrum = net.op("RFFT2D", [net.input(normal(2, 3, 12)), ints(lengths)], dtype=np.complex64)
+    rows = net.op("RESHAPE", [spectrum, ints([2, -1])], dtype=np.complex64)
+    assert_agrees(net.give(*(net.op(name, [rows]) for name in ("REAL", "IMAG", "COMPLEX_ABS"))))
+
+
+def running_sum():
+    def handle(net):
+        return net.op("VAR_HANDLE", [], options("VarHandle", sharedName="sum"), "resource")
+
+    net = Net()
+    start = Net(net)
+    start.node("ASSIGN_VARIABLE", [handle(start), normal(3)], [])
+    net.node("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=start.index))
+    variable = handle(net)
+    before = net.op("READ_VARIABLE", [variable], shape=(3,))
+    total = net.op("ADD", [before, net.input(normal(3, seed=1))], options("Add"), shape=(3,))
+    net.node("ASSIGN_VARIABLE", [variable, total], [])
+    return net.give(total)
+
+
+@pytest.mark.parametrize("make", [lstm, running_sum])
+def test_the_interpreter_keeps_variables_as_litert_does(make):
+    net = make()
+
+    def outputs(engine):
+        engine.allocate_tensors()
+        for run in range(4):
+            if run == 3:
+                engine.reset_all_variables()
+            engine.set_tensor(net.graph.inputs[0], net.feed[0])
+            engine.invoke()
+            yield engine.get_tensor(net.graph.outputs[0])
+
+    expected = list(outputs(Interpreter(model_content=net.serialised())))
+    assert not np.allclose(expected[0], expected[1])
+    assert_close(outputs(idaten.Interpreter(model_content=net.serialised())), expected)
+
+
+def test_a_session_refuses_resource_variables():
+    with pytest.raises(idaten.UnsupportedError, match=r"only Python's idaten\.Interpreter keeps"):
+        in_idaten(running_sum())

@@ -93,23 +93,24 @@ class PortNames {
 
 class Importer {
  public:
-  explicit Importer(const ModelView& model) : model_(model) {}
+  Importer(const ModelView& model, bool carries_state)
+      : model_(model), variables_(main_, carries_state) {}
 
   Model run(const LoadOptions& options) {
     const Signature signature = find_signature(model_, options.part);
     Model result = {.is_tflite = true, .signatures = model_.signatures};
-    Builder builder;
-    Reader reader(builder, model_.bytes, constants_);
+    Reader reader(main_, model_.bytes, constants_);
     Scope scope = {model_.subgraphs[signature.subgraph], reader};
     calls_.push_back(&scope.graph);
     add_inputs(scope, PortNames(signature.inputs), options.input_shapes, result);
     add_nodes(scope);
     add_outputs(scope, PortNames(signature.outputs), result);
     unsupported_.report();
-    result.input_dim_names.resize(scope.graph.inputs.size());
-    result.output_dim_names.resize(scope.graph.outputs.size());
-    result.declared_output_shapes.resize(scope.graph.outputs.size(), Shape::unranked());
-    result.graph = std::move(builder.graph);
+    result.initial_state = variables_.finish();
+    result.input_dim_names.resize(main_.graph.inputs().size());
+    result.output_dim_names.resize(main_.graph.outputs().size());
+    result.declared_output_shapes.resize(main_.graph.outputs().size(), Shape::unranked());
+    result.graph = std::move(main_.graph);
     return result;
   }
 
@@ -195,7 +196,7 @@ class Importer {
   void add_node(const NodeView& view, const Mapping& mapping, const std::string& name,
                 Scope& scope) {
     Builder& builder = scope.reader.builder;
-    Node node = {view, view.options, scope.graph, builder, scope.reader};
+    Node node = {view, view.options, scope.graph, builder, scope.reader, variables_};
     for (const int32_t input : view.inputs) {
       node.operands.push_back(scope[input]);
     }
@@ -245,6 +246,8 @@ class Importer {
   }
 
   const ModelView& model_;
+  Builder main_;
+  Variables variables_;
   Reader::Constants constants_;
   Refusals unsupported_;
   std::vector<const SubgraphView*> calls_;  // Those that are being mapped, outermost first.
@@ -255,7 +258,7 @@ class Importer {
 }  // namespace
 
 Model import_model(const ModelView& model, const LoadOptions& options) {
-  return Importer(model).run(options);
+  return Importer(model, options.carries_state).run(options);
 }
 
 }  // namespace idaten::frontends::tflite

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "frontends/tflite/tensors.h"
 
@@ -94,6 +95,7 @@ Scaling Reader::scaling(const Operand& operand) {
 }
 
 Value Reader::read(const Operand& operand, const List& order, bool real) {
+  refuse_if(static_cast<bool>(operand.imaginary), "complex numbers");
   real |= operand.is_decoded;
   const Value x = operand.value ? operand.value : constant(*operand.tensor, real);
   if (!real || !is_quantised(*operand.tensor)) {
@@ -147,6 +149,19 @@ int64_t Node::axis(size_t input, int64_t index) const {
     fail(ErrorCode::InvalidFile, "tensor '{}' has no axis {}", tensor(input).name, index);
   }
   return index < 0 ? index + count : index;
+}
+
+Operand Node::output(Value value, Value imaginary) const {
+  return {
+      .value = value, .tensor = &output_tensor(), .subgraph = &subgraph, .imaginary = imaginary};
+}
+
+Node Node::with_part(bool imaginary) const {
+  refuse_if(!operand(0).imaginary, "an input that RFFT2D did not give");
+  Node node = *this;
+  const Value other = std::exchange(node.operands[0].imaginary, {});
+  node.operands[0].value = imaginary ? other : operands[0].value;
+  return node;
 }
 
 bool Node::is_coded(size_t input) const {
@@ -248,7 +263,8 @@ const Mapping* find_mapping(const NodeView& node) {
     std::map<std::pair<bool, std::string_view>, const Mapping*> table;
     for (const std::span<const Mapping> family :
          {control_mappings, custom_mappings, elementwise_mappings, image_mappings,
-          indexing_mappings, layer_mappings, reduction_mappings, shape_mappings}) {
+          indexing_mappings, layer_mappings, reduction_mappings, shape_mappings, signal_mappings,
+          state_mappings}) {
       for (const Mapping& mapping : family) {
         table[{family.data() == custom_mappings.data(), mapping.type}] = &mapping;
       }

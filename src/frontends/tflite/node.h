@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "frontends/builder.h"
 #include "frontends/refusals.h"
+#include "frontends/tflite/variables.h"
 #include "frontends/tflite/view.h"
 
 namespace idaten::frontends::tflite {
@@ -32,6 +33,7 @@ struct Operand {
   const SubgraphView* subgraph = nullptr;
   // A DEQUANTIZE of the tensor is meant. It is put off, so that codes are what is rearranged.
   bool is_decoded = false;
+  Value imaginary;  // Of complex numbers, whose value is the real part.
 };
 
 // One for each output. Floats are quantised or cast as the output's tensor says, and integers
@@ -39,6 +41,7 @@ struct Operand {
 struct Results : std::vector<Operand> {
   Results() = default;
   Results(Value only, Form form = Form::Plain) : vector{{only, form}} {}
+  Results(const Operand& only) : vector{only} {}
   Results(const Values& all, Form form = Form::Plain);
 };
 
@@ -94,6 +97,10 @@ class Node {
   int64_t rank(size_t input) const { return reader.rank(operand(input)); }
   // Of an input, from one that may be negative.
   int64_t axis(size_t input, int64_t index) const;
+  // An output that has a tensor, but perhaps no value: a handle, or complex numbers.
+  Operand output(Value value = {}, Value imaginary = {}) const;
+  // This node with the real or the imaginary part in place of its first input.
+  Node with_part(bool imaginary) const;
   // Whether its elements are codes.
   bool is_coded(size_t input) const;
 
@@ -123,6 +130,7 @@ class Node {
   const SubgraphView& subgraph;
   Builder& builder;
   Reader& reader;
+  Variables& variables;
   std::vector<Operand> operands;
   Inliner inline_subgraph;
 };
@@ -134,7 +142,8 @@ struct Mapping {
 
 // Each is defined by the file of that name in operators/.
 extern const std::span<const Mapping> control_mappings, custom_mappings, elementwise_mappings,
-    image_mappings, indexing_mappings, layer_mappings, reduction_mappings, shape_mappings;
+    image_mappings, indexing_mappings, layer_mappings, reduction_mappings, shape_mappings,
+    signal_mappings, state_mappings;
 
 // Null for an operator that has no mapping.
 const Mapping* find_mapping(const NodeView& node);

@@ -16,6 +16,8 @@ void read_fields(const Table& table, Targets&&... targets) {
   const auto read = [&]<typename T>([[maybe_unused]] T& target) {
     if constexpr (std::is_same_v<T, std::vector<int32_t>>) {
       target = table.numbers<int32_t>(field);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      target = table.text(field);
     } else if constexpr (!std::is_same_v<T, Skip>) {
       target = table.number(field, target);
     }
@@ -28,11 +30,12 @@ void read_fields(const Table& table, Targets&&... targets) {
 // clang-format off
 enum OptionsKind : uint8_t {
   Conv = 1, DepthwiseConv = 2, Pool = 5, FullyConnected = 8, Softmax = 9, Concatenation = 10,
-  Add = 11, L2Norm = 12, LocalResponseNorm = 13, Lstm = 14, ResizeBilinear = 15, Reshape = 17,
+  Add = 11, L2Norm = 12, LocalResponseNorm = 13, ResizeBilinear = 15, Reshape = 17,
   SpaceToDepth = 19, Mul = 21, Gather = 23, Reducer = 27, Sub = 28, Div = 29, Squeeze = 30,
   StridedSlice = 32, TransposeConv = 49, Pack = 59, OneHot = 61, Unpack = 64, SequenceLstm = 71,
   ResizeNearest = 74, LeakyRelu = 75, MirrorPad = 77, ReverseSequence = 87, If = 92, While = 93,
-  DepthToSpace = 94, BatchMatMul = 101, Cumsum = 102, Conv3d = 106, Gelu = 116,
+  DepthToSpace = 94, BatchMatMul = 101, Cumsum = 102, CallOnce = 103, Conv3d = 106,
+  VarHandle = 111, Gelu = 116,
 };
 // clang-format on
 
@@ -72,8 +75,6 @@ void read_options(uint8_t kind, const Table& table, Options& to) {
       return read_fields(table, to.approximate);
     case LocalResponseNorm:
       return read_fields(table, to.radius, to.bias, to.alpha, to.beta);
-    case Lstm:
-      return read_fields(table, to.activation, to.cell_clip, to.projection_clip);
     case SequenceLstm:
       return read_fields(table, to.activation, to.cell_clip, to.projection_clip, to.time_major);
     case ResizeBilinear:
@@ -104,6 +105,10 @@ void read_options(uint8_t kind, const Table& table, Options& to) {
       return read_fields(table, to.axis, to.batch_axis);
     case Cumsum:
       return read_fields(table, to.exclusive, to.reverse);
+    case VarHandle:
+      return read_fields(table, to.container, to.shared_name);
+    case CallOnce:
+      return read_fields(table, to.first_subgraph);
     case If:
     case While:
       return read_fields(table, to.first_subgraph, to.second_subgraph);

@@ -89,6 +89,7 @@ struct Options {
   bool approximate = false;
   bool repeats_edge = false;
   bool time_major = false;
+  std::string container, shared_name;
   std::vector<int32_t> list;  // A new shape, or the axes to squeeze.
 };
 

@@ -4,6 +4,7 @@
 #define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
+#include <array>
 #include <cmath>
 
 #include "frontends/compositions.h"
@@ -70,27 +71,66 @@ class Settings {
   flexbuffers::Map map_ = flexbuffers::Map::EmptyMap();
 };
 
-// The options are the runtime's own struct, in which SAME is 1. That padding is what a
-// convolution of the input would have.
+// Custom options that are a struct of the runtime's, in which the padding SAME is 1.
+Options read_struct(const Node& node, bool has_window) {
+  std::array<int32_t, 5> fields{};
+  const size_t bytes = (has_window ? 5 : 3) * sizeof(int32_t);
+  require(node.view.custom_options.size() >= bytes, "a padding and strides in its options");
+  std::memcpy(fields.data(), node.view.custom_options.data(), bytes);
+  return {.padding = fields[0] == 1 ? Padding::Same : Padding::Valid,
+          .stride_height = fields[2],
+          .stride_width = fields[1],
+          .filter_height = fields[4],
+          .filter_width = fields[3]};
+}
+
+// SAME cuts off the padding that a convolution of the input would have.
 Results map_transposed_convolution(const Node& node) {
-  struct {
-    int32_t padding, stride_width, stride_height;
-  } given = {};
-  require(node.view.custom_options.size() >= sizeof(given) && node.rank(1) == 4,
-          "a padding, two strides and a weight of 4 axes");
-  std::memcpy(&given, node.view.custom_options.data(), sizeof(given));
+  require(node.rank(1) == 4, "a weight of 4 axes");
+  const Options given = read_struct(node, false);
   const Value x = read_image(node, 0);
   const Value weight = node.real(1, {3, 0, 1, 2});
-  const ir::Window window =
-      read_window({.padding = given.padding == 1 ? Padding::Same : Padding::Valid,
-                   .stride_height = given.stride_height,
-                   .stride_width = given.stride_width},
-                  {weight.fixed_extent(2), weight.fixed_extent(3)});
+  const ir::Window window = read_window(given, {weight.fixed_extent(2), weight.fixed_extent(3)});
   ir::Convolution op = {.window = {window.axes}, .transposed = true};
-  for (size_t axis = 0; given.padding == 1 && axis < 2; ++axis) {
+  for (size_t axis = 0; given.padding == Padding::Same && axis < 2; ++axis) {
     op.window.axes[axis] = ir::place_window(window, axis, x.fixed_extent(axis + 2));
   }
   return {emit(op, {x, weight, node.real(2)}), Form::ChannelsFirst};
+}
+
+// The height and width of windows that lie side by side.
+std::array<int64_t, 2> read_tiles(const Node& node) {
+  const Options given = read_struct(node, true);
+  require(given.filter_height > 0 && given.filter_width > 0 && node.rank(0) == 4,
+          "an image and a window");
+  refuse_if(given.stride_height != given.filter_height || given.stride_width != given.filter_width,
+            "strides other than the window's size");
+  return {given.filter_height, given.filter_width};
+}
+
+// The second result is each maximum's place within its window, row by row.
+Results map_pool_with_places(const Node& node) {
+  const auto [height, width] = read_tiles(node);
+  const Value x = node.real(0);
+  const int64_t rows = x.fixed_extent(1) / height;
+  const int64_t columns = x.fixed_extent(2) / width;
+  refuse_if(x.fixed_extent(1) % height != 0 || x.fixed_extent(2) % width != 0,
+            "an image that its windows do not tile");
+  const Value tiles = reshape(x, {extent(x, 0), rows, height, columns, width, extent(x, 3)});
+  const Value windows =
+      reshape(move_axis(tiles, 2, 3), {extent(x, 0), rows, columns, height * width, extent(x, 3)});
+  return Values{squeeze(reduce(ReduceKind::Maximum, windows, {3}), {3}),
+                emit(ir::ArgReduce{3, true, false}, {windows})};
+}
+
+Results map_unpool(const Node& node) {
+  const auto [height, width] = read_tiles(node);
+  const Value x = unsqueeze(node.real(0), {2, 4});
+  const Value places =
+      reshape(iota(node.builder.integers({height * width})), {height, 1, width, 1});
+  const Value is_chosen = equal(unsqueeze(cast(node.raw(1), DType::I64), {2, 4}), places);
+  return reshape(select(is_chosen, x, scalar_like(x, 0)),
+                 {extent(x, 0), extent(x, 1) * height, extent(x, 3) * width, extent(x, 5)});
 }
 
 Value floats(const Node& node, const std::vector<float>& values) {
@@ -227,6 +267,8 @@ Results map_detection_post_process(const Node& node) {
 constexpr Mapping mappings[] = {
     {"Convolution2DTransposeBias", map_transposed_convolution},
     {"Landmarks2TransformMatrix", map_landmarks_to_matrix},
+    {"MaxPoolingWithArgmax2D", map_pool_with_places},
+    {"MaxUnpooling2D", map_unpool},
     {"TFLite_Detection_PostProcess", map_detection_post_process},
     {"TransformLandmarks", map_transform_landmarks},
     {"TransformTensorBilinear", map_transform_tensor},

@@ -109,9 +109,7 @@ Results map_quantize(const Node& node) {
 
 // Every constant is made dense when it is read.
 Results map_densify(const Node& node) {
-  Results results;
-  results.push_back(node.operand(0));
-  return results;
+  return node.operand(0);
 }
 
 Results map_dequantize(const Node& node) {

@@ -247,11 +247,19 @@ Results map_mirror_pad(const Node& node) {
   return x;
 }
 
+template <Results (*Map)(const Node&)>
+Results also_complex(const Node& node) {
+  if (!node.operand(0).imaginary) {
+    return Map(node);
+  }
+  return node.output(Map(node.with_part(false))[0].value, Map(node.with_part(true))[0].value);
+}
+
 constexpr Mapping mappings[] = {
     {"BROADCAST_ARGS", map_broadcast_args},
     {"BROADCAST_TO", map_broadcast_to},
     {"CONCATENATION", map_concatenation},
-    {"EXPAND_DIMS", map_expand_dims},
+    {"EXPAND_DIMS", also_complex<map_expand_dims>},
     {"FILL", map_fill},
     {"MIRROR_PAD", map_mirror_pad},
     {"PACK", map_pack},
@@ -259,16 +267,16 @@ constexpr Mapping mappings[] = {
     {"PADV2", map_pad},
     {"RANGE", map_range},
     {"RANK", map_rank},
-    {"RESHAPE", map_reshape},
+    {"RESHAPE", also_complex<map_reshape>},
     {"REVERSE_V2", map_reverse},
     {"SHAPE", map_shape},
     {"SLICE", map_slice},
     {"SPLIT", map_split},
     {"SPLIT_V", map_split_v},
-    {"SQUEEZE", map_squeeze},
+    {"SQUEEZE", also_complex<map_squeeze>},
     {"STRIDED_SLICE", map_strided_slice},
     {"TILE", map_tile},
-    {"TRANSPOSE", map_transpose},
+    {"TRANSPOSE", also_complex<map_transpose>},
     {"UNPACK", map_unpack},
 };
 
