@@ -63,7 +63,7 @@ class Lstm {
   };
 
   std::string name_of_state(size_t input) const {
-    return formatted("variable {} '{}'", node_.view.inputs[input], node_.tensor(input).name);
+    return formatted("state {} '{}'", node_.view.inputs[input], node_.tensor(input).name);
   }
 
   // One row of zeros serves any batch.
