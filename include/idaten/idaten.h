@@ -173,7 +173,8 @@ typedef struct idt_attribute {
 } idt_attribute;
 
 IDT_API idt_status idt_graph_create(idt_graph** graph);
-/* Both read an ONNX model. A `path` of the form hf:owner/name/file.onnx is downloaded. */
+/* Both read an ONNX or TFLite model. A `path` of the form hf:owner/name/file is downloaded, and one
+ * that goes on past a TFLite file picks a bundle's member or a signature. */
 IDT_API idt_status idt_graph_load(const char* path, idt_graph** graph);
 IDT_API idt_status idt_graph_load_bytes(const void* data, size_t bytes, idt_graph** graph);
 IDT_API void idt_graph_release(idt_graph* graph);

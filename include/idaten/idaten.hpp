@@ -137,7 +137,7 @@ struct Value {
 class Graph : public detail::Handle<idt_graph, idt_graph_release> {
  public:
   Graph() : Handle(idt_graph_create) {}
-  // Reads an ONNX model.
+  // Reads an ONNX or TFLite model.
   explicit Graph(const std::string& path) : Handle(idt_graph_load, path.c_str()) {}
 
   Value input(const std::string& name, const Shape& shape, idt_dtype dtype = IDT_F32) {

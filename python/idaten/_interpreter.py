@@ -158,7 +158,8 @@ class Interpreter:
         self._main.invoke()
 
     def reset_all_variables(self) -> None:
-        """There are none: a model with variables does not load."""
+        """Zeroes the state of the LSTMs. As in LiteRT, resource variables keep their values."""
+        self._main.reset_lstms()
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {

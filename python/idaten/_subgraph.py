@@ -48,6 +48,7 @@ class Source:
     """Loads a model again, for other shapes or another signature, even if its file is gone."""
 
     def __init__(self, origin: str | bytes) -> None:
+        self.variables: dict[str, NDArray[Any]] = {}  # Resource variables, which signatures share.
         self._origin = origin
         self._member: tuple[str, ...] = ()
         if isinstance(origin, str):
@@ -93,6 +94,18 @@ class Subgraph:
         self.inputs = [Tensor(*each) for each in model.inputs()]
         self.outputs = [Tensor(*each) for each in model.outputs()]
         self._shapes = {tensor.number: tensor.shape for tensor in self.inputs}
+        self._initial_state = model.initial_state()
+        self._lstm_state: dict[str, NDArray[Any]] = {}
+
+    def _store_of(self, name: str) -> dict[str, NDArray[Any]]:
+        return self._source.variables if name.startswith("variable ") else self._lstm_state
+
+    def _state(self) -> dict[str, NDArray[Any]]:
+        initial = self._initial_state.items()
+        return {name: self._store_of(name).get(name, array) for name, array in initial}
+
+    def reset_lstms(self) -> None:
+        self._lstm_state.clear()
 
     def _find(self, number: int) -> Tensor:
         for tensor in self.inputs + self.outputs:
@@ -143,11 +156,13 @@ class Subgraph:
             return
         shapes = [self._shapes[tensor.number] for tensor in self.inputs]
         session = self._session_for(shapes)
+        self.reset_lstms()
+        planned = _native.plan(session, shapes + [[*each.shape] for each in self._state().values()])
         self._results = [
             np.zeros(tensor.shape if shape is None else shape, tensor.dtype)
-            for tensor, shape in zip(self.outputs, _native.plan(session, shapes), strict=True)
+            for tensor, shape in zip(self.outputs, planned, strict=False)
         ]
-        for tensor, shape, (name, *_) in zip(self.inputs, shapes, session.inputs(), strict=True):
+        for tensor, shape, (name, *_) in zip(self.inputs, shapes, session.inputs(), strict=False):
             if tensor.number not in self._arrays:
                 self._arrays[tensor.number] = np.zeros(shape, tensor.dtype)
             self._feed[name] = self._arrays[tensor.number]
@@ -180,5 +195,9 @@ class Subgraph:
     def invoke(self) -> None:
         if self._session is None or not self._is_allocated:
             raise _native.Error("the tensors have no memory; call allocate_tensors() first")
-        self._results = self._session.run([], self._feed, None, self._results)
+        feed = {**self._feed, **self._state()} if self._initial_state else self._feed
+        results = self._session.run([], feed, None, self._results)
+        self._results = results[: len(self.outputs)]
+        for name, array in zip(self._initial_state, results[len(self.outputs) :], strict=True):
+            self._store_of(name)[name] = array
         self._publish_results()

@@ -5,6 +5,8 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "session.h"
 
@@ -79,6 +81,17 @@ nb::dict describe_signatures(const Model& model) {
   return signatures;
 }
 
+nb::dict describe_state(const Model& model) {
+  nb::dict state;
+  size_t input = model.input_details.size();
+  for (const ir::Literal& initial : model.initial_state) {
+    const Array array = ArrayType(initial.type.dtype).allocate(initial.type.shape);
+    std::ranges::copy(initial.bytes, static_cast<std::byte*>(array.data()));
+    state[to_python(model.graph.value(model.graph.inputs()[input++]).name)] = array.object();
+  }
+  return state;
+}
+
 std::unique_ptr<Session> compile(const Model& model, size_t threads, const CachePath& cache,
                                  bool native_f16) {
   return std::make_unique<Session>([&] { return model; }, threads, cache, native_f16);
@@ -102,6 +115,7 @@ void define_tflite_models(nb::module_& module) {
       .def("inputs", [](const Model& model) { return describe_tensors(model.input_details); })
       .def("outputs", [](const Model& model) { return describe_tensors(model.output_details); })
       .def("signatures", describe_signatures)
+      .def("initial_state", describe_state)
       .def("compile", compile, nb::arg("threads"), nb::arg("weights_cache").none(),
            nb::arg("native_f16"));
 }

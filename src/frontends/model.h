@@ -48,7 +48,8 @@ struct Model {
   std::vector<TensorDetails> input_details;
   std::vector<TensorDetails> output_details;
   std::vector<Signature> signatures;
-  // Of the variables that are carried. They follow the other inputs and the other outputs.
+  // Of the variables that are carried, which follow the other inputs and the other outputs. An
+  // LSTM's inputs are named "state ...". Those named "variable ..." are common to all signatures.
   std::vector<ir::Literal> initial_state;
 };
 

@@ -9,7 +9,6 @@ from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 
 import idaten
-
 from tflite_nodes import (
     SAME,
     Net,
