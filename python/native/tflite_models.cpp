@@ -29,7 +29,7 @@ std::vector<Shape> to_shapes(const ShapeLists& lists) {
 
 // The source is a path or a model's bytes.
 Model load(nb::handle source, const std::string& part, const ShapeLists& input_shapes) {
-  const frontends::LoadOptions options = {part, to_shapes(input_shapes)};
+  const frontends::LoadOptions options = {part, to_shapes(input_shapes), true};
   const auto load_from = [&](const auto& origin) {
     const ReleasedGil released;
     Model model = frontends::load_model(origin, options);
