@@ -9,8 +9,8 @@ idaten_add_family(convolution ConvolutionKernels convolution_kernels
   convolution/table.cpp convolution/winograd.cpp convolution/winograd_small.cpp)
 idaten_add_family(elementwise ElementwiseKernels elementwise_kernels
   elementwise/binary.cpp elementwise/cast.cpp elementwise/codes.cpp elementwise/copy.cpp
-  elementwise/lines.cpp elementwise/pools.cpp elementwise/resize.cpp elementwise/table.cpp
-  elementwise/unary.cpp)
+  elementwise/lines.cpp elementwise/planes.cpp elementwise/pools.cpp elementwise/resize.cpp
+  elementwise/table.cpp elementwise/unary.cpp)
 idaten_add_family(float_matmul FloatMatmulKernels float_matmul_kernels matmul/float.cpp)
 idaten_add_family(bf16_matmul MatmulKernel bf16_matmul_kernel matmul/bf16.cpp)
 idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels matmul/integer.cpp)

@@ -203,7 +203,8 @@ TEST_P(Narrow, ReducesCodes) {
   const auto build = [&](Trial& trial, size_t width) {
     for (const ReduceKind kind : {Sum, Mean, Minimum, Maximum}) {
       const Coding given = coding();
-      const Shape shape = random.one_in(8) ? Shape{300, width} : shape_with(width);
+      const Shape shape =
+          random.one_in(4) ? Shape{300, width + 4 * random.below(widest)} : shape_with(width);
       trial.add_output(
           ir::apply(coded(ir::Reduce{kind}, given),
                     {trial.scattered(shape, given.dtype),

@@ -267,6 +267,31 @@ TEST_P(Operators, PoolsWithAnyWindow) {
   });
 }
 
+TEST_P(Operators, PoolsAndEnlargesPlanesWhereTheyLie) {
+  using enum ir::PoolKind;
+  for (size_t width = 17; width < 17 + widest; ++width) {
+    Trial trial(isa(), random);
+    const Shape shape = {2, random.between(1, 2), random.between(3, 12), width};
+    const ir::Value x = trial.dense(shape);
+    ir::Window window = {.ceil_mode = random.one_in(2)};
+    for (const size_t size = random.between(2, 3); window.axes.size() < 2;) {
+      window.axes.push_back({size, random.between(1, 2), 1,
+                             static_cast<int64_t>(random.below(size)),
+                             static_cast<int64_t>(random.below(size))});
+    }
+    for (const ir::PoolKind kind : {Average, AverageWithPadding, Maximum}) {
+      trial.add_output(ir::apply(ir::Pool{kind, window}, {x}));
+    }
+    std::vector<int64_t> sizes = resized(shape);
+    sizes.back() = static_cast<int64_t>(random.between(2 * width, 3 * width));
+    for (const auto interpolation : {ir::Interpolation::Nearest, ir::Interpolation::Linear}) {
+      trial.add_output(ir::apply(ir::Resize{interpolation}, {x, {}, {}, trial.integers(sizes)}));
+    }
+    ASSERT_TRUE(trial.matches_reference(2e-6)) << "at width " << width;
+    ASSERT_THAT(trial.labels(), ::testing::Each(::testing::EndsWith("of planes")));
+  }
+}
+
 TEST_P(Operators, UnpoolRefusesAnIndexOutsideItsResult) {
   const int64_t indices[] = {0, 4};
   Trial trial(isa(), random);

@@ -16,6 +16,14 @@ void copy_elements(const Patch patch) {
 
 // Both planes' columns are adjacent, so only the rows' length in bytes matters.
 [[gnu::flatten]] void copy_runs(const Patch patch, size_t length) {
+  // The C library knows whether this CPU can write whole cache lines without reading them.
+  constexpr size_t long_run = 4096;
+  if (length >= long_run) {
+    for (size_t row = 0; row < patch.rows; ++row) {
+      __builtin_memmove(address(patch.planes[0], row, 0), address(patch.planes[1], row, 0), length);
+    }
+    return;
+  }
   with_width(length, [&]<size_t Width>(Count<Width> /*width*/) {
     for (size_t row = 0; row < patch.rows; ++row) {
       const std::byte* const from = address(patch.planes[1], row, 0);

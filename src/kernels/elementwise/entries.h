@@ -29,4 +29,11 @@ void linear_resize(const Resizing& resizing, const Pixels& pixels);
 void maximum_pool_of_bytes(const Pooling& pooling, const Pixels& pixels);
 void nearest_resize(const Resizing& resizing, const Pixels& pixels);
 
+size_t pool_scratch_bytes(const Pooling& pooling);
+void average_planes(const Pooling& pooling, const PlaneRows& rows, bool counts_padding,
+                    std::byte* scratch);
+void maximum_planes(const Pooling& pooling, const PlaneRows& rows, std::byte* scratch);
+void resize_planes(const SampledAxis& vertical, const ColumnSamples& columns,
+                   const PlaneRows& rows);
+
 }  // namespace idaten::kernels::IDATEN_ISA::elementwise

@@ -87,6 +87,27 @@ struct Resizing {
   SampledAxis horizontal;
 };
 
+// Some consecutive rows of dense planes of floats, counted through all planes, and the planes that
+// they are computed from.
+struct PlaneRows {
+  const float* in;
+  float* out;  // Of row 0.
+  size_t first;
+  size_t count;
+};
+
+// The samples of a row's outputs, continued to a multiple of `widest_group` with the last one. Each
+// aligned group of 4, 8 or 16 reads no more inputs than that, from its first sample on.
+struct ColumnSamples {
+  static constexpr size_t widest_group = 16;
+
+  size_t input;
+  size_t output;
+  const int32_t* first;
+  const int32_t* second;
+  const float* shares;  // Null if only the first is read.
+};
+
 // A sum or a product of two tensors of i8 or u8, as one of them. Each operand stands for
 // (code - zero) * scale steps of the result, whose own scale is not used.
 struct CodedPair {
@@ -150,11 +171,23 @@ struct ImageKernels {
   void (*nearest_resize)(const Resizing& resizing, const Pixels& pixels);
 };
 
+// For images whose channels are not last, with a row's pixels in the lanes.
+struct PlaneKernels {
+  // For square windows of 2 or 3 with no dilation, a horizontal stride of 1 or 2, and padding of
+  // less than the window.
+  size_t (*pool_scratch_bytes)(const Pooling& pooling);
+  void (*average_pool)(const Pooling& pooling, const PlaneRows& rows, bool counts_padding,
+                       std::byte* scratch);
+  void (*maximum_pool)(const Pooling& pooling, const PlaneRows& rows, std::byte* scratch);
+  void (*resize)(const SampledAxis& vertical, const ColumnSamples& columns, const PlaneRows& rows);
+};
+
 struct ElementwiseKernels {
   PatchKernels patches;
   CodeKernels codes;
   LineKernels lines;
   ImageKernels images;
+  PlaneKernels planes;
 };
 
 }  // namespace idaten::kernels

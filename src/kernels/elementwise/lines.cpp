@@ -1,8 +1,31 @@
 // Kernels that work along one axis, written once for both ways that its lines may lie.
 #include "kernels/elementwise/elements.h"
+#include "kernels/simd/transpose.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
+
+// Combines term(index) over a multiple of Chains indices, in so many chains that wait for no other.
+template <size_t Chains>
+IDATEN_INLINE F32 fold_in_chains(size_t count, float identity, const auto& combine,
+                                 const auto& term) {
+  F32 totals[Chains];
+  IDATEN_UNROLL
+  for (F32& total : totals) {
+    total = broadcast(identity);
+  }
+  for (size_t index = 0; index < count; index += Chains) {
+    IDATEN_UNROLL
+    for (size_t chain = 0; chain < Chains; ++chain) {
+      totals[chain] = combine(totals[chain], term(index + chain));
+    }
+  }
+  IDATEN_UNROLL
+  for (size_t chain = 1; chain < Chains; ++chain) {
+    totals[0] = combine(totals[0], totals[chain]);
+  }
+  return totals[0];
+}
 
 // One line, spread over the lanes.
 struct Along {
@@ -16,9 +39,12 @@ struct Along {
   }
 
   // Combines term(offset, lanes in use) over the line. Every lane gets the result.
+  template <size_t Chains = 4>
   IDATEN_INLINE F32 fold(float identity, const auto& combine, const auto& term) const {
-    F32 total = broadcast(identity);
-    each([&](size_t offset, size_t used) {
+    const size_t whole = length / (Chains * lanes) * Chains;
+    F32 total = fold_in_chains<Chains>(
+        whole, identity, combine, [&](size_t index) { return term(start + index * lanes, lanes); });
+    Along{start + whole * lanes, length - whole * lanes}.each([&](size_t offset, size_t used) {
       total = combine(total, keep_first(term(offset, used), used, identity));
     });
     IDATEN_UNROLL
@@ -42,9 +68,13 @@ struct Across {
     }
   }
 
+  template <size_t Chains = 4>
   IDATEN_INLINE F32 fold(float identity, const auto& combine, const auto& term) const {
-    F32 total = broadcast(identity);
-    each([&](size_t offset, size_t used) { total = combine(total, term(offset, used)); });
+    const size_t whole = length / Chains * Chains;
+    F32 total = fold_in_chains<Chains>(
+        whole, identity, combine, [&](size_t index) { return term(start + index * step, count); });
+    Across{count, start + whole * step, length - whole, step}.each(
+        [&](size_t offset, size_t used) { total = combine(total, term(offset, used)); });
     return total;
   }
 };
@@ -77,15 +107,83 @@ IDATEN_INLINE auto reading(const void* in) {
   });
 }
 
+// For each place in the lanes' four bytes, the sum of `count` vectors of unsigned bytes.
+IDATEN_INLINE void sum_bytes(size_t count, const auto& vector_at, I32 (&places)[4]) {
+  // So many bytes fit in 16 bits.
+  constexpr size_t run = 256;
+  for (size_t first = 0; first < count; first += run) {
+    U16 even{};
+    U16 odd{};
+    for (size_t index = first; index < smaller(first + run, count); ++index) {
+      const auto words = bits_as<U16>(vector_at(index));
+      even += words & 0xff;
+      odd += words >> 8;
+    }
+    places[0] += bits_as<I32>(even) & 0xffff;
+    places[1] += bits_as<I32>(odd) & 0xffff;
+    places[2] += bits_as<I32>(bits_as<U32>(even) >> 16);
+    places[3] += bits_as<I32>(bits_as<U32>(odd) >> 16);
+  }
+}
+
+[[gnu::flatten]] void sum_codes(const Lines lines, const Coding coding, float divisor, float* out) {
+  const uint8_t flip = coding.dtype == DType::I8 ? 0x80 : 0;
+  const int32_t zeros = (coding.zero + flip) * static_cast<int32_t>(lines.length);
+  const auto* const in = static_cast<const std::byte*>(lines.in);
+  if (lines.step == 1) {
+    const size_t whole = lines.length / vector_bytes;
+    const size_t rest = lines.length % vector_bytes;
+    for (size_t line = 0; line < lines.count; ++line) {
+      const std::byte* const start = in + line * lines.length;
+      I32 places[4] = {};
+      sum_bytes(
+          whole, [&](size_t index) { return load<U8>(start + index * vector_bytes) ^ flip; },
+          places);
+      // The bytes past the end count as `flip`.
+      sum_bytes(
+          1,
+          [&](size_t) {
+            return load_bytes<vector_bytes>(start + whole * vector_bytes, rest) ^ flip;
+          },
+          places);
+      const int32_t total = sum_of_lanes(places[0] + places[1] + places[2] + places[3])[0];
+      out[line] =
+          static_cast<float>(total - zeros - flip * static_cast<int32_t>(vector_bytes - rest)) /
+          divisor;
+    }
+    return;
+  }
+  const size_t width = smaller(vector_bytes, lines.count);
+  for (size_t next = 0; next < lines.count; next += width) {
+    const size_t line = smaller(next, lines.count - width);
+    I32 places[4] = {};
+    sum_bytes(
+        lines.length,
+        [&](size_t index) {
+          return load_bytes<vector_bytes>(in + index * lines.step + line, width) ^ flip;
+        },
+        places);
+    const I32 totals[] = {interleave<0>(places), interleave<1>(places), interleave<2>(places),
+                          interleave<3>(places)};
+    for_each_vector(width, [&](size_t index, size_t used) {
+      store_floats(out + line + index, to_float(totals[index / lanes] - zeros) / divisor, used);
+    });
+  }
+}
+
 }  // namespace
 
 void sum(const Lines& lines, const Coding& coding, float divisor, float* out) {
-  with_source(coding, [&](auto source) {
-    const auto read = [source, in = static_cast<const std::byte*>(lines.in)](size_t offset,
-                                                                             size_t used) {
-      return source.steps(source.read(in + offset * source.bytes, used));
-    };
-    reduce_with(lines, 0, plus, read, divisor, out);
+  const auto* const in = static_cast<const std::byte*>(lines.in);
+  with_source(coding, [&]<typename Source>(Source /*source*/) {
+    if constexpr (Source::bytes == 1) {
+      sum_codes(lines, coding, divisor, out);
+    } else {
+      const auto read = [in](size_t offset, size_t used) {
+        return Source::read(in + offset * Source::bytes, used);
+      };
+      reduce_with(lines, 0, plus, read, divisor, out);
+    }
   });
 }
 
@@ -113,10 +211,13 @@ void reduce(ReduceKind kind, const Lines& lines, float* out) {
 }
 
 [[gnu::flatten]] void softmax(const Lines& lines, bool takes_logarithm, float* out) {
+  const size_t ahead = lines.step == 1 ? lines.length : lanes;
   for_each_group(lines, [&, read = reading(lines.in)](const auto& group, size_t /*line*/) {
     // This passes over NaN, which reaches every result through the sum.
     const F32 peak = group.fold(-infinity, [](F32 a, F32 b) { return larger(b, a); }, read);
-    const F32 total = group.fold(0, plus, [&](size_t offset, size_t used) {
+    const F32 total = group.template fold<1>(0, plus, [&](size_t offset, size_t used) {
+      // The search for the next peak has no arithmetic to hide its wait for memory behind.
+      __builtin_prefetch(static_cast<const float*>(lines.in) + offset + ahead);
       const F32 below = read(offset, used) - peak;
       const F32 weight = exponential(below);
       store_floats(out + offset, takes_logarithm ? below : weight, used);

@@ -4,26 +4,6 @@
 namespace idaten::kernels::IDATEN_ISA::elementwise {
 namespace {
 
-// The positions first, first + dilation, ... of `count` taps.
-struct Taps {
-  ptrdiff_t first;
-  ptrdiff_t count;
-};
-
-// Of an output's taps, those from position `begin` up to `end`. Only borders need a division.
-IDATEN_INLINE Taps taps_within(const PoolAxis& axis, size_t output, ptrdiff_t begin,
-                               ptrdiff_t end) {
-  const ptrdiff_t first = static_cast<ptrdiff_t>(output) * axis.stride - axis.pad_before;
-  const ptrdiff_t last = first + (axis.size - 1) * axis.dilation;
-  const ptrdiff_t early = first < begin ? (begin - first - 1) / axis.dilation + 1 : 0;
-  const ptrdiff_t late = last >= end ? (last - end) / axis.dilation + 1 : 0;
-  return {first + early * axis.dilation, larger<ptrdiff_t>(axis.size - early - late, 0)};
-}
-
-IDATEN_INLINE ptrdiff_t padded_taps(const PoolAxis& axis, size_t output) {
-  return taps_within(axis, output, -axis.pad_before, axis.input + axis.pad_after).count;
-}
-
 // A stretch of outputs whose windows are cut alike, and the input pixels that the first one reads.
 struct Windows : Stretch {
   const Pooling& pooling;

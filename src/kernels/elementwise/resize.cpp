@@ -24,10 +24,6 @@ IDATEN_INLINE void for_each_sample(const Resizing resizing, const Pixels pixels,
       });
 }
 
-IDATEN_INLINE F32 blend(F32 first, F32 second, float share) {
-  return multiply_add(second, broadcast(share), first * (1 - share));
-}
-
 template <typename Source>
 [[gnu::flatten]] void blend_pixels(const Resizing& resizing, const Pixels pixels, Source source) {
   for_each_sample(resizing, pixels, [&](Sample y, Sample x, const auto& rows, std::byte* out) {
@@ -37,10 +33,11 @@ template <typename Source>
           const std::byte* pixel = row + static_cast<ptrdiff_t>(column) * pixels.in_stride;
           return source.steps(source.read(pixel + channel * Source::bytes, count));
         };
-        return blend(at(x.first), at(x.second), x.share);
+        return blend(at(x.first), at(x.second), broadcast(x.share));
       };
       Floats::write(out + channel * Floats::bytes,
-                    source.scaled(blend(along(rows[0]), along(rows[1]), y.share)), count);
+                    source.scaled(blend(along(rows[0]), along(rows[1]), broadcast(y.share))),
+                    count);
     });
   });
 }

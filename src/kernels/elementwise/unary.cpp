@@ -1,5 +1,6 @@
 // The functions of one f32.
 #include "kernels/elementwise/patch.h"
+#include "kernels/simd/scaling.h"
 #include "kernels/simd/trigonometry.h"
 
 namespace idaten::kernels::IDATEN_ISA::elementwise {
@@ -25,7 +26,7 @@ IDATEN_INLINE F32 evaluate(F32 x, float alpha, float beta) {
     case UnaryKind::Reciprocal:
       return 1.0F / x;
     case UnaryKind::Exp:
-      return full_exponential(x);
+      return quick_full_exponential(x);
     case UnaryKind::Log:
       return logarithm(x);
     case UnaryKind::Sin:

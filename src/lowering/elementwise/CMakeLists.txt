@@ -1,2 +1,3 @@
 target_sources(idaten_lowering PRIVATE converter.cpp copy.cpp gather.cpp images.cpp maps.cpp
-                                       patches.cpp quantise.cpp reductions.cpp row_operators.cpp)
+                                       patches.cpp planar.cpp quantise.cpp reductions.cpp
+                                       row_operators.cpp)

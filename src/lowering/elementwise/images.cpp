@@ -1,4 +1,5 @@
-// Pooling and resizing, on images of one or two spatial axes with their channels last.
+// Pooling and resizing, on images of one or two spatial axes. The channels go last, except in the
+// cases of planar.h.
 #include <algorithm>
 #include <cmath>
 
@@ -6,6 +7,7 @@
 #include "ir/window.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/elementwise/patches.h"
+#include "lowering/elementwise/planar.h"
 #include "lowering/elementwise/plane.h"
 
 namespace idaten::lowering {
@@ -98,6 +100,9 @@ void emit_pool(const ir::Coded<ir::Pool>& coded, bool is_plain, const ir::Node& 
   const kernels::Pooling pooling = {
       x.rank() == 4 ? pool_axis(op.window, 0, x) : kernels::PoolAxis(),
       pool_axis(op.window, x.rank() - 3, x)};
+  if (is_plain && emit_planar_pool(node, steps, op.kind, pooling)) {
+    return;
+  }
   const kernels::ImageKernels* images = &steps.isa().elementwise().images;
   PixelKernel kernel = {
       .name = "maximum pool",
@@ -175,8 +180,8 @@ ir::ResizedAxes place_resize(const ir::Resize& op, const ir::Node& node, const E
                           view(ir::Resize::Scales), view(ir::Resize::Sizes));
 }
 
-void emit_resize(const ir::Coded<ir::Resize>& coded, bool is_plain, const ir::Node& node,
-                 Emission& steps) {
+void emit_resize(const ir::Coded<ir::Resize>& coded, bool is_plain, bool may_stay_planar,
+                 const ir::Node& node, Emission& steps) {
   const ir::Resize& op = coded.op;
   const ir::TensorType& x = steps.type(node.inputs[ir::Resize::X]);
   const ir::ResizedAxes axes = place_resize(op, node, steps);
@@ -194,6 +199,10 @@ void emit_resize(const ir::Coded<ir::Resize>& coded, bool is_plain, const ir::No
   const ir::ResizedAxis horizontal = axes[x.shape.rank() - 1];
   const auto samples = std::make_shared<std::array<std::vector<kernels::Sample>, 2>>(
       std::array{samples_of(op, vertical), samples_of(op, horizontal)});
+  if (may_stay_planar &&
+      emit_planar_resize(node, steps, !copies, samples->front(), samples->back())) {
+    return;
+  }
   const kernels::ImageKernels& images = steps.isa().elementwise().images;
   const auto run = [=, resize = copies ? images.nearest_resize : images.linear_resize,
                     units = copies ? size_of(x.dtype) : 1](kernels::Pixels pixels) {
@@ -233,13 +242,16 @@ Emitter lower(const ir::Unpool& /*op*/, const ir::Node& node, Compilation& /*com
   };
 }
 
-Emitter lower(const ir::Resize& op, const ir::Node& node, Compilation& /*compilation*/) {
+Emitter lower(const ir::Resize& op, const ir::Node& node, Compilation& compilation) {
+  // It is cheaper to transpose an image before it grows.
   return
-      [&op, &node](Emission& steps) { emit_resize(uncoded(op, node, steps), true, node, steps); };
+      [&op, &node, may_stay_planar = !feeds_convolution(node, compilation.graph)](Emission& steps) {
+        emit_resize(uncoded(op, node, steps), true, may_stay_planar, node, steps);
+      };
 }
 
 Emitter lower(const ir::Coded<ir::Resize>& op, const ir::Node& node, Compilation& /*compilation*/) {
-  return [&op, &node](Emission& steps) { emit_resize(op, false, node, steps); };
+  return [&op, &node](Emission& steps) { emit_resize(op, false, false, node, steps); };
 }
 
 }  // namespace idaten::lowering

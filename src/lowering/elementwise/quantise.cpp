@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/elementwise/maps.h"
+#include "lowering/elementwise/planar.h"
 #include "lowering/elementwise/plane.h"
 
 namespace idaten::lowering {
@@ -15,24 +16,6 @@ UnaryFunction bounds_of(DType dtype) {
   const auto count = static_cast<float>(1 << 8 * size_of(dtype));
   const float lowest = dtype == DType::I8 || dtype == DType::I16 ? -count / 2 : 0;
   return {.alpha = lowest, .beta = lowest + count - 1};
-}
-
-// Whether a convolution soon reads the node's result, padded or not. It will want channels last.
-bool feeds_convolution(const ir::Node& node, const ir::Graph& graph) {
-  constexpr ptrdiff_t horizon = 16;
-  const ir::Node* const end =
-      &node + std::min(horizon, graph.nodes().data() + graph.nodes().size() - &node);
-  ir::ValueId value = node.output();
-  for (const ir::Node& reader : std::span(&node + 1, end)) {
-    if (reader.inputs.empty() || reader.inputs[0] != value) {
-      continue;
-    }
-    if (!std::holds_alternative<ir::Pad>(reader.op)) {
-      return std::holds_alternative<ir::IntegerConvolution>(reader.op);
-    }
-    value = reader.output();
-  }
-  return false;
 }
 
 // Makes two axes of one: blocks, and the elements within each.
