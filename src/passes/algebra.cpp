@@ -117,9 +117,9 @@ Product product_of(const Dataflow& flow, const Node& node) {
   return product;
 }
 
-bool Polynomial::is_near(const Coefficients& wanted) const {
-  return std::ranges::equal(coefficients, wanted, [](double actual, double exact) {
-    return std::abs(actual - exact) <= 2e-5 * std::abs(exact);
+bool Polynomial::is_near(const Coefficients& wanted, double tolerance) const {
+  return std::ranges::equal(coefficients, wanted, [=](double actual, double exact) {
+    return std::abs(actual - exact) <= tolerance * std::abs(exact);
   });
 }
 

@@ -26,8 +26,11 @@ struct Polynomial {
   ir::ValueId variable = ir::absent;
   Coefficients coefficients = {0, 1};
 
-  // Allows for constants that were typed with five digits.
-  bool is_near(const Coefficients& wanted) const;
+  // Constants may have been typed with no more than these.
+  static constexpr double five_digits = 2e-5;
+
+  // The tolerance is relative.
+  bool is_near(const Coefficients& wanted, double tolerance = five_digits) const;
 };
 
 Polynomial polynomial_of(const Dataflow& flow, ir::ValueId value);

@@ -58,8 +58,8 @@ std::optional<std::vector<int64_t>> integers_of(const Graph& graph, ValueId valu
 
 std::optional<float> scalar_beside(const Graph& graph, ValueId value, ValueId partner) {
   const ValueInfo& info = graph.value(value);
-  if (!info.literal || info.type.dtype != DType::F32 || info.type.shape.elements() != 1 ||
-      info.type.shape.rank() > shape_of(graph, partner).rank()) {
+  if (!info.literal || !is_float(info.type.dtype) || info.type.dtype == DType::F64 ||
+      info.type.shape.elements() != 1 || info.type.shape.rank() > shape_of(graph, partner).rank()) {
     return std::nullopt;
   }
   return info.literal->view().get<float>(0);

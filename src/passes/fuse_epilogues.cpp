@@ -4,6 +4,7 @@
 #include <set>
 
 #include "passes/extents.h"
+#include "passes/narrow_floats.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -45,8 +46,9 @@ class Fuser {
     if (is_any_of<Linear>(node.op) && flow_.uses(node.inputs[Linear::Weight]) > 1) {
       shared_weights_.insert(added.inputs[Linear::Weight]);
     }
+    const DType dtype = target.value(added.output()).type.dtype;
     if (is_layer(added) && flow_.uses(node.output()) == 1 &&
-        target.value(added.output()).type.dtype == DType::F32) {
+        (dtype == DType::F32 || (is_narrow_float(dtype) && is_any_of<Convolution>(added.op)))) {
       open_layers_.emplace(node.output(), target.nodes().size() - 1);
     }
   }

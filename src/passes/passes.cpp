@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "passes/narrow_floats.h"
 #include "passes/rewriter.h"
 
 namespace idaten::passes {
 
 ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengths) {
   ir::Graph result = simplify(graph);
+  if (coarsest_float(result) != DType::F32) {
+    result = simplify(widen_products(result));
+  }
   const bool has_codes = std::ranges::any_of(result.nodes(), [](const ir::Node& node) {
     return is_any_of<ir::Quantise, ir::Dequantise>(node.op);
   });

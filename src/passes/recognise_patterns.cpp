@@ -5,6 +5,7 @@
 #include "base/attention_mask.h"
 #include "ir/builder.h"
 #include "passes/algebra.h"
+#include "passes/narrow_floats.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -33,6 +34,11 @@ constexpr GatedForm gated_forms[] = {
     {UnaryKind::HardSwish, {0, 1}, {UnaryKind::Clamp, 0, 1}, {0.5, 1.0 / 6}},
 };
 
+// A coefficient of an activation may be the product of two constants that were rounded to a dtype.
+double tolerance_of(DType dtype) {
+  return dtype == DType::BF16 ? 0x1p-7 : dtype == DType::F16 ? 0x1p-10 : Polynomial::five_digits;
+}
+
 // Each pattern is matched backwards from its last node. Its other nodes are left without readers.
 class Recogniser {
  public:
@@ -40,7 +46,7 @@ class Recogniser {
 
   Graph run() {
     for (const Node& node : flow_.nodes()) {
-      if (source_.value(node.output()).type.dtype != DType::F32 || !recognise(node)) {
+      if (!recognise(node)) {
         rewriter_.copy(node);
       }
     }
@@ -49,23 +55,27 @@ class Recogniser {
 
  private:
   bool recognise(const Node& node) {
+    const DType dtype = source_.value(node.output()).type.dtype;
+    if (dtype != DType::F32 && !is_narrow_float(dtype)) {
+      return false;
+    }
     if (is_binary(&node, BinaryKind::Multiply) || is_binary(&node, BinaryKind::Divide)) {
       const Product product = product_of(flow_, node);
       return recognise_activation(node, product) || recognise_norm(node, product);
     }
-    return is_any_of<MatMul>(node.op) && recognise_attention(node);
+    return dtype == DType::F32 && is_any_of<MatMul>(node.op) && recognise_attention(node);
   }
 
   bool has_form(const GatedForm& form, ValueId x, const Polynomial& outer) const {
     const Node* gate = flow_.sole_producer(outer.variable);
-    if (!is_unary(gate, form.gate.kind) || !outer.is_near(form.outer)) {
+    if (!is_unary(gate, form.gate.kind) || !outer.is_near(form.outer, tolerance_)) {
       return false;
     }
     const UnaryFunction function = std::get<Unary>(gate->op).function;
     const Polynomial inner = polynomial_of(flow_, gate->inputs[Unary::X]);
-    return Polynomial{x, {function.alpha, function.beta}}.is_near(
-               {form.gate.alpha, form.gate.beta}) &&
-           inner.variable == x && inner.is_near(form.inner);
+    return Polynomial{x, {function.alpha, function.beta}}.is_near({form.gate.alpha, form.gate.beta},
+                                                                  tolerance_) &&
+           inner.variable == x && inner.is_near(form.inner, tolerance_);
   }
 
   bool recognise_activation(const Node& node, const Product& product) {
@@ -294,6 +304,7 @@ class Recogniser {
   const Graph& source_;
   Dataflow flow_;
   Rewriter rewriter_;
+  double tolerance_ = tolerance_of(coarsest_float(source_));
 };
 
 }  // namespace

@@ -59,9 +59,14 @@ Schema describe<Convolution>() {
 template <>
 void infer(const Convolution& op, const Inputs& in, Results& out) {
   in.require(is_float(in.dtype(Convolution::X)), "floats");
-  for (const size_t input : {Convolution::Weight, Convolution::Bias, Convolution::Residual}) {
-    in.expect(input, in.dtype(Convolution::X));
+  // Passes give a 16-bit layer f32 constants, because only those can be stored and packed.
+  for (const size_t input : {Convolution::Weight, Convolution::Bias}) {
+    if (in.has(input) &&
+        (size_of(in.dtype(Convolution::X)) != 2 || in.dtype(input) != DType::F32)) {
+      in.expect(input, in.dtype(Convolution::X));
+    }
   }
+  in.expect(Convolution::Residual, in.dtype(Convolution::X));
   infer_convolved_shape(op, in, out[0].shape);
   in.expect(Convolution::Residual, out[0].shape);
 }

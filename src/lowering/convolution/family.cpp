@@ -92,6 +92,10 @@ Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& comp
   compilation.taken_inputs.insert(ir::Convolution::Weight);
   const Layer layer(op, node, compilation);
   if (layer.depth == 1 && op.groups > 1) {
+    if (graph.value(node.output()).type.dtype != DType::F32) {
+      compilation.taken_inputs.clear();
+      return lower_to_reference(node);
+    }
     return lower_depthwise(layer, compilation);
   }
   // Winograd in f32 saves more than f16 would.
