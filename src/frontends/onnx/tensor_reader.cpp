@@ -215,7 +215,10 @@ ir::ValueId TensorReader::add_as(ir::Graph& graph, const Fields& fields,
     return graph.add_constant(std::string(fields.name),
                               bytes_.stored(quant::Format::F32, type.shape, *fields.raw));
   }
-  return add_literal(graph, fields.name, ir::Literal(ir::TensorView::of(type, fields.raw->data())));
+  // Copied from a mapping, a weight would be in memory twice until the model is loaded.
+  ir::Literal literal(type);
+  bytes_.reader(*fields.raw)(0, literal.bytes.size(), literal.bytes.data());
+  return add_literal(graph, fields.name, std::move(literal));
 }
 
 std::shared_ptr<const File> TensorReader::external_file(std::string_view location) {
