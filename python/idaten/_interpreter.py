@@ -14,6 +14,8 @@ from . import _native
 from ._arguments import Location, thread_count
 from ._subgraph import Settings, Source, Subgraph
 
+_STILL_VIEWED = "an array from tensor() is still in use; keep the function, not what it returns"
+
 
 class OpResolverType(enum.Enum):
     """Accepted for LiteRT's sake. There is one set of kernels."""
@@ -104,15 +106,10 @@ class Interpreter:
         self._subgraphs = {0: self._main}
         self._loans: set[weakref.ref[_Loan]] = set()
 
-    def _refuse_while_viewed(self) -> None:
-        if self._loans:
-            raise _native.Error(
-                "an array from tensor() is still in use; keep the function, not what it returns"
-            )
-
     def allocate_tensors(self) -> None:
         """Compiles the model and plans for the inputs' shapes, unless that has been done."""
-        self._refuse_while_viewed()
+        if self._loans:
+            raise _native.Error(_STILL_VIEWED)
         self._main.allocate()
 
     def get_input_details(self) -> list[dict[str, Any]]:
@@ -130,7 +127,8 @@ class Interpreter:
         self, input_index: int, tensor_size: ArrayLike, strict: bool = False
     ) -> None:
         """With `strict`, only axes that are -1 in the `shape_signature` may change."""
-        self._refuse_while_viewed()
+        if self._loans:
+            raise _native.Error(_STILL_VIEWED)
         self._main.resize(input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
@@ -154,7 +152,8 @@ class Interpreter:
         return view
 
     def invoke(self) -> None:
-        self._refuse_while_viewed()
+        if self._loans:
+            raise _native.Error(_STILL_VIEWED)
         self._main.invoke()
 
     def reset_all_variables(self) -> None:

@@ -41,12 +41,14 @@ class Session:
     def inputs(self) -> list[_Description]: ...
     def outputs(self) -> list[_Description]: ...
     def run(
-        self,
-        output_names: list[str],
-        feed: dict[str, ArrayLike],
-        options: RunOptions | None,
-        reused: list[NDArray[Any]] = ...,
+        self, output_names: list[str], feed: dict[str, ArrayLike], options: RunOptions | None
     ) -> list[NDArray[Any]]: ...
+
+class BoundSession:
+    def __init__(
+        self, session: Session, feed: dict[str, NDArray[Any]], outputs: list[NDArray[Any]], /
+    ) -> None: ...
+    def run(self) -> list[NDArray[Any]] | None: ...
 
 class TfliteModel:
     @staticmethod

@@ -1,5 +1,6 @@
 """The state of one subgraph of a TFLite model: its shapes, its compiled form and its arrays."""
 
+import math
 import operator
 import os
 import weakref
@@ -11,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+
+CACHE_LINE = 64
 
 
 class Tensor(NamedTuple):
@@ -77,6 +80,13 @@ def _fits(shape: Sequence[int], pattern: Sequence[object]) -> bool:
     )
 
 
+def _aligned_zeros(shape: Sequence[int], dtype: str) -> NDArray[Any]:
+    """NumPy aligns to 16 bytes, at which every 64-byte load and store splits a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
 class Subgraph:
     """Tensors are named by their numbers in the file. Only inputs and outputs have arrays."""
 
@@ -87,8 +97,8 @@ class Subgraph:
         self._model: _native.TfliteModel | None = model  # Until it is compiled.
         self._session: _native.Session | None = None
         self._patterns: list[Sequence[object]] = []  # The input shapes that the session takes.
-        self._is_allocated = False
-        self._feed: dict[str, ArrayLike] = {}
+        self._bound: _native.BoundSession | None = None  # While the arrays suit the shapes.
+        self._feed: dict[str, NDArray[Any]] = {}
         self._results: list[NDArray[Any]] = []
         self._arrays: dict[int, NDArray[Any]] = {}
         self.inputs = [Tensor(*each) for each in model.inputs()]
@@ -137,7 +147,7 @@ class Subgraph:
             raise _native.Error(f"{tensor.name} cannot have the negative sizes of {shape}")
         if shape != self._shapes[number]:
             self._shapes[number] = shape
-            self._is_allocated = False
+            self._bound = None
             self._arrays.pop(number, None)
 
     def _session_for(self, shapes: list[list[int]]) -> _native.Session:
@@ -152,22 +162,22 @@ class Subgraph:
         return self._session
 
     def allocate(self) -> None:
-        if self._is_allocated:
+        if self._bound is not None:
             return
         shapes = [self._shapes[tensor.number] for tensor in self.inputs]
         session = self._session_for(shapes)
         self.reset_lstms()
         planned = _native.plan(session, shapes + [[*each.shape] for each in self._state().values()])
         self._results = [
-            np.zeros(tensor.shape if shape is None else shape, tensor.dtype)
+            _aligned_zeros(tensor.shape if shape is None else shape, tensor.dtype)
             for tensor, shape in zip(self.outputs, planned, strict=False)
         ]
         for tensor, shape, (name, *_) in zip(self.inputs, shapes, session.inputs(), strict=False):
             if tensor.number not in self._arrays:
-                self._arrays[tensor.number] = np.zeros(shape, tensor.dtype)
+                self._arrays[tensor.number] = _aligned_zeros(shape, tensor.dtype)
             self._feed[name] = self._arrays[tensor.number]
         self._publish_results()
-        self._is_allocated = True
+        self._bound = _native.BoundSession(session, self._feed | self._state(), self._results)
 
     def _publish_results(self) -> None:
         for tensor, array in zip(self.outputs, self._results, strict=True):
@@ -180,24 +190,30 @@ class Subgraph:
         return array
 
     def write(self, number: int, value: ArrayLike) -> None:
-        array, given = self.array(number), np.asarray(value)
-        if given.dtype.type is not array.dtype.type and not np.can_cast(
-            given, array.dtype, "equiv"
-        ):
-            raise ValueError(f"{self._find(number).name} is {array.dtype}, not {given.dtype}")
-        if given.shape != array.shape:
-            raise ValueError(
-                f"{self._find(number).name} has the shape {array.shape}, not {given.shape}; "
-                "resize_tensor_input() changes it"
-            )
+        array, given = self._arrays.get(number), np.asarray(value)
+        if array is None or given.dtype is not array.dtype or given.shape != array.shape:
+            array = self._array_that_takes(number, given)
         array[...] = given
 
+    def _array_that_takes(self, number: int, given: NDArray[Any]) -> NDArray[Any]:
+        array, name = self.array(number), self._find(number).name
+        if not np.can_cast(given.dtype, array.dtype, "equiv"):
+            raise ValueError(f"{name} is {array.dtype}, not {given.dtype}")
+        if given.shape != array.shape:
+            raise ValueError(
+                f"{name} has the shape {array.shape}, not {given.shape}; "
+                "resize_tensor_input() changes it"
+            )
+        return array
+
     def invoke(self) -> None:
-        if self._session is None or not self._is_allocated:
+        if self._session is None or (bound := self._bound) is None:
             raise _native.Error("the tensors have no memory; call allocate_tensors() first")
-        feed = {**self._feed, **self._state()} if self._initial_state else self._feed
-        results = self._session.run([], feed, None, self._results)
-        self._results = results[: len(self.outputs)]
-        for name, array in zip(self._initial_state, results[len(self.outputs) :], strict=True):
-            self._store_of(name)[name] = array
-        self._publish_results()
+        if self._initial_state:
+            # The state's arrays are new after each run.
+            bound = _native.BoundSession(self._session, self._feed | self._state(), self._results)
+        if results := bound.run():
+            self._results = results[: len(self.outputs)]
+            for name, array in zip(self._initial_state, results[len(self.outputs) :], strict=True):
+                self._store_of(name)[name] = array
+            self._publish_results()

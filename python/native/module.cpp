@@ -119,7 +119,7 @@ void define(nb::module_& module) {
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("run", &Session::run, nb::arg("output_names"), nb::arg("feed"),
-           nb::arg("options").none(), nb::arg("reused") = nb::list());
+           nb::arg("options").none());
   define_tflite_models(module);
 }
 

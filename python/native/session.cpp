@@ -74,29 +74,36 @@ Session::Session(const std::function<frontends::Model()>& load, size_t threads,
   }
 }
 
-nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOptions* options,
-                      const nb::list& reused) {
-  const std::vector<size_t> wanted = find_outputs(output_names);
-  const std::vector<Array> inputs = read_inputs(feed);
-  std::vector<Shape> shapes(inputs.size());
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    shapes[index] = with_subject(inputs_[index].name, [&] { return inputs[index].shape(); });
+nb::list Call::results() const {
+  nb::list arrays;
+  for (const size_t index : wanted) {
+    arrays.append(outputs[index].object());
   }
-  std::unique_ptr<Runner> runner = planned_runner(std::move(shapes));
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    runner->execution.bind_input(index, inputs[index].data());
-  }
-  nb::list results = invoke(runner->execution, wanted, options, reused);
-  runners_.give_back(std::move(runner));
-  return results;
+  return arrays;
 }
 
-std::vector<Shape> Session::plan(std::vector<Shape> shapes) {
+nb::list Session::run(const nb::list& output_names, const nb::dict& feed, RunOptions* options) {
+  Call call = prepare(output_names, feed);
+  perform(call, options);
+  return call.results();
+}
+
+Call Session::prepare(const nb::list& output_names, const nb::dict& feed) const {
+  Call call = {
+      find_outputs(output_names), read_inputs(feed), {}, std::vector<Array>(outputs_.size())};
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    call.shapes.push_back(
+        with_subject(inputs_[index].name, [&] { return call.inputs[index].shape(); }));
+  }
+  return call;
+}
+
+std::vector<Shape> Session::plan(const std::vector<Shape>& shapes) {
   if (shapes.size() != inputs_.size()) {
     fail(ErrorCode::InvalidArgument, "{} shapes are given for {} inputs", shapes.size(),
          inputs_.size());
   }
-  std::unique_ptr<Runner> runner = planned_runner(std::move(shapes));
+  std::unique_ptr<Runner> runner = planned_runner(shapes);
   const runtime::Execution& execution = runner->execution;
   std::vector<Shape> results(outputs_.size(), Shape::unranked());
   for (size_t index = 0; index < results.size(); ++index) {
@@ -108,7 +115,7 @@ std::vector<Shape> Session::plan(std::vector<Shape> shapes) {
   return results;
 }
 
-std::unique_ptr<Runner> Session::planned_runner(std::vector<Shape> shapes) {
+std::unique_ptr<Runner> Session::planned_runner(const std::vector<Shape>& shapes) {
   for (size_t index = 0; index < shapes.size(); ++index) {
     program_->graph().check_input(index, {inputs_[index].type.dtype, shapes[index]});
   }
@@ -117,7 +124,7 @@ std::unique_ptr<Runner> Session::planned_runner(std::vector<Shape> shapes) {
   if (runner->planned_shapes != shapes) {
     const ReleasedGil released;
     runner->execution.reshape(shapes);
-    runner->planned_shapes = std::move(shapes);
+    runner->planned_shapes = shapes;
   }
   return runner;
 }
@@ -149,22 +156,27 @@ std::vector<Array> Session::read_inputs(const nb::dict& feed) const {
   return arrays;
 }
 
-nb::list Session::invoke(runtime::Execution& execution, const std::vector<size_t>& wanted,
-                         RunOptions* options, const nb::list& reused) const {
-  const auto array_for = [&](size_t index, const Shape& shape) {
-    const Port& port = outputs_[index];
-    Array array = index < reused.size() ? port.arrays.read(reused[index], port.name) : Array();
-    return array && array.shape() == shape ? std::move(array) : port.arrays.allocate(shape);
+bool Session::perform(Call& call, RunOptions* options) {
+  std::unique_ptr<Runner> runner = planned_runner(call.shapes);
+  runtime::Execution& execution = runner->execution;
+  bool has_new_array = false;
+  const auto fit = [&](size_t index, const Shape& shape) {
+    if (!call.outputs[index] || call.outputs[index].shape() != shape) {
+      call.outputs[index] = outputs_[index].arrays.allocate(shape);
+      has_new_array = true;
+    }
   };
-  std::vector<Array> arrays(outputs_.size());
-  for (const size_t index : wanted) {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    execution.bind_input(index, call.inputs[index].data());
+  }
+  for (const size_t index : call.wanted) {
     if (execution.has_output_shape(index)) {
-      arrays[index] = array_for(index, execution.output_shape(index));
+      fit(index, execution.output_shape(index));
     }
   }
-  for (size_t index = 0; index < arrays.size(); ++index) {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
     if (execution.has_output_shape(index)) {
-      execution.bind_output(index, arrays[index] ? arrays[index].data() : nullptr);
+      execution.bind_output(index, call.outputs[index] ? call.outputs[index].data() : nullptr);
     }
   }
   {
@@ -175,17 +187,16 @@ nb::list Session::invoke(runtime::Execution& execution, const std::vector<size_t
     const ReleasedGil released;
     execution.invoke(cancel ? cancel->get() : nullptr);
   }
-  nb::list results;
-  for (const size_t index : wanted) {
-    Array& array = arrays[index];
-    if (!array) {
+  for (const size_t index : call.wanted) {
+    if (!execution.has_output_shape(index)) {
       const ir::TensorView output = execution.output(index);
-      array = array_for(index, output.shape());
+      fit(index, output.shape());
+      const Array& array = call.outputs[index];
       std::copy_n(output.data, array.bytes(), static_cast<std::byte*>(array.data()));
     }
-    results.append(array.object());
   }
-  return results;
+  runners_.give_back(std::move(runner));
+  return has_new_array;
 }
 
 }  // namespace idaten::python

@@ -23,6 +23,16 @@ struct Port {
   ArrayType arrays;
 };
 
+// The arrays of a run.
+struct Call {
+  nb::list results() const;
+
+  std::vector<size_t> wanted;
+  std::vector<Array> inputs;
+  std::vector<Shape> shapes;   // Of the inputs.
+  std::vector<Array> outputs;  // One that is not wanted stays empty.
+};
+
 class Session {
  public:
   // No threads means the default count.
@@ -35,23 +45,24 @@ class Session {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
 
-  // No names means every output. The options may be null. `reused` is empty, or has an array for
-  // each output, which takes the result if its shape is right.
-  nb::list run(const nb::list& output_names, const nb::dict& feed, RunOptions* options,
-               const nb::list& reused);
+  // No names means every output. The options may be null.
+  nb::list run(const nb::list& output_names, const nb::dict& feed, RunOptions* options);
+
+  // The two halves of a run. A call may be performed again, and then reuses each output's array
+  // whose shape still fits. The result tells whether an array had to be made.
+  Call prepare(const nb::list& output_names, const nb::dict& feed) const;
+  bool perform(Call& call, RunOptions* options);
 
   // Prepares for inputs of these shapes, and gives the outputs'. One that depends on data is
   // unranked.
-  std::vector<Shape> plan(std::vector<Shape> shapes);
+  std::vector<Shape> plan(const std::vector<Shape>& shapes);
 
   void release_memory() { runners_.clear(); }
 
  private:
-  std::unique_ptr<Runner> planned_runner(std::vector<Shape> shapes);
+  std::unique_ptr<Runner> planned_runner(const std::vector<Shape>& shapes);
   std::vector<size_t> find_outputs(const nb::list& names) const;
   std::vector<Array> read_inputs(const nb::dict& feed) const;
-  nb::list invoke(runtime::Execution& execution, const std::vector<size_t>& wanted,
-                  RunOptions* options, const nb::list& reused) const;
 
   api::Pool pool_;
   std::unique_ptr<const runtime::Program> program_;

@@ -106,10 +106,37 @@ nb::list plan(Session& session, const ShapeLists& input_shapes) {
   return shapes;
 }
 
+// A session with arrays that stay the same from run to run, which saves checking them.
+class BoundSession {
+ public:
+  // There may be arrays for only the first outputs.
+  BoundSession(Session& session, const nb::dict& feed, const nb::list& outputs)
+      : session_(session), call_(session.prepare(nb::list(), feed)) {
+    for (size_t index = 0; index < std::min(outputs.size(), call_.outputs.size()); ++index) {
+      const Port& port = session.outputs()[index];
+      call_.outputs[index] = port.arrays.read(outputs[index], port.name);
+    }
+  }
+  BoundSession(const BoundSession&) = delete;
+  BoundSession& operator=(const BoundSession&) = delete;
+
+  // None, unless an output needed a new array.
+  nb::object run() {
+    return session_.perform(call_, nullptr) ? nb::object(call_.results()) : nb::none();
+  }
+
+ private:
+  Session& session_;
+  Call call_;
+};
+
 }  // namespace
 
 void define_tflite_models(nb::module_& module) {
   module.def("plan", plan);
+  nb::class_<BoundSession>(module, "BoundSession")
+      .def(nb::init<Session&, const nb::dict&, const nb::list&>(), nb::keep_alive<1, 2>())
+      .def("run", &BoundSession::run);
   nb::class_<Model>(module, "TfliteModel")
       .def_static("load", load)
       .def("inputs", [](const Model& model) { return describe_tensors(model.input_details); })
