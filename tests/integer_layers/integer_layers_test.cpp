@@ -314,7 +314,41 @@ TEST_P(IntegerLayersTest, DepthwiseAtEveryChannelRemainder) {
         convolution({1, channels, random_.between(1, 5), 11}, channels, {{window}, channels});
     check(varied(problem));
     problem.result = DType::I8;
-    EXPECT_THAT(check(problem), Contains("integer depthwise"));
+    EXPECT_THAT(check(problem), Contains(::testing::EndsWith("integer depthwise")));
+  }
+}
+
+TEST_P(IntegerLayersTest, Depthwise3x3WithAnyPaddingAndStrides) {
+  for (size_t round = 0; round < 40; ++round) {
+    const auto channels = random_.pick<size_t>({1, 3, 8, 24, 64, 72});
+    Shape x = {random_.between(1, 2), channels};
+    Axes window;
+    for (const size_t most : {size_t{5}, 32 / (channels / 24 + 1)}) {
+      window.push_back({3, random_.pick<size_t>({1, 1, 2}), 1,
+                        static_cast<int64_t>(random_.below(4)),
+                        static_cast<int64_t>(random_.below(4))});
+      x.push_back(random_.between(3, most));
+    }
+    Problem problem = convolution(x, channels, {{window}, channels});
+    problem.result = random_.pick({DType::I8, DType::U8});
+    problem.x_type = random_.pick({DType::I8, DType::U8});
+    check(problem);
+  }
+}
+
+TEST_P(IntegerLayersTest, ShallowLayersWithEachQuickEpilogue) {
+  for (size_t round = 0; round < 48; ++round) {
+    const size_t outputs = (round % 4 + 1) * lanes() - random_.below(2) * random_.below(lanes());
+    Problem problem = round % 5 == 0
+                          ? convolution({1, 3, 2, 32 + round % 9}, outputs, {{square(3)}})
+                          : Problem{{32 + round % 9, 9 + round / 4}, {outputs, 9 + round / 4}};
+    problem.result = random_.pick({DType::I8, DType::U8});
+    if (round % 3 == 1) {
+      problem.op.epilogue.activation = {UnaryKind::Clamp, 0, 6};
+    } else if (round % 3 == 2) {
+      problem.residual = random_.pick({DType::I8, DType::U8});
+    }
+    check(problem);
   }
 }
 
@@ -384,10 +418,13 @@ TEST_P(IntegerLayersTest, BatchesOfMatricesBroadcast) {
 }
 
 TEST_P(IntegerLayersTest, EveryAlgorithmIsChosenAndThreadsChangeNoBit) {
-  for (const auto& [kernel, problem] : algorithms()) {
+  for (auto [kernel, problem] : algorithms()) {
     EXPECT_THAT(check(problem), Contains(kernel));
-    Trial trial(varied(problem), random_);
-    EXPECT_TRUE(trial.run(isa()) == trial.run(isa(), 3)) << kernel;
+    problem.result = DType::U8;
+    for (const Problem& variant : {problem, varied(problem)}) {
+      Trial trial(variant, random_);
+      EXPECT_TRUE(trial.run(isa()) == trial.run(isa(), 3)) << kernel;
+    }
   }
 }
 

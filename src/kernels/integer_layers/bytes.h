@@ -21,9 +21,15 @@ inline constexpr bool has_masked_bytes = false;
 #endif
 
 // Calls body(index) for each index below N, unrolled.
-template <size_t N, typename Body>
+template <size_t N, size_t Index = 0, typename Body>
 IDATEN_INLINE void repeat(const Body& body) {
-  for_each_pair<N, 1>([&](size_t index, size_t /*inner*/) { body(index); });
+  if constexpr (Index < N) {
+#ifdef __clang__
+    [[clang::always_inline]]  // Its `flatten` reaches only one level down.
+#endif
+    body(Index);
+    repeat<N, Index + 1>(body);
+  }
 }
 
 // For 1 <= count <= 2 * Size, as two moves that may overlap.
@@ -52,9 +58,19 @@ IDATEN_INLINE U8 load_bytes(const void* from, size_t count) {
 #endif
 }
 
+// A store that is no wider than the most that it can be given crosses fewer cache lines.
+template <size_t Most = vector_bytes>
 IDATEN_INLINE void store_bytes(void* to, U8 bytes, size_t count) {
 #if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
-  _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (vector_bytes - count), bits_as<__m512i>(bytes));
+  const uint64_t mask = ~uint64_t{0} >> (vector_bytes - count);
+  const auto whole = bits_as<__m512i>(bytes);
+  if constexpr (Most <= 16) {
+    _mm_mask_storeu_epi8(to, mask, __builtin_shufflevector(whole, whole, 0, 1));
+  } else if constexpr (Most <= 32) {
+    _mm256_mask_storeu_epi8(to, mask, __builtin_shufflevector(whole, whole, 0, 1, 2, 3));
+  } else {
+    _mm512_mask_storeu_epi8(to, mask, whole);
+  }
 #else
   if (count == vector_bytes) {
     store(to, bytes);
@@ -167,14 +183,16 @@ class Narrower {
         highest_(U8{} + rule.highest),
         flip_(rule.result == DType::I8 ? U8{} + 0x80 : U8{}) {}
 
+  template <bool Clamps = true>
   IDATEN_INLINE U8 from_block_order(const I32 (&values)[4]) const {
-    return smaller(larger(saturated(values), lowest_), highest_) ^ flip_;
+    const U8 codes = saturated(values);
+    return (Clamps ? smaller(larger(codes, lowest_), highest_) : codes) ^ flip_;
   }
 
   // Only the first bytes mean anything if there are fewer than four vectors.
-  template <size_t Vectors>
+  template <bool Clamps = true, size_t Vectors>
   IDATEN_INLINE U8 from_channel_order(const I32 (&values)[Vectors]) const {
-    const U8 bytes = from_block_order(
+    const U8 bytes = from_block_order<Clamps>(
         {values[0], values[1 % Vectors], values[2 % Vectors], values[3 % Vectors]});
     return bits_as<U8>(gather_quarters(bits_as<I32>(bytes), std::make_index_sequence<lanes>()));
   }

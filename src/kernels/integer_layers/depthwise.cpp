@@ -1,6 +1,6 @@
 // Depthwise layers. Interleaving a few taps gives each channel a lane, so that the dot product
 // serves here too, and packing the results undoes the order in which that leaves the channels.
-#include "kernels/integer_layers/entries.h"
+#include "kernels/integer_layers/epilogue.h"
 
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 namespace {
@@ -129,7 +129,131 @@ template <typename Dot>
   flush();
 }
 
+// Goes down the columns. Each row's three taps are interleaved once, for all the outputs that read
+// them.
+template <typename Dot, size_t Stride, bool Flips>
+class Slider {
+ public:
+  IDATEN_INLINE Slider(const IntegerSlide& layer, size_t channel, const std::byte* packed)
+      : narrower_(*layer.destination.rule),
+        padding_(U8{} + static_cast<uint8_t>(layer.destination.x_zero ^ layer.flip)),
+        count_(smaller(layer.channels - channel, vector_bytes)) {
+    const IntegerDestination& to = layer.destination;
+    repeat<4>([&](size_t vector) {
+      start_[vector] = starting_sums(to, channel + vector * lanes, packed + vector * vector_bytes);
+      scales_[vector] = load<F32>(to.scales + channel + vector * lanes);
+    });
+    to_block_order(start_);
+    to_block_order(scales_);
+    for_each_pair<3, 4>([&](size_t row, size_t vector) {
+      weights_[row][vector] =
+          held(load<I32>(packed + header_bytes + row * step_bytes + vector * vector_bytes));
+    });
+  }
+
+  // Only the taps whose bits are set in `inside` lie within the image.
+  template <bool IsInside>
+  IDATEN_INLINE void run(const IntegerSlide::Axis rows, const std::byte* top, ptrdiff_t tap_step,
+                         unsigned inside, std::byte* out, ptrdiff_t out_step) const {
+    ptrdiff_t row = rows.first;
+    I32 x[4];
+    const auto next_row = [&] {
+      U8 taps[3] = {padding_, padding_, padding_};
+      if (__builtin_expect(static_cast<size_t>(row) < rows.inputs, 1)) {
+        const std::byte* const from = top + row * rows.input_step;
+        repeat<3>([&](size_t tap) {
+          if (IsInside || (inside >> tap & 1) != 0) {
+            taps[tap] = load_bytes(from + static_cast<ptrdiff_t>(tap) * tap_step, count_);
+          }
+        });
+        __builtin_prefetch(from + 6 * tap_step);
+      }
+      ++row;
+      if constexpr (Flips) {
+        repeat<3>([&](size_t tap) { taps[tap] ^= 0x80; });
+      }
+      interleave({taps[0], taps[1], taps[2], taps[2]}, x);
+    };
+    const auto add = [&](I32(&to)[4], const I32(&from)[4], size_t tap_row) {
+      repeat<4>([&](size_t vector) {
+        to[vector] = Dot::add(from[vector], x[vector], weights_[tap_row][vector]);
+      });
+    };
+    // The outputs that have had one row and two.
+    I32 one[4];
+    I32 two[4];
+    next_row();
+    add(one, start_, 0);
+    if constexpr (Stride == 1) {
+      next_row();
+      add(two, one, 1);
+      add(one, start_, 0);
+    }
+    for (size_t left = rows.outputs; left != 0; --left, out += out_step) {
+      if constexpr (Stride == 2) {
+        next_row();
+        add(two, one, 1);
+      }
+      next_row();
+      I32 sums[4];
+      add(sums, two, 2);
+      repeat<4>([&](size_t vector) { sums[vector] = rescaled(sums[vector], scales_[vector]); });
+      store_bytes(out, narrower_.from_block_order(sums), count_);
+      if constexpr (Stride == 1) {
+        add(two, one, 1);
+      }
+      add(one, start_, 0);
+    }
+  }
+
+ private:
+  I32 weights_[3][4];
+  I32 start_[4];
+  F32 scales_[4];
+  Narrower narrower_;
+  U8 padding_;
+  size_t count_;
+};
+
+template <typename Dot, size_t Stride, bool Flips>
+[[gnu::noinline, gnu::flatten]] void slide_channels(const IntegerSlide& layer) {
+  const IntegerSlide::Axis& columns = layer.columns;
+  const IntegerDestination& to = layer.destination;
+  const std::byte* packed = layer.weights;
+  for (size_t channel = 0; channel < layer.channels; channel += vector_bytes) {
+    const Slider<Dot, Stride, Flips> slider(layer, channel, packed);
+    packed += header_bytes + 3 * step_bytes;
+    for (size_t output = 0; output < columns.outputs; ++output) {
+      const ptrdiff_t column = columns.first + static_cast<ptrdiff_t>(output * columns.stride);
+      unsigned inside = 0;
+      repeat<3>([&](size_t tap) { inside |= unsigned{column + tap < columns.inputs} << tap; });
+      const std::byte* const top = layer.input + column * columns.input_step + channel;
+      std::byte* const out = to.out + output * columns.output_step * to.out_stride + channel;
+      const ptrdiff_t out_step = layer.rows.output_step * to.out_stride;
+      if (inside == 7) {
+        slider.template run<true>(layer.rows, top, columns.input_step, inside, out, out_step);
+      } else {
+        slider.template run<false>(layer.rows, top, columns.input_step, inside, out, out_step);
+      }
+    }
+  }
+}
+
+template <typename Dot>
+void slide_with(const IntegerSlide& layer) {
+  if constexpr (has_slide && Dot::depth == 4) {
+    with_count<2>(layer.rows.stride, [&](auto stride) {
+      (layer.flip != 0 ? slide_channels<Dot, stride.value, true>
+                       : slide_channels<Dot, stride.value, false>)(layer);
+    });
+  }
+}
+
 }  // namespace
+
+void slide(const IntegerSlide& layer) {
+  slide_with<DepthwiseDot>(layer);
+}
 
 template <typename Dot>
 void Depthwise<Dot>::pack(const int16_t* weights, size_t taps, std::byte* packed) {

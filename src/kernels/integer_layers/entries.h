@@ -1,4 +1,4 @@
-// The functions behind one ISA's table of integer layers, and those that they share.
+// The functions behind one ISA's table of integer layers.
 #pragma once
 
 #include "kernels/integer_layers/bytes.h"
@@ -25,6 +25,10 @@ struct Depthwise {
   static void run(const IntegerDepthwise& layer, const PixelGrid& grid);
 };
 
+// It needs a register for each vector of weights.
+inline constexpr bool has_slide = DepthwiseDot::depth == 4 && vector_registers >= 32;
+void slide(const IntegerSlide& layer);
+
 struct Winograd {
   // As [point][vector]. One more spreads the tiles over the cache's sets.
   static constexpr size_t tile_sums = 36 * panel_vectors + 1;
@@ -36,30 +40,5 @@ struct Winograd {
                        std::byte* sums);
   static void transform_output(const IntegerWinogradTile& tile, const IntegerDestination& to);
 };
-
-// Sums that have left their registers: some pixels of up to four vectors of channels.
-struct Sums {
-  I32* values;            // [pixel][vector], which finishing overwrites.
-  const size_t* outputs;  // Each pixel's index.
-  size_t pixels;
-  size_t first_channel;
-  size_t channels;
-  const std::byte* weight_sums;  // Of these channels.
-};
-
-// Any epilogue. It is out of line, so that all kernels share one copy.
-template <size_t Vectors>
-void finish(const IntegerDestination& to, const Sums& sums);
-
-// What the sums of a vector of channels start from.
-IDATEN_INLINE I32 starting_sums(const IntegerDestination& to, size_t channel,
-                                const std::byte* weight_sums) {
-  return less_product(load<I32>(to.offsets + channel), load<I32>(weight_sums), to.x_zero);
-}
-
-// For a layer that only rounds. Its scales are below 1, so nothing overflows.
-IDATEN_INLINE I32 rescaled(I32 sums, F32 scales) {
-  return nearest(to_float(sums) * scales);
-}
 
 }  // namespace idaten::kernels::IDATEN_ISA::integer_layers

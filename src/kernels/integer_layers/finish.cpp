@@ -1,6 +1,5 @@
 // The epilogues of integer layers, for sums that have left their registers.
-#include "kernels/integer_layers/entries.h"
-#include "kernels/simd/math.h"
+#include "kernels/integer_layers/epilogue.h"
 
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 namespace {
@@ -37,19 +36,6 @@ IDATEN_INLINE void for_each_part(size_t channels, const Body& body) {
 }
 
 template <size_t Vectors>
-IDATEN_INLINE void load_codes(const std::byte* from, size_t channels, F32 (&values)[Vectors],
-                              bool is_signed) {
-  U8 partial;
-  if (channels != Vectors * lanes) {
-    partial = load_bytes(from, channels);
-    from = reinterpret_cast<const std::byte*>(&partial);
-  }
-  const int32_t mask = is_signed ? -1 : UINT8_MAX;
-  repeat<Vectors>(
-      [&](size_t vector) { values[vector] = to_float(load_i8(from + vector * lanes) & mask); });
-}
-
-template <size_t Vectors>
 IDATEN_INLINE void remove_pixel_zeros(const IntegerDestination& to, const Sums& sums) {
   for (size_t pixel = 0; pixel < sums.pixels; ++pixel) {
     const int32_t zero = to.pixel_zeros[sums.outputs[pixel]] ^ to.zero_flip;
@@ -59,31 +45,6 @@ IDATEN_INLINE void remove_pixel_zeros(const IntegerDestination& to, const Sums& 
     });
   }
 }
-
-// Adds a residual to scaled sums.
-class Adder {
- public:
-  IDATEN_INLINE explicit Adder(const Requantisation& rule)
-      : low_(broadcast(rule.addend_low)),
-        high_(broadcast(rule.addend_high)),
-        shift_(broadcast(rule.rounds_addend ? rounding_shift : 0)),
-        gain_(broadcast(rule.addend_gain)),
-        residual_gain_(broadcast(rule.residual_gain)),
-        offset_(broadcast(rule.residual_offset)) {}
-
-  IDATEN_INLINE F32 sum(F32 values, F32 residuals) const {
-    const F32 addends = at_most(high_, at_least(low_, values)) + shift_ - shift_;
-    return multiply_add(addends, gain_, multiply_add(residuals, residual_gain_, offset_));
-  }
-
- private:
-  F32 low_;
-  F32 high_;
-  F32 shift_;
-  F32 gain_;
-  F32 residual_gain_;
-  F32 offset_;
-};
 
 template <size_t Vectors>
 class Finisher {
@@ -202,9 +163,7 @@ template <size_t Vectors>
 template <size_t Vectors, bool AddsCodes>
 [[gnu::noinline, gnu::flatten]] void finish_codes(const IntegerDestination& to, const Sums& from) {
   const Sums sums = from;
-  const Narrower narrower(*to.rule);
-  const Adder adder(*to.rule);
-  const bool is_signed = to.rule->residual == DType::I8;
+  const Rounder rounder(*to.rule);
   F32 scales[Vectors];
   repeat<Vectors>([&](size_t vector) {
     scales[vector] = load<F32>(to.scales + sums.first_channel + vector * lanes);
@@ -215,16 +174,12 @@ template <size_t Vectors, bool AddsCodes>
   const ptrdiff_t residual_stride = to.residual_stride;
   for (size_t pixel = 0; pixel < sums.pixels; ++pixel) {
     const size_t output = sums.outputs[pixel];
-    F32 residuals[Vectors] = {};
-    if constexpr (AddsCodes) {
-      load_codes(residual + output * residual_stride, sums.channels, residuals, is_signed);
-    }
-    I32 codes[Vectors];
-    repeat<Vectors>([&](size_t vector) {
-      const F32 value = to_float(sums.values[pixel * Vectors + vector]) * scales[vector];
-      codes[vector] = nearest(AddsCodes ? adder.sum(value, residuals[vector]) : value);
-    });
-    store_bytes(out + output * out_stride, narrower.from_channel_order(codes), sums.channels);
+    F32 values[Vectors];
+    repeat<Vectors>(
+        [&](size_t vector) { values[vector] = to_float(sums.values[pixel * Vectors + vector]); });
+    const U8 codes = rounder.codes<AddsCodes ? Quick::AddsCodes : Quick::Clamps>(
+        values, scales, AddsCodes ? residual + output * residual_stride : nullptr, sums.channels);
+    store_bytes<Vectors * lanes>(out + output * out_stride, codes, sums.channels);
   }
 }
 

@@ -107,12 +107,32 @@ struct IntegerDepthwise {
   IntegerDestination destination;
 };
 
+// A 3x3 depthwise layer that reads x where it lies. Its weights have four taps in each row.
+struct IntegerSlide {
+  struct Axis {
+    size_t outputs;
+    ptrdiff_t first;  // The input that the first output's first tap reads.
+    size_t stride;
+    size_t inputs;
+    ptrdiff_t input_step;  // In bytes.
+    size_t output_step;    // In pixels.
+  };
+  const std::byte* input;
+  uint8_t flip;
+  Axis rows;  // With a stride of 1 or 2.
+  Axis columns;
+  const std::byte* weights;
+  size_t channels;
+  IntegerDestination destination;  // Whose rule only rounds.
+};
+
 struct IntegerDepthwiseKernels {
   size_t taps_per_step;
   bool is_signed;  // How it reads x.
   // One vector of bytes' channels, from [tap][channel] less their zeros and with whole steps.
   void (*pack)(const int16_t* weights, size_t taps, std::byte* packed);
   void (*run)(const IntegerDepthwise&, const PixelGrid&);
+  void (*slide)(const IntegerSlide&);  // Optional.
 };
 
 // The transformed input of some tiles: words, as [point][tile][channel].

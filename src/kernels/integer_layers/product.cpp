@@ -6,31 +6,46 @@ namespace {
 
 // What the tiles of a panel share, and a place in the grid, whose pixels are taken row by row.
 struct Pass {
+  Rounder rounder;
   I32 start[panel_vectors];
+  F32 scales[panel_vectors];
+  size_t outputs[most_pixels];  // The current tile's.
   const std::byte* input;
   size_t output;
-  size_t column;
+  size_t columns_left;
   const int32_t* window_sums;
   Upcoming upcoming;
 };
 
+template <size_t Pixels>
+IDATEN_INLINE void take_pixels(const PixelGrid& grid, Pass& pass,
+                               const std::byte* (&inputs)[Pixels]) {
+  const PixelGrid::Axis columns = grid.columns;
+  const std::byte* input = pass.input;
+  size_t output = pass.output;
+  size_t left = pass.columns_left;
+  repeat<Pixels>([&](size_t pixel) {
+    inputs[pixel] = opaque(input);
+    pass.outputs[pixel] = opaque(output);
+    input += columns.input_step;
+    output += columns.output_step;
+    if (__builtin_expect(--left == 0, 0)) {
+      const PixelGrid& whole = *opaque(&grid);
+      left = whole.columns.count;
+      input += whole.rows.input_step - static_cast<ptrdiff_t>(left) * columns.input_step;
+      output += whole.rows.output_step - left * columns.output_step;
+    }
+  });
+  pass.input = input;
+  pass.output = output;
+  pass.columns_left = left;
+}
+
 template <size_t Pixels, size_t Vectors>
 class WindowTile {
  public:
-  IDATEN_INLINE void take_pixels(const PixelGrid& grid, Pass& pass) {
-    const PixelGrid::Axis columns = grid.columns;
-    size_t column = pass.column;
-    repeat<Pixels>([&](size_t pixel) {
-      tile_.inputs[pixel] =
-          opaque(pass.input + static_cast<ptrdiff_t>(column) * columns.input_step);
-      outputs_[pixel] = pass.output + column * columns.output_step;
-      if (__builtin_expect(++column == columns.count, 0)) {
-        column = 0;
-        pass.input += grid.rows.input_step;
-        pass.output += grid.rows.output_step;
-      }
-    });
-    pass.column = column;
+  IDATEN_INLINE void take(const PixelGrid& grid, Pass& pass) {
+    take_pixels(grid, pass, tile_.inputs);
   }
 
   IDATEN_INLINE void accumulate(const IntegerProduct& product, Pass& pass) {
@@ -56,76 +71,209 @@ class WindowTile {
     pass.window_sums += Pixels;
   }
 
-  IDATEN_INLINE void round_to_codes(const IntegerProduct& product) const {
+  template <bool AddsCodes>
+  IDATEN_INLINE void round_to_codes(const IntegerProduct& product, const Pass& pass) const {
     const IntegerDestination& to = product.destination;
-    const Narrower narrower(*to.rule);
+    const Rounder rounder = pass.rounder;
     std::byte* const out = to.out;
     const ptrdiff_t stride = to.out_stride;
-    const float* const scales = to.scales;
-    const size_t channels = has_masked_bytes ? product.channels : Vectors * lanes;
+    const size_t channels = has_masked_bytes && !AddsCodes ? product.channels : Vectors * lanes;
     repeat<Pixels>([&](size_t pixel) {
-      I32 codes[Vectors];
-      repeat<Vectors>([&](size_t vector) {
-        codes[vector] = rescaled(tile_.sums[pixel][vector], load<F32>(scales + vector * lanes));
-      });
-      store_bytes(out + outputs_[pixel] * stride, narrower.from_channel_order(codes), channels);
+      const size_t output = pass.outputs[pixel];
+      F32 values[Vectors];
+      repeat<Vectors>([&](size_t vector) { values[vector] = to_float(tile_.sums[pixel][vector]); });
+      const std::byte* const residual =
+          AddsCodes ? to.residual + output * to.residual_stride : nullptr;
+      store_bytes<Vectors * lanes>(out + output * stride,
+                                   rounder.codes<AddsCodes ? Quick::AddsCodes : Quick::Clamps>(
+                                       values, pass.scales, residual, channels),
+                                   channels);
     });
   }
 
   // A copy, because sums whose address is taken would not stay in registers.
-  IDATEN_INLINE void hand_over(const IntegerProduct& product) const {
+  IDATEN_INLINE void hand_over(const IntegerProduct& product, const Pass& pass) const {
     constexpr size_t width = Vectors == 3 ? 4 : Vectors;
     I32 values[Pixels * width];
-    size_t outputs[Pixels];
     for_each_pair<Pixels, width>([&](size_t pixel, size_t vector) {
       values[pixel * width + vector] = tile_.sums[pixel][vector % Vectors];
-      outputs[pixel] = outputs_[pixel];
     });
     finish<width>(product.destination,
-                  {values, outputs, Pixels, 0, product.channels, product.panel});
+                  {values, pass.outputs, Pixels, 0, product.channels, product.panel});
   }
 
  private:
   Tile<ProductDot, Pixels, Vectors> tile_;
-  size_t outputs_[Pixels];
 };
 
 template <size_t Pixels, size_t Vectors>
 [[gnu::noinline, gnu::flatten]] void multiply_tiles(const IntegerProduct& product,
                                                     const PixelGrid& grid, Pass& pass,
                                                     size_t tiles) {
+  const IntegerDestination& to = product.destination;
+  const bool is_whole = product.channels == Vectors * lanes;
+  const bool only_rounds = to.rule->only_rounds && (has_masked_bytes || is_whole);
+  const bool only_adds_codes = Vectors == panel_vectors && to.rule->only_adds_codes && is_whole;
   for (; tiles != 0; --tiles) {
     WindowTile<Pixels, Vectors> tile;
-    tile.take_pixels(grid, pass);
-    tile.accumulate(product, pass);
+    tile.take(*opaque(&grid), pass);
+    if (only_adds_codes) {
+      repeat<Pixels>([&](size_t pixel) {
+        __builtin_prefetch(to.residual + pass.outputs[pixel] * to.residual_stride);
+      });
+    }
+    tile.accumulate(*opaque(&product), pass);
     // Read before the loops, the epilogue's constants would take registers from the sums.
     const IntegerProduct& late = *opaque(&product);
-    if (pass.window_sums != nullptr) {
-      tile.remove_weight_zeros(late, pass);
+    Pass& rest = *opaque(&pass);
+    if (rest.window_sums != nullptr) {
+      tile.remove_weight_zeros(late, rest);
     }
-    if (late.destination.rule->only_rounds &&
-        (has_masked_bytes || late.channels == Vectors * lanes)) {
-      tile.round_to_codes(late);
+    if (only_rounds) {
+      tile.template round_to_codes<false>(late, rest);
+    } else if (only_adds_codes) {
+      tile.template round_to_codes<true>(late, rest);
     } else {
-      tile.hand_over(late);
+      tile.hand_over(late, rest);
     }
   }
 }
 
+// Zen's dot products occupy two of its four vector units, and the epilogue mostly the others, but
+// one tile's steps are too many for it to look past. So shallow layers, whose panels stay in the L1
+// cache, take tiles of half the height and round each tile's sums among the next one's steps.
+constexpr bool overlaps_epilogues = has_masked_bytes && ProductDot::depth == 4;
+constexpr size_t most_overlapped_steps = 144;
+constexpr size_t overlaps = 3;  // The parts that a tile's epilogue is cut into.
 template <size_t Vectors>
-void multiply_grid(const IntegerProduct& product, const PixelGrid& grid) {
+constexpr size_t overlapped_height = smaller(most_pixels, 12 / Vectors);
+
+// The grid's rows are whole tiles.
+template <size_t Vectors, Quick Kind>
+[[gnu::noinline, gnu::flatten]] void multiply_overlapped(const IntegerProduct& product,
+                                                         const PixelGrid& grid, const Pass& pass) {
+  constexpr size_t pixels = overlapped_height<Vectors>;
+  constexpr bool adds_codes = Kind == Quick::AddsCodes;
+  const IntegerDestination& to = product.destination;
+  const size_t channels = product.channels;
+  const ptrdiff_t out_step = grid.columns.output_step * to.out_stride;
+  const ptrdiff_t residual_step = grid.columns.output_step * to.residual_stride;
+  const size_t part_steps = adds_codes ? product.steps / overlaps : 1;
+  Upcoming upcoming = pass.upcoming;
+
+  // The first tile has none before it, and rounds zeros into `unused`.
+  F32 previous[pixels][Vectors];
+  for_each_pair<pixels, Vectors>(
+      [&](size_t pixel, size_t vector) { previous[pixel][vector] = F32{}; });
+  U8 unused;
+  auto* out = reinterpret_cast<std::byte*>(&unused);
+  ptrdiff_t step = 0;
+  const std::byte* residual = to.residual;
+  const auto round_previous = [&](size_t pixel) {
+    store_bytes<Vectors * lanes>(
+        out, pass.rounder.codes<Kind>(previous[pixel], pass.scales, residual, channels), channels);
+    out += step;
+    residual += adds_codes ? residual_step : 0;
+  };
+
+  for (size_t row = 0; row < grid.rows.count; ++row) {
+    Tile<ProductDot, pixels, Vectors> tile;
+    repeat<pixels>([&](size_t pixel) {
+      tile.inputs[pixel] =
+          opaque(product.input + row * grid.rows.input_step + pixel * grid.columns.input_step);
+    });
+    size_t output = row * grid.rows.output_step;
+    for (size_t left = grid.columns.count; left != 0; left -= pixels) {
+      for_each_pair<pixels, Vectors>(
+          [&](size_t pixel, size_t vector) { tile.sums[pixel][vector] = pass.start[vector]; });
+      const std::byte* weights = product.panel + Vectors * lanes * channel_header_bytes;
+      repeat<overlaps>([&](size_t part) {
+        if constexpr (adds_codes) {
+          tile.add_run(4 * part * part_steps, part_steps, weights, upcoming);
+        } else {
+          tile.add_step(4 * part, weights);
+        }
+        repeat<pixels>([&](size_t pixel) {
+          if (pixel * overlaps / pixels == part) {
+            round_previous(pixel);
+          }
+        });
+      });
+      out = to.out + output * to.out_stride;
+      step = out_step;
+      if constexpr (adds_codes) {
+        residual = to.residual + output * to.residual_stride;
+        repeat<pixels>(
+            [&](size_t pixel) { __builtin_prefetch(residual + (pixels + pixel) * residual_step); });
+      }
+      if (const size_t done = overlaps * part_steps; product.steps != done) {
+        tile.add_run(4 * done, product.steps - done, weights, upcoming);
+      }
+      for (size_t run = 1; run < product.runs; ++run) {
+        tile.add_run(run * product.run_step, product.steps, weights, upcoming);
+      }
+      for_each_pair<pixels, Vectors>([&](size_t pixel, size_t vector) {
+        previous[pixel][vector] = in_register(to_float(tile.sums[pixel][vector]));
+      });
+      repeat<pixels>([&](size_t pixel) {
+        tile.inputs[pixel] = opaque(tile.inputs[pixel] + pixels * grid.columns.input_step);
+      });
+      output += pixels * grid.columns.output_step;
+    }
+  }
+  repeat<pixels>(round_previous);
+}
+
+// Takes the columns that it can, and leaves the grid and the pass at the rest.
+template <size_t Vectors>
+void overlap_columns(const IntegerProduct& product, PixelGrid& grid, Pass& pass) {
+  constexpr size_t height = overlapped_height<Vectors>;
+  const Requantisation& rule = *product.destination.rule;
+  if (product.steps < overlaps || product.runs * product.steps > most_overlapped_steps ||
+      grid.columns.count < 4 * height || product.window_sums != nullptr ||
+      !(rule.only_rounds || rule.only_adds_codes)) {
+    return;
+  }
+  // A single pixel would take as long as a tile.
+  size_t rest = grid.columns.count % height;
+  rest += rest * grid.rows.count == 1 ? height : 0;
+  const size_t taken = grid.columns.count -= rest;
+  if (rule.only_adds_codes) {
+    multiply_overlapped<Vectors, Quick::AddsCodes>(product, grid, pass);
+  } else if (rule.lowest == 0 && rule.highest == UINT8_MAX) {
+    multiply_overlapped<Vectors, Quick::Saturates>(product, grid, pass);
+  } else {
+    multiply_overlapped<Vectors, Quick::Clamps>(product, grid, pass);
+  }
+  grid.columns.count = pass.columns_left = rest;
+  pass.input += static_cast<ptrdiff_t>(taken) * grid.columns.input_step;
+  pass.output += taken * grid.columns.output_step;
+}
+
+template <size_t Vectors>
+void multiply_grid(const IntegerProduct& product, PixelGrid grid) {
   const size_t pixels = grid.rows.count * grid.columns.count;
   const size_t steps = product.runs * product.steps;
   const size_t bytes = Vectors * (lanes * channel_header_bytes + steps * ProductDot::weight_bytes);
   // Behind a panel lies the next, or the weights of the next layer.
-  Pass pass = {.input = product.input,
+  Pass pass = {.rounder = Rounder(*product.destination.rule),
+               .input = product.input,
+               .columns_left = grid.columns.count,
                .window_sums = product.window_sums,
-               .upcoming = spread<Vectors>(product.panel + bytes, bytes, pixels, steps)};
+               .upcoming = spread(product.panel + bytes, bytes,
+                                  pieces(pixels, tallest_tile<Vectors>) * steps)};
   repeat<Vectors>([&](size_t vector) {
     pass.start[vector] =
         starting_sums(product.destination, vector * lanes, product.panel + vector * vector_bytes);
+    pass.scales[vector] = load<F32>(product.destination.scales + vector * lanes);
   });
-  for_each_height<Vectors>(pixels, [&](auto height, size_t tiles) {
+  if constexpr (overlaps_epilogues) {
+    overlap_columns<Vectors>(product, grid, pass);
+    if (grid.columns.count == 0) {
+      return;
+    }
+  }
+  for_each_height<Vectors>(grid.rows.count * grid.columns.count, [&](auto height, size_t tiles) {
     multiply_tiles<height.value, Vectors>(product, grid, pass, tiles);
   });
 }

@@ -6,9 +6,9 @@ namespace {
 using namespace integer_layers;
 
 template <typename Dot>
-constexpr IntegerDepthwiseKernels depthwise = {Dot::depth, Dot::is_signed,
-                                               integer_layers::Depthwise<Dot>::pack,
-                                               integer_layers::Depthwise<Dot>::run};
+constexpr IntegerDepthwiseKernels depthwise = {
+    Dot::depth, Dot::is_signed, integer_layers::Depthwise<Dot>::pack,
+    integer_layers::Depthwise<Dot>::run, has_slide&& Dot::depth == 4 ? slide : nullptr};
 
 }  // namespace
 

@@ -1,7 +1,7 @@
 // The register tile of every dense integer layer: pixels by vectors of channels.
 #pragma once
 
-#include "kernels/integer_layers/entries.h"
+#include "kernels/integer_layers/epilogue.h"
 
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 
@@ -22,25 +22,29 @@ struct Tile {
   I32 sums[Pixels][Vectors];
   const std::byte* inputs[Pixels];
 
-  // Adds a contiguous run of each pixel's window, and moves the weights past it.
+  // Adds the four bytes at an offset in each pixel's window, and moves the weights on.
+  IDATEN_INLINE void add_step(ptrdiff_t offset, const std::byte*& weights) {
+    I32 columns[Vectors];
+    repeat<Vectors>([&](size_t vector) {
+      columns[vector] = held(Dot::weights(weights + vector * Dot::weight_bytes));
+    });
+    repeat<Pixels>([&](size_t pixel) {
+      const I32 x = broadcast(load<int32_t>(inputs[pixel] + offset));
+      repeat<Vectors>([&](size_t vector) {
+        sums[pixel][vector] = Dot::add(sums[pixel][vector], x, columns[vector]);
+      });
+    });
+    weights += step_bytes;
+  }
+
   IDATEN_INLINE void add_run(ptrdiff_t offset, size_t steps, const std::byte*& weights,
                              Upcoming& upcoming) {
     const std::byte* const end = weights + steps * step_bytes;
     do {
       __builtin_prefetch(upcoming.next, 0, 2);
       upcoming.next += upcoming.step;
-      I32 columns[Vectors];
-      repeat<Vectors>([&](size_t vector) {
-        columns[vector] = held(Dot::weights(weights + vector * Dot::weight_bytes));
-      });
-      repeat<Pixels>([&](size_t pixel) {
-        const I32 x = broadcast(load<int32_t>(inputs[pixel] + offset));
-        repeat<Vectors>([&](size_t vector) {
-          sums[pixel][vector] = Dot::add(sums[pixel][vector], x, columns[vector]);
-        });
-      });
+      add_step(offset, weights);
       offset = opaque(offset + 4);
-      weights += step_bytes;
     } while (weights != end);
   }
 };
@@ -58,10 +62,9 @@ IDATEN_INLINE void for_each_height(size_t pixels, const Run& run) {
   }
 }
 
-// Spreads the fetching of some bytes over the tiles of some pixels.
-template <size_t Vectors>
-IDATEN_INLINE Upcoming spread(const std::byte* from, size_t bytes, size_t pixels, size_t steps) {
-  return {from, smaller(pieces(bytes, pieces(pixels, tallest_tile<Vectors>) * steps), cache_line)};
+// Spreads the fetching of some bytes over some steps.
+IDATEN_INLINE Upcoming spread(const std::byte* from, size_t bytes, size_t steps) {
+  return {from, smaller(pieces(bytes, steps), cache_line)};
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA::integer_layers

@@ -134,7 +134,8 @@ void Winograd::multiply(const IntegerWinogradPoints& points, const std::byte* pa
   const size_t steps = pieces(points.depth, PairDot::depth);
   const size_t bytes = steps * panel_vectors * vector_bytes;
   const std::byte* weights = panel + panel_vectors * lanes * channel_header_bytes;
-  const size_t ahead = spread<panel_vectors>(weights, bytes, points.tiles, steps).step;
+  const size_t ahead =
+      spread(weights, bytes, pieces(points.tiles, tallest_tile<panel_vectors>) * steps).step;
   for (size_t index = 0; index < side * side; ++index, weights += bytes) {
     Point point = {points.data + index * points.point_step,
                    points.tile_step,

@@ -118,7 +118,10 @@ Outputs::Outputs(const Layer& layer, Emission& steps, bool reads_signed, size_t 
   rule_ = rule_of(layer, unit);
   make_terms(layer, steps, unit);
   residual_ = steps.input_runs(layer.input(Role::Residual), order);
-  out_ = steps.output_runs(layer.node.output(), order, 1, {layer.input(Role::Residual)});
+  // A load would wait for the store of a partial vector that it overlaps.
+  const bool is_whole = channels_ % (layer.kernels.panel_vectors * layer.kernels.lanes) == 0;
+  out_ = steps.output_runs(layer.node.output(), order, 1,
+                           {is_whole ? layer.input(Role::Residual) : ir::absent});
 }
 
 void Outputs::make_terms(const Layer& layer, Emission& steps, float unit) {

@@ -17,6 +17,7 @@ class Outputs {
   std::vector<Tensor> used_with(std::initializer_list<Tensor> others) const;
   // Whether neighbouring pixels' channels follow each other.
   bool is_dense() const;
+  bool only_rounds() const { return rule_.only_rounds; }
 
   // These are for steps. `row` is that of x's scales and zeros.
   int32_t x_zero(size_t row) const;

@@ -130,18 +130,18 @@ Tiling choose_tiling(const Tiling::Extents& extents, double operations, size_t w
                      size_t workers) {
   constexpr double least_operations = 1e6;
   // Enough to hide the reading of a panel, and few enough that their inputs stay in the cache.
-  constexpr size_t block_pixels = 256;
+  constexpr size_t block_pixels = 400;
   // Weights beyond this size probably come from memory, so a worker needs more pixels for them.
   constexpr size_t cached_bytes = size_t{3} << 18;
 
   const size_t pixels = extents.images * extents.rows * extents.columns;
   const size_t most_tasks = static_cast<size_t>(std::min(operations / least_operations, 1e5)) + 1;
   if (extents.channels > 1 &&
-      convolution::too_small_to_share(pixels / (weight_bytes > cached_bytes ? 6 : 2), workers)) {
+      convolution::too_small_to_share(pixels / (weight_bytes > cached_bytes ? 6 : 1), workers)) {
     return {extents, block_pixels, most_tasks, true};
   }
   // Neighbouring bands both copy the rows between them.
-  const size_t band = extents.rows > 1 ? std::min(4 * extents.columns, 4 * block_pixels) : 0;
+  const size_t band = extents.rows > 1 ? std::min(4 * extents.columns, 3 * block_pixels) : 0;
   const size_t block = std::max({block_pixels, band, pixels / most_tasks});
   const size_t blocks = most_tasks == 1 ? 1 : round_up(divide_up(pixels, block), workers);
   // With few blocks, their panels give an idle worker something to take over.
@@ -238,11 +238,13 @@ void ProductStep::sum_windows(kernels::IntegerProduct product, kernels::PixelGri
                               int32_t* to) const {
   static constexpr kernels::Requantisation bare = {.result = DType::I32};
   static constexpr std::array<int32_t, cache_line> no_offsets{};
+  static constexpr std::array<float, cache_line> no_scales{};
   product.channels = 1;
   product.destination = {.rule = &bare,
                          .out = reinterpret_cast<std::byte*>(to),
                          .out_stride = sizeof(int32_t),
-                         .offsets = no_offsets.data()};
+                         .offsets = no_offsets.data(),
+                         .scales = no_scales.data()};
   grid.rows.output_step = grid.columns.count;
   grid.columns.output_step = 1;
   kernels_.multiply(product, grid);
