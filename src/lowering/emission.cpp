@@ -23,6 +23,29 @@ std::optional<Runs> as_runs(const Tensor& tensor, const Shape& shape, const ir::
   return Runs{tensor, *stride};
 }
 
+// The strides that a view's input needs for its result to have these, if it shows all of it.
+std::optional<ir::Strides> strides_before(const ir::Node& view, const Emission& steps,
+                                          const ir::Strides& after) {
+  const Shape& shape = steps.shape(view.output());
+  const auto* transpose = std::get_if<ir::Transpose>(&view.op);
+  if (transpose == nullptr) {
+    return ir::reshaped_strides(shape, after, steps.shape(view.inputs[0]));
+  }
+  ir::Strides before{};
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
+    const std::vector<size_t>& from = transpose->permutation;
+    before[from.empty() ? shape.rank() - 1 - axis : from[axis]] = after[axis];
+  }
+  return before;
+}
+
+bool rearranges(const ir::Node& node, ir::ValueId id) {
+  using std::holds_alternative;
+  return (holds_alternative<ir::Transpose>(node.op) || holds_alternative<ir::Reshape>(node.op) ||
+          holds_alternative<ir::Squeeze>(node.op) || holds_alternative<ir::Unsqueeze>(node.op)) &&
+         node.inputs[0] == id;
+}
+
 }  // namespace
 
 bool takes_lines(const ir::Node& node, size_t input) {
@@ -129,10 +152,21 @@ Tensor Emission::output(ir::ValueId id, const ir::AxisOrder& order,
     place(id, {slot, 0, ir::dense_strides(shape(id), order)});
     return tensors_.at(id);
   };
-  if (const auto destination = destinations_.find(id);
-      destination != destinations_.end() &&
-      ir::is_dense(shape(id), destination->second.strides, order)) {
-    return made_in(destination->second.slot);
+  // It is the end of a chain of views that may have a destination, as with an NHWC output.
+  std::vector<const ir::Node*> views;
+  ir::ValueId last = id;
+  while (!destinations_.contains(last) && readers_[last].last_node < end_node_ &&
+         rearranges(graph_.nodes()[readers_[last].last_node], last)) {
+    last = views.emplace_back(&graph_.nodes()[readers_[last].last_node])->output();
+  }
+  if (const auto destination = destinations_.find(last); destination != destinations_.end()) {
+    std::optional<ir::Strides> strides = destination->second.strides;
+    for (auto view = views.rbegin(); strides && view != views.rend(); ++view) {
+      strides = strides_before(**view, *this, *strides);
+    }
+    if (strides && ir::is_dense(shape(id), *strides, order)) {
+      return made_in(destination->second.slot);
+    }
   }
   for (const ir::ValueId candidate : expendable) {
     if (!can_overwrite(candidate, id, order)) {
