@@ -18,6 +18,7 @@ from bench.random_model import TYPE_MIXES, Shape
 from bench.random_model import write_model as write_gguf
 from gguf_files import rewrite
 from mock_hub import REPOSITORY, MockHub
+from test_tflite_loading import bundle, cnn
 from tiny_models import TEXT, VOCABULARY, write_model
 
 FOLDER = f"hf:{REPOSITORY}"
@@ -344,3 +345,13 @@ def test_a_missing_prompt_file_is_refused_before_any_request(user, hub, tmp_path
     result = user.idaten("run", FOLDER, "-f", tmp_path / "absent.txt", env=user.env, check=False)
     assert b"absent.txt" in result.stderr
     assert hub.requests == []
+
+
+def test_a_bundle_is_downloaded_for_the_member_that_the_name_picks(user):
+    user.hub.files["both.task"] = bundle(
+        {"a.tflite": cnn().serialised(), "b.tflite": b"\0\0\0\0TFL3"}
+    )
+    report = user.idaten("inspect", f"{FOLDER}/both.task/a.tflite", "--json", env=user.env)
+    assert json.loads(report.stdout)["inputs"][0]["shape"] == [1, 6, 6, 16]
+    failure = user.run("inspect", f"{FOLDER}/other.tflite", check=False)
+    assert b"its TFLite files are both.task" in failure.stderr

@@ -39,6 +39,8 @@ X, Y = Fed(normal(2, 6, 8, 5) * 3), Fed(normal(2, 6, 8, 5, seed=1))
 POSITIVE, MATRIX = Fed(np.abs(X.array) + 0.1), Fed(normal(4, 9))
 WHOLE, DIVISORS = Fed(I32(X.array * 9)), ints([3, -4, 7, 1, -2])
 TRUTH, OTHER_TRUTH = Fed(X.array > 0), Fed(Y.array > 0)
+SCORED = Fed(normal(30, 4)), Fed(normal(30))
+THRESHOLDS = [np.array(each, F32) for each in (0.1, -0.2, 0)]
 PADS = ints([[0, 0], [1, 2], [3, 0], [0, 0]])
 
 
@@ -214,6 +216,9 @@ CASES = [
         )
         for axis in (-1, 1)
     ),
+    Case("NON_MAX_SUPPRESSION_V4", [*SCORED, ints(4), *THRESHOLDS[:2]], outputs=(I32, I32)),
+    Case("NON_MAX_SUPPRESSION_V5", [*SCORED, ints(25), *THRESHOLDS], outputs=(I32, F32, I32)),
+    *(Case(f"STABLEHLO_{name}", [X, Y]) for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")),
     Case("WHERE", [TRUTH], outputs=(I64,)),
     Case("REVERSE_SEQUENCE", [X, Fed(ints([3, 8]))], options("ReverseSequence", seqDim=2)),
     *(
@@ -302,6 +307,21 @@ def test_local_response_normalization():
     settings = options("LocalResponseNormalization", radius=2, bias=1.5, alpha=0.1, beta=0.7)
     net = build(Case("LOCAL_RESPONSE_NORMALIZATION", [X], settings))
     assert_close(in_idaten(net), in_litert(net, resolver=OpResolverType.AUTO))
+
+
+def test_clamp_of_16_bit_floats():
+    net, x = Net(), np.float16(X.array)
+    inputs = [np.array(-1, np.float16), net.input(x), np.float16([0, 1, 2, 3, 4])]
+    net.give(net.op("STABLEHLO_CLAMP", inputs, dtype=np.float16))
+    assert_close(in_idaten(net), [np.clip(x, inputs[0], inputs[2])], tolerance=0)
+
+
+def test_bfloat16_weights():
+    net, halves = Net(), np.uint16(normal(7, 9).view(np.uint32) >> 16)
+    weight = net.op("DEQUANTIZE", [net.constant(halves, dtype="bfloat16")])
+    inputs = [net.input(MATRIX.array), weight]
+    net.give(net.op("FULLY_CONNECTED", inputs, options("FullyConnected")))
+    assert_close(in_idaten(net), [MATRIX.array @ (np.uint32(halves) << 16).view(F32).T])
 
 
 DILATED = {"dilationHFactor": 2, "dilationWFactor": 3}

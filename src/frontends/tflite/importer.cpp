@@ -84,7 +84,7 @@ class PortNames {
 
   std::string take(const SubgraphView& graph, int32_t tensor) {
     auto entry = names_.extract(tensor);
-    return entry ? std::move(entry.mapped()) : graph.tensors[tensor].name;
+    return entry ? entry.mapped() : graph.tensors[tensor].name;
   }
 
  private:
@@ -225,7 +225,8 @@ class Importer {
       fail(ErrorCode::InvalidFile, "subgraph {} calls itself, or is nested more than {} deep",
            index, deepest_nesting);
     }
-    if ((inlined_nodes_ += graph.nodes.size() + 1) > most_nodes) {
+    inlined_nodes_ += graph.nodes.size() + 1;
+    if (inlined_nodes_ > most_nodes) {
       fail(ErrorCode::InvalidFile, "the model expands to more than {} nodes", most_nodes);
     }
     if (arguments.size() != graph.inputs.size()) {

@@ -121,7 +121,9 @@ Operand Reader::store(Operand result, const TensorView& tensor, const SubgraphVi
   result.tensor = &tensor;
   result.subgraph = &subgraph;
   refuse_if(tensor.type->dtype && tensor.type->bits < 8, "results of under 8 bits");
-  if (is_quantised(tensor) && is_float(value.dtype())) {
+  if (is_float(value.dtype()) && is_integer(dtype_of(tensor)) &&
+      (is_quantised(tensor) || !tensor.quantisation.scales.empty())) {
+    refuse_if(!is_quantised(tensor), "quantised results of over 16 bits");
     const auto [scale, zero, axis, block] = scaling(result);
     refuse_if(block != 0, "results that are quantised by blocks");
     value = quantise(widen(value), dtype_of(tensor), scale, zero,

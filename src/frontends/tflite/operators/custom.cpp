@@ -41,7 +41,7 @@ class Settings {
 
   int64_t count(const char* key, int64_t least = 1, std::optional<double> otherwise = {}) const {
     const double value = number(key, otherwise);
-    if (!(value >= static_cast<double>(least) && value <= INT32_MAX)) {
+    if (std::isnan(value) || value < static_cast<double>(least) || value > INT32_MAX) {
       fail(ErrorCode::InvalidFile, "the option {} cannot be {}", key, value);
     }
     return static_cast<int64_t>(value);

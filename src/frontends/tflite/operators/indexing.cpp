@@ -1,4 +1,6 @@
 // TFLite's operators that pick or place elements by their indices.
+#include <cmath>
+
 #include "frontends/compositions.h"
 #include "frontends/tflite/node.h"
 #include "frontends/tflite/tensors.h"
@@ -105,11 +107,40 @@ Results map_reverse_sequence(const Node& node) {
   return reverse_sequences(x, node.vector(1), node.options.axis, node.options.batch_axis);
 }
 
+// The results have room for the most boxes that may be kept, and the last says how many were.
+template <bool GivesScores>
+Results map_non_max_suppression(const Node& node) {
+  const auto setting = [&](size_t input) {
+    const auto known = node.real(input).info().literal;
+    refuse_if(!known || known->view().size() != 1, "thresholds that are not constant numbers");
+    return known->view().get<float>(0);
+  };
+  refuse_if(GivesScores && setting(5) != 0, "soft suppression");
+  const Value scores = node.real(1);
+  const Value most = node.vector(2);
+  // An overlap that equals the threshold suppresses too.
+  const Value rows =
+      suppress_overlaps({.boxes = unsqueeze(node.real(0), {0}),
+                         .scores = unsqueeze(scores, {0, 1}),
+                         .most_per_class = reshape(most, {}),
+                         .most_overlap = scalar_like(scores, std::nextafter(setting(3), -INFINITY)),
+                         .score_to_exceed = scalar_like(scores, setting(4))});
+  const Value kept = squeeze(slice(rows, 1, 2, 3), {1});
+  const auto padded = [&](Value x) {
+    return reshape(emit(ir::Pad{}, {x, node.builder.join({0, most - extents(kept)})}), {most});
+  };
+  const Value count = reshape(extents(kept), {});
+  return GivesScores ? Values{padded(kept), padded(gather(scores, kept)), count}
+                     : Values{padded(kept), count};
+}
+
 constexpr Mapping mappings[] = {
     {"DYNAMIC_UPDATE_SLICE", map_dynamic_update_slice},
     {"EMBEDDING_LOOKUP", map_embedding_lookup},
     {"GATHER", map_gather},
     {"GATHER_ND", map_gather_nd},
+    {"NON_MAX_SUPPRESSION_V4", map_non_max_suppression<false>},
+    {"NON_MAX_SUPPRESSION_V5", map_non_max_suppression<true>},
     {"ONE_HOT", map_one_hot},
     {"REVERSE_SEQUENCE", map_reverse_sequence},
     {"SCATTER_ND", map_scatter_nd},
