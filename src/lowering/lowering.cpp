@@ -94,7 +94,10 @@ Emitter lower_to_reference(const ir::Node& node) {
 
 Emitter lower(const ir::Node& node, Compilation& compilation) {
   compilation.taken_inputs.clear();
-  Emitter emit = std::visit([&](const auto& op) { return lower(op, node, compilation); }, node.op);
+  Emitter emit = [](Emission& /*steps*/) {};
+  if (!is_left_to_convolution(node, compilation)) {
+    emit = std::visit([&](const auto& op) { return lower(op, node, compilation); }, node.op);
+  }
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     const ir::ValueId id = node.inputs[input];
     if (id != ir::absent && compilation.graph.value(id).is_constant() &&

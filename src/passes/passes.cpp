@@ -31,7 +31,7 @@ ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengt
     result = fold_quantise(result);
   }
   // Fusion settles the arithmetic before there are shards, and merging then works within each.
-  return remove_dead_nodes(merge_linears(shard(result, shard_strengths)));
+  return gather_layers(merge_linears(shard(result, shard_strengths)));
 }
 
 ir::Graph remove_dead_nodes(const ir::Graph& graph) {

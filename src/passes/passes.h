@@ -57,4 +57,8 @@ ir::Graph shard(const ir::Graph& graph, std::span<const size_t> strengths);
 // IntegerLinears that give f32.
 ir::Graph merge_linears(const ir::Graph& graph);
 
+// Changes only the order: a layer moves to just before the depthwise layer, the PRelu or the
+// convolution that alone reads it, where the lowering looks for nodes to join. It leaves none dead.
+ir::Graph gather_layers(const ir::Graph& graph);
+
 }  // namespace idaten::passes

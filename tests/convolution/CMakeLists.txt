@@ -1,1 +1,2 @@
-idaten_add_test(convolution SOURCES convolution_test.cpp USES idaten_runtime idaten_test_kernels)
+idaten_add_test(convolution SOURCES chain_test.cpp convolution_test.cpp
+  USES idaten_runtime idaten_test_kernels)

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "convolution/layers.h"
 #include "kernels/convolution/kernels.h"
 #include "platform/cpu_features.h"
-#include "runtime/runner.h"
 #include "support/each_isa.h"
 
 namespace idaten::testing {
@@ -11,39 +11,6 @@ namespace {
 using ::testing::Contains;
 using ::testing::Not;
 using ::testing::StartsWith;
-using Axes = std::vector<ir::WindowAxis>;
-
-constexpr double tolerance = 2e-5;
-
-Axes square(size_t size, size_t stride = 1) {
-  const auto padding = static_cast<int64_t>(size / 2);
-  return Axes(2, {size, stride, 1, padding, padding});
-}
-
-ir::Value convolve(Random& random, const ir::Convolution& op, ir::Value x, size_t outputs,
-                   bool bias = true, ir::Value residual = {},
-                   quant::Format format = quant::Format::F32) {
-  const size_t inputs = x.shape()[1];
-  Shape shape =
-      op.transposed ? Shape{inputs, outputs / op.groups} : Shape{outputs, inputs / op.groups};
-  for (const ir::WindowAxis& axis : op.window.axes) {
-    shape.push_back(axis.size);
-  }
-  const auto bound = std::sqrt(3.0F * outputs / shape.elements());
-  const auto weight =
-      quant::convert(quant::from_floats(shape, random.floats(shape.elements(), bound)), format);
-  return ir::apply(
-      op, {x, constant(*x.graph, "weight", weight),
-           bias ? constant(*x.graph, "bias", random.tensor({outputs})) : ir::Value{}, residual});
-}
-
-std::vector<std::string> kernels_of(const Runner& runner) {
-  std::vector<std::string> kernels;
-  for (const runtime::StepReport& step : runner.execution.step_reports()) {
-    kernels.push_back(step.kernel);
-  }
-  return kernels;
-}
 
 // One convolution, whose batch is dynamic.
 struct Problem {
@@ -142,7 +109,7 @@ class ConvolutionTest : public IsaTest {
     return {{"gemm", {{1, 24, 19, 17}, 40, {{square(1)}}}},
             {"gemm", {{1, 200, 2, 3}, 300, {{square(1)}}}},
             {"gemm", {{1, 64, 6, 7}, 150, {{square(1)}}}},
-            {"indirect gemm", {{1, 3, 45, 43}, 24, {{square(3, 2)}}}},
+            {"indirect gemm", {{1, 3, 45, 43}, 24, {{square(5, 2)}}}},
             {"indirect gemm", {{1, 8, 700}, 17, {{{{5, 1, 6, 12, 12}}}}}},
             {"indirect gemm", {{1, 32, 4, 4}, 70, {{square(3)}}}},
             {"transposed gemm", {{1, 12, 210}, 18, {{{{8, 4, 1, 2, 2}}}, 1, {}, true}}},
@@ -174,18 +141,39 @@ TEST_P(ConvolutionTest, EveryTileShapeAndChannelRemainder) {
 }
 
 TEST_P(ConvolutionTest, SlidingDepthwiseAtEveryWidth) {
-  for (const size_t size : {3, 5}) {
-    for (const size_t stride : {1, 2}) {
-      for (size_t width = 1; width <= 17 * stride; ++width) {
-        const size_t channels = lanes() + width % lanes();
-        EXPECT_THAT(check({{1, channels, 3, width},
-                           channels,
-                           {{square(size, stride)}, channels},
-                           true,
-                           width % 2 == 0}),
-                    Contains("sliding depthwise"));
+  for (const auto& [size, stride] : {std::pair(3, 1), {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+    for (size_t width = 1; std::cmp_less_equal(width, 17 * stride); ++width) {
+      const size_t channels = lanes() + width % lanes();
+      for (const bool residual : {false, true}) {
+        const Shape x = {1, channels, 3 + width % 5, width};
+        EXPECT_THAT(
+            check({x, channels, {{square(size, stride)}, channels}, width % 3 != 0, residual}),
+            Contains("sliding depthwise"));
       }
     }
+  }
+}
+
+TEST_P(ConvolutionTest, FirstLayersAtEveryWidth) {
+  const bool slides = std::ranges::any_of(isa().convolution().sliding, [](const auto& kernel) {
+    return kernel.is_dense && kernel.run;
+  });
+  for (const size_t stride : {1, 2}) {
+    for (size_t width = 1; width <= 17 * stride; ++width) {
+      const Shape x = {1, 1 + width % 4, 3 + width % 5, width};
+      EXPECT_THAT(check({x, 1 + width, {{square(3, stride)}}, true, false, random_.one_in(2)}),
+                  Contains(slides ? "sliding dense" : "indirect gemm"));
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, NarrowPointwiseLayersAtEveryWidth) {
+  for (size_t outputs = 1; outputs <= 41; ++outputs) {
+    check({{1, 2 + outputs % 7 * 2, 1 + outputs % 19},
+           outputs,
+           {{Axes(1)}},
+           outputs % 3 != 0,
+           outputs % 2 == 0});
   }
 }
 

@@ -37,11 +37,12 @@ RandomNetwork::RandomNetwork(uint32_t seed, size_t steps) : Sketch(seed) {
   }
   values_ = {tensor(shape)};
   while (values_.size() <= steps) {
-    const auto step = random.pick(
-        {&Self::function, &Self::arithmetic, &Self::arithmetic, &Self::choice, &Self::transposition,
-         &Self::reshaping, &Self::slicing, &Self::concatenation, &Self::padding, &Self::indexing,
-         &Self::reduction, &Self::normalisation, &Self::product, &Self::attention,
-         &Self::convolution, &Self::convolution, &Self::pooling, &Self::resizing});
+    const auto step =
+        random.pick({&Self::function, &Self::arithmetic, &Self::arithmetic, &Self::choice,
+                     &Self::transposition, &Self::reshaping, &Self::slicing, &Self::concatenation,
+                     &Self::padding, &Self::indexing, &Self::reduction, &Self::normalisation,
+                     &Self::product, &Self::attention, &Self::convolution, &Self::convolution,
+                     &Self::mobile_block, &Self::pooling, &Self::resizing});
     const Value y = (this->*step)(operand());
     if (!y || y.shape().rank() == 0 || y.shape().rank() > 5 ||
         fixed_elements(y.shape()) > most_elements) {
@@ -398,6 +399,24 @@ Value RandomNetwork::convolution(Value x) {
       random.one_in(10) ? tensor(shape) * number(1 / std::sqrt(depth)) : weight(shape, depth);
   return with_epilogue(
       apply(op, {x, kernel, random.one_in(2) ? constant({each * op.groups}) : Value{}}), 1);
+}
+
+// Layers that the lowering joins into a chain, beside any other readers of their input.
+Value RandomNetwork::mobile_block(Value x) {
+  if (!is_image(x) || x.shape().rank() != 4) {
+    return {};
+  }
+  const auto layer = [&](Value input, size_t outputs, size_t size, size_t groups) {
+    const auto padding = static_cast<int64_t>(size / 2);
+    const Window window = {std::vector(2, WindowAxis{size, 1, 1, padding, padding})};
+    const Shape shape = {outputs, input.shape()[1] / groups, size, size};
+    const Value y = with_epilogue(
+        apply(Convolution{window, groups}, {input, weight(shape, shape.elements(1))}), 1);
+    return random.one_in(3) ? binary(BinaryKind::Prelu, y, constant({outputs, 1, 1})) : y;
+  };
+  const size_t channels = random.pick<size_t>({2, 19});
+  const Value wide = layer(x, channels, 1, 1);
+  return layer(layer(wide, channels, random.pick<size_t>({3, 5}), channels), x.shape()[1], 1, 1);
 }
 
 Value RandomNetwork::pooling(Value x) {

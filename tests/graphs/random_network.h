@@ -41,6 +41,7 @@ class RandomNetwork : public Sketch {
   Value product(Value x);
   Value attention(Value x);
   Value convolution(Value x);
+  Value mobile_block(Value x);
   Value pooling(Value x);
   Value resizing(Value x);
   Value with_epilogue(Value y, size_t channel_axis);

@@ -1,115 +1,281 @@
-// Depthwise convolution: a window slides along a row of outputs, and loads each input once.
+// Depthwise convolution, and a network's first layer: a window slides along one or two rows of
+// outputs, and loads each input once. There are few products for each address, so these loops are
+// bound by their instructions unless all else is worked out beforehand.
 #include "kernels/convolution/entries.h"
 #include "kernels/convolution/store.h"
 
 namespace idaten::kernels::IDATEN_ISA::convolution {
 namespace {
 
-// Enough independent sums to hide the latency of a multiply-add, and a factor of the usual widths.
-constexpr size_t strip_pixels = 7;
+// The usual widths of images are multiples of this, or of one pixel less.
+constexpr size_t widest_strip = 8;
+constexpr size_t strip_rows = vector_registers >= 32 ? 2 : 1;
+// A word has a bit for each input column that is read, and from this one on, for each row.
+constexpr size_t first_row_bit = 24;
 
-// Neighbouring outputs of one row.
+// Neighbouring columns of outputs.
 struct Strip {
-  const float* input;
-  uint32_t inside;  // A bit for each input column that is read.
-  size_t output;
-  uint32_t wanted;  // A bit for each output.
+  size_t column;
+  size_t pixels;
+  uint32_t inside;
 };
 
-template <size_t Width, size_t Stride>
-constexpr size_t strip_columns = (strip_pixels - 1) * Stride + Width;
+struct Interval {
+  size_t first;
+  size_t end;
+};
 
-template <size_t Width, size_t Stride>
-IDATEN_INLINE void add_row(Tile<strip_pixels, 1>& tile, const float* input, ptrdiff_t step,
-                           uint32_t inside, const float* weights, size_t count) {
-  F32 factors[Width];
-  repeat<Width>([&](size_t tap) { factors[tap] = load<F32>(weights + tap * lanes); });
-  repeat<strip_columns<Width, Stride>>([&](size_t column) {
-    if (__builtin_expect(inside >> column & 1, 1)) {
-      const F32 value = in_register(load_floats(input, count));
-      repeat<Width>([&](size_t tap) {
-        const size_t pixel = (column - tap) / Stride;
-        if (column >= tap && (column - tap) % Stride == 0 && pixel < strip_pixels) {
-          tile.sums[pixel][0] = multiply_add(value, factors[tap], tile.sums[pixel][0]);
-        }
-      });
+template <size_t Width, size_t Stride, bool Dense>
+struct Slider {
+  static constexpr size_t span(size_t outputs) { return (outputs - 1) * Stride + Width; }
+
+  // In most strips only the outermost columns may be padding.
+  static IDATEN_INLINE uint32_t inner_columns(size_t pixels) {
+    return bits_between<span(widest_strip)>(Width / 2, span(pixels) - Width / 2);
+  }
+
+  // Adds one row of inputs, `top` rows below the tile's first. Each sum takes its taps in one
+  // order, whatever the tile.
+  template <size_t Rows, size_t Pixels>
+  static IDATEN_INLINE void add_row(Tile<Rows * Pixels, 1>& tile, size_t top, const float* input,
+                                    ptrdiff_t step, uint32_t inside, const float* weights,
+                                    size_t count) {
+    const auto reaches = [&](size_t row) { return top - row * Stride < Width; };
+    F32 factors[Rows][Width];
+    for_each_pair<Rows, Width>([&](size_t row, size_t tap) {
+      if (reaches(row)) {
+        factors[row][tap] = load<F32>(weights + ((top - row * Stride) * Width + tap) * lanes);
+      }
+    });
+    repeat<span(Pixels)>([&](size_t column) {
+      if (__builtin_expect(inside >> column & 1, 1)) {
+        const F32 value = in_register(Dense ? broadcast(*input) : load_channels(input, count));
+        for_each_pair<Rows, Width>([&](size_t row, size_t tap) {
+          const size_t pixel = (column - tap) / Stride;
+          if (reaches(row) && column >= tap && (column - tap) % Stride == 0 && pixel < Pixels) {
+            F32& sum = tile.sums[row * Pixels + pixel][0];
+            sum = add_product(value, factors[row][tap], sum);
+          }
+        });
+      }
+      input = opaque(input + step);
+    });
+  }
+
+  // The epilogues that mobile networks have, with little to decide.
+  template <size_t Rows, size_t Pixels>
+  static IDATEN_INLINE void finish_whole(Tile<Rows * Pixels, 1>& tile, const SlidingLayer& layer,
+                                         float* out, size_t channel, size_t count) {
+    const Destination& to = layer.destination;
+    if (__builtin_expect(to.epilogue.activation.kind == UnaryKind::HardSwish, 0)) {
+      tile.apply({UnaryKind::HardSwish});
     }
-    input = opaque(input + step);
-  });
-}
+    const F32 low = broadcast(to.epilogue.low);
+    const F32 high = broadcast(to.epilogue.high);
+    tile.for_each([&](F32& sum, size_t, size_t) { sum = at_most(high, at_least(low, sum)); });
+    if constexpr (Dense) {
+      tile.apply_slopes(to.slopes, channel, count);
+    }
+    const ptrdiff_t step = to.out_stride;
+    const ptrdiff_t row_step = static_cast<ptrdiff_t>(layer.output_width) * step;
+    repeat<Rows>([&](size_t row) {
+      float* pixel = out + row * row_step;
+      repeat<Pixels>([&](size_t column) {
+        store_channels(pixel, tile.sums[row * Pixels + column][0], count);
+        pixel = opaque(pixel + step);
+      });
+    });
+  }
 
-// `inner` is a constant: columns known to be inside, in a strip known to be whole, or else zero.
-template <size_t Width, size_t Stride>
-IDATEN_INLINE void convolve_vector(const Depthwise& layer, const OutputPatch& patch,
-                                   const Strip& strip, uint32_t inner, size_t channel,
-                                   size_t count) {
-  const Span& rows = patch.rows;
-  const Span& columns = patch.columns;
-  const ptrdiff_t column_taps = Width == 1 ? static_cast<ptrdiff_t>(columns.taps) : 1;
-  Tile<strip_pixels, 1> tile;
+  // Going down, a strip finds most of its window in the nearest cache. Channels are the inner
+  // loop, so that every pixel is a stream in memory.
+  template <size_t Rows, size_t Pixels, bool Whole>
+  [[gnu::noinline, gnu::flatten]] static void go_down(const SlidingLayer& layer, const Strip& strip,
+                                                      Interval rows, Interval channels) {
+    const SlidingAxis& down = layer.rows;
+    const ptrdiff_t step = layer.columns.step;
+    const float* const input = layer.input + strip.column * Stride * step;
+    const auto wrapped = [&](ptrdiff_t row) { return row >= layer.ring ? row - layer.ring : row; };
+    auto top = static_cast<ptrdiff_t>(rows.first * layer.row_stride);
+    ptrdiff_t top_offset = layer.top + top * down.step;
+    for (size_t row = rows.first; row < rows.end; row += Rows) {
+      while (top_offset >= layer.ring) {
+        top_offset -= layer.ring;
+      }
+      const float* inputs[span(Rows)];
+      repeat<span(Rows)>(
+          [&](size_t index) { inputs[index] = input + wrapped(top_offset + index * down.step); });
+      const auto height = static_cast<ptrdiff_t>(layer.height + (Rows - 1) * Stride);
+      const uint32_t inside =
+          strip.inside | bits_between<span(Rows)>(down.first - top, smaller(down.end - top, height))
+                             << first_row_bit;
+      const size_t output = row * layer.output_width + strip.column;
+      float* const out = layer.destination.out + output * layer.destination.out_stride;
+      for (size_t channel = channels.first; channel < channels.end; channel += lanes) {
+        const SlidingLayer& own = *opaque(&layer);
+        const size_t count = Whole && !has_masks ? lanes : smaller(lanes, channels.end - channel);
+        const F32 bias = own.bias == nullptr ? F32{} : load_channels(own.bias + channel, count);
+        if constexpr (Dense && Whole) {
+          const ptrdiff_t stride = own.destination.out_stride;
+          for_each_pair<Rows, Pixels>([&](size_t lower, size_t pixel) {
+            prefetch_for_store(out + channel + (lower * own.output_width + pixel) * stride);
+          });
+        }
+        Tile<Rows * Pixels, 1> tile;
+        tile.for_each([&](F32& sum, size_t, size_t) { sum = bias; });
+        const size_t depth = Dense ? own.depth : 1;
+        const float* weights = own.weights + channel * own.height * Width * depth;
+        ptrdiff_t offset = Dense ? 0 : static_cast<ptrdiff_t>(channel);
+        for (size_t colour = 0; colour < depth; ++colour) {
+          const uint32_t known = opaque(inside) | (Whole ? inner_columns(Pixels) : 0);
+          // A photograph comes from afar, in too many short streams for the hardware to follow.
+          const ptrdiff_t below = Rows * Stride * own.rows.step + colour * span(Pixels) / 3 * step;
+          for_each_pair<span(Rows), 1>([&](size_t index, size_t) {
+            if (Dense && index + Rows * Stride >= span(Rows)) {
+              __builtin_prefetch(inputs[index] + offset + below);
+            }
+            if (__builtin_expect(known >> (first_row_bit + index) & 1, 1)) {
+              add_row<Rows, Pixels>(tile, index, inputs[index] + offset, step, known, weights,
+                                    count);
+            }
+          });
+          offset += own.channel_step;
+          weights += own.height * Width * lanes;
+        }
+        if constexpr (Whole) {
+          finish_whole<Rows, Pixels>(tile, own, out + channel, channel, count);
+        } else {
+          tile.finish(
+              own.destination, [first = opaque(output)](size_t pixel) { return first + pixel; },
+              (1U << opaque(strip.pixels)) - 1, channel, count);
+        }
+      }
+      top += static_cast<ptrdiff_t>(Rows * layer.row_stride);
+      top_offset += static_cast<ptrdiff_t>(Rows * layer.row_stride) * down.step;
+    }
+  }
+
+  static bool suits_whole_tiles(const SlidingLayer& layer) {
+    const Destination& to = layer.destination;
+    const UnaryKind kind = to.epilogue.activation.kind;
+    return (kind == UnaryKind::Identity || kind == UnaryKind::HardSwish) &&
+           to.residual == nullptr && (Dense || to.slopes == nullptr) &&
+           (strip_rows == 1 || (layer.height == Width && layer.row_stride == Stride));
+  }
+
+  // Whole tiles, and then what they leave of the rows and the channels.
+  static void cover(const SlidingLayer& layer, const Strip& strip, Interval channels, bool suits) {
+    const uint32_t inner = inner_columns(strip.pixels);
+    const size_t all = layer.rows.outputs;
+    size_t rows = 0;
+    if (suits && strip.pixels + 1 >= widest_strip && (strip.inside & inner) == inner) {
+      rows = all - all % strip_rows;
+      const size_t middle = has_masks ? channels.end : channels.end - channels.end % lanes;
+      (strip.pixels == widest_strip
+           ? go_down<strip_rows, widest_strip, true>
+           : go_down<strip_rows, widest_strip - 1, true>)(layer, strip, {0, rows},
+                                                          {channels.first, middle});
+      if (middle != channels.end) {
+        go_down<1, widest_strip, false>(layer, strip, {0, rows}, {middle, channels.end});
+      }
+    }
+    if (rows != all) {
+      go_down<1, widest_strip, false>(layer, strip, {rows, all}, channels);
+    }
+  }
+
+  static void run(const SlidingLayer& layer) {
+    // What a strip reads and writes of this many channels fits the nearest cache.
+    constexpr size_t cached_floats = 8 << 10;
+    constexpr size_t block =
+        cached_floats / (span(2) * span(widest_strip) + Width * Width + 4 * widest_strip) / 16 * 16;
+    const SlidingAxis& across = layer.columns;
+    const size_t strips = pieces(across.outputs, widest_strip);
+    // Strips of one pixel less make up the width if they can.
+    const size_t missing = strips * widest_strip - across.outputs;
+    const size_t shorter = missing <= strips ? missing : 0;
+    const bool suits = suits_whole_tiles(layer);
+    for (size_t first = 0; first < layer.channels; first += block) {
+      for (size_t index = 0, column = 0; index < strips; ++index) {
+        const size_t pixels = smaller(widest_strip - (index < shorter), across.outputs - column);
+        const auto left = static_cast<ptrdiff_t>(column * Stride);
+        const uint32_t inside = bits_between<span(widest_strip)>(
+            across.first - left, smaller(across.end - left, static_cast<ptrdiff_t>(span(pixels))));
+        cover(layer, {column, pixels, inside}, {first, smaller(first + block, layer.channels)},
+              suits);
+        column += pixels;
+      }
+    }
+  }
+};
+
+// Up to a strip of neighbouring outputs, which share no inputs.
+IDATEN_INLINE void convolve_apart(const Depthwise& layer, const OutputPatch& patch,
+                                  const float* input, size_t output, size_t pixels, size_t channel,
+                                  size_t count) {
+  const auto& [rows, columns] = patch;
+  Tile<widest_strip, 1> tile;
   tile.start(layer.bias, channel, count);
   const float* weights = layer.weights + channel * layer.window_taps;
   for (ptrdiff_t y = 0; y < static_cast<ptrdiff_t>(rows.taps); ++y) {
-    for (ptrdiff_t x = 0; x < column_taps; ++x) {
+    for (ptrdiff_t x = 0; x < static_cast<ptrdiff_t>(columns.taps); ++x) {
       const ptrdiff_t tap =
           rows.weight + y * rows.weight_step + columns.weight + x * columns.weight_step;
-      add_row<Width, Stride>(tile, strip.input + channel + y * rows.tap_step + x * columns.tap_step,
-                             columns.input_step, opaque(strip.inside) | inner,
-                             weights + tap * lanes, count);
+      const F32 factor = load<F32>(weights + tap * lanes);
+      const float* from = input + channel + y * rows.tap_step + x * columns.tap_step;
+      tile.for_each([&](F32& sum, size_t pixel, size_t) {
+        if (pixel < pixels) {
+          sum = multiply_add(load_channels(from, count), factor, sum);
+        }
+        from = opaque(from + columns.input_step);
+      });
     }
   }
-  const size_t step = Width == 1 ? columns.output_step : 1;
   tile.finish(
-      layer.destination, [&](size_t pixel) { return strip.output + pixel * step; },
-      inner != 0 ? ~0U : opaque(strip.wanted), channel, count);
-}
-
-// Channels are the inner loop, so that every pixel is a stream in memory.
-template <size_t Width, size_t Stride>
-IDATEN_INLINE void convolve_strip(const Depthwise& layer, const OutputPatch& patch,
-                                  const Strip& strip) {
-  // In most strips every output is wanted, and only the outermost columns may be padding.
-  constexpr size_t columns = strip_columns<Width, Stride>;
-  const uint32_t inner = bits_between<columns>(Width / 2, columns - Width / 2);
-  size_t channel = 0;
-  if (strip.wanted == (1U << strip_pixels) - 1 && (strip.inside & inner) == inner) {
-    for (; channel + lanes <= layer.channels; channel += lanes) {
-      convolve_vector<Width, Stride>(layer, patch, strip, inner, channel, lanes);
-    }
-  }
-  for_each_vector(layer.channels - channel, [&](size_t index, size_t count) {
-    convolve_vector<Width, Stride>(layer, patch, strip, 0, channel + index, count);
-  });
+      layer.destination, [&](size_t pixel) { return output + pixel * columns.output_step; },
+      (1U << pixels) - 1, channel, count);
 }
 
 }  // namespace
 
-template <size_t Width, size_t Stride>
+template <size_t Width, size_t Stride, bool Dense>
+void slide([[maybe_unused]] const SlidingLayer& layer) {
+  if constexpr (!Dense || slides_dense_layers) {
+    Slider<Width, Stride, Dense>::run(layer);
+  }
+}
+
+template void slide<3, 1, false>(const SlidingLayer&);
+template void slide<3, 2, false>(const SlidingLayer&);
+template void slide<5, 1, false>(const SlidingLayer&);
+template void slide<5, 2, false>(const SlidingLayer&);
+template void slide<7, 1, false>(const SlidingLayer&);
+template void slide<3, 1, true>(const SlidingLayer&);
+template void slide<3, 2, true>(const SlidingLayer&);
+
 [[gnu::flatten]] void depthwise(const Depthwise& layer, const OutputPatch& patch) {
   // Copies, which the stores cannot alias.
   const Depthwise own_layer = layer;
   const OutputPatch own_patch = patch;
-  const auto& [rows, columns] = own_patch;
-  for (size_t column = 0; column < columns.count; column += strip_pixels) {
-    const auto first = static_cast<ptrdiff_t>(column * Stride);
-    Strip strip = {layer.input + (rows.input + columns.input + first * columns.input_step),
-                   bits_between<strip_columns<Width, Stride>>(layer.first_column - first,
-                                                              layer.end_column - first),
-                   rows.output + columns.output + column * columns.output_step,
-                   bits_between<strip_pixels>(0, static_cast<ptrdiff_t>(columns.count - column))};
-    // Going down, a strip finds most of its window in the nearest cache.
+  const Span& rows = own_patch.rows;
+  const Span& columns = own_patch.columns;
+  for (size_t column = 0; column < columns.count; column += widest_strip) {
+    const size_t pixels = smaller(widest_strip, columns.count - column);
+    const float* input = layer.input + (rows.input + columns.input + column * columns.input_step);
+    size_t output = rows.output + columns.output + column * columns.output_step;
     for (size_t row = 0; row < rows.count; ++row) {
-      convolve_strip<Width, Stride>(own_layer, own_patch, strip);
-      strip.input += rows.input_step;
-      strip.output += rows.output_step;
+      size_t channel = 0;
+      for (; pixels == widest_strip && channel + lanes <= layer.channels; channel += lanes) {
+        convolve_apart(own_layer, own_patch, input, output, widest_strip, channel, lanes);
+      }
+      for (; channel < layer.channels; channel += lanes) {
+        convolve_apart(own_layer, own_patch, input, output, opaque(pixels), channel,
+                       smaller(lanes, layer.channels - channel));
+      }
+      input += rows.input_step;
+      output += rows.output_step;
     }
   }
 }
-
-template void depthwise<1, 1>(const Depthwise&, const OutputPatch&);
-template void depthwise<3, 1>(const Depthwise&, const OutputPatch&);
-template void depthwise<3, 2>(const Depthwise&, const OutputPatch&);
-template void depthwise<5, 1>(const Depthwise&, const OutputPatch&);
-template void depthwise<5, 2>(const Depthwise&, const OutputPatch&);
 
 }  // namespace idaten::kernels::IDATEN_ISA::convolution

@@ -24,8 +24,16 @@ void pack_panel(const Filters& filters, float* panel);
 void multiply(const PanelProduct& product, const OutputPatch& patch);
 void multiply_halves(const PanelProductOf<uint16_t>& product, const OutputPatch& patch);
 
-template <size_t Width, size_t Stride>
+void multiply_pointwise(const PanelProduct& product, const OutputPatch& patch);
+// Narrower vectors fit the usual layers, whose channels are a multiple of 8.
+inline constexpr size_t paired_lanes = 16;
+void multiply_pairs(const PanelProduct& product, const OutputPatch& patch);
+
 void depthwise(const Depthwise& layer, const OutputPatch& patch);
+// With few registers a tile has one row, and nearly as many broadcasts as products.
+inline constexpr bool slides_dense_layers = vector_registers >= 32;
+template <size_t Width, size_t Stride, bool Dense>
+void slide(const SlidingLayer& layer);
 
 template <typename Scheme>
 struct Winograd {

@@ -40,6 +40,9 @@ struct Destination {
   const float* residual = nullptr;  // Optional; it may be `out`.
   ptrdiff_t residual_stride = 0;
   Epilogue epilogue;
+  const float* slopes = nullptr;  // Optional: a PRelu of each channel, after the epilogue.
+  // The residual is zero from this channel on, which is the first of a vector or lies in the last.
+  size_t residual_channels = ~size_t{0};
 };
 
 // One panel of output channels, each a sum over taps and input channels.
@@ -66,19 +69,41 @@ struct Depthwise {
   const float* bias;  // Optional.
   size_t channels;
   Destination destination;
-  // A sliding kernel takes a whole row of the window as one tap, and so has to skip padding itself:
-  // of the input columns from the patch's first on, it reads only these.
-  ptrdiff_t first_column;
-  ptrdiff_t end_column;
 };
 
-using DepthwiseKernel = void (*)(const Depthwise&, const OutputPatch&);
+struct SlidingAxis {
+  size_t outputs;
+  ptrdiff_t step;  // In floats, from one input to the next.
+  // Of the inputs from the first output's first tap on, these are not padding.
+  ptrdiff_t first;
+  ptrdiff_t end;
+};
 
-// Its patches step through the input one column at a time, whatever the stride.
+// A block of a depthwise layer, or of a dense one with very few input channels.
+struct SlidingLayer {
+  // The first output's first tap is `top` floats past `input`. Rows may lie in a ring of so many
+  // floats, which then starts at `input`.
+  const float* input;
+  ptrdiff_t top;
+  ptrdiff_t ring;
+  SlidingAxis rows;
+  SlidingAxis columns;
+  size_t height;  // Of the window, which is no higher than it is wide.
+  size_t row_stride;
+  size_t depth;  // The input channels of a dense layer, and how far apart they are.
+  ptrdiff_t channel_step;
+  const float* weights;  // [vector of channels][depth][tap][lane]
+  const float* bias;     // Optional.
+  size_t channels;
+  Destination destination;
+  size_t output_width;  // In pixels, from one row to the next.
+};
+
 struct SlidingKernel {
   size_t width;
   size_t stride;
-  DepthwiseKernel run;
+  bool is_dense;
+  void (*run)(const SlidingLayer&);  // Null where the plain product is faster.
 };
 
 // One of Winograd's minimal filters, which is applied along both axes.
@@ -161,8 +186,13 @@ struct ConvolutionKernels {
   size_t tile_pixels;    // Of a tile as wide as that.
   void (*pack_panel)(const Filters&, float* panel);
   void (*multiply)(const PanelProduct&, const OutputPatch&);
-  DepthwiseKernel depthwise;
-  SlidingKernel sliding[4];
+  // The same sums, for one row of a pointwise layer whose channels are adjacent.
+  void (*multiply_pointwise)(const PanelProduct&, const OutputPatch&);
+  // Optional: the same with an even depth and 1, 2, 3 or 5 half vectors of outputs, whose weights
+  // are [depth / 2][channels, rounded up to half vectors][2]. Alternate terms are summed apart.
+  void (*multiply_pairs)(const PanelProduct&, const OutputPatch&);
+  void (*depthwise)(const Depthwise&, const OutputPatch&);
+  SlidingKernel sliding[7];
   WinogradKernels winograd_2;
   WinogradKernels winograd_4;
   WinogradKernels winograd_four_taps;

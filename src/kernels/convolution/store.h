@@ -16,6 +16,24 @@ IDATEN_INLINE uint32_t bits_between(ptrdiff_t first, ptrdiff_t end) {
   return below(end) & ~below(first);
 }
 
+// Whether a partial vector loads and stores as quickly as a whole one.
+#ifdef __AVX512F__
+inline constexpr bool has_masks = true;
+#else
+inline constexpr bool has_masks = false;
+#endif
+
+// With masks, these spare each vector a branch unless the count is known.
+IDATEN_INLINE F32 load_channels(const float* from, size_t count) {
+  return has_masks && !__builtin_constant_p(count) ? load_first(from, count)
+                                                   : load_floats(from, count);
+}
+
+IDATEN_INLINE void store_channels(float* to, F32 values, size_t count) {
+  has_masks && !__builtin_constant_p(count) ? store_first(to, values, count)
+                                            : store_floats(to, values, count);
+}
+
 // Out of line, so that all tile shapes share one copy of the long functions.
 void activate_all(const UnaryFunction& function, F32* values, size_t count);
 
@@ -54,11 +72,18 @@ struct Tile {
     apply(to.epilogue.activation);
     if (const float* residual = to.residual) {
       const ptrdiff_t stride = to.residual_stride;
-      for_each([&](F32& sum, size_t pixel, size_t vector) {
-        if (wanted >> pixel & 1) {
-          sum += load_floats(residual + channel + index_of(pixel) * stride + vector * lanes,
-                             width(vector, tail));
+      repeat<Vectors>([&](size_t vector) {
+        const size_t first = channel + vector * lanes;
+        if (first >= to.residual_channels) {
+          return;
         }
+        const size_t count = width(vector, smaller(tail, to.residual_channels - first));
+        repeat<Pixels>([&](size_t pixel) {
+          if (wanted >> pixel & 1) {
+            sums[pixel][vector] +=
+                load_channels(residual + first + index_of(pixel) * stride, count);
+          }
+        });
       });
     }
     if (const float low = to.epilogue.low; low != -infinity) {
@@ -67,18 +92,30 @@ struct Tile {
     if (const float high = to.epilogue.high; high != infinity) {
       for_each([&](F32& sum, size_t, size_t) { sum = at_most(broadcast(high), sum); });
     }
+    apply_slopes(to.slopes, channel, tail);
     float* const out = to.out + channel;
     const ptrdiff_t stride = to.out_stride;
-    for_each([&](F32& sum, size_t pixel, size_t vector) {
+    repeat<Pixels>([&](size_t pixel) {
       if (wanted >> pixel & 1) {
-        store_floats(out + index_of(pixel) * stride + vector * lanes, sum, width(vector, tail));
+        float* const place = opaque(out + index_of(pixel) * stride);
+        repeat<Vectors>([&](size_t vector) {
+          const size_t count = width(vector, tail);
+          store_channels(place + vector * lanes, sums[pixel][vector], count);
+        });
       }
     });
   }
 
- private:
-  static IDATEN_INLINE size_t width(size_t vector, size_t tail) {
-    return vector + 1 == Vectors ? tail : lanes;
+  IDATEN_INLINE void apply_slopes(const float* slopes, size_t channel, size_t tail) {
+    if (slopes != nullptr) {
+      repeat<Vectors>([&](size_t vector) {
+        const F32 slope = load_floats(slopes + channel + vector * lanes, width(vector, tail));
+        repeat<Pixels>([&](size_t pixel) {
+          F32& sum = sums[pixel][vector];
+          sum = sum > 0.0F ? sum : sum * slope;
+        });
+      });
+    }
   }
 
   IDATEN_INLINE void apply(const UnaryFunction& activation) {
@@ -97,6 +134,11 @@ struct Tile {
       for_each(
           [&](F32& sum, size_t pixel, size_t vector) { sum = copy[pixel * Vectors + vector]; });
     }
+  }
+
+ private:
+  static IDATEN_INLINE size_t width(size_t vector, size_t tail) {
+    return vector + 1 == Vectors ? tail : lanes;
   }
 };
 

@@ -9,7 +9,11 @@ namespace {
 using namespace convolution;
 
 template <size_t Width, size_t Stride>
-constexpr SlidingKernel sliding = {Width, Stride, depthwise<Width, Stride>};
+constexpr SlidingKernel sliding = {Width, Stride, false, slide<Width, Stride, false>};
+
+template <size_t Stride>
+constexpr SlidingKernel first_layer = {3, Stride, true,
+                                       slides_dense_layers ? slide<3, Stride, true> : nullptr};
 
 template <typename Scheme>
 constexpr WinogradKernels winograd = {Scheme::shape, Winograd<Scheme>::transform_weights,
@@ -24,8 +28,11 @@ constinit const ConvolutionKernels convolution_kernels = {
     .tile_pixels = tallest_tile<convolution::panel_vectors>,
     .pack_panel = convolution::pack_panel,
     .multiply = convolution::multiply,
-    .depthwise = convolution::depthwise<1, 1>,
-    .sliding = {sliding<3, 1>, sliding<3, 2>, sliding<5, 1>, sliding<5, 2>},
+    .multiply_pointwise = multiply_pointwise,
+    .multiply_pairs = lanes == paired_lanes ? multiply_pairs : nullptr,
+    .depthwise = convolution::depthwise,
+    .sliding = {sliding<3, 1>, sliding<3, 2>, sliding<5, 1>, sliding<5, 2>, sliding<7, 1>,
+                first_layer<1>, first_layer<2>},
     .winograd_2 = winograd<TwoOfThree>,
     .winograd_4 = winograd<SixPoints<4>>,
     .winograd_four_taps = winograd<SixPoints<3>>,

@@ -1,3 +1,4 @@
-target_sources(idaten_lowering PRIVATE depthwise.cpp direct.cpp family.cpp geometry.cpp layer.cpp
+target_sources(idaten_lowering PRIVATE chain.cpp chain_plan.cpp chain_step.cpp neighbours.cpp
+                                       depthwise.cpp direct.cpp family.cpp geometry.cpp layer.cpp
                                        panels.cpp staging.cpp winograd.cpp winograd_small.cpp
                                        winograd_tiles.cpp)

@@ -3,12 +3,13 @@
 #include <numeric>
 
 #include "lowering/convolution/geometry.h"
+#include "lowering/convolution/neighbours.h"
 #include "lowering/convolution/panels.h"
 
 namespace idaten::lowering::convolution {
 namespace {
 
-bool is_pointwise(const Geometry& geometry) {
+bool keeps_pixels(const Geometry& geometry) {
   return std::ranges::all_of(std::array{geometry.rows, geometry.columns}, [](const auto& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
   });
@@ -114,7 +115,7 @@ struct DirectStep {
       kernel = layer.kernels.halves.multiply;
     } else {
       product.weights = panels.widened(panel, {0, panel.floats}, scratch + weights_offset);
-      kernel = layer.kernels.multiply;
+      kernel = is_pointwise(layer.op) ? panels.pointwise_kernel(layer) : layer.kernels.multiply;
     }
     const size_t pixels = block.rows.size() * block.columns.size();
     const size_t upcoming_floats = panels.bytes(panel) / sizeof(float);
@@ -147,7 +148,7 @@ template <typename Scalar>
 void emit(const Layer& layer, const Panels& panels, Emission& steps) {
   constexpr bool in_halves = DirectStep<Scalar>::in_halves;
   Geometry geometry(layer, steps);
-  const bool pointwise = is_pointwise(geometry);
+  const bool pointwise = keeps_pixels(geometry);
   if (pointwise) {
     flatten(geometry);
   }
@@ -174,15 +175,33 @@ void emit(const Layer& layer, const Panels& panels, Emission& steps) {
 
 }  // namespace
 
-Emitter lower_direct(const Layer& layer, Compilation& compilation) {
+Panels direct_panels(const Layer& layer, Compilation& compilation) {
   const size_t length = layer.depth * layer.taps;
+  // A narrow layer would leave half a vector empty, or have a broadcast for every product.
+  const size_t half = layer.kernels.lanes / 2;
+  const size_t halves = divide_up(layer.outputs, half);
+  if (layer.kernels.multiply_pairs != nullptr && is_pointwise(layer.op) && halves <= 5 &&
+      halves != 4 && layer.depth % 2 == 0 && layer.depth != 0) {
+    return {layer,
+            {.groups = 1,
+             .outputs = layer.outputs,
+             .length = length,
+             .lanes = half,
+             .most_vectors = halves,
+             .in_pairs = true},
+            compilation};
+  }
   const PanelLayout layout = {layer.op.groups,
                               layer.outputs,
                               length,
                               layer.kernels.lanes,
                               panel_vectors(layer.kernels, length),
                               packed_type(layer, compilation)};
-  return [layer, panels = Panels(layer, layout, compilation)](Emission& steps) {
+  return {layer, layout, compilation};
+}
+
+Emitter lower_direct(const Layer& layer, Compilation& compilation) {
+  return [layer, panels = direct_panels(layer, compilation)](Emission& steps) {
     emit<float>(layer, panels, steps);
   };
 }

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "lowering/convolution/layer.h"
+#include "lowering/convolution/chain.h"
+#include "lowering/convolution/neighbours.h"
 #include "lowering/sparse/family.h"
 #include "platform/cpu_features.h"
 
@@ -77,25 +78,8 @@ bool computes_in_halves(const Compilation& compilation) {
           std::ranges::count(platform::cpu_features(), kernel.feature) != 0);
 }
 
-}  // namespace
-
-Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& compilation) {
-  const ir::Graph& graph = compilation.graph;
-  const size_t axes = op.window.axes.size();
-  // Only f32 constants are stored tensors.
-  if (axes < 1 || axes > 2 || !graph.value(node.inputs[ir::Convolution::Weight]).stored) {
-    return lower_to_reference(node);
-  }
-  if (Emitter sparse = lower_if_sparse(op, node, compilation)) {
-    return sparse;
-  }
-  compilation.taken_inputs.insert(ir::Convolution::Weight);
-  const Layer layer(op, node, compilation);
-  if (layer.depth == 1 && op.groups > 1) {
-    if (graph.value(node.output()).type.dtype != DType::F32) {
-      compilation.taken_inputs.clear();
-      return lower_to_reference(node);
-    }
+Emitter lower_alone(const Layer& layer, Compilation& compilation) {
+  if (is_depthwise(layer) || find_sliding(layer) != nullptr) {
     return lower_depthwise(layer, compilation);
   }
   // Winograd in f32 saves more than f16 would.
@@ -104,6 +88,19 @@ Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& comp
   }
   return computes_in_halves(compilation) ? lower_in_halves(layer, compilation)
                                          : lower_direct(layer, compilation);
+}
+
+}  // namespace
+
+Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& compilation) {
+  if (convolution::fast_convolution(&node, compilation.graph) == nullptr) {
+    return lower_to_reference(node);
+  }
+  if (Emitter sparse = lower_if_sparse(op, node, compilation)) {
+    return sparse;
+  }
+  compilation.taken_inputs.insert(ir::Convolution::Weight);
+  return lower_in_run(Layer(op, node, compilation), compilation, lower_alone);
 }
 
 Emitter try_halves(const ir::Linear& op, const ir::Node& node, Compilation& compilation) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lowering/convolution/neighbours.h"
+
 namespace idaten::lowering::convolution {
 namespace {
 
@@ -10,6 +12,10 @@ using ir::Convolution;
 ir::AxisOrder pixel_order(const Layer& layer, const Emission& steps) {
   const size_t rank = steps.shape(layer.node.output()).rank();
   return layer.op.window.axes.empty() ? ir::row_major_order(rank) : ir::channels_last_order(rank);
+}
+
+bool is_padded(const Layer& layer) {
+  return layer.residual != layer.input(Convolution::Residual);
 }
 
 DType type_of(ir::ValueId id, const Emission& steps) {
@@ -50,11 +56,25 @@ Epilogue simplified(const Epilogue& epilogue, bool has_residual) {
 
 Layer::Layer(const Convolution& convolution, const ir::Node& graph_node,
              const Compilation& compilation)
-    : op(convolution), node(graph_node), kernels(compilation.isa.convolution()) {
+    : op(convolution),
+      node(graph_node),
+      kernels(compilation.isa.convolution()),
+      residual(input(Convolution::Residual)),
+      result(node.output()) {
   const Shape& weight = compilation.graph.value(input(Convolution::Weight)).type.shape;
   depth = op.transposed ? weight[0] / op.groups : weight[1];
   outputs = op.transposed ? weight[1] : weight[0] / op.groups;
   taps = weight.elements(2);
+  if (fast_convolution(&node, compilation.graph) == nullptr) {
+    return;
+  }
+  if (const ir::Node* pad = absorbed_padding(node, compilation)) {
+    residual = pad->inputs[ir::Pad::X];
+  }
+  if (const ir::Node* prelu = absorbed_prelu(node, compilation)) {
+    slopes = prelu->inputs[ir::Binary::Right];
+    result = prelu->output();
+  }
 }
 
 Geometry::Geometry(const Layer& layer, const Emission& steps) {
@@ -94,11 +114,16 @@ InputImage input_image(const Layer& layer, const Geometry& geometry, Emission& s
   return {source, wanted, steps.isa()};
 }
 
-Outputs::Outputs(const Layer& layer, Emission& steps)
+Outputs::Outputs(const Layer& layer, Emission& steps, Result result)
     : bias_(steps.dense_input(layer.input(Convolution::Bias))),
-      residual_(steps.input_runs(layer.input(Convolution::Residual), pixel_order(layer, steps))),
-      out_(steps.output_runs(layer.node.output(), pixel_order(layer, steps), 1,
-                             {layer.input(Convolution::Residual)})),
+      slopes_(steps.dense_input(layer.slopes)),
+      residual_(steps.input_runs(layer.residual, pixel_order(layer, steps))),
+      residual_channels_(is_padded(layer) ? steps.shape(layer.residual)[1] : SIZE_MAX),
+      out_(result == Result::None
+               ? Runs()
+               : steps.output_runs(
+                     layer.result, pixel_order(layer, steps), 1,
+                     {result == Result::Apart || is_padded(layer) ? ir::absent : layer.residual})),
       epilogue_(simplified(layer.op.epilogue, residual_.slot != nullptr)),
       residual_type_(type_of(layer.input(Convolution::Residual), steps)),
       type_(type_of(layer.node.output(), steps)),
@@ -107,12 +132,6 @@ Outputs::Outputs(const Layer& layer, Emission& steps)
 
 const float* Outputs::bias(size_t channel) const {
   return bias_.slot == nullptr ? nullptr : bias_.data() + channel;
-}
-
-kernels::Destination Outputs::destination(size_t pixel, size_t channel) const {
-  return {out_.run(pixel) + channel, out_.stride,
-          residual_.slot == nullptr ? nullptr : residual_.run(pixel) + channel, residual_.stride,
-          epilogue_};
 }
 
 size_t Outputs::scratch_bytes(size_t rows, size_t columns, size_t width, size_t channels) const {
@@ -136,11 +155,14 @@ kernels::Destination Outputs::open(const Geometry& geometry, const Block& block,
              block.columns.size(), block.channels.size());
     });
   }
-  return {.out = floats(out_, type_),
+  const size_t channel = block.channels.first;
+  return {.out = out_.slot == nullptr ? nullptr : floats(out_, type_),
           .out_stride = narrow_ ? stride : out_.stride,
           .residual = residual_.slot == nullptr ? nullptr : floats(residual_, residual_type_),
           .residual_stride = widen_ ? stride : residual_.stride,
-          .epilogue = epilogue_};
+          .epilogue = epilogue_,
+          .slopes = slopes_.slot == nullptr ? nullptr : slopes_.data() + channel,
+          .residual_channels = residual_channels_ - std::min(residual_channels_, channel)};
 }
 
 void Outputs::close(const Geometry& geometry, const Block& block, std::byte* scratch) const {

@@ -23,6 +23,10 @@ struct Layer {
   size_t depth;    // The input channels of a group.
   size_t outputs;  // The output channels of a group.
   size_t taps;
+  // These are not the node's own if it does the work of a Pad before it or a PRelu after it.
+  ir::ValueId residual;
+  ir::ValueId slopes = ir::absent;
+  ir::ValueId result;
   // Whether each 2 x 2 pixels of the input and of the window count as the channels of one, as
   // `depth` and `taps` then do.
   bool in_phases = false;
@@ -50,13 +54,17 @@ InputImage input_image(const Layer& layer, const Geometry& geometry, Emission& s
 // The tensors of a layer other than its input and its weights. Make it after asking for the input.
 class Outputs {
  public:
-  Outputs(const Layer& layer, Emission& steps);
+  // Whether it may overwrite the residual, may not, or is left to the caller.
+  enum class Result { Anywhere, Apart, None };
 
-  std::array<Tensor, 4> used_with(const Tensor& x) const { return {x, bias_, residual_, out_}; }
+  Outputs(const Layer& layer, Emission& steps, Result result = Result::Anywhere);
+
+  std::array<Tensor, 5> used_with(const Tensor& x) const {
+    return {x, bias_, slopes_, residual_, out_};
+  }
 
   // These are for steps.
   const float* bias(size_t channel) const;
-  kernels::Destination destination(size_t pixel, size_t channel) const;  // Only for f32 tensors.
 
   // For any float types: a kernel writes a block to what open() gives, counting pixels from the
   // image's first, and close() finishes it. The block's channels are single ones.
@@ -66,7 +74,9 @@ class Outputs {
 
  private:
   Tensor bias_;
+  Tensor slopes_;
   Runs residual_;
+  size_t residual_channels_;
   Runs out_;
   Epilogue epilogue_;
   DType residual_type_;

@@ -93,6 +93,13 @@ struct Packer {
     const kernels::Filters filters = {scratch, width, layout.taps_last ? length : layer.depth,
                                       layout.taps_last ? 1 : layer.taps};
     auto* const out = reinterpret_cast<float*>(packed + panel.offset * size_of(layout.type));
+    if (layout.in_pairs) {
+      for (size_t index = 0; index < width * length; ++index) {
+        const size_t input = index % length;
+        out[(input / 2 * width + index / length) * 2 + input % 2] = scratch[index];
+      }
+      return;
+    }
     layer.kernels.pack_panel(filters, narrow || winograd != nullptr ? spare : out);
     if (narrow) {
       narrow(spare, out, panel.floats);
@@ -136,7 +143,10 @@ const float* Panels::widened(const Panel& panel, Range part, std::byte* scratch)
 
 Panels::Panels(const Layer& layer, const PanelLayout& layout, Compilation& compilation,
                const kernels::WinogradKernels* winograd)
-    : panels_(lay_out(layout)), type_(layout.type), widen_(compilation.isa, type_, DType::F32) {
+    : panels_(lay_out(layout)),
+      in_pairs_(layout.in_pairs),
+      type_(layout.type),
+      widen_(compilation.isa, type_, DType::F32) {
   constexpr size_t task_bytes = size_t{256} << 10;
   const ir::ValueId weight = layer.input(ir::Convolution::Weight);
   const Packer packer = {
@@ -160,7 +170,10 @@ Panels::Panels(const Layer& layer, const PanelLayout& layout, Compilation& compi
                 : layer.in_phases   ? "polyphase "
                                     : "",
                 layout.groups, layout.outputs, layout.length, layout.most_vectors, layout.lanes,
-                name_of(type_), layout.taps_last ? ", taps last" : "",
+                name_of(type_),
+                layout.taps_last  ? ", taps last"
+                : layout.in_pairs ? ", in pairs"
+                                  : "",
                 winograd == nullptr
                     ? ""
                     : formatted(", for Winograd at stride {}", layer.op.window.axes[0].stride));

@@ -22,6 +22,7 @@ struct PanelLayout {
   size_t most_vectors;
   DType type = DType::F32;
   bool taps_last = false;  // [depth][tap] in place of [tap][depth].
+  bool in_pairs = false;   // [depth / 2][channel][2], for a pointwise layer in f32.
 };
 
 // The 16-bit type that a layer's weights are stored in, unless they are too few to matter, or F32.
@@ -38,6 +39,9 @@ class Panels {
 
   size_t size() const { return panels_.size(); }
   const Panel& operator[](size_t index) const { return panels_[index]; }
+  auto pointwise_kernel(const Layer& layer) const {
+    return in_pairs_ ? layer.kernels.multiply_pairs : layer.kernels.multiply_pointwise;
+  }
   DType type() const { return type_; }
   size_t bytes() const { return (panels_.back().offset + panels_.back().floats) * size_of(type_); }
   size_t bytes(const Panel& panel) const { return panel.floats * size_of(type_); }
@@ -57,9 +61,13 @@ class Panels {
 
  private:
   std::vector<Panel> panels_;
+  bool in_pairs_;
   DType type_;
   Conversion widen_;
   const Packed* packed_;
 };
+
+// For the plain product.
+Panels direct_panels(const Layer& layer, Compilation& compilation);
 
 }  // namespace idaten::lowering::convolution

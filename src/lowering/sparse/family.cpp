@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/arithmetic.h"
+#include "lowering/convolution/neighbours.h"
 #include "lowering/products/linear.h"
 #include "lowering/sparse/matrix.h"
 
@@ -161,15 +162,19 @@ Emitter lower_if_sparse(const Linear& op, const ir::Node& node, Compilation& com
 }
 
 Emitter lower_if_sparse(const Convolution& op, const ir::Node& node, Compilation& compilation) {
-  const auto is_point = [](const ir::WindowAxis& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
-  };
-  if (op.transposed || op.groups != 1 || !std::ranges::all_of(op.window.axes, is_point)) {
+  if (!convolution::is_pointwise(op)) {
     return {};
   }
   const Shape& result = compilation.graph.value(node.output()).type.shape;
   // An image of unknown size counts as large.
   return lower_layer(node, op.epilogue, result.elements(2) >= many_rows, compilation);
+}
+
+bool may_be_sparse(const ir::Node& convolution, const ir::Graph& graph) {
+  const quant::StoredTensor& weights = *graph.value(convolution.inputs[Convolution::Weight]).stored;
+  return convolution::is_pointwise(std::get<Convolution>(convolution.op)) &&
+         std::min(weights.shape[0], weights.shape[1]) >= least_side &&
+         sparse::looks_sparse(weights);
 }
 
 }  // namespace idaten::lowering

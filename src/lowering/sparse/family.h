@@ -9,4 +9,7 @@ namespace idaten::lowering {
 Emitter lower_if_sparse(const ir::Linear& op, const ir::Node& node, Compilation& compilation);
 Emitter lower_if_sparse(const ir::Convolution& op, const ir::Node& node, Compilation& compilation);
 
+// From a sample of a convolution's stored weights. If this is false, it gets no sparse kernel.
+bool may_be_sparse(const ir::Node& convolution, const ir::Graph& graph);
+
 }  // namespace idaten::lowering

@@ -19,19 +19,6 @@ std::vector<float> read(const quant::StoredTensor& floats, const quant::Region& 
   return values;
 }
 
-// Whether half of a thousand or so weights from its middle are zeros.
-bool looks_sparse(const quant::StoredTensor& floats) {
-  constexpr size_t sample = 1024;
-  const size_t lines = floats.by_columns ? floats.columns() : floats.rows();
-  const size_t length = floats.shape.elements() / lines;
-  const size_t count = std::min(lines, divide_up(sample, length));
-  const size_t first = (lines - count) / 2;
-  const std::vector<float> values =
-      read(floats, floats.by_columns ? quant::Region{0, length, first, count}
-                                     : quant::Region{first, count, 0, length});
-  return 2 * static_cast<size_t>(std::ranges::count(values, 0.0F)) >= values.size();
-}
-
 // The weights of one column in one chunk.
 struct Terms {
   size_t count = 0;
@@ -87,15 +74,28 @@ void append_run(const kernels::SparseKernels& kernels, std::span<const Terms> co
 
 }  // namespace
 
+bool looks_sparse(const quant::StoredTensor& stored) {
+  if (stored.format != quant::Format::F32 && stored.format != quant::Format::F16) {
+    return false;
+  }
+  const quant::StoredTensor floats = quant::convert(stored, quant::Format::F32);
+  constexpr size_t sample = 1024;
+  const size_t lines = floats.by_columns ? floats.columns() : floats.rows();
+  const size_t length = floats.shape.elements() / lines;
+  const size_t count = std::min(lines, divide_up(sample, length));
+  const size_t first = (lines - count) / 2;
+  const std::vector<float> values =
+      read(floats, floats.by_columns ? quant::Region{0, length, first, count}
+                                     : quant::Region{first, count, 0, length});
+  return 2 * static_cast<size_t>(std::ranges::count(values, 0.0F)) >= values.size();
+}
+
 std::optional<Matrix> reserve_matrix(Compilation& compilation, ir::ValueId id, double least_zeros) {
   const quant::StoredTensor& stored = *compilation.graph.value(id).stored;
-  if (stored.format != quant::Format::F32 && stored.format != quant::Format::F16) {
+  if (!looks_sparse(stored)) {
     return std::nullopt;
   }
   const quant::StoredTensor floats = quant::convert(stored, quant::Format::F32);
-  if (!looks_sparse(floats)) {
-    return std::nullopt;
-  }
 
   const kernels::SparseKernels& kernels = compilation.isa.sparse();
   Matrix matrix = {floats.shape[0], floats.shape[1], nullptr, {0}};

@@ -23,4 +23,7 @@ struct Matrix {
 // its size.
 std::optional<Matrix> reserve_matrix(Compilation& compilation, ir::ValueId id, double least_zeros);
 
+// Whether it is f32 or f16, and half of a thousand or so weights from its middle are zeros.
+bool looks_sparse(const quant::StoredTensor& stored);
+
 }  // namespace idaten::lowering::sparse
