@@ -28,15 +28,36 @@ void read_run(const StoredTensor& source, size_t first, size_t count, std::byte*
 std::vector<ptrdiff_t> row_starts(const Shape& shape, const ir::Layout& layout,
                                   const Region& region) {
   const size_t last = shape.rank() - 1;
-  std::vector<ptrdiff_t> starts(
-      region.rows,
-      layout.offset + static_cast<ptrdiff_t>(region.first_column) * layout.strides[last]);
-  for (size_t row = 0; row < region.rows; ++row) {
-    for (size_t axis = last, rest = region.first_row + row; axis-- > 0; rest /= shape[axis]) {
-      starts[row] += static_cast<ptrdiff_t>(rest % shape[axis]) * layout.strides[axis];
+  Shape index = Shape::filled(last, 0);
+  ptrdiff_t place =
+      layout.offset + static_cast<ptrdiff_t>(region.first_column) * layout.strides[last];
+  for (size_t axis = last, rest = region.first_row; axis-- > 0; rest /= shape[axis]) {
+    index[axis] = rest % shape[axis];
+    place += static_cast<ptrdiff_t>(index[axis]) * layout.strides[axis];
+  }
+  // Rows may be as short as a window is wide, which leaves no time for a division in each.
+  std::vector<ptrdiff_t> starts(region.rows);
+  for (ptrdiff_t& start : starts) {
+    start = place;
+    for (size_t axis = last; axis-- > 0; index[axis] = 0) {
+      place += layout.strides[axis];
+      if (++index[axis] < shape[axis]) {
+        break;
+      }
+      place -= static_cast<ptrdiff_t>(shape[axis]) * layout.strides[axis];
     }
   }
   return starts;
+}
+
+template <size_t Size>
+void pick_rows(const std::byte* from, ptrdiff_t first, const std::vector<ptrdiff_t>& starts,
+               size_t columns, ptrdiff_t step, std::byte* out) {
+  for (ptrdiff_t place : starts) {
+    for (size_t column = 0; column < columns; ++column, place += step, out += Size) {
+      std::memcpy(out, from + (place - first) * Size, Size);
+    }
+  }
 }
 
 }  // namespace
@@ -62,11 +83,8 @@ StoredTensor strided_view(const StoredTensor& source, const Shape& shape,
     const size_t size = stored_bytes(source.format, 1);
     const auto buffer = std::make_unique_for_overwrite<std::byte[]>(count * size);
     read_run(source, first, count, buffer.get());
-    for (ptrdiff_t place : starts) {
-      for (size_t column = 0; column < region.columns; ++column, place += step, out += size) {
-        std::memcpy(out, buffer.get() + (place - first) * size, size);
-      }
-    }
+    (size == sizeof(float) ? pick_rows<4> : pick_rows<2>)(buffer.get(), first, starts,
+                                                          region.columns, step, out);
   };
   return {source.format, shape, read};
 }

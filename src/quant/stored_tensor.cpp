@@ -293,10 +293,15 @@ StoredTensor convert(const StoredTensor& source, Format format) {
     const auto stored = scratch(region_bytes(source.format, wide));
     source.read(wide, stored.get());
 
-    std::vector<float> values(wide.columns);
-    for (size_t row = 0; row < region.rows; ++row) {
+    // A convolution's rows are only as long as its window is wide, so uncut ones go in batches.
+    const bool joins_rows = block == 1 && info(format).block_elements == 1;
+    const size_t batch = joins_rows ? rows_per_batch(wide.columns * sizeof(float)) : 1;
+    std::vector<float> values;
+    for (size_t row = 0; row < region.rows; row += batch) {
+      const size_t rows = std::min(batch, region.rows - row);
+      values.resize(rows * wide.columns);
       decode(source.format, stored.get() + row * stored_bytes(source.format, wide.columns), values);
-      encode(format, std::span(values).subspan(lead, region.columns),
+      encode(format, std::span(values).subspan(lead, rows * region.columns),
              out + row * stored_bytes(format, region.columns));
     }
   };
