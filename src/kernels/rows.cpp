@@ -12,26 +12,51 @@ float mean_of(const float* in, size_t width) {
   return sum_of_lanes(sum)[0] / static_cast<float>(width);
 }
 
-void normalize(const Norm& norm, const float* in, size_t runs, float* out) {
-  for (size_t run = 0; run < runs; ++run, in += norm.width, out += norm.width) {
-    const float mean = norm.centred ? mean_of(in, norm.width) : 0.0F;
-    F32 squares{};
-    for_each_vector(norm.width, [&](size_t index, size_t count) {
-      const F32 deviation = keep_first(load_floats(in + index, count) - mean, count, 0.0F);
-      squares = multiply_add(deviation, deviation, squares);
-    });
-    const float variance = sum_of_lanes(squares)[0] / static_cast<float>(norm.width);
-    const float factor = 1.0F / __builtin_sqrtf(variance + norm.epsilon);
-    for_each_vector(norm.width, [&](size_t index, size_t count) {
-      F32 values = (load_floats(in + index, count) - mean) * factor;
-      if (norm.scale != nullptr) {
-        values *= load_floats(norm.scale + index, count);
-      }
-      if (norm.bias != nullptr) {
-        values += load_floats(norm.bias + index, count);
-      }
-      store_floats(out + index, values, count);
-    });
+float variance_of(const float* in, size_t width, float mean) {
+  F32 squares{};
+  for_each_vector(width, [&](size_t index, size_t count) {
+    const F32 deviation = keep_first(load_floats(in + index, count) - mean, count, 0.0F);
+    squares = multiply_add(deviation, deviation, squares);
+  });
+  return sum_of_lanes(squares)[0] / static_cast<float>(width);
+}
+
+// A run's three passes wait for each other, so short runs take each pass together, as many as stay
+// in the L1 cache.
+void normalize(const Norm& given, const float* in, size_t runs, float* out) {
+  constexpr size_t most_together = 8;
+  constexpr size_t cached_floats = 4096;
+  const Norm norm = given;
+  const size_t width = norm.width;
+  const size_t together = smaller(most_together, cached_floats / (width + 1) + 1);
+  for (size_t first = 0; first < runs; first += together) {
+    const size_t own = smaller(together, runs - first);
+    float means[most_together];
+    float factors[most_together];
+#pragma GCC unroll 1
+    for (size_t run = 0; run < own; ++run) {
+      means[run] = norm.centred ? mean_of(in + run * width, width) : 0.0F;
+    }
+#pragma GCC unroll 1
+    for (size_t run = 0; run < own; ++run) {
+      factors[run] =
+          1.0F / __builtin_sqrtf(variance_of(in + run * width, width, means[run]) + norm.epsilon);
+    }
+#pragma GCC unroll 1
+    for (size_t run = 0; run < own; ++run, in += width, out += width) {
+      const float mean = means[run];
+      const float factor = factors[run];
+      for_each_vector(width, [&](size_t index, size_t count) {
+        F32 values = (load_floats(in + index, count) - mean) * factor;
+        if (norm.scale != nullptr) {
+          values *= load_floats(norm.scale + index, count);
+        }
+        if (norm.bias != nullptr) {
+          values += load_floats(norm.bias + index, count);
+        }
+        store_floats(out + index, values, count);
+      });
+    }
   }
 }
 

@@ -101,7 +101,7 @@ void Extents::update() {
     const auto is_ranked = [&](ValueId id) {
       return id == absent || shape_of(graph_, id).is_ranked();
     };
-    if (node->outputs.size() == 1 && is_ranked(value) &&
+    if ((node->outputs.size() == 1 || is_any_of<QuantiseToRange>(node->op)) && is_ranked(value) &&
         std::ranges::all_of(node->inputs, is_ranked)) {
       const TensorType& type = graph_.value(value).type;
       record(value, type.shape.is_fixed() ? List() : derive_extents(*node),
