@@ -22,6 +22,11 @@ cmake_dependent_option(IDATEN_BLOCK_FORMATS "Give the core kernels for GGUF's bl
 option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(IDATEN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= spells them")
 
+# The smallest library: the core, without anything that only language models or tests need.
+if(NOT IDATEN_BLOCK_FORMATS)
+  set(idaten_compact ON)
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -1,7 +1,11 @@
 # The kernel list, which drives dispatch, tests and microbenchmarks. cmake/Kernels.cmake explains
 # the columns.
 
-idaten_add_family(attention AttentionKernel attention_kernel attention/paged.cpp)
+# Only language models have KV pages.
+if(NOT idaten_compact)
+  set(attention attention)
+  idaten_add_family(attention AttentionKernel attention_kernel attention/paged.cpp)
+endif()
 idaten_add_family(dense DenseKernels dense_kernels dense.cpp)
 idaten_add_family(rows RowKernels row_kernels rows.cpp)
 idaten_add_family(convolution ConvolutionKernels convolution_kernels
@@ -32,7 +36,13 @@ set(amx_kernels
   SOURCES matmul/amx/bf16.cpp matmul/amx/integer.cpp)
 
 # From the slowest to the fastest: the last tier that the CPU supports is chosen.
-idaten_add_isa(scalar)
+# Every x86-64 CPU has SSE2, so there the scalar tier only serves to compare results.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  set(is_x86_64 ON)
+endif()
+if(NOT (idaten_compact AND is_x86_64))
+  idaten_add_isa(scalar)
+endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
   idaten_add_isa(sse2
@@ -43,7 +53,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
     FEATURES ssse3 sse4.1)
 endif()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+if(is_x86_64)
   idaten_add_isa(avx2 BASE sse4.1
     FLAGS -mavx2 -mfma -mf16c
     FEATURES avx2 fma f16c)
@@ -75,7 +85,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     FLAGS -march=armv8.2-a+dotprod
     FEATURES dotprod
     IN_ORDER ${little_core})
-  idaten_add_isa(fp16 BASE dotprod FAMILIES attention float_matmul
+  idaten_add_isa(fp16 BASE dotprod FAMILIES ${attention} float_matmul
     FLAGS -march=armv8.2-a+dotprod+fp16fml
     FEATURES fp16 fhm
     IN_ORDER ${little_core})
