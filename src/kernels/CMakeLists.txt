@@ -20,8 +20,7 @@ idaten_add_family(float_matmul FloatMatmulKernels float_matmul_kernels matmul/fl
 idaten_add_family(bf16_matmul MatmulKernel bf16_matmul_kernel matmul/bf16.cpp)
 idaten_add_family(integer_matmul IntegerMatmulKernels integer_matmul_kernels matmul/integer.cpp)
 if(NOT IDATEN_BLOCK_FORMATS)
-  set_property(SOURCE matmul/integer.cpp matmul/amx/integer.cpp
-               PROPERTY COMPILE_DEFINITIONS IDATEN_AFFINE_FORMATS_ONLY)
+  set_property(SOURCE matmul/integer.cpp PROPERTY COMPILE_DEFINITIONS IDATEN_AFFINE_FORMATS_ONLY)
 endif()
 set(integer_layers depthwise.cpp finish.cpp packing.cpp product.cpp table.cpp winograd.cpp)
 list(TRANSFORM integer_layers PREPEND integer_layers/)
@@ -34,6 +33,9 @@ set_property(SOURCE ${integer_layers} PROPERTY COMPILE_DEFINITIONS
 set(amx_kernels
   FAMILIES bf16_matmul integer_matmul
   SOURCES matmul/amx/bf16.cpp matmul/amx/integer.cpp)
+if(idaten_compact)
+  list(REMOVE_ITEM amx_kernels integer_matmul matmul/amx/integer.cpp)
+endif()
 
 # From the slowest to the fastest: the last tier that the CPU supports is chosen.
 # Every x86-64 CPU has SSE2, so there the scalar tier only serves to compare results.
