@@ -1,5 +1,7 @@
 """Weights of few bits with activations quantised at run time, and weights that are sparse."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,25 @@ def test_any_activations_are_within_their_rounding(dtype, bits):
     expected = x.astype(np.float64) @ codes.T * 0.01
     assert y.dtype == dtype
     assert np.linalg.norm(y - expected) < 0.01 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("ending", ["gelu", "residual", "relu"])
+def test_whole_bytes_take_an_epilogue(ending):
+    codes = RANDOM.integers(-128, 128, (150, 150), np.int8)
+    scales, bias = RANDOM.uniform(0.001, 0.002, 150), RANDOM.standard_normal(150)
+    # A range of three units has a step that divides them.
+    x = np.float32(RANDOM.choice([-1, 0, 2], (13, 150)) * RANDOM.uniform(1, 2, (13, 1)))
+    sums = x @ codes.T * scales + bias
+    graph = idaten.Graph()
+    rows = graph.input("x", x.shape)
+    y = graph.dynamic_linear(rows, codes, scales, None, bias)
+    graph.output("y", y + rows if ending == "residual" else graph.apply(ending, y))
+    expected = {
+        "gelu": sums * (1 + np.vectorize(math.erf)(sums / 2**0.5)) / 2,
+        "residual": sums + x,
+        "relu": np.maximum(sums, 0),
+    }[ending]
+    np.testing.assert_allclose(graph.compile().run(None, {"x": x})[0], expected, atol=1e-5)
 
 
 CODES = np.ones((3, 64), np.int8)

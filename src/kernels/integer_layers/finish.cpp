@@ -183,6 +183,52 @@ template <size_t Vectors, bool AddsCodes>
   }
 }
 
+// Whether a layer is like those of a dynamically quantised transformer.
+IDATEN_INLINE bool has_plain_floats(const IntegerDestination& to) {
+  const Requantisation& rule = *to.rule;
+  return rule.result == DType::F32 && rule.residual == DType::F32 && to.pixel_scales != nullptr &&
+         to.biases != nullptr &&
+         (rule.activation.kind == UnaryKind::Identity ||
+          (rule.activation.kind == UnaryKind::Gelu && to.residual == nullptr));
+}
+
+// The arithmetic of finish_any for such a layer's whole panel, in one pass.
+template <bool HasGelu>
+[[gnu::noinline, gnu::flatten]] void finish_floats(const IntegerDestination& to, const Sums& sums) {
+  const Requantisation& rule = *to.rule;
+  const Adder adder(rule);
+  const float low = rule.low;
+  const float high = rule.high;
+  const size_t first = sums.first_channel;
+  const float* const scales = to.scales + first;
+  const float* const biases = to.biases + first;
+  const std::byte* const weight_sums = sums.weight_sums;
+  for (size_t pixel = 0; pixel < sums.pixels; ++pixel) {
+    const size_t output = sums.outputs[pixel];
+    const int32_t zero = to.pixel_zeros != nullptr ? to.pixel_zeros[output] ^ to.zero_flip : 0;
+    const float factor = to.pixel_scales[output * to.scale_step];
+    F32 values[panel_vectors];
+    repeat<panel_vectors>([&](size_t vector) {
+      const I32 sum = less_product(sums.values[pixel * panel_vectors + vector],
+                                   load<I32>(weight_sums + vector * vector_bytes), zero);
+      const F32 value = to_float(sum) * (load<F32>(scales + vector * lanes) * factor) +
+                        load<F32>(biases + vector * lanes);
+      values[vector] = HasGelu ? gelu(value) : value;
+    });
+    if (!HasGelu && to.residual != nullptr) {
+      const std::byte* const residual =
+          to.residual + output * to.residual_stride + first * sizeof(float);
+      repeat<panel_vectors>([&](size_t vector) {
+        values[vector] = adder.sum(values[vector], load<F32>(residual + vector * vector_bytes));
+      });
+    }
+    std::byte* const out = to.out + output * to.out_stride + first * sizeof(float);
+    repeat<panel_vectors>([&](size_t vector) {
+      store(out + vector * vector_bytes, clamp(values[vector], low, high));
+    });
+  }
+}
+
 }  // namespace
 
 template <size_t Vectors>
@@ -191,6 +237,9 @@ void finish(const IntegerDestination& to, const Sums& sums) {
     finish_codes<Vectors, false>(to, sums);
   } else if (to.rule->only_adds_codes) {
     finish_codes<Vectors, true>(to, sums);
+  } else if (Vectors == panel_vectors && sums.channels == Vectors * lanes && has_plain_floats(to)) {
+    const bool has_gelu = to.rule->activation.kind == UnaryKind::Gelu;
+    (has_gelu ? finish_floats<true> : finish_floats<false>)(to, sums);
   } else {
     finish_any<Vectors>(to, sums);
   }
