@@ -141,6 +141,21 @@ struct RangeQuantiser {
       zeros.data<uint8_t>()[range] = zero;
     }
   }
+
+  // A range's codes wait for its measure, so short ones are measured several at a time.
+  void write_whole(size_t first, size_t count) const {
+    std::array<kernels::Range, 8> covered;
+    const size_t together = std::min(covered.size(), divide_up(4096, length));
+    for (const size_t end = first + count; first < end; first += together) {
+      const size_t own = std::min(together, end - first);
+      for (size_t range = 0; range < own; ++range) {
+        covered[range] = measure(first + range, 0, length);
+      }
+      for (size_t range = 0; range < own; ++range) {
+        write(first + range, 0, length, covered[range]);
+      }
+    }
+  }
 };
 
 // Workers share a range: each measures its parts, and then quantises them while they are cached.
@@ -198,12 +213,8 @@ void emit_to_range(const ir::QuantiseToRange& op, const ir::Node& node, Emission
   }
   steps.add_by_rows({"quantise to range"},
                     std::array{quantiser.x, quantiser.codes, quantiser.scales, quantiser.zeros},
-                    ranges, quantiser.length, [=](size_t first, size_t count) {
-                      for (size_t range = first; range < first + count; ++range) {
-                        quantiser.write(range, 0, quantiser.length,
-                                        quantiser.measure(range, 0, quantiser.length));
-                      }
-                    });
+                    ranges, quantiser.length,
+                    [=](size_t first, size_t count) { quantiser.write_whole(first, count); });
 }
 
 }  // namespace

@@ -34,28 +34,34 @@ void emit_converted(const ir::Node& node, Emission& steps, const Lines::Stage& s
 
 }  // namespace
 
-Emitter lower(const ir::Norm& op, const ir::Node& node, Compilation& /*compilation*/) {
-  return [op, &node](Emission& steps) {
-    const auto& [dtype, shape] = steps.type(node.output());
-    if (!is_kernel_float(dtype)) {
-      emit_reference(node, steps);
-      return;
-    }
-    const Tensor scale = input_floats(steps, node.inputs[ir::Norm::Scale]);
-    const Tensor bias = input_floats(steps, node.inputs[ir::Norm::Bias]);
-    const auto stage = [=, width = shape.back(), normalize = steps.isa().rows().normalize](
-                           size_t /*first*/, size_t count, const float* in, float* out) {
-      normalize({width, op.centred, op.epsilon, scale.data(), bias.data()}, in, count, out);
-    };
-    if (dtype != DType::F32) {
-      emit_converted(node, steps, stage, scale, bias);
-      return;
-    }
-    Lines lines = steps.input_lines(node.inputs[ir::Norm::X]);
-    lines.operands.insert(lines.operands.end(), {scale, bias});
-    lines.stages.emplace_back(stage);
-    steps.output_lines(node.output(), {"norm"}, std::move(lines));
-  };
+Emitter lower(const ir::Norm& op, const ir::Node& node, Compilation& compilation) {
+  return
+      [op, &node, is_last_stage = !compilation.readers[node.output()].take_lines](Emission& steps) {
+        const auto& [dtype, shape] = steps.type(node.output());
+        if (!is_kernel_float(dtype)) {
+          emit_reference(node, steps);
+          return;
+        }
+        const Tensor scale = input_floats(steps, node.inputs[ir::Norm::Scale]);
+        const Tensor bias = input_floats(steps, node.inputs[ir::Norm::Bias]);
+        const auto stage = [=, width = shape.back(), normalize = steps.isa().rows().normalize](
+                               size_t /*first*/, size_t count, const float* in, float* out) {
+          normalize({width, op.centred, op.epsilon, scale.data(), bias.data()}, in, count, out);
+        };
+        if (dtype != DType::F32) {
+          emit_converted(node, steps, stage, scale, bias);
+          return;
+        }
+        Lines lines = steps.input_lines(node.inputs[ir::Norm::X]);
+        if (is_last_stage && lines.stages.empty() &&
+            static_cast<size_t>(lines.source.stride) == lines.lines_per_run * lines.width) {
+          // As one run, so that the kernel gets several lines at a time.
+          lines.lines_per_run = shape.elements() / lines.width;
+        }
+        lines.operands.insert(lines.operands.end(), {scale, bias});
+        lines.stages.emplace_back(stage);
+        steps.output_lines(node.output(), {"norm"}, std::move(lines));
+      };
 }
 
 Emitter lower(const ir::Rope& op, const ir::Node& node, Compilation& /*compilation*/) {
