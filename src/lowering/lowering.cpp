@@ -54,12 +54,14 @@ void emit_view(const ir::Node& node, Emission& steps) {
     return input == 0 ? ir::TensorView{steps.type(id)} : steps.known(id)->view();
   });
   const Shape& shape = steps.shape(node.output());
-  Tensor x = steps.input(node.inputs[0]);
-  std::optional<ir::Layout> layout =
+  const Tensor x = steps.input(node.inputs[0]);
+  const std::optional<ir::Layout> layout =
       ir::view_layout(node.op, inputs.pointers(), {0, x.strides}, shape);
   if (!layout) {
-    x = steps.dense_input(node.inputs[0]);
-    layout = ir::view_layout(node.op, inputs.pointers(), {0, x.strides}, shape);
+    Tensor out = steps.dense_output(node.output());
+    out.strides = ir::dense_strides(steps.shape(node.inputs[0]));
+    emit_copy(steps, steps.type(node.inputs[0]), x, out);
+    return;
   }
   const auto element_bytes = static_cast<ptrdiff_t>(size_of(steps.type(node.output()).dtype));
   steps.place(node.output(), {x.slot, x.offset + layout->offset * element_bytes, layout->strides});

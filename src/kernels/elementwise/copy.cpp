@@ -94,6 +94,36 @@ void transpose_tiles(const Patch patch) {
   }
 }
 
+// A square of narrow elements with 16 bytes in each row. Zipping its upper half with its lower as
+// often as its side has bits transposes it.
+template <typename T, size_t... Lane>
+IDATEN_INLINE void transpose_square(const Patch& patch, size_t row, size_t column,
+                                    std::index_sequence<Lane...> /*lanes*/) {
+  constexpr size_t side = sizeof...(Lane);
+  using Row [[gnu::vector_size(16)]] = T;
+  Row rows[] = {load<Row>(address(patch.planes[1], row, column + Lane))...};
+  const auto zip = [&]<size_t Index>(Count<Index> /*index*/) {
+    return __builtin_shufflevector(rows[Index / 2], rows[(Index + side) / 2],
+                                   (Lane % 2 * side + (Index % 2 * side + Lane) / 2)...);
+  };
+  IDATEN_UNROLL
+  for (int bit = 0; bit < __builtin_ctz(side); ++bit) {
+    const Row zipped[] = {zip(Count<Lane>())...};
+    ((rows[Lane] = zipped[Lane]), ...);
+  }
+  (store(address(patch.planes[0], row + Lane, column), rows[Lane]), ...);
+}
+
+template <typename T>
+[[gnu::flatten]] void transpose_squares(const Patch patch) {
+  constexpr size_t side = 16 / sizeof(T);
+  for_each_overlapping<side>(patch.rows, [&](size_t row) {
+    for_each_overlapping<side>(patch.columns, [&](size_t column) {
+      transpose_square<T>(patch, row, column, std::make_index_sequence<side>());
+    });
+  });
+}
+
 // Transposes to and from dense runs so short that a tile would be mostly empty, as RGB pixels are.
 template <typename Element, size_t... Column>
 void interleave_columns(const Patch patch, std::index_sequence<Column...> /*columns*/) {
@@ -132,6 +162,11 @@ void transpose_patch(const Patch& patch) {
   const auto is_few = [](size_t count, ptrdiff_t stride) {
     return count >= 2 && count <= 4 && stride == static_cast<ptrdiff_t>(count * sizeof(T));
   };
+  if constexpr (sizeof(T) < 4) {
+    if (smaller(patch.rows, patch.columns) >= 16 / sizeof(T)) {
+      return transpose_squares<T>(patch);
+    }
+  }
   if (patch.rows >= lanes && is_few(patch.columns, patch.planes[0].row_stride)) {
     with_count<3>(patch.columns - 1, [&](auto more) {
       interleave_columns<Element>(patch, std::make_index_sequence<more.value + 1>());

@@ -139,7 +139,7 @@ IDATEN_INLINE void with_width(size_t length, const auto& body) {
   if (Width == 1 || length >= Width) {
     body(Count<Width>());
   } else if constexpr (Width > 1) {
-    with_width<(Width > 16 ? 16 : Width / 4)>(length, body);
+    with_width<(Width > 16 ? Width / 2 : Width / 4)>(length, body);
   }
 }
 

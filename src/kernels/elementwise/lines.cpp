@@ -112,13 +112,14 @@ IDATEN_INLINE void sum_bytes(size_t count, const auto& vector_at, I32 (&places)[
   // So many bytes fit in 16 bits.
   constexpr size_t run = 256;
   for (size_t first = 0; first < count; first += run) {
-    U16 even{};
+    U16 both{};
     U16 odd{};
     for (size_t index = first; index < smaller(first + run, count); ++index) {
       const auto words = bits_as<U16>(vector_at(index));
-      even += words & 0xff;
+      both += words;
       odd += words >> 8;
     }
+    const U16 even = both - (odd << 8);
     places[0] += bits_as<I32>(even) & 0xffff;
     places[1] += bits_as<I32>(odd) & 0xffff;
     places[2] += bits_as<I32>(bits_as<U32>(even) >> 16);
@@ -131,25 +132,16 @@ IDATEN_INLINE void sum_bytes(size_t count, const auto& vector_at, I32 (&places)[
   const int32_t zeros = (coding.zero + flip) * static_cast<int32_t>(lines.length);
   const auto* const in = static_cast<const std::byte*>(lines.in);
   if (lines.step == 1) {
-    const size_t whole = lines.length / vector_bytes;
     const size_t rest = lines.length % vector_bytes;
+    // The bytes that the last vector lacks count as `flip`.
+    const int32_t excess = zeros + flip * static_cast<int32_t>(vector_bytes - rest);
     for (size_t line = 0; line < lines.count; ++line) {
       const std::byte* const start = in + line * lines.length;
-      I32 places[4] = {};
-      sum_bytes(
-          whole, [&](size_t index) { return load<U8>(start + index * vector_bytes) ^ flip; },
-          places);
-      // The bytes past the end count as `flip`.
-      sum_bytes(
-          1,
-          [&](size_t) {
-            return load_bytes<vector_bytes>(start + whole * vector_bytes, rest) ^ flip;
-          },
-          places);
-      const int32_t total = sum_of_lanes(places[0] + places[1] + places[2] + places[3])[0];
-      out[line] =
-          static_cast<float>(total - zeros - flip * static_cast<int32_t>(vector_bytes - rest)) /
-          divisor;
+      I32 sums = sums_of_bytes(load_bytes<vector_bytes>(start + lines.length - rest, rest) ^ flip);
+      for (size_t index = 0; index + vector_bytes <= lines.length; index += vector_bytes) {
+        sums += sums_of_bytes(load<U8>(start + index) ^ flip);
+      }
+      out[line] = static_cast<float>(sum_of_lanes(sums)[0] - excess) / divisor;
     }
     return;
   }

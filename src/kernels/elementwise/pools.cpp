@@ -16,17 +16,12 @@ struct Windows : Stretch {
   }
   IDATEN_INLINE ptrdiff_t size() const { return rows.count * columns.count; }
 
-  // Calls body(channels, position in the plane), row by row.
-  IDATEN_INLINE void each(const auto& body) const {
-    const std::byte* start = pixels.in + static_cast<ptrdiff_t>(image) * plane() * pixels.in_stride;
-    for (ptrdiff_t row = 0; row < rows.count; ++row) {
-      ptrdiff_t position =
-          (rows.first + row * pooling.vertical.dilation) * pooling.horizontal.input + columns.first;
-      for (ptrdiff_t column = 0; column < columns.count; ++column) {
-        body(start + position * pixels.in_stride, position);
-        position += pooling.horizontal.dilation;
-      }
-    }
+  IDATEN_INLINE const std::byte* image_start() const {
+    return pixels.in + static_cast<ptrdiff_t>(image) * plane() * pixels.in_stride;
+  }
+  // The first tap's position in the plane.
+  IDATEN_INLINE ptrdiff_t corner() const {
+    return rows.first * pooling.horizontal.input + columns.first;
   }
 };
 
@@ -54,22 +49,46 @@ struct Offsets {
   ptrdiff_t out;
 };
 
+// Windows that slide one pixel at a time over this many columns share their columns' totals.
+constexpr ptrdiff_t shared_width = 3;
+
 // A `fold` has `width` channels in a vector, whose elements have `in_bytes` and `out_bytes`. It
-// gives a total to start from, adds a tap to a total, and writes a total.
-template <size_t Vectors, typename Fold>
+// gives a total to start from, reads a tap, joins two totals and writes one. Whatever Vectors is,
+// each column of a window is totalled first, so that a result does not depend on its neighbours.
+template <size_t Vectors, bool Slides = false, typename Fold>
 IDATEN_INLINE void fold_vectors(const Windows& windows, const Fold& fold, Offsets first,
                                 Offsets step, size_t count) {
-  decltype(fold.start()) totals[Vectors];
+  using Total = decltype(fold.start());
+  constexpr ptrdiff_t columns_read = Vectors + (Slides ? shared_width - 1 : 0);
+  const Pooling& pooling = windows.pooling;
+  const ptrdiff_t stride = windows.pixels.in_stride;
+  const ptrdiff_t down = pooling.vertical.dilation * pooling.horizontal.input * stride;
+  const ptrdiff_t passes = windows.rows.count == 0 ? 0 : Slides ? 1 : windows.columns.count;
+  Total totals[Vectors];
   IDATEN_UNROLL
-  for (auto& total : totals) {
+  for (Total& total : totals) {
     total = fold.start();
   }
-  windows.each([&](const std::byte* in, ptrdiff_t /*position*/) {
+  for (ptrdiff_t pass = 0; pass < passes; ++pass) {
+    const std::byte* in = windows.image_start() +
+                          (windows.corner() + pass * pooling.horizontal.dilation) * stride +
+                          first.in;
+    Total columns[columns_read];
     IDATEN_UNROLL
-    for (ptrdiff_t vector = 0; vector < ptrdiff_t{Vectors}; ++vector) {
-      totals[vector] = fold.add(totals[vector], in + first.in + vector * step.in, count);
+    for (ptrdiff_t column = 0; column < columns_read; ++column) {
+      columns[column] = fold.read(in + column * step.in, count);
     }
-  });
+    for (ptrdiff_t row = 1; row < windows.rows.count; ++row) {
+      in += down;
+      IDATEN_UNROLL
+      for (ptrdiff_t column = 0; column < columns_read; ++column) {
+        columns[column] = fold.join(columns[column], fold.read(in + column * step.in, count));
+      }
+    }
+    for_each_pair<Vectors, Slides ? shared_width : 1>([&](size_t vector, size_t tap) {
+      totals[vector] = fold.join(totals[vector], columns[vector + tap]);
+    });
+  }
   IDATEN_UNROLL
   for (ptrdiff_t vector = 0; vector < ptrdiff_t{Vectors}; ++vector) {
     fold.write(windows.out + first.out + vector * step.out, totals[vector], count);
@@ -89,19 +108,28 @@ IDATEN_INLINE void fold_windows(const Windows& windows, const Fold& fold) {
             static_cast<ptrdiff_t>(channel * Fold::in_bytes),
         pixels * windows.pixels.out_stride + static_cast<ptrdiff_t>(channel * Fold::out_bytes)};
   };
-  const auto each_vector = [&]<size_t Vectors>(Count<Vectors>, size_t pixel, size_t channel) {
-    if (channels < Fold::width) {
-      fold_vectors<Vectors>(windows, fold, at(pixel, 0), at(1, 0), channels);
+  // Calls body(channel, count) from a channel on. The last vector overlaps if it can.
+  const auto each_vector = [&](size_t channel, const auto& body) {
+    if (!Fold::has_whole_vector && channels < Fold::width) {
+      body(0, channels);
       return;
     }
     for (; channel < channels; channel += Fold::width) {
-      fold_vectors<Vectors>(windows, fold, at(pixel, smaller(channel, channels - Fold::width)),
-                            at(1, 0), Fold::width);
+      body(smaller(channel, channels - Fold::width), Fold::width);
     }
   };
   if (windows.count >= together) {
-    for_each_overlapping<together>(windows.count,
-                                   [&](size_t pixel) { each_vector(Count<together>(), pixel, 0); });
+    const PoolAxis& axis = windows.pooling.horizontal;
+    const bool slides = axis.size == shared_width && axis.stride == 1 && axis.dilation == 1;
+    for_each_overlapping<together>(windows.count, [&](size_t pixel) {
+      each_vector(0, [&](size_t channel, size_t count) {
+        if (slides && count == Fold::width) {
+          fold_vectors<together, true>(windows, fold, at(pixel, channel), at(1, 0), Fold::width);
+        } else {
+          fold_vectors<together>(windows, fold, at(pixel, channel), at(1, 0), count);
+        }
+      });
+    });
     return;
   }
   for (size_t pixel = 0; pixel < windows.count; ++pixel) {
@@ -109,18 +137,25 @@ IDATEN_INLINE void fold_windows(const Windows& windows, const Fold& fold) {
     for (; done + together * Fold::width <= channels; done += together * Fold::width) {
       fold_vectors<together>(windows, fold, at(pixel, done), at(0, Fold::width), Fold::width);
     }
-    each_vector(Count<1>(), pixel, done);
+    each_vector(done, [&](size_t channel, size_t count) {
+      fold_vectors<1>(windows, fold, at(pixel, channel), {}, count);
+    });
   }
 }
 
 template <typename Source>
 struct ToFloats {
   static constexpr size_t width = lanes;
+  static constexpr bool has_whole_vector = false;
   static constexpr size_t in_bytes = Source::bytes;
   static constexpr size_t out_bytes = Floats::bytes;
   using Total = decltype(Source::lowest());
 
   Source source;
+
+  IDATEN_INLINE Total read(const std::byte* in, size_t count) const {
+    return source.read(in, count);
+  }
 };
 
 template <typename Source>
@@ -131,9 +166,7 @@ struct Average : ToFloats<Source> {
   float share;
 
   static IDATEN_INLINE Total start() { return Total{}; }
-  IDATEN_INLINE Total add(Total total, const std::byte* in, size_t count) const {
-    return total + this->source.read(in, count);
-  }
+  static IDATEN_INLINE Total join(Total a, Total b) { return a + b; }
   IDATEN_INLINE void write(std::byte* out, Total total, size_t count) const {
     Floats::write(out, this->source.scaled(this->source.steps(total, terms) * share), count);
   }
@@ -144,18 +177,16 @@ struct Maximum : ToFloats<Source> {
   using typename ToFloats<Source>::Total;
 
   static IDATEN_INLINE Total start() { return Source::lowest(); }
-  IDATEN_INLINE Total add(Total total, const std::byte* in, size_t count) const {
-    return Source::greater(total, this->source.read(in, count));
-  }
+  static IDATEN_INLINE Total join(Total a, Total b) { return Source::greater(a, b); }
   IDATEN_INLINE void write(std::byte* out, Total total, size_t count) const {
     Floats::write(out, this->source.scaled(this->source.steps(total)), count);
   }
 };
 
-// For at least Width channels.
 template <size_t Width>
 struct LargestByte {
   static constexpr size_t width = Width;
+  static constexpr bool has_whole_vector = true;
   static constexpr size_t in_bytes = 1;
   static constexpr size_t out_bytes = 1;
   using Total = ByteVector<Width>;
@@ -163,9 +194,10 @@ struct LargestByte {
   uint8_t flip;  // Puts i8 in the order of u8.
 
   static IDATEN_INLINE Total start() { return Total{}; }
-  IDATEN_INLINE Total add(Total total, const std::byte* in, size_t /*count*/) const {
-    return larger<Total>(total, load<Total>(in) ^ flip);
+  IDATEN_INLINE Total read(const std::byte* in, size_t /*count*/) const {
+    return load<Total>(in) ^ flip;
   }
+  static IDATEN_INLINE Total join(Total a, Total b) { return larger<Total>(a, b); }
   IDATEN_INLINE void write(std::byte* out, Total total, size_t /*count*/) const {
     store<Total>(out, total ^ flip);
   }
@@ -192,16 +224,23 @@ template <typename Source>
 // The first of equals wins.
 IDATEN_INLINE void find_maxima(const Windows& windows, ptrdiff_t pixel, int64_t* indices) {
   const Pixels& pixels = windows.pixels;
-  const ptrdiff_t shift = pixel * windows.pooling.horizontal.stride;
+  const PoolAxis& vertical = windows.pooling.vertical;
+  const PoolAxis& horizontal = windows.pooling.horizontal;
   for_each_vector(pixels.channels, [&](size_t channel, size_t count) {
     F32 best = broadcast(-infinity);
     I32 where = broadcast(-1);
-    windows.each([&](const std::byte* in, ptrdiff_t position) {
-      const F32 values = Floats::read(in + shift * pixels.in_stride + 4 * channel, count);
-      const I32 wins = (values > best) | (where < 0) | (is_nan(values) & ~is_nan(best));
-      best = wins ? values : best;
-      where = wins ? broadcast(static_cast<int32_t>(position + shift)) : where;
-    });
+    for (ptrdiff_t row = 0; row < windows.rows.count; ++row) {
+      ptrdiff_t position =
+          windows.corner() + pixel * horizontal.stride + row * vertical.dilation * horizontal.input;
+      for (ptrdiff_t column = 0; column < windows.columns.count; ++column) {
+        const F32 values =
+            Floats::read(windows.image_start() + position * pixels.in_stride + 4 * channel, count);
+        const I32 wins = (values > best) | (where < 0) | (is_nan(values) & ~is_nan(best));
+        best = wins ? values : best;
+        where = wins ? broadcast(static_cast<int32_t>(position)) : where;
+        position += horizontal.dilation;
+      }
+    }
     Floats::write(windows.out + pixel * pixels.out_stride + 4 * channel, best, count);
     for (size_t lane = 0; lane < count; ++lane) {
       const auto planes_before =

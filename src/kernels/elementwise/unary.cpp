@@ -52,8 +52,48 @@ IDATEN_INLINE F32 evaluate(F32 x, float alpha, float beta) {
   }
 }
 
+// The common functions that are one long chain of dependent instructions.
+constexpr bool is_long_chain(UnaryKind kind) {
+  using enum UnaryKind;
+  return kind == Exp || kind == Gelu || kind == GeluTanh || kind == Sigmoid || kind == Silu ||
+         kind == Tanh;
+}
+
+// With several vectors in each pass these are a tenth faster. It returns what is left of the patch.
 template <UnaryKind Kind>
-[[gnu::flatten]] void apply(const Patch& patch) {
+IDATEN_INLINE Patch apply_interleaved(Patch patch) {
+  constexpr size_t together = vector_registers >= 32 ? 4 : 2;
+  const size_t whole = patch.planes[1].column_stride == 0
+                           ? 0
+                           : patch.columns / (together * lanes) * together * lanes;
+  for (size_t row = 0; row < patch.rows; ++row) {
+    const std::byte* const in = address(patch.planes[1], row, 0);
+    std::byte* const out = address(patch.planes[0], row, 0);
+    for (size_t offset = 0; offset < whole * sizeof(float); offset += together * vector_bytes) {
+      F32 values[together];
+      IDATEN_UNROLL
+      for (size_t vector = 0; vector < together; ++vector) {
+        values[vector] = evaluate<Kind>(load<F32>(in + offset + vector * vector_bytes), 0, 0);
+      }
+      IDATEN_UNROLL
+      for (size_t vector = 0; vector < together; ++vector) {
+        store(out + offset + vector * vector_bytes, values[vector]);
+      }
+    }
+  }
+  patch.planes[0].data = address(patch.planes[0], 0, whole);
+  patch.planes[1].data = address(patch.planes[1], 0, whole);
+  patch.columns -= whole;
+  patch.rows = patch.columns == 0 ? 0 : patch.rows;
+  return patch;
+}
+
+template <UnaryKind Kind>
+[[gnu::flatten]] void apply(const Patch& given) {
+  Patch patch = given;
+  if constexpr (is_long_chain(Kind) && lanes >= 8) {
+    patch = apply_interleaved<Kind>(patch);
+  }
   map<Floats, Floats>(patch, [alpha = patch.alpha, beta = patch.beta](F32 x) {
     return evaluate<Kind>(x, alpha, beta);
   });

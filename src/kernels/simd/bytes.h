@@ -88,6 +88,18 @@ IDATEN_INLINE U8 pack_signed_bytes(const I32 (&parts)[4]) {
 #endif
 }
 
+// Lanes whose sum is that of the bytes.
+IDATEN_INLINE I32 sums_of_bytes(U8 bytes) {
+#if defined(__AVX512BW__)
+  return bits_as<I32>(_mm512_sad_epu8(bits_as<__m512i>(bytes), __m512i{}));
+#elif defined(__AVX2__)
+  return bits_as<I32>(_mm256_sad_epu8(bits_as<__m256i>(bytes), __m256i{}));
+#else
+  const auto pairs = bits_as<U32>((bits_as<U16>(bytes) & 0xff) + (bits_as<U16>(bytes) >> 8));
+  return bits_as<I32>((pairs & 0xffff) + (pairs >> 16));
+#endif
+}
+
 // Gives each byte's entry. The top bit of each is first XORed with that of `flip`, 0 or 0x80.
 class WholeTable {
  public:

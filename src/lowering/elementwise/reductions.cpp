@@ -17,11 +17,12 @@ struct Sections {
   size_t outer = 1;
   size_t length = 1;
   size_t inner = 1;
+  bool is_exact = false;  // Whether they are codes to sum, which floats hold up to 65,536 of.
 
   // Long lines are summed in parts, which threads share and which keep rounding errors small. The
   // cut depends on neither the threads nor the batch.
   size_t part_length() const {
-    const size_t usual = std::max<size_t>(16384 / inner, 64);
+    const size_t usual = std::clamp<size_t>((is_exact ? 131072 : 16384) / inner, 64, 32768);
     return length < 2 * usual ? length : usual;
   }
   size_t parts() const { return divide_up(length, part_length()); }
@@ -69,7 +70,7 @@ void add_by_lines(Emission& steps, StepLabel label, std::span<const Tensor> used
                   const LineSource& x, size_t part_length, Body body) {
   // Floats of this many elements stay in the first cache level.
   constexpr size_t piece = 4096;
-  const auto [outer, length, inner] = x.sections;
+  const auto [outer, length, inner, is_exact] = x.sections;
   const size_t parts = divide_up(length, part_length);
   const size_t size = size_of(x.coding.dtype);
   const auto visit = [=, converter = Converter(steps.isa(), {x.coding})](
@@ -134,8 +135,9 @@ struct Reduction {
 // The sums of the parts of lines of codes are whole numbers, which doubles add exactly.
 void emit_exact_sums(Emission& steps, const Reduction& reduction, const Tensor& parts,
                      const Sections& sections, const Tensor& out) {
-  const auto body = [=, converter = Converter(steps.isa(), reduction.result)](size_t first,
-                                                                              size_t count) {
+  const auto body = [=, converter = Converter(steps.isa(), reduction.result)](
+                        size_t first, size_t count, std::byte* scratch) {
+    auto* const values = reinterpret_cast<float*>(scratch);
     for (size_t line = first; line < first + count; ++line) {
       const float* terms = parts.data() + line / sections.inner * sections.length * sections.inner +
                            line % sections.inner;
@@ -143,12 +145,13 @@ void emit_exact_sums(Emission& steps, const Reduction& reduction, const Tensor& 
       for (size_t part = 0; part < sections.length; ++part) {
         total += terms[part * sections.inner];
       }
-      auto value = static_cast<float>(total / reduction.divisor);
-      converter.narrow(1, &value, out.data<std::byte>() + line * size_of(converter.dtype()));
+      values[line - first] = static_cast<float>(total / reduction.divisor);
     }
+    converter.narrow(count, values, out.data<std::byte>() + first * size_of(converter.dtype()));
   };
-  steps.add_by_rows({"reduce"}, std::array{parts, out}, sections.outer * sections.inner,
-                    16 * sections.length, body);
+  const size_t lines = sections.outer * sections.inner;
+  steps.add_by_rows({"reduce"}, std::array{parts, out}, lines, 4 * sections.length, body, 1,
+                    lines * sizeof(float));
 }
 
 void emit_reduction(Emission& steps, const Reduction& reduction, const Tensor& x,
@@ -325,7 +328,9 @@ void emit_reduce(const ir::Coded<ir::Reduce>& coded, const ir::Node& node, Emiss
     std::stable_partition(&order[0], &order[0] + order.rank(),
                           [&](size_t axis) { return !axes[axis]; });
   }
-  const Sections sections = *sections_of(shape, order, axes);
+  Sections sections = *sections_of(shape, order, axes);
+  sections.is_exact =
+      is_code(coded.x.dtype) && (op.kind == ReduceKind::Sum || op.kind == ReduceKind::Mean);
   const Tensor in = steps.input(x, order);
   const Tensor out = steps.output(node.output(), op.keep_axes ? order : without(order, axes));
   const double population = op.kind == ReduceKind::Mean ? static_cast<double>(sections.length) : 1;
