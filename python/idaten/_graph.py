@@ -128,10 +128,12 @@ class Graph:
         return self.apply_all(op, *inputs, **attributes)[0]
 
     def compile(
-        self, *, threads: int = 0, weights_cache: Location | None = None
+        self, *, threads: int = 0, weights_cache: Location | None = None, native_f16: bool = False
     ) -> InferenceSession:
         """Optimises the graph and packs its weights. Later changes do not affect the session."""
-        return InferenceSession(self._builder, threads=threads, weights_cache=weights_cache)
+        return InferenceSession(
+            self._builder, threads=threads, weights_cache=weights_cache, native_f16=native_f16
+        )
 
     def __getattr__(self, op: str) -> Callable[..., Value]:
         if op not in _native.OPERATORS:

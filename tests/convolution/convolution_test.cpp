@@ -22,6 +22,7 @@ struct Problem {
   // If so, kernels read the caller's guarded buffers and not copies of them.
   bool channels_last = true;
   quant::Format weights = quant::Format::F32;
+  DType type = DType::F32;  // Of the tensors that it reads and writes.
 };
 
 class ConvolutionTest : public IsaTest {
@@ -43,25 +44,30 @@ class ConvolutionTest : public IsaTest {
   }
 
   // Returns the kernels that ran.
-  static std::vector<std::string> check(const ir::Graph& graph, const Feeds& feeds) {
+  static std::vector<std::string> check(const ir::Graph& graph, const Feeds& feeds,
+                                        double bound = tolerance) {
     Runner runner(graph, {.threads = 1, .pages = 0, .isa = isa()});
     const Results results = runner.run(feeds);
-    EXPECT_TRUE(each(near, results, evaluate(graph, feeds), tolerance));
+    EXPECT_TRUE(each(near, results, evaluate(graph, feeds), bound));
     return kernels_of(runner);
   }
 
   ir::Graph build(const Problem& problem, Feeds& feeds) {
     ir::Graph graph;
-    const ir::Value x = image(graph, feeds, problem.x, problem.channels_last);
+    const auto cast = [](ir::Value value, DType type) {
+      return value.dtype() == type ? value : ir::apply(ir::Cast{type}, {value});
+    };
+    const ir::Value x = cast(image(graph, feeds, problem.x, problem.channels_last), problem.type);
     ir::Value residual;
     if (problem.residual) {
       Shape shape = convolve(random_, problem.op, x, problem.outputs).shape();
       shape[0] = problem.x[0];
-      residual = image(graph, feeds, shape);
+      residual = cast(image(graph, feeds, shape), problem.type);
     }
-    graph.add_output(
-        convolve(random_, problem.op, x, problem.outputs, problem.bias, residual, problem.weights)
-            .id);
+    graph.add_output(cast(convolve(random_, problem.op, x, problem.outputs, problem.bias, residual,
+                                   problem.weights),
+                          DType::F32)
+                         .id);
     return graph;
   }
 
@@ -69,7 +75,11 @@ class ConvolutionTest : public IsaTest {
     SCOPED_TRACE(fmt::format("{} to {} channels", problem.x.to_string(), problem.outputs));
     Feeds feeds;
     const ir::Graph graph = build(problem, feeds);
-    return check(graph, feeds);
+    // A 16-bit result may round the other way.
+    return check(graph, feeds,
+                 problem.type == DType::F32   ? tolerance
+                 : problem.type == DType::F16 ? 0x1p-10
+                                              : 0x1p-7);
   }
 
   Problem random_problem(bool transposed) {
@@ -241,6 +251,44 @@ TEST_P(ConvolutionTest, SixteenBitWeightsAreHalfTheSize) {
       }
     }
   }
+}
+
+TEST_P(ConvolutionTest, EveryAlgorithmReadsAndWritesSixteenBits) {
+  for (auto [kernel, problem] : algorithms()) {
+    problem.x[0] = 2;
+    problem.type = random_.pick<DType>({DType::F16, DType::BF16});
+    problem.op.epilogue = {{UnaryKind::LeakyRelu, 0.1F}};
+    problem.residual = random_.one_in(2);
+    EXPECT_THAT(check(problem), Contains(kernel));
+  }
+  for (size_t round = 0; round < 60; ++round) {
+    SCOPED_TRACE(round);
+    Problem problem = random_problem(round % 2 == 1);
+    problem.type = random_.pick<DType>({DType::F16, DType::BF16});
+    EXPECT_THAT(check(problem), Not(Contains("reference")));
+  }
+}
+
+TEST_P(ConvolutionTest, NarrowTransposedLayersAreOneProduct) {
+  const ir::Convolution square_of_two = {{Axes(2, {2, 2})}, 1, {{UnaryKind::Sigmoid}}, true};
+  const ir::Convolution oblong = {{{{3, 3}, {4, 4}}}, 1, {}, true};
+  const ir::Convolution line = {{{{4, 4}}}, 1, {}, true};
+  for (Problem problem :
+       {Problem{{2, 16, 21, 23}, 1, square_of_two},
+        Problem{{1, 7, 2, 700}, 2, square_of_two, false},
+        Problem{{1, 5, 3, 4}, lanes() + 1, oblong}, Problem{{2, 3, 500}, lanes() + 1, line}}) {
+    for (const DType type : {DType::F32, DType::F16}) {
+      problem.type = type;
+      EXPECT_THAT(check(problem), Contains("subpixel gemm"));
+    }
+  }
+  ir::Graph graph;
+  Feeds feeds;
+  const ir::Value x = image(graph, feeds, {1, 6, 5, 7});
+  graph.add_output(ir::apply(ir::Concat{1}, {convolve(random_, square_of_two, x, 2),
+                                             convolve(random_, square_of_two, x, 1)})
+                       .id);
+  EXPECT_THAT(check(graph, feeds), Contains("subpixel gemm"));
 }
 
 TEST_P(ConvolutionTest, NativeF16IsCloseWhereThereIsOneAndIgnoredElsewhere) {

@@ -25,7 +25,7 @@ std::optional<Layer> as_link(const ir::Node* node, const Compilation& compilatio
     return id == ir::absent || graph.value(id).type.dtype == DType::F32;
   };
   if (op == nullptr || op->window.axes.size() != 2 || op->window.ceil_mode ||
-      compilation.arithmetic != Arithmetic::F32 || !is_f32(node->output()) ||
+      computes_in_halves(compilation) || !is_f32(node->output()) ||
       !std::ranges::all_of(node->inputs, is_f32)) {
     return std::nullopt;
   }

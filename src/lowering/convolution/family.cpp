@@ -6,7 +6,6 @@
 #include "lowering/convolution/chain.h"
 #include "lowering/convolution/neighbours.h"
 #include "lowering/sparse/family.h"
-#include "platform/cpu_features.h"
 
 namespace idaten::lowering {
 namespace {
@@ -71,13 +70,6 @@ Emitter try_winograd(const Layer& layer, Compilation& compilation) {
   return {};
 }
 
-bool computes_in_halves(const Compilation& compilation) {
-  const kernels::HalfProductKernel& kernel = compilation.isa.convolution().halves;
-  return compilation.arithmetic == Arithmetic::NativeF16 && kernel.multiply != nullptr &&
-         (kernel.feature == nullptr ||
-          std::ranges::count(platform::cpu_features(), kernel.feature) != 0);
-}
-
 Emitter lower_alone(const Layer& layer, Compilation& compilation) {
   if (is_depthwise(layer) || find_sliding(layer) != nullptr) {
     return lower_depthwise(layer, compilation);
@@ -86,8 +78,11 @@ Emitter lower_alone(const Layer& layer, Compilation& compilation) {
   if (Emitter emit = try_winograd(layer, compilation)) {
     return emit;
   }
-  return computes_in_halves(compilation) ? lower_in_halves(layer, compilation)
-                                         : lower_direct(layer, compilation);
+  if (Emitter emit = try_subpixel(layer, compilation)) {
+    return emit;
+  }
+  return convolution::computes_in_halves(compilation) ? lower_in_halves(layer, compilation)
+                                                      : lower_direct(layer, compilation);
 }
 
 }  // namespace
@@ -106,7 +101,7 @@ Emitter lower(const ir::Convolution& op, const ir::Node& node, Compilation& comp
 Emitter try_halves(const ir::Linear& op, const ir::Node& node, Compilation& compilation) {
   const quant::StoredTensor& weights =
       *compilation.graph.value(node.inputs[ir::Linear::Weight]).stored;
-  if (!computes_in_halves(compilation) || op.gated ||
+  if (!convolution::computes_in_halves(compilation) || op.gated ||
       weights.format >= kernels::first_integer_format || weights.shape.elements() == 0) {
     return {};
   }

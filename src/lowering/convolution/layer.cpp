@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lowering/convolution/neighbours.h"
+#include "platform/cpu_features.h"
 
 namespace idaten::lowering::convolution {
 namespace {
@@ -75,6 +76,13 @@ Layer::Layer(const Convolution& convolution, const ir::Node& graph_node,
     slopes = prelu->inputs[ir::Binary::Right];
     result = prelu->output();
   }
+}
+
+bool computes_in_halves(const Compilation& compilation) {
+  const kernels::HalfProductKernel& kernel = compilation.isa.convolution().halves;
+  return compilation.arithmetic == Arithmetic::NativeF16 && kernel.multiply != nullptr &&
+         (kernel.feature == nullptr ||
+          std::ranges::count(platform::cpu_features(), kernel.feature) != 0);
 }
 
 Geometry::Geometry(const Layer& layer, const Emission& steps) {

@@ -30,6 +30,8 @@ struct Layer {
   // Whether each 2 x 2 pixels of the input and of the window count as the channels of one, as
   // `depth` and `taps` then do.
   bool in_phases = false;
+  // Whether the output channels are [tap][channel], as `outputs` then counts them, of a single tap.
+  bool taps_as_outputs = false;
 };
 
 // An input with one spatial axis is an image of one row. With none, it is a matrix [..., channels].
@@ -85,6 +87,11 @@ class Outputs {
   Conversion narrow_;
 };
 
+// Whether native f16 is asked for, and this CPU has it.
+bool computes_in_halves(const Compilation& compilation);
+
+// Empty if it does not suit the layer.
+Emitter try_subpixel(const Layer& layer, Compilation& compilation);
 Emitter lower_direct(const Layer& layer, Compilation& compilation);
 Emitter lower_in_halves(const Layer& layer, Compilation& compilation);
 Emitter lower_small_winograd(const Layer& layer, Compilation& compilation);

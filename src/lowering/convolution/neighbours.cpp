@@ -5,6 +5,7 @@
 
 #include "kernels/convolution/kernels.h"
 #include "lowering/convolution/family.h"
+#include "lowering/convolution/layer.h"
 #include "lowering/sparse/family.h"
 
 namespace idaten::lowering {
@@ -106,7 +107,7 @@ const ir::Node* absorbed_padding(const ir::Node& layer, const Compilation& compi
   if (op == nullptr || op->mode != ir::PadMode::Constant ||
       pad->output() != layer.inputs[Convolution::Residual] ||
       !is_read_only_by(pad->output(), layer, compilation) ||
-      !is_pointwise(std::get<Convolution>(layer.op)) || compilation.arithmetic != Arithmetic::F32) {
+      !is_pointwise(std::get<Convolution>(layer.op)) || computes_in_halves(compilation)) {
     return nullptr;
   }
   const size_t narrow = channels_of(pad->inputs[ir::Pad::X], graph);

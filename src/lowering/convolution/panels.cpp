@@ -79,6 +79,20 @@ struct Packer {
     }
   }
 
+  // From [depth][channel][tap] to [tap][channel][depth].
+  void read_taps_as_outputs(const Panel& panel, float* filters) const {
+    const size_t taps = source.shape.elements(2);
+    const size_t channels = layer.outputs / taps;
+    std::vector<float> row(layer.outputs);
+    for (size_t input = 0; input < layer.depth; ++input) {
+      read(input * layer.outputs, layer.outputs, row.data());
+      for (size_t index = 0; index < panel.channels; ++index) {
+        const size_t output = panel.first_channel + index;
+        filters[index * layer.depth + input] = row[output % channels * taps + output / channels];
+      }
+    }
+  }
+
   void pack(const Panel& panel, std::byte* packed, float* scratch) const {
     float* const spare = scratch + room;
     const size_t length = layer.depth * layer.taps;
@@ -86,6 +100,8 @@ struct Packer {
     const size_t width = round_up(panel.channels, layout.lanes);
     if (layer.in_phases) {
       read_phases(panel, scratch, spare);
+    } else if (layer.taps_as_outputs) {
+      read_taps_as_outputs(panel, scratch);
     } else {
       read_filters(panel, scratch, spare);
     }
