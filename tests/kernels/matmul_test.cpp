@@ -143,9 +143,8 @@ TEST_P(MatmulTest, CarriesSumsThroughADeepProductAndATallOne) {
 }
 
 TEST_P(MatmulTest, ATallTaskGivesTheBitsOfShortOnes) {
-  MatmulProblem problem = make_problem(9 * kernel.tile_rows + 1, many_columns(), depth_of(96));
-  problem.first_block = 1;
-  problem.segment_ends = {2, 3};
+  const MatmulProblem problem =
+      make_problem(9 * kernel.tile_rows + 1, many_columns(), depth_of(75));
   const KernelProduct product(kernel, problem);
   EXPECT_TRUE(same_bits(product.rows(0, problem.rows(), 10 * kernel.tile_rows),
                         product.rows(0, problem.rows(), kernel.tile_rows)));

@@ -5,9 +5,12 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+using Singles = FloatProduct<float, load<F32>>;
+
+// With half the bytes to fetch, f16 weights gain nothing from the tall tiles.
 constinit const FloatMatmulKernels float_matmul_kernels = {
-    .f32 = float_kernel<FloatProduct<float, load<F32>>>,
-    .f16 = float_kernel<FloatProduct<uint16_t, load_f16>>,
+    .f32 = kernel_for<Singles, multiply_tall<Singles>>,
+    .f16 = kernel_for<FloatProduct<uint16_t, load_f16>>,
 };
 
 }  // namespace idaten::kernels::IDATEN_ISA

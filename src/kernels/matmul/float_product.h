@@ -69,10 +69,11 @@ struct FloatProduct {
   template <bool Prefetch, size_t Rows, size_t Panels>
   static IDATEN_INLINE void accumulate(const Activations* rows,
                                        const std::byte* const (&panels)[Panels], size_t block,
-                                       ptrdiff_t ahead, F32 (&sums)[Rows][Panels]) {
+                                       ptrdiff_t ahead, F32 (&sums)[Rows][Panels],
+                                       size_t steps = block_depth) {
     constexpr size_t line_steps = cache_line / step_bytes;
 #pragma GCC unroll 1
-    for (size_t first = 0; first < block_depth; first += line_steps) {
+    for (size_t first = 0; first < steps; first += line_steps) {
       const size_t offset = block_offset(block) + first * step_bytes;
       if constexpr (Prefetch) {
         IDATEN_UNROLL
