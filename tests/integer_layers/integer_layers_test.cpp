@@ -449,6 +449,57 @@ TEST_P(IntegerLayersTest, CodesAreRoundedAsOnnxRuntimeRoundsThem) {
   }
 }
 
+// With scales that are powers of two nothing is inexact, so the results are the reference's.
+TEST_P(IntegerLayersTest, InvertedBottlenecksShareStepsAndFlipTheirCodes) {
+  for (size_t round = 0; round < 8; ++round) {
+    const Coding coding = {round % 2 == 0 ? DType::I8 : DType::U8, 1, round % 2 == 0 ? -9 : 140};
+    ir::Graph graph;
+    const ir::Value zero = ir::scalar(graph, coding.dtype, coding.zero);
+    const auto layer = [&](ir::Value x, size_t outputs, size_t size, ir::Value residual = {}) {
+      const ir::Convolution op = {{square(size)}, size == 1 ? 1 : outputs};
+      ir::Literal weight({DType::I8, convolution(x.shape(), outputs, op).weight});
+      for (std::byte& code : weight.bytes) {
+        code = static_cast<std::byte>(random_.below(256));
+      }
+      const Coding added = residual ? coding : Coding{};
+      return ir::apply(ir::IntegerConvolution{{added, added, coding}, op},
+                       {x,
+                        {&graph, graph.add_constant("weight", std::move(weight))},
+                        {},
+                        residual,
+                        ir::scalar(graph, DType::F32, 0x1p-8),
+                        zero});
+    };
+    const auto output = [&](ir::Value codes) {
+      graph.add_output(ir::apply(ir::Dequantise{}, {codes, ir::scalar(graph, DType::F32, 1)}).id);
+    };
+    const Shape shape = {1 + round / 7, 10, 17, 6};
+    const ir::Value x = ir::apply(
+        ir::Quantise{{}, coding.dtype},
+        {ir::input(graph, "x", DType::F32, shape), ir::scalar(graph, DType::F32, 1), zero});
+    const ir::Value narrow = layer(x, round < 4 ? 10 : 64, 1);
+    const ir::Value wide = layer(narrow, 64, 1);
+    // The second kind of residual is what the depthwise layer reads.
+    const ir::Value added = round / 2 == 1 ? wide : narrow;
+    const ir::Value sum = layer(layer(wide, 64, 3), added.shape()[1], 1, added);
+    output(layer(sum, 20, 1));
+    if (round / 2 == 3) {
+      output(sum);
+    }
+    const Feeds feeds = {{shape, random_.floats(shape.elements(), 100)}};
+    const Results expected = evaluate(graph, feeds);
+    for (const size_t threads : {1, 3}) {
+      Runner runner(graph, {.threads = threads, .pages = 0, .isa = isa()});
+      EXPECT_TRUE(runner.run(feeds) == expected) << "round " << round;
+      const bool shares = isa().integer_layers().depthwise.slide != nullptr && round / 2 != 1;
+      EXPECT_EQ(
+          std::ranges::count(runner.execution.step_reports(),
+                             "sliding integer depthwise, gemm, gemm", &runtime::StepReport::kernel),
+          shares ? 1 : 0);
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, IntegerLayersTest, each_isa("integer_layers"));
 
 }  // namespace

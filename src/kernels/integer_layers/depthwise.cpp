@@ -154,7 +154,8 @@ class Slider {
   // Only the taps whose bits are set in `inside` lie within the image.
   template <bool IsInside>
   IDATEN_INLINE void run(const IntegerSlide::Axis rows, const std::byte* top, ptrdiff_t tap_step,
-                         unsigned inside, std::byte* out, ptrdiff_t out_step) const {
+                         unsigned inside, std::byte* out, ptrdiff_t out_step,
+                         ptrdiff_t ahead) const {
     ptrdiff_t row = rows.first;
     I32 x[4];
     const auto next_row = [&] {
@@ -195,6 +196,7 @@ class Slider {
         add(two, one, 1);
       }
       next_row();
+      claim(out + ahead);
       I32 sums[4];
       add(sums, two, 2);
       repeat<4>([&](size_t vector) { sums[vector] = rescaled(sums[vector], scales_[vector]); });
@@ -230,10 +232,14 @@ template <typename Dot, size_t Stride, bool Flips>
       const std::byte* const top = layer.input + column * columns.input_step + channel;
       std::byte* const out = to.out + output * columns.output_step * to.out_stride + channel;
       const ptrdiff_t out_step = layer.rows.output_step * to.out_stride;
+      const ptrdiff_t ahead =
+          smaller<size_t>(columns.outputs - 1 - output, 2) * columns.output_step * to.out_stride;
       if (inside == 7) {
-        slider.template run<true>(layer.rows, top, columns.input_step, inside, out, out_step);
+        slider.template run<true>(layer.rows, top, columns.input_step, inside, out, out_step,
+                                  ahead);
       } else {
-        slider.template run<false>(layer.rows, top, columns.input_step, inside, out, out_step);
+        slider.template run<false>(layer.rows, top, columns.input_step, inside, out, out_step,
+                                   ahead);
       }
     }
   }

@@ -1,6 +1,7 @@
 // What becomes of an integer layer's sums.
 #pragma once
 
+#include "kernels/convolution/hints.h"
 #include "kernels/integer_layers/entries.h"
 #include "kernels/simd/math.h"
 
@@ -19,6 +20,11 @@ struct Sums {
 // Any epilogue. It is out of line, so that all kernels share one copy.
 template <size_t Vectors>
 void finish(const IntegerDestination& to, const Sums& sums);
+
+// Memory for results was often last used by another core.
+IDATEN_INLINE void claim(const std::byte* address) {
+  convolution::prefetch_for_store(reinterpret_cast<const float*>(address));
+}
 
 // What the sums of a vector of channels start from.
 IDATEN_INLINE I32 starting_sums(const IntegerDestination& to, size_t channel,

@@ -89,7 +89,7 @@ struct CodeMatrix {
 struct IntegerProduct {
   const std::byte* input;
   size_t runs;
-  ptrdiff_t run_step;
+  const ptrdiff_t* run_offsets;  // The first is 0.
   size_t steps;
   const std::byte* panel;
   size_t channels;

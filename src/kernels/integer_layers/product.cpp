@@ -53,12 +53,11 @@ class WindowTile {
         [&](size_t pixel, size_t vector) { tile_.sums[pixel][vector] = pass.start[vector]; });
     const std::byte* weights = product.panel + Vectors * lanes * channel_header_bytes;
     Upcoming upcoming = pass.upcoming;
-    ptrdiff_t offset = 0;
-    size_t runs = product.runs;
+    const ptrdiff_t* run = product.run_offsets;
+    const ptrdiff_t* const end = run + product.runs;
     do {
-      tile_.add_run(offset, product.steps, weights, upcoming);
-      offset += product.run_step;
-    } while (--runs != 0);
+      tile_.add_run(*run, product.steps, weights, upcoming);
+    } while (++run != end);
     pass.upcoming.next = upcoming.next;
   }
 
@@ -117,6 +116,7 @@ template <size_t Pixels, size_t Vectors>
   for (; tiles != 0; --tiles) {
     WindowTile<Pixels, Vectors> tile;
     tile.take(*opaque(&grid), pass);
+    repeat<Pixels>([&](size_t pixel) { claim(to.out + pass.outputs[pixel] * to.out_stride); });
     if (only_adds_codes) {
       repeat<Pixels>([&](size_t pixel) {
         __builtin_prefetch(to.residual + pass.outputs[pixel] * to.residual_stride);
@@ -159,6 +159,8 @@ template <size_t Vectors, Quick Kind>
   const ptrdiff_t out_step = grid.columns.output_step * to.out_stride;
   const ptrdiff_t residual_step = grid.columns.output_step * to.residual_stride;
   const size_t part_steps = adds_codes ? product.steps / overlaps : 1;
+  // In pixels, which take about 400 cycles.
+  const size_t ahead = pixels * pieces(64, product.runs * product.steps);
   Upcoming upcoming = pass.upcoming;
 
   // The first tile has none before it, and rounds zeros into `unused`.
@@ -201,6 +203,13 @@ template <size_t Vectors, Quick Kind>
       });
       out = to.out + output * to.out_stride;
       step = out_step;
+      if (left > ahead) {
+        repeat<pixels>([&](size_t pixel) {
+          if (pixel % (4 / Vectors) == 0) {
+            claim(out + (ahead + pixel) * out_step);
+          }
+        });
+      }
       if constexpr (adds_codes) {
         residual = to.residual + output * to.residual_stride;
         repeat<pixels>(
@@ -210,7 +219,7 @@ template <size_t Vectors, Quick Kind>
         tile.add_run(4 * done, product.steps - done, weights, upcoming);
       }
       for (size_t run = 1; run < product.runs; ++run) {
-        tile.add_run(run * product.run_step, product.steps, weights, upcoming);
+        tile.add_run(product.run_offsets[run], product.steps, weights, upcoming);
       }
       for_each_pair<pixels, Vectors>([&](size_t pixel, size_t vector) {
         previous[pixel][vector] = in_register(to_float(tile.sums[pixel][vector]));

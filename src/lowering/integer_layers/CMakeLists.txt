@@ -1,2 +1,2 @@
-target_sources(idaten_lowering PRIVATE depthwise.cpp family.cpp filters.cpp outputs.cpp product.cpp
-                                       staging.cpp winograd.cpp)
+target_sources(idaten_lowering PRIVATE depthwise.cpp family.cpp filters.cpp operand.cpp outputs.cpp
+                                       product.cpp staging.cpp winograd.cpp)

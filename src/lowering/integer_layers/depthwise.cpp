@@ -157,10 +157,20 @@ struct SlidingStep {
   Outputs outputs;
   uint8_t flip;
   Tiling tiling;
+  std::vector<Follower> followers;
+
+  void operator()(size_t task, std::byte* scratch) const {
+    const Block block = tiling.block(task);
+    slide(block);
+    const size_t top = block.image * geometry.rows.output;
+    const size_t width = geometry.columns.output;
+    for (const Follower& follower : followers) {
+      follower.run({(top + block.rows.first) * width, (top + block.rows.end) * width}, scratch);
+    }
+  }
 
   // Only columns whose windows lie within the image can be folded.
-  void operator()(size_t task, std::byte* /*scratch*/) const {
-    const Block block = tiling.block(task);
+  void slide(const Block& block) const {
     const ir::PlacedAxis& across = geometry.columns;
     const size_t fold = weights.fold;
     const size_t first = round_up(std::max<int64_t>(across.pad_before, 0), fold);
@@ -201,22 +211,85 @@ struct SlidingStep {
   }
 };
 
-void emit(const Layer& layer, const Weights& weights, Emission& steps) {
+struct Candidate {
+  size_t node;
+  ir::ValueId residual;
+  FollowerEmitter emit;
+};
+
+// The pointwise layers just after this one, each on the result of the last: in a MobileNet, the
+// rest of its block and the start of the next. No segment ends between such nodes.
+std::vector<Candidate> find_followers(const Layer& layer, Compilation& compilation) {
+  constexpr size_t most = 2;
+  const ir::Graph& graph = compilation.graph;
+  const auto is_point = [](const ir::WindowAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
+  };
+  const auto is_single = [&](ir::ValueId id) {
+    return id == ir::absent || graph.value(id).type.shape.elements() == 1;
+  };
+  const auto is_constant = [&](ir::ValueId id) {
+    return id == ir::absent || graph.value(id).is_constant();
+  };
+  std::vector<Candidate> found;
+  for (size_t index = &layer.node - graph.nodes().data() + 1;
+       index < graph.nodes().size() && found.size() < most; ++index) {
+    const std::optional<Layer> next = Layer::of(graph.nodes()[index], compilation);
+    const ir::Convolution* op = next ? next->convolution : nullptr;
+    if (op == nullptr || op->transposed || op->groups != 1 ||
+        !std::ranges::all_of(op->window.axes, is_point) ||
+        next->input(Role::X) != graph.nodes()[index - 1].output() ||
+        !std::ranges::all_of(std::array{Role::Weight, Role::Bias, Role::XScale, Role::XZero,
+                                        Role::WeightScale, Role::WeightZero},
+                             is_constant, [&](Role role) { return next->input(role); }) ||
+        !is_single(next->input(Role::XScale)) || !is_single(next->input(Role::XZero))) {
+      break;
+    }
+    const ConstantWeights weights = *ConstantWeights::of(*next, graph);
+    if (weights.shape().elements() == 1) {  // It counts as depthwise.
+      break;
+    }
+    found.push_back(
+        {index, next->input(Role::Residual), lower_follower(*next, weights, compilation)});
+  }
+  return found;
+}
+
+void emit_sliding(SlidingStep step, double operations, std::span<const Candidate> candidates,
+                  Emission& steps) {
+  const size_t tasks = step.tiling.tasks();
+  const size_t band = most_rows(step.tiling) * step.geometry.columns.output;
+  StepLabel label = {"sliding integer depthwise", operations};
+  std::vector<Tensor> used = step.outputs.used_with({step.x.tensor});
+  size_t scratch_bytes = 0;
+  const bool bands_suit = tasks >= steps.workers() && !convolution::too_small_to_share(band, 1);
+  for (const Candidate& candidate : candidates) {
+    // A sum may overwrite its residual, whose rows other bands must not be reading.
+    if (!bands_suit || (candidate.residual != ir::absent &&
+                        (!steps.is_placed(candidate.residual) ||
+                         steps.input(candidate.residual).slot == step.x.tensor.slot))) {
+      break;
+    }
+    steps.start_node(candidate.node);
+    const Follower& follower = step.followers.emplace_back(candidate.emit(steps, band));
+    used.insert(used.end(), follower.used.begin(), follower.used.end());
+    scratch_bytes = std::max(scratch_bytes, follower.scratch_bytes);
+    label = {label.kernel + ", gemm", label.flops + follower.operations};
+  }
+  steps.add(std::move(label), used, tasks, scratch_bytes, std::move(step));
+}
+
+void emit(const Layer& layer, const Weights& weights, std::span<const Candidate> candidates,
+          Emission& steps) {
   const Geometry geometry = Geometry::of(layer, steps);
   const Image x = Image::of(layer, steps);
   const Outputs outputs(layer, steps, weights.kernels.is_signed, weights.fold);
   const double operations = 2 * static_cast<double>(geometry.output_pixels()) *
                             static_cast<double>(weights.channels * weights.taps);
   if (weights.slides && outputs.only_rounds() && x.channel_step == 1 && geometry.rows.output > 1) {
-    const SlidingStep step = {
-        weights,
-        geometry,
-        x,
-        outputs,
-        flip_of(steps.type(layer.input(Role::X)).dtype, weights.kernels.is_signed),
-        choose_bands(geometry, weights.channels, steps.workers())};
-    steps.add({"sliding integer depthwise", operations}, outputs.used_with({x.tensor}),
-              step.tiling.tasks(), 0, step);
+    emit_sliding({weights, geometry, x, outputs, layer.x_flip(weights.kernels.is_signed, steps),
+                  choose_bands(geometry, weights.channels, steps.workers())},
+                 operations, candidates, steps);
     return;
   }
   const Tiling tiling = choose_tiling(geometry, weights.channels, steps.workers());
@@ -224,11 +297,9 @@ void emit(const Layer& layer, const Weights& weights, Emission& steps) {
                         Reach::of(geometry.rows), Reach::of(geometry.columns), tiling);
   // The taps that complete the last step have weights of zero.
   std::vector<ptrdiff_t> offsets(weights.whole_taps());
-  for (size_t tap = 0; tap < weights.taps; ++tap) {
-    const size_t row = tap / geometry.columns.size * staging.rows().tap_step();
-    const size_t column = tap % geometry.columns.size * staging.columns().tap_step();
-    offsets[weights.place_of(tap)] = static_cast<ptrdiff_t>(row) * staging.row_pitch() +
-                                     static_cast<ptrdiff_t>(column) * staging.pixel_pitch();
+  const std::vector<ptrdiff_t> taps = staging.tap_offsets(geometry.columns.size);
+  for (size_t tap = 0; tap < taps.size(); ++tap) {
+    offsets[weights.place_of(tap)] = taps[tap];
   }
   steps.add({"integer depthwise", operations}, outputs.used_with({x.tensor}), tiling.tasks(),
             staging.bytes(),
@@ -239,9 +310,11 @@ void emit(const Layer& layer, const Weights& weights, Emission& steps) {
 
 Emitter lower_depthwise(const Layer& layer, const ConstantWeights& weights,
                         Compilation& compilation) {
-  return [layer, packed = reserve(layer, weights, compilation)](Emission& steps) {
-    emit(layer, packed, steps);
-  };
+  const Weights packed = reserve(layer, weights, compilation);
+  return
+      [layer, packed,
+       candidates = packed.slides ? find_followers(layer, compilation) : std::vector<Candidate>()](
+          Emission& steps) { emit(layer, packed, candidates, steps); };
 }
 
 }  // namespace idaten::lowering::integer_layers

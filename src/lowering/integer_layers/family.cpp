@@ -26,10 +26,54 @@ bool has_kernel(const Layer& layer, const ir::Graph& graph) {
          is_stored(layer.op.residual.dtype) && !(weight.literal && weight.literal->bytes.empty());
 }
 
-Emitter lower_layer(const Layer& layer, Compilation& compilation) {
-  if (!has_kernel(layer, compilation.graph)) {
-    return lower_to_reference(layer.node);
+std::optional<Layer> as_declared(const ir::Node& node, const Compilation& compilation) {
+  const kernels::IntegerLayerKernels& kernels = compilation.isa.integer_layers();
+  const auto if_fast = [&](const Layer& layer) {
+    return has_kernel(layer, compilation.graph) ? std::optional(layer) : std::nullopt;
+  };
+  if (const auto* op = std::get_if<ir::IntegerConvolution>(&node.op)) {
+    return if_fast({*op, &op->convolution, op->convolution.epilogue, node, kernels});
   }
+  const auto* op = std::get_if<ir::IntegerLinear>(&node.op);
+  return op == nullptr ? std::nullopt : if_fast({*op, nullptr, op->epilogue, node, kernels});
+}
+
+// Codes that only pass between nearby layers are stored with the sign that the dot product wants,
+// which saves their readers a copy. `user` is any of those layers.
+bool is_flipped(ir::ValueId id, const ir::Node& user, const Compilation& compilation) {
+  constexpr size_t most_nodes = 16;
+  const ir::Graph& graph = compilation.graph;
+  const kernels::IntegerLayerKernels& kernels = compilation.isa.integer_layers();
+  const size_t last = compilation.readers[id].last_node;
+  if (kernels.step_depth != 4 || last == graph.nodes().size() || &graph.nodes()[last] < &user ||
+      graph.value(id).type.dtype != (kernels.is_signed ? DType::U8 : DType::I8)) {
+    return false;
+  }
+  for (size_t back = 0; back <= std::min(last, most_nodes); ++back) {
+    const ir::Node& node = graph.nodes()[last - back];
+    const bool makes = std::ranges::count(node.outputs, id) != 0;
+    const auto reads = std::ranges::count(node.inputs, id);
+    if (!makes && reads == 0) {
+      continue;
+    }
+    const std::optional<Layer> layer = as_declared(node, compilation);
+    if (!layer || !ConstantWeights::of(*layer, graph) ||
+        reads != (layer->input(Role::X) == id) + (layer->input(Role::Residual) == id)) {
+      return false;
+    }
+    if (makes) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Emitter lower_layer(const ir::Node& node, Compilation& compilation) {
+  const std::optional<Layer> fast = Layer::of(node, compilation);
+  if (!fast) {
+    return lower_to_reference(node);
+  }
+  const Layer& layer = *fast;
   const ir::Convolution* op = layer.convolution;
   const std::optional<ConstantWeights> weights = ConstantWeights::of(layer, compilation.graph);
   if (weights && op != nullptr && !op->transposed && weights->shape()[0] == op->groups &&
@@ -44,6 +88,33 @@ Emitter lower_layer(const Layer& layer, Compilation& compilation) {
 }
 
 }  // namespace
+
+std::optional<Layer> Layer::of(const ir::Node& node, const Compilation& compilation) {
+  std::optional<Layer> layer = as_declared(node, compilation);
+  if (layer) {
+    for (const ir::ValueId id :
+         {layer->input(Role::X), layer->input(Role::Residual), node.output()}) {
+      if (id != ir::absent && is_flipped(id, node, compilation)) {
+        layer->flipped.push_back(id);
+      }
+    }
+  }
+  return layer;
+}
+
+Coding Layer::stored(ir::ValueId id, Coding declared, const Emission& steps) const {
+  // A value that is known is the reference evaluator's.
+  if (std::ranges::count(flipped, id) == 0 || steps.known(id) != nullptr) {
+    return declared;
+  }
+  return declared.dtype == DType::I8 ? Coding{DType::U8, declared.scale, declared.zero - INT8_MIN}
+                                     : Coding{DType::I8, declared.scale, declared.zero + INT8_MIN};
+}
+
+uint8_t Layer::x_flip(bool to_signed, const Emission& steps) const {
+  const ir::ValueId x = input(Role::X);
+  return flip_of(stored(x, {steps.type(x).dtype}, steps).dtype, to_signed);
+}
 
 std::optional<ConstantWeights> ConstantWeights::of(const Layer& layer, const ir::Graph& graph) {
   ConstantWeights weights = {graph.value(layer.input(Role::Weight)).literal};
@@ -73,15 +144,13 @@ Geometry Geometry::of(const Layer& layer, const Emission& steps) {
 
 }  // namespace integer_layers
 
-Emitter lower(const ir::IntegerConvolution& op, const ir::Node& node, Compilation& compilation) {
-  return integer_layers::lower_layer(
-      {op, &op.convolution, op.convolution.epilogue, node, compilation.isa.integer_layers()},
-      compilation);
+Emitter lower(const ir::IntegerConvolution& /*op*/, const ir::Node& node,
+              Compilation& compilation) {
+  return integer_layers::lower_layer(node, compilation);
 }
 
-Emitter lower(const ir::IntegerLinear& op, const ir::Node& node, Compilation& compilation) {
-  return integer_layers::lower_layer(
-      {op, nullptr, op.epilogue, node, compilation.isa.integer_layers()}, compilation);
+Emitter lower(const ir::IntegerLinear& /*op*/, const ir::Node& node, Compilation& compilation) {
+  return integer_layers::lower_layer(node, compilation);
 }
 
 }  // namespace idaten::lowering

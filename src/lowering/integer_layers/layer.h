@@ -19,13 +19,23 @@ using Role = ir::IntegerLayer::Input;
 inline constexpr size_t cache_line = 64;
 
 struct Layer {
+  // Nothing unless the node is an integer layer that has kernels.
+  static std::optional<Layer> of(const ir::Node& node, const Compilation& compilation);
+
   ir::ValueId input(Role role) const { return node.inputs[role]; }
+  // How one of its values lies in memory, given how the graph declares it.
+  Coding stored(ir::ValueId id, Coding declared, const Emission& steps) const;
+  uint8_t x_flip(bool to_signed, const Emission& steps) const;
+
+  bool is_transposed() const { return convolution != nullptr && convolution->transposed; }
 
   const ir::IntegerLayer& op;
   const ir::Convolution* convolution;  // Null for a matrix product.
   const Epilogue& epilogue;
   const ir::Node& node;
   const kernels::IntegerLayerKernels& kernels;
+  // Those of its x, residual and result that lie in memory as the other kind of byte.
+  std::vector<ir::ValueId> flipped;
 };
 
 // What turns a code into one that stands for the same number, and is signed or unsigned as wanted.
@@ -67,6 +77,19 @@ struct Geometry {
   static Geometry of(const Layer& layer, const Emission& steps);
   size_t output_pixels() const { return images * rows.output * columns.output; }
 };
+
+// A pointwise layer that takes the pixels of another's tasks as they are made, and so needs no
+// step.
+struct Follower {
+  std::function<void(Range pixels, std::byte* scratch)> run;
+  std::vector<Tensor> used;
+  size_t scratch_bytes;
+  double operations;
+};
+using FollowerEmitter = std::function<Follower(Emission&, size_t most_pixels)>;
+
+FollowerEmitter lower_follower(const Layer& layer, const ConstantWeights& weights,
+                               Compilation& compilation);
 
 bool suits_winograd(const Layer& layer, const ConstantWeights& weights, const Shape& result);
 

@@ -30,8 +30,10 @@ float in_units(const Coding& coding, float number) {
 }
 
 // Also gives the unit that the scaled sums are wanted in.
-kernels::Requantisation rule_of(const Layer& layer, float& unit) {
-  const ir::IntegerLayer& op = layer.op;
+kernels::Requantisation rule_of(const Layer& layer, const Emission& steps, float& unit) {
+  ir::IntegerLayer op = layer.op;
+  op.residual = layer.stored(layer.input(Role::Residual), op.residual, steps);
+  op.result = layer.stored(layer.node.output(), op.result, steps);
   const bool has_residual = layer.input(Role::Residual) != ir::absent;
   kernels::Requantisation rule = {.activation = layer.epilogue.activation,
                                   .residual = op.residual.dtype,
@@ -115,7 +117,7 @@ Outputs::Outputs(const Layer& layer, Emission& steps, bool reads_signed, size_t 
   channels_ = shape[order.back()];
   room_ = round_up(fold * channels_, widest_vector) + widest_vector;
   float unit = 1;
-  rule_ = rule_of(layer, unit);
+  rule_ = rule_of(layer, steps, unit);
   make_terms(layer, steps, unit);
   residual_ = steps.input_runs(layer.input(Role::Residual), order);
   // A load would wait for the store of a partial vector that it overlaps.

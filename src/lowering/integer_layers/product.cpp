@@ -1,103 +1,13 @@
-// Dense integer layers, as matrix products that read each window where it lies. A linear layer is a
-// pointwise convolution of one row, and a batch of matrices a batch of such images.
+// Dense integer layers, as matrix products that read each window where it lies.
 #include <algorithm>
 #include <numeric>
 
 #include "lowering/integer_layers/filters.h"
+#include "lowering/integer_layers/operand.h"
 #include "lowering/integer_layers/outputs.h"
-#include "lowering/integer_layers/staging.h"
 
 namespace idaten::lowering::integer_layers {
 namespace {
-
-// Where one image of a batch finds its operands.
-struct Item {
-  ptrdiff_t input;
-  size_t row;  // Of x's scales and zeros.
-  size_t matrix;
-};
-
-struct Operand {
-  Geometry geometry;
-  Image x;
-  std::vector<Item> items;
-};
-
-size_t matrices_in(const Layer& layer, const Shape& weight) {
-  return layer.convolution == nullptr ? weight.elements() / weight.elements(weight.rank() - 2) : 1;
-}
-
-// The offset of a matrix among the leading axes of a shape.
-ptrdiff_t offset_of(size_t matrix, const Shape& shape, const ir::Strides& strides) {
-  ptrdiff_t offset = 0;
-  for (size_t axis = shape.rank() - 2; axis-- > 0; matrix /= shape[axis]) {
-    offset += static_cast<ptrdiff_t>(matrix % shape[axis]) * strides[axis];
-  }
-  return offset;
-}
-
-Operand one_row(const Runs& x, size_t pixels) {
-  return {{1, {{}, 1, 1}, {{}, pixels, pixels}}, {x, 0, 1, 0, x.stride}, {Item{}}};
-}
-
-Operand matrix_operand(const Layer& layer, Emission& steps) {
-  const ir::ValueId id = layer.input(Role::X);
-  const Shape& shape = steps.shape(id);
-  const Shape& weight = steps.shape(layer.input(Role::Weight));
-  const ir::AxisOrder order = ir::row_major_order(shape.rank());
-  if (shape.rank() == 1 || matrices_in(layer, weight) == 1) {
-    Operand operand = one_row(steps.input_runs(id, order), shape.elements() / shape.back());
-    operand.geometry.images = matrices_in(layer, weight);
-    for (size_t matrix = 1; matrix < operand.geometry.images; ++matrix) {
-      operand.items.push_back({0, 0, matrix});
-    }
-    return operand;
-  }
-  Tensor x = steps.input(id);
-  if (x.strides[shape.rank() - 1] != 1) {
-    x = steps.input_runs(id, order);
-  }
-  const Shape& result = steps.shape(layer.node.output());
-  const auto offset = [&](size_t matrix, const Shape& from, const ir::Strides& strides) {
-    ir::Strides spread{};
-    for (size_t axis = 0; axis + 2 < from.rank(); ++axis) {
-      spread[result.rank() - from.rank() + axis] = from[axis] == 1 ? 0 : strides[axis];
-    }
-    return offset_of(matrix, result, spread);
-  };
-  Operand operand = one_row({x, x.strides[shape.rank() - 2]}, shape[shape.rank() - 2]);
-  operand.items.resize(operand.geometry.images = matrices_in(layer, result));
-  for (size_t matrix = 0; matrix < operand.items.size(); ++matrix) {
-    operand.items[matrix] = {
-        offset(matrix, shape, x.strides),
-        offset(matrix, shape, ir::dense_strides(shape)) / shape.back(),
-        offset(matrix, weight, ir::dense_strides(weight)) / weight.elements(weight.rank() - 2)};
-  }
-  return operand;
-}
-
-bool is_pointwise(const Geometry& geometry) {
-  return std::ranges::all_of(std::array{geometry.rows, geometry.columns}, [](const auto& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
-  });
-}
-
-Operand image_operand(const Layer& layer, Emission& steps) {
-  const Geometry geometry = Geometry::of(layer, steps);
-  const auto is_uniform = [&](Role role) {
-    return layer.input(role) == ir::absent || steps.shape(layer.input(role)).elements() == 1;
-  };
-  if (is_pointwise(geometry) && is_uniform(Role::XScale) && is_uniform(Role::XZero)) {
-    const ir::ValueId id = layer.input(Role::X);
-    return one_row(steps.input_runs(id, ir::channels_last_order(steps.shape(id).rank())),
-                   geometry.output_pixels());
-  }
-  Operand operand = {geometry, Image::of(layer, steps)};
-  for (size_t image = 0; image < geometry.images; ++image) {
-    operand.items.push_back({static_cast<ptrdiff_t>(image) * operand.x.image_step, image, 0});
-  }
-  return operand;
-}
 
 // A phase's outputs along one axis, which lie `period` apart.
 struct PlacedPhase {
@@ -126,6 +36,14 @@ PlacedPhase place_phase(const ir::PlacedAxis& axis, bool transposed, size_t inde
           axis.stride};
 }
 
+Tiling::Extents extents_of(const Layer& layer, const Geometry& geometry, size_t panels) {
+  const bool transposed = layer.is_transposed();
+  const auto outputs = [&](const ir::PlacedAxis& axis) {
+    return divide_up(axis.output, transposed ? axis.stride : 1);
+  };
+  return {geometry.images, outputs(geometry.rows), outputs(geometry.columns), panels};
+}
+
 Tiling choose_tiling(const Tiling::Extents& extents, double operations, size_t weight_bytes,
                      size_t workers) {
   constexpr double least_operations = 1e6;
@@ -152,14 +70,15 @@ Tiling choose_tiling(const Tiling::Extents& extents, double operations, size_t w
 class ProductStep {
  public:
   ProductStep(const Layer& layer, std::shared_ptr<const Filters> filters, Operand operand,
-              const Tensor& weights, double operations, Emission& steps);
+              const Tensor& weights, const Tiling& tiling, Emission& steps);
 
   std::vector<Tensor> used() const { return outputs_.used_with({operand_.x.tensor, weights_}); }
-  size_t tasks() const { return tiling_.tasks(); }
+
   size_t scratch_bytes() const { return cache_line + sums_bytes_ + staged_bytes_; }
 
-  void operator()(size_t task, std::byte* scratch) const {
-    const Block block = tiling_.block(task);
+  void operator()(size_t task, std::byte* scratch) const { run(tiling_.block(task), scratch); }
+
+  void run(const Block& block, std::byte* scratch) const {
     for (size_t index = block.channels.first; index < block.channels.end; ++index) {
       multiply(block, filters_->panels()[index], scratch);
     }
@@ -172,9 +91,10 @@ class ProductStep {
     PlacedPhase columns;
     Staging staging;
     bool is_in_place;
+    std::vector<ptrdiff_t> run_offsets;
+    size_t run_steps;
   };
 
-  static Tiling::Extents extents_of(const Layer& layer, const Geometry& geometry, size_t panels);
   void multiply(const Block& block, const Panel& panel, std::byte* scratch) const;
   void sum_windows(kernels::IntegerProduct product, kernels::PixelGrid grid, int32_t* to) const;
 
@@ -190,27 +110,21 @@ class ProductStep {
   size_t staged_bytes_ = 0;
 };
 
-Tiling::Extents ProductStep::extents_of(const Layer& layer, const Geometry& geometry,
-                                        size_t panels) {
-  const bool transposed = layer.convolution != nullptr && layer.convolution->transposed;
-  const auto outputs = [&](const ir::PlacedAxis& axis) {
-    return divide_up(axis.output, transposed ? axis.stride : 1);
-  };
-  return {geometry.images, outputs(geometry.rows), outputs(geometry.columns), panels};
-}
-
 ProductStep::ProductStep(const Layer& layer, std::shared_ptr<const Filters> filters,
-                         Operand operand, const Tensor& weights, double operations, Emission& steps)
+                         Operand operand, const Tensor& weights, const Tiling& tiling,
+                         Emission& steps)
     : kernels_(layer.kernels),
       rows_are_pixels_(layer.convolution == nullptr),
       filters_(std::move(filters)),
       operand_(std::move(operand)),
       weights_(weights),
       outputs_(layer, steps, kernels_.is_signed),
-      tiling_(choose_tiling(extents_of(layer, operand_.geometry, filters_->panels().size()),
-                            operations, filters_->bytes(), steps.workers())) {
-  const bool transposed = layer.convolution != nullptr && layer.convolution->transposed;
-  const Staging::Form form = {filters_->depth(), 4 / kernels_.step_depth, kernels_.is_signed, true};
+      tiling_(tiling) {
+  const bool transposed = layer.is_transposed();
+  // A dilated tap of enough whole steps is a run by itself.
+  const size_t depth = filters_->depth();
+  const bool joins_taps = depth % kernels_.step_depth != 0 || depth < 4 * kernels_.step_depth;
+  const Staging::Form form = {depth, 4 / kernels_.step_depth, kernels_.is_signed, joins_taps};
   const auto is_plain = [](const PlacedPhase& phase) {
     const Reach& reach = phase.reach;
     return reach.taps == 1 && reach.origin == 0 &&
@@ -225,7 +139,9 @@ ProductStep::ProductStep(const Layer& layer, std::shared_ptr<const Filters> filt
     const Staging staging(layer, steps, form, rows.reach, columns.reach, tiling_);
     const bool is_in_place = is_plain(rows) && is_plain(columns) && !staging.changes_codes() &&
                              operand_.x.channel_step == 1 && form.channels % 4 == 0;
-    windows_.push_back({rows, columns, staging, is_in_place});
+    const size_t across = staging.columns().tap_step() == 1 ? 1 : columns.reach.taps;
+    windows_.push_back(
+        {rows, columns, staging, is_in_place, staging.tap_offsets(across), filter.steps / across});
     staged_bytes_ = std::max(staged_bytes_, is_in_place ? 0 : staging.bytes());
   }
   if (filters_->has_zeros()) {
@@ -252,7 +168,7 @@ void ProductStep::sum_windows(kernels::IntegerProduct product, kernels::PixelGri
 
 void ProductStep::multiply(const Block& block, const Panel& panel, std::byte* scratch) const {
   const Filter& filter = filters_->filters()[panel.filter];
-  const auto& [down, across, staging, is_in_place] = windows_[panel.filter];
+  const auto& [down, across, staging, is_in_place, run_offsets, run_steps] = windows_[panel.filter];
   const Range rows = {block.rows.first, std::min(block.rows.end, down.outputs)};
   const Range columns = {block.columns.first, std::min(block.columns.end, across.outputs)};
   if (rows.first >= rows.end || columns.first >= columns.end) {
@@ -269,8 +185,10 @@ void ProductStep::multiply(const Block& block, const Panel& panel, std::byte* sc
 
   kernels::PixelGrid grid = {{rows.size(), 0, down.period * geometry.columns.output},
                              {columns.size(), 0, across.period}};
-  kernels::IntegerProduct product = {
-      .input = staged, .runs = down.reach.taps, .steps = filter.steps};
+  kernels::IntegerProduct product = {.input = staged,
+                                     .runs = run_offsets.size(),
+                                     .run_offsets = run_offsets.data(),
+                                     .steps = run_steps};
   if (is_in_place) {
     grid.rows.input_step = static_cast<ptrdiff_t>(down.reach.stride) * x.row_step;
     grid.columns.input_step = static_cast<ptrdiff_t>(across.reach.stride) * x.column_step;
@@ -279,7 +197,6 @@ void ProductStep::multiply(const Block& block, const Panel& panel, std::byte* sc
                     static_cast<ptrdiff_t>(columns.first) * grid.columns.input_step;
   } else {
     staging.set_input_steps(grid);
-    product.run_step = static_cast<ptrdiff_t>(staging.rows().tap_step()) * staging.row_pitch();
   }
 
   if (takes_new(scratch, {panel.filter, block.image, rows.first, columns.first})) {
@@ -305,10 +222,9 @@ void ProductStep::multiply(const Block& block, const Panel& panel, std::byte* sc
 
 void emit(const Layer& layer, std::shared_ptr<const Filters> filters, const Tensor& weights,
           Emission& steps) {
-  Operand operand =
-      layer.convolution == nullptr ? matrix_operand(layer, steps) : image_operand(layer, steps);
+  Operand operand = Operand::of(layer, steps);
   const Geometry& geometry = operand.geometry;
-  const bool transposed = layer.convolution != nullptr && layer.convolution->transposed;
+  const bool transposed = layer.is_transposed();
   const size_t pixels = transposed ? geometry.images * geometry.rows.input * geometry.columns.input
                                    : geometry.output_pixels();
   const StepLabel label = {
@@ -316,11 +232,13 @@ void emit(const Layer& layer, std::shared_ptr<const Filters> filters, const Tens
       : transposed           ? "transposed integer gemm"
                              : "windowed integer gemm",
       2 * static_cast<double>(pixels) * static_cast<double>(filters->weights())};
-  ProductStep step(layer, std::move(filters), std::move(operand), weights, label.flops, steps);
+  const Tiling tiling = choose_tiling(extents_of(layer, geometry, filters->panels().size()),
+                                      label.flops, filters->bytes(), steps.workers());
+  ProductStep step(layer, std::move(filters), std::move(operand), weights, tiling, steps);
   const std::vector<Tensor> used = step.used();
-  const size_t tasks = step.tasks();
+
   const size_t scratch_bytes = step.scratch_bytes();
-  steps.add(label, used, tasks, scratch_bytes, std::move(step));
+  steps.add(label, used, tiling.tasks(), scratch_bytes, std::move(step));
 }
 
 // Packs the weights in a step of its own.
@@ -361,19 +279,19 @@ void emit_with_computed_weights(const Layer& layer, Emission& steps) {
   emit(layer, filters, packed, steps);
 }
 
-}  // namespace
+struct PackedFilters {
+  std::shared_ptr<const Filters> filters;
+  const Packed& packed;
+};
 
-Emitter lower_product(const Layer& layer, Compilation& compilation) {
+PackedFilters reserve(const Layer& layer, const ConstantWeights& weights,
+                      Compilation& compilation) {
   constexpr size_t task_bytes = size_t{256} << 10;
-  const std::optional<ConstantWeights> weights = ConstantWeights::of(layer, compilation.graph);
-  if (!weights) {
-    return [layer](Emission& steps) { emit_with_computed_weights(layer, steps); };
-  }
   bool has_zeros = false;
-  for (size_t index = 0; index < (weights->zeros ? weights->zeros->bytes.size() : 1); ++index) {
-    has_zeros |= weights->codes.zero(index) != 0;
+  for (size_t index = 0; index < (weights.zeros ? weights.zeros->bytes.size() : 1); ++index) {
+    has_zeros |= weights.codes.zero(index) != 0;
   }
-  const Shape shape = weights->shape();
+  const Shape shape = weights.shape();
   const auto filters = std::make_shared<const Filters>(layer, shape, has_zeros);
   const size_t matrices = matrices_in(layer, shape);
   const size_t bytes = checked_multiply(matrices, filters->bytes());
@@ -384,7 +302,7 @@ Emitter lower_product(const Layer& layer, Compilation& compilation) {
     const Range range = convolution::share(pieces, task, tasks);
     for (size_t piece = range.first; piece < range.end; ++piece) {
       const size_t matrix = piece / filters->pieces();
-      WeightCodes codes = weights->codes;
+      WeightCodes codes = weights.codes;
       codes.codes += matrix * filters->weights();
       filters->pack(piece % filters->pieces(), codes, depth, 1, packed + matrix * filters->bytes(),
                     scratch);
@@ -392,10 +310,43 @@ Emitter lower_product(const Layer& layer, Compilation& compilation) {
   };
   compilation.taken_inputs.insert({Role::Weight, Role::WeightZero});
   const Packed& packed =
-      compilation.constants.reserve(layer.input(Role::Weight), filters->form() + weights->form,
+      compilation.constants.reserve(layer.input(Role::Weight), filters->form() + weights.form,
                                     {bytes, tasks, filters->scratch_bytes(), fill});
-  return [layer, filters, &packed](Emission& steps) {
-    emit(layer, filters, {&steps.outside(packed.data)}, steps);
+  return {filters, packed};
+}
+
+}  // namespace
+
+Emitter lower_product(const Layer& layer, Compilation& compilation) {
+  const std::optional<ConstantWeights> weights = ConstantWeights::of(layer, compilation.graph);
+  if (!weights) {
+    return [layer](Emission& steps) { emit_with_computed_weights(layer, steps); };
+  }
+  return [layer, reserved = reserve(layer, *weights, compilation)](Emission& steps) {
+    // It may have followed another layer.
+    if (!steps.is_placed(layer.node.output())) {
+      emit(layer, reserved.filters, {&steps.outside(reserved.packed.data)}, steps);
+    }
+  };
+}
+
+FollowerEmitter lower_follower(const Layer& layer, const ConstantWeights& weights,
+                               Compilation& compilation) {
+  return [layer, reserved = reserve(layer, weights, compilation)](Emission& steps,
+                                                                  size_t most_pixels) {
+    Operand operand = Operand::of(layer, steps);
+    const size_t pixels = operand.geometry.output_pixels();
+    const size_t panels = reserved.filters->panels().size();
+    const auto step = std::make_shared<const ProductStep>(
+        layer, reserved.filters, std::move(operand), Tensor{&steps.outside(reserved.packed.data)},
+        Tiling({1, 1, most_pixels, panels}, most_pixels, 1, false), steps);
+    const auto run = [step, panels](Range taken, std::byte* scratch) {
+      scratch[0] = std::byte{0};  // What it holds is another layer's.
+      step->run({0, {0, 1}, taken, {0, panels}}, scratch);
+    };
+    return Follower{
+        run, step->used(), step->scratch_bytes(),
+        2 * static_cast<double>(pixels) * static_cast<double>(reserved.filters->weights())};
   };
 }
 

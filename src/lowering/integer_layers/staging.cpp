@@ -42,7 +42,7 @@ Image Image::of(const Layer& layer, Emission& steps) {
 Staging::Staging(const Layer& layer, const Emission& steps, const Form& form, const Reach& rows,
                  const Reach& columns, const Tiling& tiling)
     : form_(form),
-      flip_(flip_of(steps.type(layer.input(Role::X)).dtype, form.is_signed)),
+      flip_(layer.x_flip(form.is_signed, steps)),
       copy_(form.element_bytes == 1 ? layer.kernels.copy_bytes : layer.kernels.copy_words) {
   const size_t height = most_rows(tiling);
   const size_t width = most_columns(tiling);
@@ -51,6 +51,15 @@ Staging::Staging(const Layer& layer, const Emission& steps, const Form& form, co
   columns_.gathers |= form.joins_taps && columns.taps > 1 && columns.dilation > 1;
   row_pitch_ = round_up(checked_multiply(columns_.places(width), pixel_pitch()), cache_line);
   bytes_ = checked_add(checked_multiply(rows_.places(height), row_pitch_), cache_line);
+}
+
+std::vector<ptrdiff_t> Staging::tap_offsets(size_t across) const {
+  std::vector<ptrdiff_t> offsets(rows_.taps * across);
+  for (size_t tap = 0; tap < offsets.size(); ++tap) {
+    offsets[tap] = static_cast<ptrdiff_t>(tap / across * rows_.tap_step()) * row_pitch() +
+                   static_cast<ptrdiff_t>(tap % across * columns_.tap_step()) * pixel_pitch();
+  }
+  return offsets;
 }
 
 void Staging::fill(std::byte* to, size_t pixels, size_t step, int32_t zero) const {

@@ -79,6 +79,9 @@ class Staging {
     grid.columns.input_step = static_cast<ptrdiff_t>(columns_.output_step()) * pixel_pitch();
   }
 
+  // Of the first `across` taps of each row of the window.
+  std::vector<ptrdiff_t> tap_offsets(size_t across) const;
+
   // `first` is the offset in x of the image's first channel.
   void copy(const Image& x, ptrdiff_t first, Range rows, Range columns, int32_t zero,
             std::byte* to) const;
