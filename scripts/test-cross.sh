@@ -6,7 +6,8 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 quick=(kernels mixed_cores decoder graphs)
-all=("${quick[@]}" base platform quant ir reference passes runtime convolution elementwise api)
+all=("${quick[@]}" base platform quant ir reference passes runtime convolution elementwise
+  integer_layers api)
 
 # A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
 # machines is a CPU for qemu, and the ISA that must be chosen on it, if that is known.

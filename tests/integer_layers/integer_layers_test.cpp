@@ -457,7 +457,7 @@ TEST_P(IntegerLayersTest, InvertedBottlenecksShareStepsAndFlipTheirCodes) {
     const ir::Value zero = ir::scalar(graph, coding.dtype, coding.zero);
     const auto layer = [&](ir::Value x, size_t outputs, size_t size, ir::Value residual = {}) {
       const ir::Convolution op = {{square(size)}, size == 1 ? 1 : outputs};
-      ir::Literal weight({DType::I8, convolution(x.shape(), outputs, op).weight});
+      ir::Literal weight(ir::TensorType{DType::I8, convolution(x.shape(), outputs, op).weight});
       for (std::byte& code : weight.bytes) {
         code = static_cast<std::byte>(random_.below(256));
       }
@@ -488,7 +488,7 @@ TEST_P(IntegerLayersTest, InvertedBottlenecksShareStepsAndFlipTheirCodes) {
     }
     const Feeds feeds = {{shape, random_.floats(shape.elements(), 100)}};
     const Results expected = evaluate(graph, feeds);
-    for (const size_t threads : {1, 3}) {
+    for (const size_t threads : {1, 2}) {
       Runner runner(graph, {.threads = threads, .pages = 0, .isa = isa()});
       EXPECT_TRUE(runner.run(feeds) == expected) << "round " << round;
       const bool shares = isa().integer_layers().depthwise.slide != nullptr && round / 2 != 1;

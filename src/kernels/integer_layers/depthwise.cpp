@@ -8,6 +8,10 @@ namespace {
 constexpr size_t header_bytes = vector_bytes * channel_header_bytes;
 constexpr size_t step_bytes = 4 * vector_bytes;
 
+// A 3x3 window is unrolled, unless it would have slid.
+template <typename Dot>
+constexpr size_t unrolled_taps = has_slide && Dot::depth == 4 ? 0 : 9;
+
 // A vector of bytes' channels. Taps is 0 where their number is not known.
 template <typename Dot, size_t Taps>
 class Window {
@@ -20,10 +24,6 @@ class Window {
     });
     to_block_order(start_);
     repeat<Taps>([&](size_t tap) { known_offsets_[tap] = offsets_[tap]; });
-    if constexpr (holds_weights) {
-      repeat<4 * steps>(
-          [&](size_t index) { weights_[index] = held(load<I32>(packed_ + index * vector_bytes)); });
-    }
   }
 
   IDATEN_INLINE void sum(const std::byte* input, I32 (&sums)[4]) const {
@@ -42,7 +42,6 @@ class Window {
 
  private:
   static constexpr size_t steps = pieces(Taps, Dot::depth);
-  static constexpr bool holds_weights = Taps != 0 && 4 * steps + 20 <= vector_registers;
 
   template <typename AddressOf>
   IDATEN_INLINE void add_step(size_t step, I32 (&sums)[4], const AddressOf& address_of) const {
@@ -53,9 +52,7 @@ class Window {
     interleave(rows, x);
     repeat<4>([&](size_t vector) {
       const size_t index = 4 * step + vector;
-      sums[vector] =
-          Dot::add(sums[vector], x[vector],
-                   holds_weights ? weights_[index] : load<I32>(packed_ + index * vector_bytes));
+      sums[vector] = Dot::add(sums[vector], x[vector], load<I32>(packed_ + index * vector_bytes));
     });
   }
 
@@ -64,7 +61,6 @@ class Window {
   const std::byte* packed_;
   I32 start_[4];
   ptrdiff_t known_offsets_[larger<size_t>(Taps, 1)];
-  I32 weights_[holds_weights ? 4 * steps : 1];
 };
 
 // Calls body(input, output) for each pixel.
@@ -286,7 +282,7 @@ void Depthwise<Dot>::run(const IntegerDepthwise& layer, const PixelGrid& grid) {
     if (!layer.destination.rule->only_rounds) {
       hand_over<Dot>(layer, grid, channel, packed);
     } else if (layer.taps == 9) {
-      round_to_codes<Dot, most_pixels == 2 ? 0 : 9>(layer, grid, channel, packed);
+      round_to_codes<Dot, unrolled_taps<Dot>>(layer, grid, channel, packed);
     } else {
       round_to_codes<Dot, 0>(layer, grid, channel, packed);
     }

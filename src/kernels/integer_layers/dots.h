@@ -64,8 +64,10 @@ struct WideningDot : PairDot {
 #endif
 };
 
-#if !defined(IDATEN_PORTABLE_VECTORS) && \
-    (defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD))
+// The tests' tier has it too, so that any CPU can try what is built on it.
+#if defined(IDATEN_VECTORS_EXCEED_REGISTERS) || \
+    (!defined(IDATEN_PORTABLE_VECTORS) &&       \
+     (defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)))
 
 #define IDATEN_QUAD_DOT
 
@@ -73,7 +75,7 @@ struct WideningDot : PairDot {
 struct QuadDot {
   static constexpr size_t depth = 4;
   static constexpr size_t weight_bytes = vector_bytes;
-#ifdef __aarch64__
+#if defined(__aarch64__) || defined(IDATEN_PORTABLE_VECTORS)
   static constexpr bool is_signed = true;
 #else
   static constexpr bool is_signed = false;
@@ -82,7 +84,12 @@ struct QuadDot {
   static IDATEN_INLINE I32 weights(const void* from) { return load<I32>(from); }
 
   static IDATEN_INLINE I32 add(I32 sums, I32 x, I32 weights) {
-#if defined(__AVX512VNNI__)
+#if defined(IDATEN_PORTABLE_VECTORS)
+    for (int shift = 0; shift < 32; shift += 8) {
+      const auto byte = [&](I32 quad) { return bits_as<I32>(bits_as<U32>(quad) << shift) >> 24; };
+      sums = bits_as<I32>(bits_as<U32>(sums) + bits_as<U32>(byte(x) * byte(weights)));
+    }
+#elif defined(__AVX512VNNI__)
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(x), "vm"(weights));
 #elif defined(__AVXVNNI__)
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(x), "xm"(weights));

@@ -7,6 +7,7 @@
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 
 #ifdef IDATEN_PORTABLE_VECTORS
+// Few shapes keep these tiers small.
 inline constexpr size_t panel_vectors = 2;
 inline constexpr size_t most_pixels = 2;
 #else

@@ -30,10 +30,10 @@ bool takes_new(std::byte* scratch, const std::array<size_t, 4>& key) {
 
 Image Image::of(const Layer& layer, Emission& steps) {
   // The planes of a photograph are interleaved as they are staged.
-  constexpr size_t most_planes = 4;
+  constexpr size_t colours = 3;
   const ir::ValueId id = layer.input(Role::X);
   const size_t rank = steps.shape(id).rank();
-  const Tensor x = steps.shape(id)[1] <= most_planes
+  const Tensor x = steps.shape(id)[1] == colours
                        ? steps.input(id)
                        : steps.input_runs(id, ir::channels_last_order(rank));
   return {x, x.strides[0], x.strides[1], rank == 4 ? x.strides[2] : 0, x.strides[rank - 1]};

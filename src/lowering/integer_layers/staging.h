@@ -14,7 +14,7 @@ struct Image {
   ptrdiff_t row_step;
   ptrdiff_t column_step;
 
-  // With its channels last, unless it has only a few.
+  // With its channels last, unless it has three.
   static Image of(const Layer& layer, Emission& steps);
 };
 
