@@ -198,6 +198,7 @@ TEST_P(ConvolutionTest, WinogradAtEveryRemainderAndPadding) {
     size_t outputs;
   };
   const Filter filters[] = {{"winograd 2x2", 2, 3, 1, {2, 5}, 16, 31},
+                            {"winograd 2x2", 2, 5, 1, {3, 4}, 16, 31},
                             {"winograd 4x4", 4, 3, 1, {3, 3}, 16, 31},
                             {small_winograd(), 4, 3, 1, {2, 2}, 40, 31},
                             {"strided winograd 2x2", 2, 3, 2, {5, 5}, 32, 37},

@@ -196,6 +196,7 @@ struct ConvolutionKernels {
   WinogradKernels winograd_2;
   WinogradKernels winograd_4;
   WinogradKernels winograd_four_taps;
+  WinogradKernels winograd_five_taps;
   WinogradKernels winograd_strided;
   void (*multiply_small_image)(const SmallImageProduct&);  // Optional.
   HalfProductKernel halves;

@@ -36,6 +36,7 @@ constinit const ConvolutionKernels convolution_kernels = {
     .winograd_2 = winograd<TwoOfThree>,
     .winograd_4 = winograd<SixPoints<4>>,
     .winograd_four_taps = winograd<SixPoints<3>>,
+    .winograd_five_taps = winograd<SixPoints<2>>,
     .winograd_strided = winograd<TwoOfThreeStrided>,
     .multiply_small_image = multiplies_small_images ? convolution::multiply_small_image : nullptr,
 #ifdef IDATEN_HALF_ARITHMETIC

@@ -150,6 +150,7 @@ template <typename Scheme>
 template struct Winograd<TwoOfThree>;
 template struct Winograd<SixPoints<4>>;
 template struct Winograd<SixPoints<3>>;
+template struct Winograd<SixPoints<2>>;
 template struct Winograd<TwoOfThreeStrided>;
 
 }  // namespace idaten::kernels::IDATEN_ISA::convolution

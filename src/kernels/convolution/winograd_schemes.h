@@ -41,12 +41,22 @@ struct SixPoints {
       Size, taps, 1, 6, 6, 6, {{0, 0, 1}, {1, 1, 1}, {2, 2, 1}, {3, 3, 1}, {4, 4, 1}, {5, 5, 1}}};
   static constexpr float scales[6] = {0.25F, -1.0F / 6, -1.0F / 6, 1.0F / 24, 1.0F / 24, 1};
 
+  // g[First] + Square g[First + 2] + Square^2 g[First + 4]
+  template <size_t First, int Square>
+  static IDATEN_INLINE F32 every_other_tap(const F32 (&g)[taps]) {
+    if constexpr (First + 2 >= taps) {
+      return g[First];
+    } else {
+      const F32 rest = every_other_tap<First + 2, Square>(g);
+      return Square == 1 ? g[First] + rest : scale_add(Square, rest, g[First]);
+    }
+  }
   // The window's polynomial at each point.
   static IDATEN_INLINE Line<6> unscaled_weights(const F32 (&g)[taps]) {
-    const F32 near_even = g[0] + g[2];
-    const F32 far_even = scale_add(4, g[2], g[0]);
-    const F32 near_odd = taps == 4 ? g[1] + g[taps - 1] : g[1];
-    const F32 far_odd = taps == 4 ? scale_add(4, g[taps - 1], g[1]) : g[1];
+    const F32 near_even = every_other_tap<0, 1>(g);
+    const F32 near_odd = every_other_tap<1, 1>(g);
+    const F32 far_even = every_other_tap<0, 4>(g);
+    const F32 far_odd = every_other_tap<1, 4>(g);
     return {{g[0], near_even + near_odd, near_even - near_odd, scale_add(2, far_odd, far_even),
              scale_add(-2, far_odd, far_even), g[taps - 1]}};
   }
@@ -72,8 +82,10 @@ struct SixPoints {
     const F32 near_odd = m[1] - m[2];
     const F32 far_even = m[3] + m[4];
     const F32 far_odd = m[3] - m[4];
-    Line<Size> line = {{m[0] + near_even + far_even, scale_add(2, far_odd, near_odd),
-                        scale_add(4, far_even, near_even)}};
+    Line<Size> line = {{m[0] + near_even + far_even, scale_add(2, far_odd, near_odd)}};
+    if constexpr (Size >= 3) {
+      line.at[2] = scale_add(4, far_even, near_even);
+    }
     if constexpr (Size == 4) {
       line.at[3] = scale_add(8, far_odd, near_odd);
     }

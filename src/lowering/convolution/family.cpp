@@ -49,6 +49,10 @@ Emitter try_winograd(const Layer& layer, Compilation& compilation) {
       return lower_winograd(layer, kernels.winograd_2, compilation);
     }
   }
+  if (has_window(layer, 5, 5, 1) && channels >= 16 &&
+      has_tiles(output, kernels.winograd_five_taps, 9)) {
+    return lower_winograd(layer, kernels.winograd_five_taps, compilation);
+  }
   if (has_window(layer, 3, 3, 2) && channels >= 32 &&
       has_tiles(output, kernels.winograd_strided, 25)) {
     return lower_winograd(layer, kernels.winograd_strided, compilation);
