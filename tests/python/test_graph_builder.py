@@ -1,5 +1,6 @@
 """idaten.Graph, and with it the operator table that C and C++ share."""
 
+import platform
 import re
 from pathlib import Path
 
@@ -387,3 +388,14 @@ def test_a_mistake_is_named_and_the_graph_stays_usable(mistake, error, words):
         mistake(graph, x)
     graph.output("y", -x)
     assert np.array_equal(graph.compile().run(None, {"x": X})[0], -X)
+
+
+def test_native_f16_rounds_only_on_a_cpu_that_has_it():
+    x, weight = floats(9, 40), floats(24, 40)
+    graph = idaten.Graph()
+    graph.output("y", graph.linear(graph.input("x", x.shape, x.dtype), weight))
+    (plain,) = graph.compile().run(None, {"x": x})
+    (native,) = graph.compile(native_f16=True).run(None, {"x": x})
+    np.testing.assert_allclose(native, x @ weight.T, atol=0.1)
+    if platform.machine() in ("x86_64", "AMD64"):
+        np.testing.assert_array_equal(native, plain)
