@@ -71,6 +71,8 @@ if(IDATEN_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 
+add_subdirectory(integrations)
+
 if(IDATEN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
