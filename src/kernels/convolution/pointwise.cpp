@@ -128,7 +128,9 @@ void multiply_if_shallow(const PanelProduct& product, const OutputPatch& patch) 
   constexpr size_t deepest = 96;
   // Arm's multiplications name a lane, which only the general product makes use of.
   if constexpr (Lanes >= 8) {
-    if (product.depth <= deepest && product.depth != 0) {
+    // A tile fetches its share of the upcoming floats in one burst, which must be a short one.
+    if (product.depth <= deepest && product.depth != 0 &&
+        product.upcoming_floats <= 3 * Lanes * patch.columns.count) {
       with_count<panel_vectors>(pieces(product.channels, Lanes), [&](auto vectors) {
         multiply_span<false, tallest_tile<vectors.value>, vectors.value>(product, patch.columns);
       });

@@ -23,8 +23,10 @@ constexpr double wait_cost = 250e3;
 constexpr double stored_cost = 2;
 constexpr double far_cost = 12;
 constexpr double shared_cost = 12;
-constexpr double crossing_cost = 12;  // If another core then reads it.
-constexpr double weight_cost = 16;    // Of reading one from beyond the cache.
+// Of a float that one core writes and another reads: far more between chiplets, less within one.
+constexpr double crossing_cost = 50;
+constexpr double halo_cost = 120;   // The same for a few rows, which nothing fetches ahead.
+constexpr double weight_cost = 16;  // Of reading one from beyond the cache.
 
 class Planner {
  public:
@@ -33,7 +35,7 @@ class Planner {
 
   ChainPlan cheapest() const {
     if (links_.size() == 1) {
-      return {{last_}, {}, false, 1, 1, 0, (work(0) + traffic()) / workers_ + wait()};
+      return {{last_}, {}, false, 1, 1, 0, (work(0) + traffic()) / workers_ + wait() + halo()};
     }
     return std::min(by_rows(), by_channels(),
                     [](const ChainPlan& a, const ChainPlan& b) { return a.cost < b.cost; });
@@ -46,6 +48,14 @@ class Planner {
   }
 
   double wait() const { return workers_ > 1 ? wait_cost : 0; }
+
+  // The first link's windows reach into the rows that a neighbouring worker wrote.
+  double halo() const {
+    const ir::PlacedAxis& rows = geometries_[0].rows;
+    const Layer& layer = links_[0].layer;
+    const size_t floats = geometries_[0].columns.input * layer.op.groups * layer.depth;
+    return workers_ > last_.images ? halo_cost * (rows.size - rows.stride) / 2 * floats : 0;
+  }
 
   double result_floats() const {
     return static_cast<double>(last_.output_pixels()) * links_.back().channels();
@@ -122,10 +132,10 @@ class Planner {
       busiest = std::max(busiest, work_of(share(height, part, plan.parts)));
     }
     const size_t parts = last_.images * plan.parts;
-    plan.cost =
-        held > cached_floats || parts * plan.bands > platform::max_plan_count
-            ? impossible
-            : busiest * divide_up(parts, workers_) + reading + traffic() / workers_ + wait();
+    plan.cost = held > cached_floats || parts * plan.bands > platform::max_plan_count
+                    ? impossible
+                    : busiest * divide_up(parts, workers_) + reading + halo() +
+                          traffic() / workers_ + wait();
     return plan;
   }
 
@@ -142,7 +152,7 @@ class Planner {
     const size_t tasks = last_.images * panels.size();
     if (floats_of(plan.buffers) <= small_floats && tasks <= platform::max_plan_count) {
       // The next layer wants all the channels of its pixels.
-      const double crossing = workers_ > last_.images ? result_floats() * crossing_cost : 0;
+      const double crossing = workers_ > last_.images ? result_floats() / 2 * crossing_cost : 0;
       plan.cost = (work(0) + work(1)) * divide_up(tasks, workers_) / tasks +
                   (traffic() + crossing) / workers_ + wait();
     }
