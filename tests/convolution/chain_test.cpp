@@ -171,6 +171,27 @@ TEST_P(ChainTest, OtherSlopesAndPaddingsKeepTheirSteps) {
   }
 }
 
+TEST_P(ChainTest, SlidingLayersTakeSixteenBitTensors) {
+  Random random;
+  const Axes dilated(2, {3, 1, 2, 2, 2});
+  for (const auto& [depth, outputs, op] : {std::tuple(19, 19, ir::Convolution{{square(3)}, 19}),
+                                           {19, 38, {{square(5, 2)}, 19}},
+                                           {19, 19, {{dilated}, 19}},
+                                           {3, 19, {{square(3, 2)}}}}) {
+    Network network(1, {2, static_cast<size_t>(depth), 31, 17}, false);
+    const auto narrow = [](ir::Value x) { return ir::apply(ir::Cast{DType::F16}, {x}); };
+    const size_t size = op.window.axes[0].size;
+    const Shape shape = {static_cast<size_t>(outputs), depth / op.groups, size, size};
+    const ir::Value weights = narrow(constant(network.graph, "weight", random.tensor(shape)));
+    const ir::Value y = ir::apply(op, {narrow(network.x), weights});
+    network.graph.add_output(ir::apply(ir::Cast{DType::F32}, {y}).id);
+    Runner runner(network.graph, {.threads = 3, .pages = 0, .isa = isa()});
+    EXPECT_TRUE(
+        each(near, runner.run(network.feeds), evaluate(network.graph, network.feeds), 2e-3));
+    EXPECT_THAT(kernels_of(runner), Not(Contains("reference")));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, ChainTest, each_isa("convolution"));
 
 }  // namespace

@@ -30,8 +30,8 @@ inline constexpr size_t paired_lanes = 16;
 void multiply_pairs(const PanelProduct& product, const OutputPatch& patch);
 
 void depthwise(const Depthwise& layer, const OutputPatch& patch);
-// With few registers a tile has one row, and nearly as many broadcasts as products.
-inline constexpr bool slides_dense_layers = vector_registers >= 32;
+// With narrower vectors, the plain product has several of them for each input that it loads.
+inline constexpr bool slides_dense_layers = lanes == 16;
 template <size_t Width, size_t Stride, bool Dense>
 void slide(const SlidingLayer& layer);
 

@@ -173,6 +173,11 @@ class ChainStep {
         link == 0
             ? SlidingInput{x_.read(block, nullptr), x_.steps()}
             : SlidingInput{from.data, from.steps, from.rows < geometry.rows.input ? from.rows : 0};
+    if (link == 0 && !is_depthwise(own.layer)) {
+      // With those of the next tiles, which then have time to arrive.
+      const Range rows = input_rows(geometry.rows, {block.rows.first, block.rows.end + 2});
+      fetch_photograph(x, {task.image, rows, {0, geometry.columns.input}, {0, own.layer.depth}});
+    }
     own.sliding->run(sliding_arguments(own.layer, geometry, own.panels, block, x,
                                        outputs_[link].bias(block.channels.first),
                                        destination(task, link, block, to)));

@@ -89,6 +89,9 @@ struct DepthwiseStep {
     const float* bias = outputs.bias(first.first_channel);
     const kernels::Destination to = outputs.open(geometry, block, scratch + outputs_offset);
     if (sliding != nullptr) {
+      if (!is_depthwise(layer)) {
+        fetch_photograph({image, x.steps()}, inputs);
+      }
       // Each row of a strip is a stream in memory, and the hardware follows only so many.
       constexpr size_t cached_floats = size_t{128} << 10;
       const size_t rows_at_once = geometry.rows.input * std::abs(x.steps().row) > cached_floats
@@ -198,6 +201,25 @@ kernels::SlidingLayer sliding_arguments(const Layer& layer, const Geometry& geom
           .channels = block.channels.size(),
           .destination = to,
           .output_width = geometry.columns.output};
+}
+
+void fetch_photograph(const SlidingInput& x, const Block& block) {
+  constexpr size_t line = 64 / sizeof(float);
+  const ImageSteps& steps = x.steps;
+  const size_t planes = steps.column == 1 ? block.channels.size() : 1;
+  if (steps.column * planes != block.channels.size()) {
+    return;
+  }
+  for (size_t plane = 0; plane < planes; ++plane) {
+    for (size_t row = block.rows.first; row < block.rows.end; ++row) {
+      const float* start = x.image + static_cast<ptrdiff_t>(plane) * steps.channel +
+                           static_cast<ptrdiff_t>(row) * steps.row;
+      for (size_t index = block.columns.first * steps.column;
+           index < block.columns.end * steps.column; index += line) {
+        __builtin_prefetch(start + index);
+      }
+    }
+  }
 }
 
 Emitter lower_depthwise(const Layer& layer, Compilation& compilation) {

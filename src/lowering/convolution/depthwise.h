@@ -27,6 +27,10 @@ kernels::SlidingLayer sliding_arguments(const Layer& layer, const Geometry& geom
                                         const SlidingInput& x, const float* bias,
                                         const kernels::Destination& to);
 
+// Prefetches a block of a photograph row by row, which brings it from memory several times as fast
+// as the many short streams of a window would.
+void fetch_photograph(const SlidingInput& x, const Block& block);
+
 // The same destination, from a later pixel on.
 inline kernels::Destination advanced(kernels::Destination to, size_t pixels) {
   to.out += static_cast<ptrdiff_t>(pixels) * to.out_stride;
