@@ -62,6 +62,35 @@ struct Slider {
     });
   }
 
+  template <size_t Rows, size_t Pixels, bool Whole>
+  static IDATEN_INLINE void add_window(Tile<Rows * Pixels, 1>& tile, const SlidingLayer& layer,
+                                       const float* const* inputs, ptrdiff_t step, uint32_t inside,
+                                       size_t channel, size_t count) {
+    const size_t depth = Dense ? layer.depth : 1;
+    const float* weights = layer.weights + channel * layer.height * Width * depth;
+    ptrdiff_t offset = Dense ? 0 : static_cast<ptrdiff_t>(channel);
+    for (size_t colour = 0; colour < depth; ++colour) {
+      if constexpr (Whole) {
+        const uint32_t known = opaque(inside) | inner_columns(Pixels);
+        for_each_pair<span(Rows), 1>([&](size_t row, size_t) {
+          if (__builtin_expect(known >> (first_row_bit + row) & 1, 1)) {
+            add_row<Rows, Pixels>(tile, row, inputs[row] + offset, step, known, weights, count);
+          }
+        });
+      } else {
+        // One row at a time, which keeps the code of the rarer tiles short.
+        static_assert(Rows == 1);
+        for (uint32_t left = inside >> first_row_bit; left != 0; left &= left - 1) {
+          const size_t row = __builtin_ctz(left);
+          add_row<1, Pixels>(tile, 0, inputs[row] + offset, step, opaque(inside),
+                             weights + row * Width * lanes, count);
+        }
+      }
+      offset += layer.channel_step;
+      weights += layer.height * Width * lanes;
+    }
+  }
+
   // The epilogues that mobile networks have, with little to decide.
   template <size_t Rows, size_t Pixels>
   static IDATEN_INLINE void finish_whole(Tile<Rows * Pixels, 1>& tile, const SlidingLayer& layer,
@@ -88,7 +117,8 @@ struct Slider {
   }
 
   // Going down, a strip finds most of its window in the nearest cache. Channels are the inner
-  // loop, so that every pixel is a stream in memory.
+  // loop, so that every pixel is a stream in memory. A `Whole` tile has all of its outputs and
+  // inner columns, and one of the short epilogues.
   template <size_t Rows, size_t Pixels, bool Whole>
   [[gnu::noinline, gnu::flatten]] static void go_down(const SlidingLayer& layer, const Strip& strip,
                                                       Interval rows, Interval channels) {
@@ -123,24 +153,10 @@ struct Slider {
         }
         Tile<Rows * Pixels, 1> tile;
         tile.for_each([&](F32& sum, size_t, size_t) { sum = bias; });
-        const size_t depth = Dense ? own.depth : 1;
-        const float* weights = own.weights + channel * own.height * Width * depth;
-        ptrdiff_t offset = Dense ? 0 : static_cast<ptrdiff_t>(channel);
-        for (size_t colour = 0; colour < depth; ++colour) {
-          const uint32_t known = opaque(inside) | (Whole ? inner_columns(Pixels) : 0);
-          // A photograph comes from afar, in too many short streams for the hardware to follow.
-          const ptrdiff_t below = Rows * Stride * own.rows.step + colour * span(Pixels) / 3 * step;
-          for_each_pair<span(Rows), 1>([&](size_t index, size_t) {
-            if (Dense && index + Rows * Stride >= span(Rows)) {
-              __builtin_prefetch(inputs[index] + offset + below);
-            }
-            if (__builtin_expect(known >> (first_row_bit + index) & 1, 1)) {
-              add_row<Rows, Pixels>(tile, index, inputs[index] + offset, step, known, weights,
-                                    count);
-            }
-          });
-          offset += own.channel_step;
-          weights += own.height * Width * lanes;
+        if (!Whole && !has_masks && count == lanes) {
+          add_window<Rows, Pixels, Whole>(tile, own, inputs, step, inside, channel, lanes);
+        } else {
+          add_window<Rows, Pixels, Whole>(tile, own, inputs, step, inside, channel, count);
         }
         if constexpr (Whole) {
           finish_whole<Rows, Pixels>(tile, own, out + channel, channel, count);
