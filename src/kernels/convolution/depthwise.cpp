@@ -72,7 +72,12 @@ struct Slider {
     for (size_t colour = 0; colour < depth; ++colour) {
       if constexpr (Whole) {
         const uint32_t known = opaque(inside) | inner_columns(Pixels);
+        // A photograph is read in too many short streams for the hardware to follow.
+        const ptrdiff_t below = Rows * Stride * layer.rows.step + colour * span(Pixels) / 3 * step;
         for_each_pair<span(Rows), 1>([&](size_t row, size_t) {
+          if (Dense && row + Rows * Stride >= span(Rows)) {
+            __builtin_prefetch(inputs[row] + offset + below);
+          }
           if (__builtin_expect(known >> (first_row_bit + row) & 1, 1)) {
             add_row<Rows, Pixels>(tile, row, inputs[row] + offset, step, known, weights, count);
           }

@@ -217,6 +217,8 @@ void fetch_photograph(const SlidingInput& x, const Block& block) {
       for (size_t index = block.columns.first * steps.column;
            index < block.columns.end * steps.column; index += line) {
         __builtin_prefetch(start + index);
+        asm volatile(
+            "");  // Or g++ takes the function for one without effects, and drops its calls.
       }
     }
   }
