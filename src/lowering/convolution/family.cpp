@@ -61,9 +61,7 @@ Emitter try_winograd(const Layer& layer, Compilation& compilation) {
   for (const auto* winograd : {&kernels.winograd_4, &kernels.winograd_four_taps}) {
     const size_t taps = winograd->shape.taps;
     if (has_window(layer, 2 * taps - 1, 2 * taps, 2) && (layer.depth == 3 || layer.depth == 4) &&
-        layer.outputs >= 32 && has_tiles(output, *winograd, 25) &&
-        std::ranges::all_of(layer.op.window.axes,
-                            [](const auto& axis) { return axis.pad_before >= 0; })) {
+        layer.outputs >= 32 && has_tiles(output, *winograd, 25)) {
       Layer phases = layer;
       phases.depth *= 4;
       phases.taps = taps * taps;

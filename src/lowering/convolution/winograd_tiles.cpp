@@ -5,45 +5,56 @@
 namespace idaten::lowering::convolution {
 namespace {
 
+Range clipped(ptrdiff_t first, size_t count, ptrdiff_t extent) {
+  const auto inside = [&](ptrdiff_t index) {
+    return static_cast<size_t>(std::clamp<ptrdiff_t>(index, 0, extent));
+  };
+  return {inside(first), inside(first + static_cast<ptrdiff_t>(count))};
+}
+
 // Each 2 x 2 pixels of a padded input become the channels of one, so that the window's stride is 1.
 struct PhaseGatherer {
   InputImage x;
   Geometry geometry;
-  size_t channels;
+  size_t channels;  // 3 or 4.
   size_t height;
   size_t width;
   Tensor out;
 
   void operator()(size_t first, size_t count, std::byte* scratch) const {
     for (size_t line = first; line < first + count; ++line) {
+      const ptrdiff_t top = static_cast<ptrdiff_t>(line % height * 2) - geometry.rows.pad_before;
+      const Block block = {line / height,
+                           clipped(top, 2, static_cast<ptrdiff_t>(geometry.rows.input)),
+                           {0, geometry.columns.input},
+                           {0, channels}};
       float* const to = out.data() + line * width * 4 * channels;
-      std::fill_n(to, width * 4 * channels, 0.0F);
-      for (size_t phase = 0; phase < 2; ++phase) {
-        const size_t row = line % height * 2 + phase - geometry.rows.pad_before;
-        if (row < geometry.rows.input) {
-          const Block block = {
-              line / height, {row, row + 1}, {0, geometry.columns.input}, {0, channels}};
-          spread(x.read(block, scratch) + static_cast<ptrdiff_t>(row) * x.steps().row,
-                 to + phase * 2 * channels);
-        }
+      if (channels == 3) {
+        gather<3>(x.read(block, scratch), top, to);
+      } else {
+        gather<4>(x.read(block, scratch), top, to);
       }
     }
   }
 
-  void spread(const float* row, float* to) const {
-    const auto padding = static_cast<size_t>(geometry.columns.pad_before);
-    const size_t end = std::min(padding + geometry.columns.input, 2 * width);
-    const ptrdiff_t step = 2 * x.steps().column;
-    const size_t pixel_floats = 4 * channels;
-    for (size_t first = padding; first < std::min(padding + 2, end); ++first) {
-      const size_t count = divide_up(end - first, 2);
-      for (size_t channel = 0; channel < channels; ++channel) {
-        const float* from = row + static_cast<ptrdiff_t>(first - padding) * x.steps().column +
-                            static_cast<ptrdiff_t>(channel) * x.steps().channel;
-        float* place = to + first / 2 * pixel_floats + first % 2 * channels + channel;
+  template <size_t Channels>
+  void gather(const float* image, ptrdiff_t top, float* to) const {
+    const ImageSteps steps = x.steps();
+    const size_t rows = geometry.rows.input;
+    const size_t columns = geometry.columns.input;
+    ptrdiff_t left = -geometry.columns.pad_before;
+    for (size_t pixel = 0; pixel < width; ++pixel, left += 2) {
 #pragma GCC unroll 4
-        for (size_t index = 0; index < count; ++index) {
-          place[index * pixel_floats] = from[static_cast<ptrdiff_t>(index) * step];
+      for (ptrdiff_t phase = 0; phase < 4; ++phase, to += Channels) {
+        const ptrdiff_t row = top + phase / 2;
+        const ptrdiff_t column = left + phase % 2;
+        if (static_cast<size_t>(row) >= rows || static_cast<size_t>(column) >= columns) {
+          std::fill_n(to, Channels, 0.0F);
+          continue;
+        }
+        const float* from = image + (row * steps.row + column * steps.column);
+        for (size_t channel = 0; channel < Channels; ++channel) {
+          to[channel] = from[static_cast<ptrdiff_t>(channel) * steps.channel];
         }
       }
     }
@@ -61,20 +72,13 @@ InputImage gather_phases(const Layer& layer, size_t taps, Geometry& geometry, Em
       checked_multiply(geometry.images * height, row_floats) + layer.kernels.lanes, sizeof(float)));
   steps.add_by_rows({"gather phases"}, std::array{x.tensor(), out}, geometry.images * height,
                     row_floats, PhaseGatherer{x, geometry, layer.depth / 4, height, width, out}, 1,
-                    x.scratch_bytes(1, geometry.columns.input));
+                    x.scratch_bytes(2, geometry.columns.input));
   geometry.rows = {{taps}, height, geometry.rows.output};
   geometry.columns = {{taps}, width, geometry.columns.output};
   const ImageSteps dense = {static_cast<ptrdiff_t>(height * row_floats), 1,
                             static_cast<ptrdiff_t>(row_floats),
                             static_cast<ptrdiff_t>(layer.depth)};
   return {{out, DType::F32, dense, width, layer.depth}, DType::F32, steps.isa()};
-}
-
-Range clipped(ptrdiff_t first, size_t count, ptrdiff_t extent) {
-  const auto inside = [&](ptrdiff_t index) {
-    return static_cast<size_t>(std::clamp<ptrdiff_t>(index, 0, extent));
-  };
-  return {inside(first), inside(first + static_cast<ptrdiff_t>(count))};
 }
 
 }  // namespace
