@@ -181,6 +181,15 @@ def test_an_inconsistent_model_is_refused(part, field, value, message):
         in_idaten(net)
 
 
+def test_tensors_that_expand_have_one_limit_together():
+    net = Net()
+    parts = [net.tensor(np.float32, (150, 1 << 20), isVariable=True) for _ in range(2)]
+    with pytest.raises(Error, match=r"tensor 't1' makes the sparse tensors and variables expand"):
+        InferenceSession(
+            net.give(*(net.op("RANK", [x], dtype=np.int32) for x in parts)).serialised()
+        )
+
+
 def test_a_subgraph_that_calls_itself_is_refused():
     net = Net()
     net.give(net.op("STABLEHLO_COMPOSITE", [net.input(normal(3))], options("StableHLOComposite")))

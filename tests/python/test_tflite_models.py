@@ -73,6 +73,14 @@ def test_dynamic_range_layer_agrees_with_litert(name, shape, axis, settings):
     assert_agrees(net.give(net.op(name, inputs, settings)), tolerance=0.03)
 
 
+def test_dynamic_range_rows_are_rounded_as_litert_rounds_them():
+    net = Net()
+    weight = net.constant(codes(np.int8, 10, 64, symmetric=True), scaled(0.01))
+    x = net.input(normal(3, 64) * np.float32([[1], [30], [0.2]]) + 1)
+    settings = options("FullyConnected", asymmetricQuantizeInputs=True)
+    assert_agrees(net.give(net.op("FULLY_CONNECTED", [x, weight, normal(10)], settings)))
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_dynamic_range_batch_matmul(transposed):
     net, x = Net(), normal(2, 3, 32)

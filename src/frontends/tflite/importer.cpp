@@ -259,6 +259,7 @@ class Importer {
 }  // namespace
 
 Model import_model(const ModelView& model, const LoadOptions& options) {
+  check_expansion(model);
   return Importer(model, options.carries_state).run(options);
 }
 

@@ -11,8 +11,9 @@
 namespace idaten::frontends::tflite {
 namespace {
 
-// Of a sparse tensor or a variable, whose size the file's own does not bound.
-constexpr size_t most_expanded_bytes = size_t{1} << 30;
+// Of all sparse tensors and variables, whose sizes the file's own does not bound.
+constexpr size_t expanded_bytes_of_any_file = size_t{1} << 30;
+constexpr size_t most_expansion = 64;
 
 [[noreturn]] void reject(const TensorView& tensor, const std::string& reason) {
   fail(ErrorCode::InvalidFile, "tensor '{}' {}", tensor.name, reason);
@@ -34,12 +35,7 @@ Shape to_shape(const TensorView& tensor, const std::vector<int32_t>& extents, in
 }
 
 ir::Literal zeros(const TensorView& tensor) {
-  const ir::TensorType type = {dtype_of(tensor), shape_of(tensor)};
-  if (type.bytes() > most_expanded_bytes) {
-    reject(tensor, formatted("would expand to {} bytes; the most is {}", type.bytes(),
-                             most_expanded_bytes));
-  }
-  return ir::Literal(type);
+  return ir::Literal(ir::TensorType{dtype_of(tensor), shape_of(tensor)});
 }
 
 // Walks the tree of a sparse tensor, and puts each leaf in its place.
@@ -171,6 +167,24 @@ void check_scales(const TensorView& tensor) {
     store_scalar(dtype_of(tensor), &code, 0, zero);
     if (load_scalar<int64_t>(dtype_of(tensor), &code, 0) != zero) {
       reject(tensor, formatted("of {} has the zero point {}", tensor.type->name, zero));
+    }
+  }
+}
+
+void check_expansion(const ModelView& model) {
+  const size_t most = expanded_bytes_of_any_file + most_expansion * model.bytes.all.size();
+  size_t left = most;
+  for (const SubgraphView& graph : model.subgraphs) {
+    for (const TensorView& tensor : graph.tensors) {
+      if ((tensor.sparsity.levels.empty() && !tensor.is_variable) || !tensor.type->dtype) {
+        continue;
+      }
+      const size_t bytes = ir::TensorType{dtype_of(tensor), shape_of(tensor)}.bytes();
+      if (bytes > left) {
+        reject(tensor,
+               formatted("makes the sparse tensors and variables expand to over {} bytes", most));
+      }
+      left -= bytes;
     }
   }
 }

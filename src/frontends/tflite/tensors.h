@@ -18,6 +18,9 @@ bool is_quantised(const TensorView& tensor);
 // Throws unless there is a sound scale and zero for the tensor, or for each index along its axis.
 void check_scales(const TensorView& tensor);
 
+// Throws if the tensors that are made dense would take far more memory than the file does.
+void check_expansion(const ModelView& model);
+
 // Whether no node needs to give it. A variable starts as zeros.
 bool is_constant(const TensorView& tensor);
 // The bytes of a constant that is not sparse.
