@@ -14,6 +14,11 @@ using namespace ir;
 // How far up a Quantise is moved, which bounds the recursion.
 constexpr size_t most_hoists = 8;
 
+// Quantisers saturate the bias of a channel whose weights are tiny, and its sums would then wrap.
+bool leaves_room_for_sums(int64_t bias) {
+  return std::abs(bias) < int64_t{1} << 30;
+}
+
 // Whether each element of the result is an element of the first input, or Pad's value.
 bool only_picks(const Operator& op) {
   if (const auto* pool = std::get_if<Pool>(&op)) {
@@ -253,8 +258,10 @@ class Folder {
     const std::vector<float> x = floats(layer[IntegerLayer::XScale]);
     const std::vector<float> weight = floats(layer[IntegerLayer::WeightScale]);
     const auto zeros = integers_of(target_, node->inputs[Scaled::Zero]);
+    const auto codes = integers_of(target_, node->inputs[Scaled::X]);
     if (own.empty() || x.size() != 1 || weight.empty() || !zeros ||
-        std::ranges::count(*zeros, 0) != std::ssize(*zeros)) {
+        std::ranges::count(*zeros, 0) != std::ssize(*zeros) ||
+        (codes && !std::ranges::all_of(*codes, leaves_room_for_sums))) {
       return std::nullopt;
     }
     for (size_t channel = 0; channel < std::max(own.size(), weight.size()); ++channel) {
