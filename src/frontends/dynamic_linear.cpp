@@ -19,12 +19,13 @@ struct Layout {
   Format format;
   int bits;
   size_t group;
+  int largest_activation;  // As in the format's MatmulKernel, on every tier.
 };
 
-constexpr Layout layouts[] = {{Format::U2_G16, 2, 16},   {Format::U2_G32, 2, 32},
-                              {Format::U2_G128, 2, 128}, {Format::U4_G16, 4, 16},
-                              {Format::U4_G32, 4, 32},   {Format::U4_G128, 4, 128},
-                              {Format::U8_G16, 8, 16},   {Format::U8_G32, 8, 32}};
+constexpr Layout layouts[] = {{Format::U2_G16, 2, 16, 112},   {Format::U2_G32, 2, 32, 120},
+                              {Format::U2_G128, 2, 128, 120}, {Format::U4_G16, 4, 16, 112},
+                              {Format::U4_G32, 4, 32, 120},   {Format::U4_G128, 4, 128, 120},
+                              {Format::U8_G16, 8, 16, 127},   {Format::U8_G32, 8, 32, 127}};
 
 // A checked matrix, with its codes seen as unsigned.
 class Source {
@@ -221,7 +222,23 @@ Value remainder_product(Value x, const Source& source) {
                              add_weights(x, {}, remainders)});
 }
 
-Value block_product(Value x, const std::shared_ptr<const Source>& source, Value bias) {
+// Multiplies x as two terms: the part that the kernels' 8-bit codes hold exactly, and what is left,
+// which gets a scale of its own. The blocks are those of kernels/matmul/quantiser.h.
+Value two_term_product(Value x, Value weights, int largest_code) {
+  constexpr int64_t block = 32;
+  const int64_t columns = weights.fixed_extent(0);
+  const int64_t depth = weights.fixed_extent(1);
+  const Value blocks = reshape(x, {-1, block});
+  const Value largest = reduce(ReduceKind::Maximum, unary(UnaryKind::Abs, blocks), {1});
+  const Value step = maximum(largest, 1e-30) / largest_code;
+  const Value rounded = unary(UnaryKind::Round, blocks / step) * step;
+  const Value terms = reshape(concat({rounded, blocks - rounded}, 0), {-1, depth});
+  const Value products = reshape(emit(ir::Linear{}, {terms, weights}), {2, -1, columns});
+  return reshape(slice(products, 0, 0, 1) + slice(products, 0, 1, 2), {extents(x, 0, -1), columns});
+}
+
+Value block_product(Value x, const std::shared_ptr<const Source>& source, Value bias,
+                    ActivationBits bits) {
   const CodedMatrix& matrix = source->matrix();
   const Layout layout = source->layout();
   const size_t depth = source->padded_depth(layout);
@@ -229,7 +246,10 @@ Value block_product(Value x, const std::shared_ptr<const Source>& source, Value 
     source->restate(layout, region, out);
   };
   const Value weights = add_weights(x, matrix.name, {layout.format, {matrix.columns, depth}, read});
-  return emit(ir::Linear{}, {pad_with_zeros(x, depth - matrix.depth), weights, bias});
+  const Value padded = pad_with_zeros(x, depth - matrix.depth);
+  return bits == ActivationBits::Eight
+             ? emit(ir::Linear{}, {padded, weights, bias})
+             : two_term_product(padded, weights, layout.largest_activation);
 }
 
 // With one scale for a row too, nothing is scaled until the sums are whole. That is faster.
@@ -245,15 +265,18 @@ Value integer_product(Value x, const Source& source, Value bias) {
 
 }  // namespace
 
-Value dynamic_linear(Value x, CodedMatrix weight, Value bias) {
+Value dynamic_linear(Value x, CodedMatrix weight, Value bias, ActivationBits bits) {
   const std::string name = weight.name.empty() ? "the weight" : weight.name;
   const auto source =
       with_subject(name, [&] { return std::make_shared<const Source>(std::move(weight)); });
   const Value wide = widen(x);
-  const bool takes_bias = bias && bias.dtype() == DType::F32 && bias.info().is_constant();
+  const bool is_one_term = bits == ActivationBits::Eight;
+  const bool takes_bias =
+      is_one_term && bias && bias.dtype() == DType::F32 && bias.info().is_constant();
   const Value own_bias = takes_bias ? bias : Value{};
-  Value y = source->suits_integer_linear() ? integer_product(wide, *source, own_bias)
-                                           : block_product(wide, source, own_bias);
+  Value y = is_one_term && source->suits_integer_linear()
+                ? integer_product(wide, *source, own_bias)
+                : block_product(wide, source, own_bias, bits);
   if (bias && !takes_bias) {
     y = y + widen(bias);
   }

@@ -34,9 +34,13 @@ struct CodedMatrix {
   std::vector<float> zeros;
 };
 
+// How finely activations are rounded. Sixteen bits take twice the products, on the same weights.
+enum class ActivationBits { Eight, Sixteen };
+
 // x [..., depth] times the weight's transpose, plus an optional bias [columns]. It computes in f32,
 // and gives x's dtype. Throws if the weight's fields do not fit each other, or a scale or zero is
 // not finite. A scale may be zero or negative.
-Value dynamic_linear(Value x, CodedMatrix weight, Value bias = {});
+Value dynamic_linear(Value x, CodedMatrix weight, Value bias = {},
+                     ActivationBits bits = ActivationBits::Eight);
 
 }  // namespace idaten::frontends

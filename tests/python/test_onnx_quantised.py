@@ -14,6 +14,7 @@ PER_CHANNEL = pytest.mark.parametrize("per_channel", [False, True])
 NARROW = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2]
 # Activations of 8 bits are each wrong by up to 1/254 of their block's largest.
 ROUNDED_ACTIVATIONS = 0.015
+SIXTEEN_BIT_ACTIVATIONS = 1e-4
 
 
 def coding(dtype, scale, offset=0):
@@ -289,7 +290,8 @@ def test_a_dequantised_weight_multiplies_floats(dtype, layout, float_type):
     zeros = any_codes(net, dtype, *shape) if layout != "axis" else None
     weight = net.DequantizeLinear(any_codes(net, dtype, 37, 5), scales, zeros, **attributes)
     net.MatMul(net.input(net.floats(2, 3, 37).astype(float_type)), weight)
-    assert_agrees(net, net.run_reference(), ROUNDED_ACTIVATIONS)
+    tolerance = SIXTEEN_BIT_ACTIVATIONS if float_type == np.float32 else 2e-3
+    assert_agrees(net, net.run_reference(), tolerance)
 
 
 def block_product(net, bits=4, zeros=None, level=0):
@@ -318,7 +320,39 @@ def test_block_products(bits, zeros):
     exact = block_product(Net(), bits, zeros, level=1)
     expected = exact.run_onnx_runtime()
     assert_agrees(exact, expected)
-    assert_agrees(block_product(Net(), bits, zeros), expected, ROUNDED_ACTIVATIONS)
+    assert_agrees(block_product(Net(), bits, zeros), expected, SIXTEEN_BIT_ACTIVATIONS, (0, 1, 3))
+    assert_agrees(block_product(Net(), bits, zeros, level=4), expected, ROUNDED_ACTIVATIONS)
+
+
+@pytest.mark.parametrize("block", [16, 32, 128, 256])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_every_block_format_keeps_sixteen_bits_of_the_activations(bits, block):
+    net, blocks = Net(), 256 // block
+    weight, scales = net.codes(np.uint8, 9, blocks, block * bits // 8), net.scales(0.1, 9, blocks)
+    x = net.input(net.floats(3, 256))
+    net.ms_MatMulNBits(x, weight, scales, K=256, N=9, bits=bits, block_size=block)
+    assert_agrees(net, net.run_onnx_runtime(), SIXTEEN_BIT_ACTIVATIONS)
+
+
+def test_block_products_of_zeros_and_of_no_rows():
+    net = block_product(Net())
+    net.feed["x0"][0] = 0
+    assert_agrees(net, net.run_onnx_runtime(), SIXTEEN_BIT_ACTIVATIONS)
+    net.feed["x0"] = net.feed["x0"][:0]
+    assert net.run(dynamic_axes=1)[0].shape == (0, 5, 21)
+
+
+@pytest.mark.parametrize("is_convolution", [False, True])
+def test_a_saturated_bias_does_not_wrap(is_convolution):
+    net, x_scale, scales = Net(), np.float32(0.02), np.float32([1e-8, 1e-8, 1e-4])
+    x = net.DequantizeLinear(net.input(net.codes(np.uint8, 1, 8, 3, 8)), x_scale)
+    codes = np.int8([[100], [-100], [7]]).repeat(8, axis=1)
+    bias = net.DequantizeLinear(np.int32([2**31 - 1, -(2**31), 5]), scales * x_scale, axis=0)
+    if is_convolution:
+        net.Conv(x, net.DequantizeLinear(codes[..., None, None], scales, axis=0), bias)
+    else:
+        net.Add(net.MatMul(x, net.DequantizeLinear(codes.T, scales, axis=1)), bias)
+    assert_agrees(net, net.run_onnx_runtime())
 
 
 @pytest.mark.parametrize("has_zeros", [False, True])

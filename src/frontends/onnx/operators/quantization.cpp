@@ -230,15 +230,17 @@ Value weight_only_matmul(const Node& node, Value x, Value weight) {
     return {};
   }
   const Shape shape = weight.shape();
-  return dynamic_linear(x, {.name = from.codes.info().name,
-                            .columns = shape[1],
-                            .depth = shape[0],
-                            .bits = static_cast<int>(type.bits),
-                            .is_signed = type.dtype == DType::I8,
-                            .read = reader_of(pack_columns(*from.codes.info().literal, type.bits)),
-                            .block = op.block,
-                            .scales = by_column(from.scale),
-                            .zeros = from.zero ? by_column(from.zero) : std::vector{0.0F}});
+  return dynamic_linear(x,
+                        {.name = from.codes.info().name,
+                         .columns = shape[1],
+                         .depth = shape[0],
+                         .bits = static_cast<int>(type.bits),
+                         .is_signed = type.dtype == DType::I8,
+                         .read = reader_of(pack_columns(*from.codes.info().literal, type.bits)),
+                         .block = op.block,
+                         .scales = by_column(from.scale),
+                         .zeros = from.zero ? by_column(from.zero) : std::vector{0.0F}},
+                        {}, ActivationBits::Sixteen);
 }
 
 constinit const std::span<const Mapping> quantization_mappings = mappings;

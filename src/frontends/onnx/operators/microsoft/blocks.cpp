@@ -87,9 +87,10 @@ Results map_matmul(const Node& node) {
     weight.zeros = read_zeros(node.input(Zeros), by_block, bits, x.dtype());
   }
   const Value bias = node.optional_input(Bias);
-  // Levels 1 to 3 ask for activations of at least 16 bits.
-  if (const int64_t level = node.integer("accuracy_level", 0); level < 1 || level > 3) {
-    return dynamic_linear(x, std::move(weight), bias);
+  // Level 1 asks for activations in f32, and only level 4 allows 8 bits.
+  if (const int64_t level = node.integer("accuracy_level", 0); level != 1) {
+    return dynamic_linear(x, std::move(weight), bias,
+                          level == 4 ? ActivationBits::Eight : ActivationBits::Sixteen);
   }
   const Value y = matmul(widen(x), decode(node.builder, weight, *packed));
   return cast(bias ? y + widen(bias) : y, x.dtype());
