@@ -68,6 +68,7 @@ std::vector<std::string_view> detect_features() {
       {"avx512dq", extended[Ebx], 17, zmm},
       {"avx512bw", extended[Ebx], 30, zmm},
       {"avx512vl", extended[Ebx], 31, zmm},
+      {"avx512vbmi", extended[Ecx], 1, zmm},
       {"avx512vnni", extended[Ecx], 11, zmm},
       {"avx512bf16", extended_1[Eax], 5, zmm},
       {"amxtile", extended[Edx], 24, tmm},

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "elementwise/operator_test.h"
+#include "kernels/elementwise/kernels.h"
 
 namespace idaten::testing {
 namespace {
@@ -125,6 +126,7 @@ TEST_P(Narrow, QuantisesToTheRangeExactly) {
       add_all(trial, ir::unary(UnaryKind::Abs, x), 1);
       add_all(trial, x - x, 1);
     }
+    add_all(trial, trial.dense({19, width}), 1);
   });
   Trial trial(isa(), random);
   add_all(trial, trial.dense({2, 25001}), 0);
@@ -143,6 +145,21 @@ TEST_P(Narrow, LooksEveryCodeUp) {
                                    {&trial.graph, trial.graph.add_constant("table", table)}}));
     }
   });
+}
+
+TEST_P(Narrow, LooksCodesUpOnACpuWithoutVbmi) {
+  std::array<std::byte, 256> table;
+  std::array<std::byte, 256> codes;
+  for (auto* bytes : {&table, &codes}) {
+    std::ranges::transform(random.permutation(256), bytes->begin(),
+                           [](int32_t entry) { return std::byte(entry); });
+  }
+  std::array<std::byte, 256> found{};
+  isa().elementwise().codes.look_up({1, 256, {{found.data(), 0, 1}, {codes.data(), 0, 1}}},
+                                    {table.data(), false, false});
+  for (size_t index = 0; index < 256; ++index) {
+    ASSERT_EQ(found[index], table[std::to_integer<size_t>(codes[index])]) << index;
+  }
 }
 
 TEST_P(Narrow, CombinesCodesThatBroadcast) {

@@ -200,6 +200,31 @@ TEST_P(Operators, ReducesAnyAxes) {
   });
 }
 
+TEST_P(Operators, AveragesAnyNumberOfColumns) {
+  check_each_width(1e-6, [&](Trial& trial, size_t width) {
+    for (const size_t columns : {width, width + widest}) {
+      trial.add_output(
+          ir::apply(ir::Reduce{ReduceKind::Mean},
+                    {trial.dense({random.between(2, 5), columns}), trial.integers({0})}));
+    }
+  });
+}
+
+TEST_P(Operators, LocatesTheFirstOrLastExtreme) {
+  check_each_width(0, [&](Trial& trial, size_t width) {
+    const Shape shape = shape_with(width);
+    // Signs are full of ties.
+    for (const ir::Value x :
+         {trial.scattered(shape, random.pick({DType::F32, DType::F16, DType::I8})),
+          ir::unary(UnaryKind::Sign, trial.scattered(shape))}) {
+      for (int64_t axis = -1; axis >= -static_cast<int64_t>(shape.rank()); --axis) {
+        trial.add_output(ir::apply(
+            ir::ArgReduce{axis, random.one_in(2), random.one_in(2), random.one_in(2)}, {x}));
+      }
+    }
+  });
+}
+
 TEST_P(Operators, SumsLongLinesInParts) {
   Trial trial(isa(), random);
   for (const Shape& shape : {Shape{2, 40001, 1}, Shape{2, 131, 259}, Shape{1, 7001, 5}}) {
@@ -229,6 +254,8 @@ TEST_P(Operators, SpreadsNanAndIgnoresMaskedScores) {
   const ir::Value x = trial.given(ir::TensorView::of({DType::F32, {1, 3, 3}}, values));
   for (const int64_t axis : {1, 2}) {
     trial.add_output(ir::apply(ir::Softmax{axis}, {x}));
+    trial.add_output(ir::apply(ir::ArgReduce{axis}, {x}));
+    trial.add_output(ir::apply(ir::ArgReduce{axis, false, true, true}, {x}));
     trial.add_output(ir::apply(ir::Reduce{ReduceKind::Maximum}, {x, trial.integers({axis})}));
     trial.add_output(ir::apply(ir::Reduce{ReduceKind::Minimum}, {x, trial.integers({axis})}));
   }

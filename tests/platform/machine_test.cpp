@@ -75,6 +75,7 @@ TEST(CpuFeatures, AgreeWithTheCompilersRuntime) {
   EXPECT_EQ(has("avx512dq"), __builtin_cpu_supports("avx512dq") != 0);
   EXPECT_EQ(has("avx512vl"), __builtin_cpu_supports("avx512vl") != 0);
   EXPECT_EQ(has("avx512vnni"), __builtin_cpu_supports("avx512vnni") != 0);
+  EXPECT_EQ(has("avx512vbmi"), __builtin_cpu_supports("avx512vbmi") != 0);
   EXPECT_EQ(has("avx512bf16"), __builtin_cpu_supports("avx512bf16") != 0);
 }
 #endif

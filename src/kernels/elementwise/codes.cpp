@@ -175,14 +175,16 @@ void combine(const Patch& patch, const CodedPair& pair) {
   (pair.multiplies ? combine_rows<true> : combine_rows<false>)(patch, pair);
 }
 
-[[gnu::flatten]] void look_up(const Patch& given, const std::byte* table, bool is_signed) {
+[[gnu::flatten]] void look_up(const Patch& given, const CodeTable& table) {
   const Patch patch = given;
-  const WholeTable entries(table, is_signed ? 0x80 : 0);
+  const WholeTable entries(table.entries, table.is_signed ? 0x80 : 0);
+  const bool has_vbmi = table.has_vbmi;
   for (size_t row = 0; row < patch.rows; ++row) {
     std::byte* const out = address(patch.planes[0], row, 0);
     const ByteReader codes(patch.planes[1], row);
     for_each_byte_vector(patch.columns, [&](size_t column, size_t count) {
-      store_bytes<vector_bytes>(out + column, entries[codes.read(column, count)], count);
+      store_bytes<vector_bytes>(out + column, entries.find(codes.read(column, count), has_vbmi),
+                                count);
     });
   }
 }

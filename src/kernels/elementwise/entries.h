@@ -15,11 +15,12 @@ void multiply_then_add(const Patch& patch);
 PatchKernel quantise(DType dtype);
 PatchKernel dequantise(DType dtype);
 void combine(const Patch& patch, const CodedPair& pair);
-void look_up(const Patch& patch, const std::byte* table, bool is_signed);
+void look_up(const Patch& patch, const CodeTable& table);
 Range range(const float* in, size_t count);
 
 void sum(const Lines& lines, const Coding& coding, float divisor, float* out);
 void reduce(ReduceKind kind, const Lines& lines, float* out);
+void locate(const Lines& lines, bool largest, bool last_of_equals, int64_t* out);
 void moments(const Lines& lines, float* means, float* squares);
 void softmax(const Lines& lines, bool takes_logarithm, float* out);
 

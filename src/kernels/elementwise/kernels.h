@@ -118,6 +118,12 @@ struct CodedPair {
   float high;
 };
 
+struct CodeTable {
+  const std::byte* entries;  // The first of the 256 is the lowest code's.
+  bool is_signed;            // Whether the codes are.
+  bool has_vbmi;             // Whether the CPU has that part of AVX-512.
+};
+
 // The least and the greatest of some floats and zero. NaN is passed over.
 struct Range {
   float low;
@@ -140,8 +146,7 @@ struct CodeKernels {
   PatchKernel (*quantise)(DType dtype);
   PatchKernel (*dequantise)(DType dtype);
   void (*combine)(const Patch& patch, const CodedPair& pair);
-  // Entry 0 of the 256 is the lowest code's.
-  void (*look_up)(const Patch& patch, const std::byte* table, bool is_signed);
+  void (*look_up)(const Patch& patch, const CodeTable& table);
   Range (*range)(const float* in, size_t count);
 };
 
@@ -152,6 +157,8 @@ struct LineKernels {
   void (*sum)(const Lines& lines, const Coding& coding, float divisor, float* out);
   // Each line's product, minimum or maximum.
   void (*reduce)(ReduceKind kind, const Lines& lines, float* out);
+  // The index of each line's largest or smallest, for lines of up to 2^24. NaN wins either way.
+  void (*locate)(const Lines& lines, bool largest, bool last_of_equals, int64_t* out);
   // Each line's mean, and the sum of its squared deviations from that.
   void (*moments)(const Lines& lines, float* means, float* squares);
   // The result is laid out like the input, and may be it.

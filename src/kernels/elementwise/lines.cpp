@@ -30,8 +30,11 @@ IDATEN_INLINE F32 fold_in_chains(size_t count, float identity, const auto& combi
 // One line, spread over the lanes.
 struct Along {
   static constexpr size_t count = 1;
+  static constexpr float index_step = lanes;  // From one vector to the next.
   size_t start;
   size_t length;
+
+  static IDATEN_INLINE F32 first_indices() { return to_float(lane_indices()); }
 
   // Calls body(offset, lanes in use) for each vector.
   IDATEN_INLINE void each(const auto& body) const {
@@ -57,10 +60,13 @@ struct Along {
 
 // A line in each of `count` lanes.
 struct Across {
+  static constexpr float index_step = 1;
   size_t count;
   size_t start;
   size_t length;
   size_t step;
+
+  static IDATEN_INLINE F32 first_indices() { return F32{}; }
 
   IDATEN_INLINE void each(const auto& body) const {
     for (size_t index = 0; index < length; ++index) {
@@ -105,6 +111,36 @@ IDATEN_INLINE auto reading(const void* in) {
   for_each_group(lines, [&](const auto& group, size_t line) {
     store_floats(out + line, group.fold(identity, combine, read) / divisor, group.count);
   });
+}
+
+// As in a global average. It reads several vectors of a row at once, where Across reads one.
+[[gnu::flatten]] void sum_columns(const Lines lines, float divisor, float* out) {
+  constexpr size_t most = 4;
+  for (size_t line = 0; line < lines.count; line += most * lanes) {
+    const size_t width = smaller(most * lanes, lines.count - line);
+    with_count<most>(pieces(width, lanes), [&]<size_t Vectors>(Count<Vectors> /*vectors*/) {
+      const auto used = [&](size_t vector) {
+        return vector + 1 < Vectors ? lanes : width - vector * lanes;
+      };
+      const float* const in = static_cast<const float*>(lines.in) + line;
+      F32 totals[2][Vectors] = {};
+      const auto add = [&](size_t row, size_t chain, size_t vector) {
+        totals[chain][vector] +=
+            load_floats(in + (row + chain) * lines.step + vector * lanes, used(vector));
+      };
+      size_t row = 0;
+      for (; row + 2 <= lines.length; row += 2) {
+        for_each_pair<2, Vectors>([&](size_t chain, size_t vector) { add(row, chain, vector); });
+      }
+      for_each_pair<1, Vectors>([&](size_t chain, size_t vector) {
+        if (row < lines.length) {
+          add(row, chain, vector);
+        }
+        store_floats(out + line + vector * lanes, (totals[0][vector] + totals[1][vector]) / divisor,
+                     used(vector));
+      });
+    });
+  }
 }
 
 // For each place in the lanes' four bytes, the sum of `count` vectors of unsigned bytes.
@@ -170,6 +206,8 @@ void sum(const Lines& lines, const Coding& coding, float divisor, float* out) {
   with_source(coding, [&]<typename Source>(Source /*source*/) {
     if constexpr (Source::bytes == 1) {
       sum_codes(lines, coding, divisor, out);
+    } else if (Source::bytes == Floats::bytes && lines.step != 1) {
+      sum_columns(lines, divisor, out);
     } else {
       const auto read = [in](size_t offset, size_t used) {
         return Source::read(in + offset * Source::bytes, used);
@@ -188,6 +226,28 @@ void reduce(ReduceKind kind, const Lines& lines, float* out) {
   } else {
     reduce_with(lines, -infinity, [](F32 a, F32 b) { return maximum(b, a); }, read, 1, out);
   }
+}
+
+[[gnu::flatten]] void locate(const Lines& lines, bool largest, bool last_of_equals, int64_t* out) {
+  const float sign = largest ? 1.0F : -1.0F;
+  const float direction = last_of_equals ? -1.0F : 1.0F;
+  for_each_group(lines, [&, read = reading(lines.in)](const auto& group, size_t line) {
+    const auto merit = [&](size_t offset, size_t used) { return read(offset, used) * sign; };
+    const F32 best =
+        group.template fold<1>(-infinity, [](F32 a, F32 b) { return maximum(b, a); }, merit);
+    F32 next = group.first_indices() * direction;
+    const F32 winner = group.template fold<1>(
+        infinity, [](F32 a, F32 b) { return smaller(a, b); },
+        [&](size_t offset, size_t used) {
+          const F32 values = merit(offset, used);
+          const F32 indices = ((values == best) | is_nan(values)) ? next : broadcast(infinity);
+          next += group.index_step * direction;
+          return indices;
+        });
+    for (size_t lane = 0; lane < group.count; ++lane) {
+      out[line + lane] = static_cast<int32_t>(winner[lane] * direction);
+    }
+  });
 }
 
 [[gnu::flatten]] void moments(const Lines& lines, float* means, float* squares) {

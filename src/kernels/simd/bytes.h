@@ -113,10 +113,22 @@ class WholeTable {
 #endif
   }
 
-  IDATEN_INLINE U8 operator[](U8 indices) const {
+  // No tier may count on AVX-512 VBMI, so the caller says whether the CPU has it.
+  IDATEN_INLINE U8 find(U8 indices, [[maybe_unused]] bool has_vbmi) const {
 #if defined(__AVX512BW__)
-    // No tier may count on VBMI. Each index picks a word, and then a half of it.
     const auto quarter = [&](size_t index) { return load<__m512i>(entries_ + 64 * index); };
+    if (has_vbmi) {
+      const auto half = [&](size_t first) {
+        auto found = bits_as<__m512i>(indices);
+        asm volatile("vpermi2b %2, %1, %0"
+                     : "+v"(found)
+                     : "v"(quarter(first)), "v"(quarter(first + 1)));
+        return found;
+      };
+      return bits_as<U8>(
+          _mm512_mask_blend_epi8(_mm512_movepi8_mask(bits_as<__m512i>(indices)), half(0), half(2)));
+    }
+    // Each index picks a word, and then a half of it.
     const auto pair_of = [&](U16 index) {
       const auto word = bits_as<__m512i>(index >> 1);
       return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(word, _mm512_set1_epi16(64)),

@@ -13,6 +13,7 @@ Emitter lower(const ir::Concat& op, const ir::Node& node, Compilation& compilati
 Emitter lower(const ir::Pad& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Gather& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Reduce& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::ArgReduce& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Softmax& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Norm& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::GroupNorm& op, const ir::Node& node, Compilation& compilation);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lowering/elementwise/family.h"
+#include "platform/cpu_features.h"
 
 namespace idaten::lowering {
 namespace {
@@ -201,8 +202,9 @@ Emitter lower(const ir::LookUp& /*op*/, const ir::Node& node, Compilation& /*com
     }
     const auto kernel =
         [entries = steps.dense_input(table), is_signed = steps.type(x).dtype == DType::I8,
+         has_vbmi = std::ranges::count(platform::cpu_features(), "avx512vbmi") != 0,
          look_up = steps.isa().elementwise().codes.look_up](const kernels::Patch& patch) {
-          look_up(patch, entries.data<std::byte>(), is_signed);
+          look_up(patch, {entries.data<std::byte>(), is_signed, has_vbmi});
         };
     emit_map(node, steps, {"look up", kernel, {{x}}});
   };
