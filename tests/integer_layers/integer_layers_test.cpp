@@ -195,8 +195,6 @@ class IntegerLayersTest : public IsaTest {
  protected:
   static size_t lanes() { return isa().integer_layers().lanes; }
 
-  static size_t widest_panel() { return isa().integer_layers().panel_vectors * lanes(); }
-
   // Sums are exact. A code may differ by a step, where the reference's doubles fall on the other
   // side of a tie. Returns the kernels that ran.
   std::vector<std::string> check(const Problem& problem) {
@@ -373,8 +371,8 @@ TEST_P(IntegerLayersTest, WinogradAtEveryRemainderAndPadding) {
   for (size_t remainder = 0; remainder < 4; ++remainder) {
     Axes window = square(3);
     window[0].pad_before = window[1].pad_after = static_cast<int64_t>(remainder);
-    Problem problem = varied(convolution({1 + remainder / 3, 32 + remainder, 21, 17},
-                                         widest_panel() - remainder / 2, {{window}}));
+    Problem problem = varied(
+        convolution({1 + remainder / 3, 32 + remainder, 21, 17}, 32 + 15 * remainder, {{window}}));
     problem.constant_weights = problem.constant_parameters = true;
     problem.weight_type = DType::I8;
     problem.weight_zeros = Spread::Absent;
@@ -386,7 +384,7 @@ TEST_P(IntegerLayersTest, WinogradAtEveryRemainderAndPadding) {
 // bits.
 TEST_P(IntegerLayersTest, WinogradGivesWayWhereItsSumsWouldWrap) {
   for (const size_t depth : {227, 228}) {
-    Problem problem = convolution({1, depth, 22, 18}, widest_panel(), {{Axes(2, {3})}});
+    Problem problem = convolution({1, depth, 22, 18}, 32, {{Axes(2, {3})}});
     problem.x_type = DType::I8;
     problem.codes = {-128, -128};
     problem.bias = std::nullopt;

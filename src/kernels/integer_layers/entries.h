@@ -37,7 +37,7 @@ struct Winograd {
   static void transform_weights(const std::byte* taps, size_t bytes, std::byte* points);
   static void transform_input(const std::byte* input, size_t row_pitch,
                               const IntegerWinogradPoints& to);
-  static void multiply(const IntegerWinogradPoints& points, const std::byte* panel,
+  static void multiply(const IntegerWinogradPoints& points, const std::byte* panel, size_t channels,
                        std::byte* sums);
   static void transform_output(const IntegerWinogradTile& tile, const IntegerDestination& to);
 };

@@ -155,7 +155,7 @@ struct IntegerWinogradTile {
   size_t columns;
 };
 
-// F(4x4, 3x3). Its panels are all of the greatest width, and hold [point][step][channel][2] words.
+// F(4x4, 3x3). Its panels hold [point][step][channel][2] words.
 struct IntegerWinogradKernels {
   static constexpr size_t size = 4;
 
@@ -165,7 +165,8 @@ struct IntegerWinogradKernels {
   // Of a row of tiles, from signed bytes.
   void (*transform_input)(const std::byte* input, size_t row_pitch,
                           const IntegerWinogradPoints& to);
-  void (*multiply)(const IntegerWinogradPoints&, const std::byte* panel, std::byte* sums);
+  void (*multiply)(const IntegerWinogradPoints&, const std::byte* panel, size_t channels,
+                   std::byte* sums);
   void (*transform_output)(const IntegerWinogradTile&, const IntegerDestination&);
 };
 

@@ -72,23 +72,45 @@ struct Point {
   Upcoming upcoming;
 };
 
-template <size_t Tiles>
+template <size_t Tiles, size_t Vectors>
 [[gnu::noinline, gnu::flatten]] void multiply_point(Point& shared, size_t count) {
   Point point = shared;
   for (; count != 0; --count) {
-    Tile<PairDot, Tiles, panel_vectors> tile = {};
+    Tile<PairDot, Tiles, Vectors> tile;
+    for_each_pair<Tiles, Vectors>(
+        [&](size_t index, size_t vector) { tile.sums[index][vector] = I32{}; });
     repeat<Tiles>([&](size_t index) {
       tile.inputs[index] = opaque(point.input);
       point.input += point.tile_step;
     });
     const std::byte* weights = point.weights;
     tile.add_run(0, point.steps, weights, point.upcoming);
-    for_each_pair<Tiles, panel_vectors>([&](size_t index, size_t vector) {
+    for_each_pair<Tiles, Vectors>([&](size_t index, size_t vector) {
       point.sums[index * tile_sums + vector] = tile.sums[index][vector];
     });
     point.sums += Tiles * tile_sums;
   }
   shared = point;
+}
+
+template <size_t Vectors>
+void multiply_points(const IntegerWinogradPoints& points, const std::byte* panel, std::byte* sums) {
+  const size_t steps = pieces(points.depth, PairDot::depth);
+  const size_t bytes = steps * Vectors * vector_bytes;
+  const std::byte* weights = panel + Vectors * lanes * channel_header_bytes;
+  const size_t ahead =
+      spread(weights, bytes, pieces(points.tiles, tallest_tile<Vectors>) * steps).step;
+  for (size_t index = 0; index < side * side; ++index, weights += bytes) {
+    Point point = {points.data + index * points.point_step,
+                   points.tile_step,
+                   weights,
+                   steps,
+                   reinterpret_cast<I32*>(sums) + index * panel_vectors,
+                   {weights + bytes, ahead}};
+    for_each_height<Vectors>(points.tiles, [&](auto height, size_t count) {
+      multiply_point<height.value, Vectors>(point, count);
+    });
+  }
 }
 
 }  // namespace
@@ -130,23 +152,10 @@ template <size_t Tiles>
 }
 
 void Winograd::multiply(const IntegerWinogradPoints& points, const std::byte* panel,
-                        std::byte* sums) {
-  const size_t steps = pieces(points.depth, PairDot::depth);
-  const size_t bytes = steps * panel_vectors * vector_bytes;
-  const std::byte* weights = panel + panel_vectors * lanes * channel_header_bytes;
-  const size_t ahead =
-      spread(weights, bytes, pieces(points.tiles, tallest_tile<panel_vectors>) * steps).step;
-  for (size_t index = 0; index < side * side; ++index, weights += bytes) {
-    Point point = {points.data + index * points.point_step,
-                   points.tile_step,
-                   weights,
-                   steps,
-                   reinterpret_cast<I32*>(sums) + index * panel_vectors,
-                   {weights + bytes, ahead}};
-    for_each_height<panel_vectors>(points.tiles, [&](auto height, size_t count) {
-      multiply_point<height.value>(point, count);
-    });
-  }
+                        size_t channels, std::byte* sums) {
+  with_count<panel_vectors>(pieces(channels, lanes), [&](auto vectors) {
+    multiply_points<vectors.value>(points, panel, sums);
+  });
 }
 
 [[gnu::flatten]] void Winograd::transform_output(const IntegerWinogradTile& tile,
@@ -154,8 +163,10 @@ void Winograd::multiply(const IntegerWinogradPoints& points, const std::byte* pa
   const auto* const points = reinterpret_cast<const I32*>(tile.sums);
   const auto inverse = bits_as<U32>(held(broadcast(int32_t{inverse_of_nine})));
   I32 values[size * size * panel_vectors];
+  const size_t vectors = pieces(tile.channels, lanes);
+  const size_t width = vectors == 3 ? 4 : vectors;
 #pragma GCC unroll 1
-  for (size_t vector = 0; vector < panel_vectors; ++vector) {
+  for (size_t vector = 0; vector < vectors; ++vector) {
     const auto start =
         bits_as<U32>(starting_sums(to, vector * lanes, tile.panel + vector * vector_bytes));
     transform<side, size, U32>(
@@ -165,7 +176,7 @@ void Winograd::multiply(const IntegerWinogradPoints& points, const std::byte* pa
         },
         [&](size_t row, size_t column, U32 value) {
           const I32 sum = bits_as<I32>(value * inverse) >> 6;
-          values[(row * size + column) * panel_vectors + vector] =
+          *opaque(values + (row * size + column) * width + vector) =
               bits_as<I32>(bits_as<U32>(sum) + start);
         });
   }
@@ -175,8 +186,10 @@ void Winograd::multiply(const IntegerWinogradPoints& points, const std::byte* pa
   });
   const size_t rows_at_once = tile.columns == size ? tile.rows : 1;
   for (size_t row = 0; row < tile.rows; row += rows_at_once) {
-    finish<panel_vectors>(to, {values + row * size * panel_vectors, outputs + row * size,
-                               rows_at_once * tile.columns, 0, tile.channels, tile.panel});
+    (width == 1   ? finish<1>
+     : width == 2 ? finish<2>
+                  : finish<4>)(to, {values + row * size * width, outputs + row * size,
+                                    rows_at_once * tile.columns, 0, tile.channels, tile.panel});
   }
 }
 

@@ -135,6 +135,16 @@ std::optional<ConstantWeights> ConstantWeights::of(const Layer& layer, const ir:
   return weights;
 }
 
+std::vector<Range> split_into_panels(size_t channels, const kernels::IntegerLayerKernels& kernels) {
+  const size_t vectors = divide_up(channels, kernels.lanes);
+  std::vector<Range> parts(divide_up(vectors, kernels.panel_vectors));
+  for (size_t part = 0; part < parts.size(); ++part) {
+    const Range range = convolution::share(vectors, part, parts.size());
+    parts[part] = {range.first * kernels.lanes, range.end * kernels.lanes};
+  }
+  return parts;
+}
+
 Geometry Geometry::of(const Layer& layer, const Emission& steps) {
   const Shape& x = steps.shape(layer.input(Role::X));
   const ir::Convolution& op = *layer.convolution;

@@ -50,28 +50,23 @@ Filters::Filters(const Layer& layer, const Shape& weight, bool has_zeros)
   }
 }
 
-// The panels differ by one vector at most, so that none is needlessly narrow.
 void Filters::add_filter(Filter filter, size_t first_channel, bool has_zeros) {
   const size_t lanes = kernels_.lanes;
   const size_t length =
       phases_[0][filter.row_phase].taps.size() * filter.steps * kernels_.step_depth;
-  const auto panel = [&](size_t first, size_t channels, size_t vectors) {
-    const size_t bytes = round_up(
-        checked_multiply(vectors * lanes, length + kernels::channel_header_bytes), cache_line);
+  const auto panel = [&](size_t first, size_t channels, size_t width) {
+    const size_t bytes =
+        round_up(checked_multiply(width, length + kernels::channel_header_bytes), cache_line);
     return Panel{filters_.size(), first, channels,
                  std::exchange(bytes_, checked_add(bytes_, bytes)), bytes};
   };
   if (has_zeros) {
-    filter.ones = ones_.emplace_back(panel(0, 0, 1)).offset;
+    filter.ones = ones_.emplace_back(panel(0, 0, lanes)).offset;
   }
   const size_t outputs = merged_ * outputs_;
-  const size_t vectors = divide_up(outputs, lanes);
-  const size_t parts = divide_up(vectors, kernels_.panel_vectors);
-  for (size_t part = 0; part < parts; ++part) {
-    const Range range = convolution::share(vectors, part, parts);
-    const size_t first = range.first * lanes;
-    panels_.push_back(panel(first_channel + first, std::min(range.size() * lanes, outputs - first),
-                            range.size()));
+  for (const Range part : split_into_panels(outputs, kernels_)) {
+    panels_.push_back(
+        panel(first_channel + part.first, std::min(part.end, outputs) - part.first, part.size()));
   }
   scratch_bytes_ = std::max(scratch_bytes_, kernels_.panel_vectors * lanes * length);
   filters_.push_back(filter);

@@ -68,6 +68,10 @@ struct ConstantWeights {
   std::string form;  // What a packing depends on besides the weights.
 };
 
+// Some output channels, in whole vectors. The parts differ by one vector at most, so that no panel
+// is needlessly narrow, and the last may reach beyond the channels.
+std::vector<Range> split_into_panels(size_t channels, const kernels::IntegerLayerKernels& kernels);
+
 // A convolution's images. An input with one spatial axis is an image of one row.
 struct Geometry {
   size_t images;

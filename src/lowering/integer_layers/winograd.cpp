@@ -12,18 +12,30 @@ constexpr size_t taps = 9;
 constexpr size_t size = kernels::IntegerWinogradKernels::size;
 constexpr size_t side = size + 2;
 
+struct Panel {
+  size_t first_channel;
+  size_t channels;
+  size_t width;  // In whole vectors.
+  size_t offset;
+};
+
 struct Panels {
   Panels(const kernels::IntegerLayerKernels& kernels, const Shape& weight)
-      : outputs(weight[0]), depth(weight[1]), width(kernels.panel_vectors * kernels.lanes) {}
+      : outputs(weight[0]), depth(weight[1]) {
+    for (const Range part : split_into_panels(outputs, kernels)) {
+      const size_t width = part.size();
+      all.push_back({part.first, std::min(width, outputs - part.first), width, bytes});
+      bytes = checked_add(bytes,
+                          width * kernels::channel_header_bytes + side * side * point_bytes(width));
+    }
+  }
 
-  size_t count() const { return divide_up(outputs, width); }
-  size_t point_bytes() const { return round_up(depth, 2) * width * sizeof(int16_t); }
-  size_t header_bytes() const { return width * kernels::channel_header_bytes; }
-  size_t panel_bytes() const { return header_bytes() + side * side * point_bytes(); }
+  size_t point_bytes(size_t width) const { return round_up(depth, 2) * width * sizeof(int16_t); }
 
   size_t outputs;
   size_t depth;
-  size_t width;
+  std::vector<Panel> all;
+  size_t bytes = 0;
   const Packed* packed = nullptr;
 };
 
@@ -53,31 +65,33 @@ Panels reserve(const Layer& layer, const ConstantWeights& weights, Compilation& 
   Panels panels(layer.kernels, weights.shape());
   const auto fill = [=, &kernels = layer.kernels](size_t task, std::byte* packed,
                                                   std::byte* scratch) {
-    std::byte* const panel = packed + task * panels.panel_bytes();
-    const size_t words = panels.point_bytes() / sizeof(int16_t);
+    const Panel& panel = panels.all[task];
+    const size_t bytes = panels.point_bytes(panel.width);
+    const size_t words = bytes / sizeof(int16_t);
     auto* const gathered = reinterpret_cast<int16_t*>(scratch);
     std::fill_n(gathered, taps * words, 0);
-    const size_t first = task * panels.width;
-    for (size_t lane = 0; lane < std::min(panels.width, panels.outputs - first); ++lane) {
-      const int zero = weights.codes.zero(first + lane);
+    for (size_t lane = 0; lane < panel.channels; ++lane) {
+      const size_t channel = panel.first_channel + lane;
+      const int zero = weights.codes.zero(channel);
       int32_t sum = 0;
       for (size_t input = 0; input < panels.depth; ++input) {
-        int16_t* const to = gathered + (input / 2 * panels.width + lane) * 2 + input % 2;
+        int16_t* const to = gathered + (input / 2 * panel.width + lane) * 2 + input % 2;
         for (size_t tap = 0; tap < taps; ++tap) {
-          const size_t index = ((first + lane) * panels.depth + input) * taps + tap;
-          sum += to[tap * words] = static_cast<int16_t>(weights.codes.at(index) - zero);
+          const size_t index = (channel * panels.depth + input) * taps + tap;
+          to[tap * words] = static_cast<int16_t>(weights.codes.at(index) - zero);
+          sum += to[tap * words];
         }
       }
-      reinterpret_cast<int32_t*>(panel)[lane] = sum;
+      reinterpret_cast<int32_t*>(packed + panel.offset)[lane] = sum;
     }
-    kernels.winograd.transform_weights(scratch, panels.point_bytes(),
-                                       panel + panels.header_bytes());
+    kernels.winograd.transform_weights(
+        scratch, bytes, packed + panel.offset + panel.width * kernels::channel_header_bytes);
   };
+  const size_t widest = layer.kernels.panel_vectors * layer.kernels.lanes;
   compilation.taken_inputs.insert({Role::Weight, Role::WeightZero});
   panels.packed = &compilation.constants.reserve(
-      layer.input(Role::Weight), formatted("integer winograd {} {}", panels.width, weights.form),
-      {checked_multiply(panels.count(), panels.panel_bytes()), panels.count(),
-       taps * panels.point_bytes(), fill});
+      layer.input(Role::Weight), formatted("integer winograd {} {}", widest, weights.form),
+      {panels.bytes, panels.all.size(), taps * panels.point_bytes(widest), fill});
   return panels;
 }
 
@@ -85,17 +99,17 @@ Panels reserve(const Layer& layer, const ConstantWeights& weights, Compilation& 
 Tiling choose_tiling(size_t tiles, const Panels& panels, size_t workers) {
   constexpr size_t cached_bytes = size_t{512} << 10;
   // Weights that do not stay in the cache need more tiles to repay their reading.
-  const size_t block = panels.count() * panels.panel_bytes() > cached_bytes ? 30 : 12;
-  const Tiling::Extents extents = {1, 1, tiles, panels.count()};
+  const size_t block = panels.bytes > cached_bytes ? 30 : 12;
+  const Tiling::Extents extents = {1, 1, tiles, panels.all.size()};
   if (2 * tiles < workers * (block + 6)) {
-    return {extents, block, panels.count(), true};
+    return {extents, block, panels.all.size(), true};
   }
   return {extents, divide_up(tiles, round_up(divide_up(tiles, block), workers)), 1, false};
 }
 
 struct WinogradStep {
   const kernels::IntegerWinogradKernels& kernels;
-  Panels panels;
+  const Panels& panels;
   Geometry geometry;
   Image x;
   Outputs outputs;
@@ -140,23 +154,23 @@ struct WinogradStep {
       });
     }
     for (size_t index = block.channels.first; index < block.channels.end; ++index) {
-      const std::byte* const panel = panels.packed->data + index * panels.panel_bytes();
-      kernels.multiply(points, panel, sums);
-      store(block.columns, index * panels.width, panel, sums);
+      const Panel& panel = panels.all[index];
+      kernels.multiply(points, panels.packed->data + panel.offset, panel.channels, sums);
+      store(block.columns, panel, sums);
     }
   }
 
-  void store(Range tiles, size_t channel, const std::byte* panel, const std::byte* sums) const {
+  void store(Range tiles, const Panel& panel, const std::byte* sums) const {
     const size_t height = geometry.rows.output;
     const size_t width = geometry.columns.output;
     for_each_row(tiles, [&](size_t image, size_t row, Range columns, size_t index) {
       const kernels::IntegerDestination to =
-          outputs.destination((image * height + row * size) * width, channel, image);
+          outputs.destination((image * height + row * size) * width, panel.first_channel, image);
       for (size_t column = columns.first; column < columns.end; ++column, ++index) {
         kernels.transform_output(
-            {sums + index * kernels.tile_bytes, panel,
-             std::min(panels.width, panels.outputs - channel), column * size, width,
-             std::min(size, height - row * size), std::min(size, width - column * size)},
+            {sums + index * kernels.tile_bytes, panels.packed->data + panel.offset, panel.channels,
+             column * size, width, std::min(size, height - row * size),
+             std::min(size, width - column * size)},
             to);
       }
     });
@@ -201,9 +215,8 @@ bool suits_winograd(const Layer& layer, const ConstantWeights& weights, const Sh
   // It multiplies a quarter as often, but in words, and its weights are eight times the size. Where
   // bytes multiply twice as fast as words, it needs more channels and more pixels to pay.
   const size_t handicap = layer.kernels.step_depth / 2;
-  const Panels panels(layer.kernels, weights.shape());
   const bool is_declared = result.is_ranked() && result[2] != dynamic && result[3] != dynamic;
-  return panels.depth >= 16 * handicap && 4 * panels.outputs >= 3 * panels.count() * panels.width &&
+  return std::min(weights.shape()[0], weights.shape()[1]) >= 16 * handicap &&
          (!is_declared || (result[2] / size) * (result[3] / size) >= 9 * handicap) &&
          is_exact(weights);
 }
