@@ -16,7 +16,7 @@ inline constexpr size_t most_pixels = vector_registers >= 32 ? 8 : 6;
 #endif
 
 template <typename Element>
-void copy_codes(const CodeCopy& copy);
+void copy_codes(const CodeCopy& shared);
 void pack_panel(const CodeMatrix& matrix, std::byte* panel);
 void multiply(const IntegerProduct& product, const PixelGrid& grid);
 

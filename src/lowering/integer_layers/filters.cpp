@@ -90,7 +90,7 @@ void Filters::gather(const Panel& panel, const WeightCodes& from, int8_t* to) co
     const size_t group = channel / outputs_;
     const size_t first = is_transposed_ ? (group * depth_ * outputs_ + channel % outputs_) * taps
                                         : channel * depth_ * taps;
-    const int8_t filler = panel.channels == 0 ? 1 : from.zero(channel);
+    const auto filler = static_cast<int8_t>(panel.channels == 0 ? 1 : from.zero(channel));
     for (const size_t row : phases_[0][filter.row_phase].taps) {
       const std::vector<size_t>& columns = phases_[1][filter.column_phase].taps;
       std::fill(std::fill_n(to, columns.size() * depth(), filler), to + run, 0);

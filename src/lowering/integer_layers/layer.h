@@ -51,8 +51,8 @@ struct WeightCodes {
   uint8_t flip;  // Makes both signed.
 
   int8_t at(size_t index) const { return static_cast<int8_t>(codes[index] ^ flip); }
-  int8_t zero(size_t channel) const {
-    return static_cast<int8_t>((zeros == nullptr ? 0 : zeros[channel * zero_step]) ^ flip);
+  int32_t zero(size_t channel) const {
+    return ((zeros == nullptr ? 0 : zeros[channel * zero_step]) ^ flip ^ 0x80) + INT8_MIN;
   }
 };
 
