@@ -152,10 +152,13 @@ Tensor Emission::output(ir::ValueId id, const ir::AxisOrder& order,
     place(id, {slot, 0, ir::dense_strides(shape(id), order)});
     return tensors_.at(id);
   };
-  // It is the end of a chain of views that may have a destination, as with an NHWC output.
+  // It is the end of a chain of views that may have a destination, as with an NHWC output. Each
+  // view that must copy asks again, so following a chain of any length would take quadratic time.
+  constexpr size_t most_views = 16;
   std::vector<const ir::Node*> views;
   ir::ValueId last = id;
-  while (!destinations_.contains(last) && readers_[last].last_node < end_node_ &&
+  while (views.size() < most_views && !destinations_.contains(last) &&
+         readers_[last].last_node < end_node_ &&
          rearranges(graph_.nodes()[readers_[last].last_node], last)) {
     last = views.emplace_back(&graph_.nodes()[readers_[last].last_node])->output();
   }

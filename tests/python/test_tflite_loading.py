@@ -124,6 +124,15 @@ def test_layers_run_fused_and_with_no_copy_of_an_image(idaten, tmp_path, make, l
     assert json.loads(idaten("inspect", path, "--json").stdout)["steps"] == layers
 
 
+@pytest.mark.parametrize("pairs", [1, 8, 20])
+def test_an_output_may_follow_any_number_of_views(pairs):
+    net = Net()
+    y = net.op("TANH", [net.input(normal(2, 3, 4))])
+    for _ in range(pairs):
+        y = net.op("RESHAPE", [net.op("TRANSPOSE", [y, ints([1, 2, 0])]), ints([3, 2, 4])])
+    assert_close(in_idaten(net.give(y)), in_litert(net))
+
+
 def test_one_error_names_every_unsupported_node():
     net = Net()
     x = net.op("MATRIX_DIAG", [net.input(normal(4))], shape=(4, 4))
