@@ -175,14 +175,14 @@ void combine(const Patch& patch, const CodedPair& pair) {
   (pair.multiplies ? combine_rows<true> : combine_rows<false>)(patch, pair);
 }
 
-[[gnu::flatten]] void look_up(const Patch& given, const CodeTable& table) {
-  const Patch patch = given;
+[[gnu::flatten]] void look_up(const Patch& patch, const CodeTable& table) {
   const WholeTable entries(table.entries, table.is_signed ? 0x80 : 0);
   const bool has_vbmi = table.has_vbmi;
+  const size_t columns = patch.columns;
   for (size_t row = 0; row < patch.rows; ++row) {
     std::byte* const out = address(patch.planes[0], row, 0);
     const ByteReader codes(patch.planes[1], row);
-    for_each_byte_vector(patch.columns, [&](size_t column, size_t count) {
+    for_each_byte_vector(columns, [&](size_t column, size_t count) {
       store_bytes<vector_bytes>(out + column, entries.find(codes.read(column, count), has_vbmi),
                                 count);
     });

@@ -93,7 +93,7 @@ void emit_pool(const ir::Coded<ir::Pool>& coded, bool is_plain, const ir::Node& 
   const size_t most_pixels = is_code(coded.x.dtype) && op.kind != Maximum ? 1 << 23 : INT32_MAX;
   if (!is_image(x) || x.elements(2) > most_pixels || !is_convertible(coded.x) ||
       !is_convertible(coded.result) || (has_bytes && op.kind != Maximum) ||
-      (op.kind == ArgMaximum && !(is_plain && coded.x.dtype == DType::F32))) {
+      (op.kind == ArgMaximum && (!is_plain || coded.x.dtype != DType::F32))) {
     emit_reference(node, steps);
     return;
   }

@@ -191,10 +191,13 @@ void emit_to_range(const ir::QuantiseToRange& op, const ir::Node& node, Emission
   }
   const size_t ranges = steps.shape(node.outputs[1]).elements();
   // Any order will do in which the ranges follow each other.
-  ir::AxisOrder order = ir::order_of(shape, steps.input(x).strides);
   const size_t leading = op.first_axis == 0 ? 0 : (op.first_axis + shape.rank()) % shape.rank();
-  std::ranges::stable_sort(std::span(&order[0], order.rank()), {},
-                           [&](size_t axis) { return std::min(axis, leading); });
+  ir::AxisOrder order = ir::row_major_order(leading);
+  for (const size_t axis : ir::order_of(shape, steps.input(x).strides)) {
+    if (axis >= leading) {
+      order.push_back(axis);
+    }
+  }
   const kernels::CodeKernels& all = steps.isa().elementwise().codes;
   const RangeQuantiser quantiser = {op,
                                     &all,

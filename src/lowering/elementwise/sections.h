@@ -71,7 +71,9 @@ void add_by_lines(Emission& steps, StepLabel label, std::span<const Tensor> used
                   const LineSource& x, size_t part_length, Body body) {
   // Floats of this many elements stay in the first cache level.
   constexpr size_t piece = 4096;
-  const auto [outer, length, inner, is_exact] = x.sections;
+  const size_t outer = x.sections.outer;
+  const size_t length = x.sections.length;
+  const size_t inner = x.sections.inner;
   const size_t parts = divide_up(length, part_length);
   const size_t size = size_of(x.coding.dtype);
   const auto visit = [=, converter = Converter(steps.isa(), {x.coding})](
@@ -95,7 +97,7 @@ void add_by_lines(Emission& steps, StepLabel label, std::span<const Tensor> used
   };
   if (inner == 1 && parts == 1) {
     const size_t most = std::max<size_t>(piece / length, 1);
-    const auto by_rows = [=, length = length](size_t first, size_t count, std::byte* scratch) {
+    const auto by_rows = [=](size_t first, size_t count, std::byte* scratch) {
       const size_t step = x.is_widened ? most : count;
       for (size_t line = first; line < first + count; line += step) {
         visit(line * length, {nullptr, std::min(step, first + count - line), length, 1}, line,
