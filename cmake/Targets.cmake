@@ -43,8 +43,8 @@ function(idaten_add_layer name)
   cmake_parse_arguments(layer "" "" "SOURCES;USES" ${ARGN})
   add_library(idaten_${name} STATIC ${layer_SOURCES})
   target_link_libraries(idaten_${name} PUBLIC idaten_settings ${layer_USES})
-  # These layers plan the work and leave its loops to the kernels.
-  if(idaten_compact AND name MATCHES "^(ir|lowering|passes|runtime)$")
+  # The hot loops are all in the kernels' objects, which are no layers.
+  if(idaten_compact)
     target_compile_options(idaten_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
   endif()
 endfunction()

@@ -50,13 +50,17 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
   idaten_add_isa(sse2
     FLAGS -msse2
     FEATURES sse2)
-  idaten_add_isa(sse4.1 BASE sse2 FAMILIES elementwise integer_matmul
-    FLAGS -msse4.1
-    FEATURES ssse3 sse4.1)
+  set(before_avx2 sse2)
+  if(NOT (idaten_compact AND is_x86_64))
+    idaten_add_isa(sse4.1 BASE sse2 FAMILIES elementwise integer_matmul
+      FLAGS -msse4.1
+      FEATURES ssse3 sse4.1)
+    set(before_avx2 sse4.1)
+  endif()
 endif()
 
 if(is_x86_64)
-  idaten_add_isa(avx2 BASE sse4.1
+  idaten_add_isa(avx2 BASE ${before_avx2}
     FLAGS -mavx2 -mfma -mf16c
     FEATURES avx2 fma f16c)
   idaten_add_isa(avxvnni BASE avx2 FAMILIES integer_matmul integer_layers

@@ -11,9 +11,7 @@ namespace idaten::kernels {
 struct AttentionKernel;
 struct ConvolutionKernels;
 struct ElementwiseKernels;
-struct HalfLayerKernels;
 struct IntegerLayerKernels;
-struct NarrowKernels;
 struct SparseKernels;
 
 // One table for each family. A tier may take a family from its base, so none relies on another's
@@ -28,9 +26,7 @@ struct KernelSet {
   const MatmulKernel* bf16_matmul;
   const IntegerMatmulKernels* integer_matmul;
   const IntegerLayerKernels* integer_layers;
-  const NarrowKernels* narrow;
   const SparseKernels* sparse;
-  const HalfLayerKernels* half_layers;
 };
 
 // Which tier's objects serve a family. Families are named like the members of KernelSet.
@@ -60,9 +56,7 @@ struct Isa {
   const DenseKernels& dense() const { return *kernels->dense; }
   const RowKernels& rows() const { return *kernels->rows; }
   const IntegerLayerKernels& integer_layers() const { return *kernels->integer_layers; }
-  const NarrowKernels& narrow() const { return *kernels->narrow; }
   const SparseKernels& sparse() const { return *kernels->sparse; }
-  const HalfLayerKernels& half_layers() const { return *kernels->half_layers; }
 };
 
 // From the slowest to the fastest. The first runs on any CPU.

@@ -14,9 +14,29 @@ using namespace ir;
 // How far up a Quantise is moved, which bounds the recursion.
 constexpr size_t most_hoists = 8;
 
-// Quantisers saturate the bias of a channel whose weights are tiny, and its sums would then wrap.
-bool leaves_room_for_sums(int64_t bias) {
-  return std::abs(bias) < int64_t{1} << 30;
+// Quantisers fill or saturate the bias of a channel whose weights are tiny, and its sums could then
+// wrap. `filters` is optional, and has the weights of one channel after another.
+bool leaves_room_for_sums(std::span<const int64_t> biases, const Literal* filters,
+                          std::span<const int64_t> zeros) {
+  for (size_t channel = 0; channel < biases.size(); ++channel) {
+    int64_t reach = std::abs(biases[channel]);
+    if (reach < INT32_MAX / 2) {
+      continue;
+    }
+    if (filters == nullptr || filters->type.shape[0] != biases.size()) {
+      return false;
+    }
+    const TensorView weights = filters->view();
+    const size_t length = weights.size() / biases.size();
+    const int64_t zero = zeros.empty() ? 0 : zeros[channel % zeros.size()];
+    for (size_t index = channel * length; index < (channel + 1) * length; ++index) {
+      reach += UINT8_MAX * std::abs(weights.get<int64_t>(index) - zero);
+    }
+    if (reach > INT32_MAX) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // Whether each element of the result is an element of the first input, or Pad's value.
@@ -228,7 +248,7 @@ class Folder {
       return std::nullopt;
     }
     const ValueId bias = node.inputs[Convolution::Bias];
-    const std::optional<ValueId> codes = bias_codes(bias, inputs);
+    const std::optional<ValueId> codes = bias_codes(bias, inputs, !convolution->transposed);
     inputs[IntegerLayer::Bias] = codes ? *codes : evaluated_if_constant(bias);
     return add(IntegerConvolution{{}, *convolution}, std::move(inputs), node.name);
   }
@@ -244,7 +264,8 @@ class Folder {
   }
 
   // The codes of a bias whose steps are those of a layer's sums, which they can then join exactly.
-  std::optional<ValueId> bias_codes(ValueId bias, const std::vector<ValueId>& layer) const {
+  std::optional<ValueId> bias_codes(ValueId bias, const std::vector<ValueId>& layer,
+                                    bool channels_first) const {
     const std::optional<Node> node = dequantiser(bias);
     if (!node || target_.value(node->inputs[Scaled::X]).type.dtype != DType::I32 ||
         shape_of(target_, bias).rank() != 1 || std::get<Dequantise>(node->op).block != 0) {
@@ -259,9 +280,13 @@ class Folder {
     const std::vector<float> weight = floats(layer[IntegerLayer::WeightScale]);
     const auto zeros = integers_of(target_, node->inputs[Scaled::Zero]);
     const auto codes = integers_of(target_, node->inputs[Scaled::X]);
+    const auto weight_zeros = integers_of(target_, layer[IntegerLayer::WeightZero]);
+    const Literal* filters = channels_first && weight_zeros
+                                 ? target_.value(layer[IntegerLayer::Weight]).literal.get()
+                                 : nullptr;
     if (own.empty() || x.size() != 1 || weight.empty() || !zeros ||
         std::ranges::count(*zeros, 0) != std::ssize(*zeros) ||
-        (codes && !std::ranges::all_of(*codes, leaves_room_for_sums))) {
+        (codes && !leaves_room_for_sums(*codes, filters, weight_zeros.value_or(*zeros)))) {
       return std::nullopt;
     }
     for (size_t channel = 0; channel < std::max(own.size(), weight.size()); ++channel) {
@@ -281,7 +306,9 @@ class Folder {
         continue;
       }
       const Shape& result = shape_of(target_, layer->output());
-      const std::optional<ValueId> codes = bias_codes(sum.inputs[1 - side], layer->inputs);
+      const std::optional<ValueId> codes =
+          bias_codes(sum.inputs[1 - side], layer->inputs,
+                     shape_of(target_, layer->inputs[IntegerLayer::Weight]).rank() == 2);
       if (codes && result.rank() > 0 && result.back() != dynamic &&
           shape_of(target_, *codes) == Shape{result.back()}) {
         layer->inputs[IntegerLayer::Bias] = *codes;
