@@ -137,12 +137,10 @@ void infer(const Pad& op, const Inputs& in, Results& out) {
     in.require(std::min(before, after) >= -INT32_MAX && std::max(before, after) <= INT32_MAX,
                "possible amounts, not {} and {}", before, after);
     const int64_t kept = x[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
-    if (kept < 0 && op.mode == PadMode::Constant && std::max(before, after) >= -kept) {
-      fail(ErrorCode::Unsupported, "pad cannot crop axis {} into the padding of its other end",
-           axis);
-    }
+    // A crop may go on into the constant padding of the other end.
+    const int64_t added = std::max<int64_t>({before, after, 0});
     in.require(
-        kept > 0 || (kept == 0 && (op.mode == PadMode::Constant || std::max(before, after) <= 0)),
+        op.mode == PadMode::Constant ? kept + added >= 0 : kept > 0 || (kept == 0 && added == 0),
         "something left of axis {} to pad", axis);
     out[0].shape[axis] = checked_size(x[axis] + before + after);
   }

@@ -65,13 +65,13 @@ void emit_pad(ir::PadMode mode, const ir::Node& node, Emission& steps) {
   for (const size_t axis : order) {
     auto& [before, after] = margins[axis];
     const int64_t cropped = std::max<int64_t>(-before, 0);
-    source =
-        source.slab(axis, cropped, source.extent(axis) - cropped + std::min<int64_t>(after, 0));
+    const int64_t kept = source.extent(axis) - cropped + std::min<int64_t>(after, 0);
+    source = source.slab(axis, cropped, std::max<int64_t>(kept, 0));
     before += cropped;
     after = std::max<int64_t>(after, 0);
-    // Such a margin goes over the axis more than once.
-    if ((mode == ir::PadMode::Reflect || mode == ir::PadMode::Wrap) &&
-        std::max(before, after) >= source.extent(axis)) {
+    // Such a crop reaches into a margin, and such a margin goes over the axis more than once.
+    if (kept < 0 || ((mode == ir::PadMode::Reflect || mode == ir::PadMode::Wrap) &&
+                     std::max(before, after) >= kept)) {
       emit_reference(node, steps);
       return;
     }

@@ -91,7 +91,8 @@ Failure run(const Pad& op, const Operands& in) {
   for (size_t axis = 0; axis < x.shape().rank(); ++axis) {
     const ptrdiff_t cropped = std::max<ptrdiff_t>(-before[axis], 0);
     before[axis] += cropped;
-    box.shape[axis] = std::min(x.shape()[axis] - cropped, out.shape()[axis] - before[axis]);
+    box.shape[axis] = std::max<ptrdiff_t>(
+        std::min<ptrdiff_t>(x.shape()[axis] - cropped, out.shape()[axis] - before[axis]), 0);
     source += cropped * x_strides[axis];
     corner += before[axis] * strides[axis];
   }

@@ -46,11 +46,13 @@ Results map_recurrent(const Node& node) {
       "direction", {{"forward", Forward}, {"reverse", Backward}, {"bidirectional", Both}});
   const auto* names = node.find<Names>("activations");
   node.ignore({"activation_alpha", "activation_beta"});  // The usual ones take neither.
+  // RNN's schema gives this default whatever the direction, and a host may fill it in.
+  const bool is_usual =
+      names == nullptr || (Cell == ir::Cell::Plain && *names == Names{"Tanh", "Tanh"});
   const ir::Recurrent op = {.cell = Cell,
                             .direction = direction,
-                            .activations = names != nullptr
-                                               ? read_activations(node, *names)
-                                               : ir::usual_activations(Cell, direction),
+                            .activations = is_usual ? ir::usual_activations(Cell, direction)
+                                                    : read_activations(node, *names),
                             .clip = node.real("clip", INFINITY),
                             .linear_before_reset = node.flag("linear_before_reset"),
                             .couples_input_and_forget = node.flag("input_forget")};
