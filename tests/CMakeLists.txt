@@ -1,7 +1,7 @@
 include(GoogleTest)
 
 foreach(layer base platform quant kernels ir reference passes runtime graphs convolution
-              elementwise integer_layers api)
+              elementwise integer_layers api integrations)
   add_subdirectory(${layer})
 endforeach()
 

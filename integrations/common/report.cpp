@@ -32,10 +32,13 @@ std::string list_types(std::span<const Candidate> nodes, const Group& group) {
 
 }  // namespace
 
-std::string report(std::span<const Candidate> nodes, const Partitioning& partitioning) {
+std::string report(std::span<const Candidate> nodes, const Partitioning& partitioning,
+                   std::string_view graph) {
   const auto& [groups, reasons] = partitioning;
-  std::string text = formatted("Idaten takes {} of {}, in {}\n", std::ranges::count(reasons, ""),
-                               counted(nodes.size(), "node"), counted(groups.size(), "partition"));
+  std::string text =
+      as_line(formatted("Idaten takes {} of {}{}{}, in {}", std::ranges::count(reasons, ""),
+                        counted(nodes.size(), "node"), graph.empty() ? "" : " of ", graph,
+                        counted(groups.size(), "partition")));
   for (size_t index = 0; index < groups.size(); ++index) {
     text += as_line(formatted("  partition {}: {}", index + 1, list_types(nodes, groups[index])));
   }

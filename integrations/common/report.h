@@ -9,6 +9,8 @@
 namespace idaten::integrations {
 
 // Lines of text: the totals, the operators of each partition, and each node that the host keeps.
-std::string report(std::span<const Candidate> nodes, const Partitioning& partitioning);
+// `graph` tells one of a model's graphs from the others.
+std::string report(std::span<const Candidate> nodes, const Partitioning& partitioning,
+                   std::string_view graph = {});
 
 }  // namespace idaten::integrations

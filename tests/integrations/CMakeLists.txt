@@ -1,0 +1,1 @@
+idaten_add_test(integrations SOURCES partitioner_test.cpp USES idaten_integrations)
