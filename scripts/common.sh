@@ -46,6 +46,23 @@ use_python() {
   ) 9>"$venv.lock"
 }
 
+# find_onnxruntime_headers exports ONNXRUNTIME_ROOT, if it is set or micromamba can fetch them.
+find_onnxruntime_headers() {
+  [[ -z ${ONNXRUNTIME_ROOT:-} ]] || return 0
+  local folder=$cache_dir/onnxruntime-1.24.2
+  mkdir -p "$cache_dir"
+  (
+    flock 9
+    [[ -e $folder/complete ]] || {
+      command -v micromamba >/dev/null &&
+        micromamba create --quiet --yes --prefix "$folder" --override-channels \
+          --channel conda-forge --no-deps 'onnxruntime-cpp=1.24.2=*cpu' >&2 &&
+        touch "$folder/complete"
+    }
+  ) 9>"$folder.lock" || return
+  export ONNXRUNTIME_ROOT=$folder
+}
+
 # configure PRESET FOLDER [CMAKE_OPTION...] configures build/FOLDER.
 configure() {
   cmake -S "$root" -B "$root/build/$2" --preset "$1" --log-level=WARNING "${@:3}" >/dev/null

@@ -23,7 +23,13 @@ check "ruff format" "$python" -m ruff format --check --quiet
 check mypy "$python" -m mypy
 check shellcheck shellcheck --external-sources --source-path=scripts scripts/*.sh bench/*.sh .ci/run
 
-configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON
+provider=ON
+find_onnxruntime_headers || {
+  provider=OFF
+  say "Without ONNX Runtime's headers, clang-tidy leaves out integrations/onnxruntime"
+}
+configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON -DIDATEN_BUILD_LITERT=ON \
+  -DIDATEN_BUILD_ONNXRUNTIME=$provider
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy" "$@"
 

@@ -33,6 +33,8 @@ install_packages peers
 use_python test package bench full graphs
 run_pytest release -m full
 
+"$root/scripts/test-plugins.sh"
+
 say "Ten minutes of load on the server"
 run_pytest release -m soak -s
 

@@ -9,13 +9,14 @@ from bench.graphs import operators
 from bench.graphs.measure import measure_row
 from bench.graphs.own_files import own_subjects
 from bench.graphs.report import markdown_tables, peak_notes, report_failures
-from bench.graphs.runners import ENGINES
+from bench.graphs.runners import ENGINES, PLUGINS
 from bench.graphs.subjects import Subject
 from bench.graphs.targets import TARGETS
 from bench.graphs.zoo import DEFAULT_FOLDER, MODELS, cached_subject
 from bench.options import existing_file, positive, run_main
 
 QUICK_MODELS = ["mobilenetv2", "mobilenetv3_small", "resnet18", "resnet50", "minilm"]
+USUAL_ENGINES = [engine for engine in ENGINES if engine not in PLUGINS]
 GROUPS = {"targets": list(TARGETS), "all": list(MODELS)}
 
 
@@ -31,7 +32,7 @@ def parse_options() -> argparse.Namespace:
     what("--operators", nargs="?", const="", metavar="REGEX", help="single operators, by name")
     add = parser.add_argument
     add("--model-dir", type=Path, default=DEFAULT_FOLDER, help="where the models are kept")
-    add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="which to run")
+    add("--engines", nargs="+", choices=ENGINES, default=USUAL_ENGINES, help="which to run")
     add("-t", "--threads", nargs="+", type=positive, default=[1, 2], help="a row for each")
     add("--rounds", type=positive, default=3, help="fresh processes of each engine a row")
     add("--seconds", type=float, default=0.1, help="of timed passes of a model in each process")

@@ -9,7 +9,7 @@ from bench.graphs.agreement import Precision
 from bench.graphs.measure import Row, applies, time_in_one_process
 from bench.graphs.operator_cases import CASES
 from bench.graphs.report import engine_cells, report_failures
-from bench.graphs.runners import ENGINES, OURS
+from bench.graphs.runners import ENGINES, OURS, PLUGINS
 from bench.graphs.subjects import Subject, beside
 from bench.graphs.worker import Timing
 from bench.report import format_table
@@ -49,7 +49,8 @@ def _speed_ups(row: Row) -> dict[str, float]:
     ratios = {}
     for engine in OURS:
         suffix = ENGINES[engine].suffix
-        peers = [peer for peer in row.timings if ENGINES[peer].suffix == suffix and peer != engine]
+        others = [peer for peer in row.timings if peer not in (engine, *PLUGINS)]
+        peers = [peer for peer in others if ENGINES[peer].suffix == suffix]
         if engine in row.failures:
             ratios[suffix] = 0.0
         elif engine in row.timings and peers:

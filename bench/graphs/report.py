@@ -7,7 +7,7 @@ from bench.engines import BenchError
 from bench.graphs.agreement import Precision
 from bench.graphs.limits import operations
 from bench.graphs.measure import Row
-from bench.graphs.runners import ENGINES, OURS
+from bench.graphs.runners import ENGINES, OURS, PLUGINS
 from bench.graphs.targets import BEST_PEER, PEAK, TARGETS, Target
 from bench.graphs.worker import Timing
 from bench.report import MIB, format_table, ratio_cell
@@ -34,7 +34,7 @@ def _speed_ups(row: Row, peer: str) -> list[float]:
 
 
 def _smallest_speed_ups(row: Row) -> list[float]:
-    each = (_speed_ups(row, peer) for peer in row.timings if peer not in OURS)
+    each = (_speed_ups(row, peer) for peer in row.timings if peer not in (*OURS, *PLUGINS))
     return min(filter(None, each), key=median, default=[])
 
 
@@ -93,6 +93,10 @@ def markdown_tables(rows: list[Row], engines: list[str], with_targets: bool) -> 
         cells = engine_cells(row, engines, _speed_cell)
         cells["Speed-up over the best peer"] = ratio_cell(ratios, [1] * len(ratios))
         cells["Share of peak"] = f"{median(shares):.0%}" if shares else "-"
+        for plugin in filter(PLUGINS.__contains__, engines):
+            for other in filter(engines.__contains__, PLUGINS[plugin]):
+                ratios = _ratios(_seconds(row, other), _seconds(row, plugin))
+                cells[f"{plugin} over {other}"] = ratio_cell(ratios, [1] * len(ratios))
         if with_targets:
             cells["Target"] = _target_cell(row, rows, TARGETS.get(row.subject.name, []))
         speed.append(cells)
@@ -117,5 +121,5 @@ def report_failures(rows: list[Row]) -> None:
     for row in rows:
         for engine, reason in row.failures.items():
             print(f"- {engine} fails on {row.subject.name}, -t {row.threads}: {reason}")
-    if names := {row.subject.name for row in rows if set(row.failures) & set(OURS)}:
+    if names := {row.subject.name for row in rows if set(row.failures) & {*OURS, *PLUGINS}}:
         raise BenchError(f"Idaten fails on {', '.join(sorted(names))}")

@@ -49,6 +49,32 @@ def onnx_runtime(exact: bool = False) -> Load:
     return load
 
 
+def add_provider(options: Any, **settings: str) -> None:
+    """Plugs Idaten into an ONNX Runtime session's options."""
+    onnxruntime = import_onnx_runtime()
+    plugin = importlib.import_module("onnxruntime_ep_idaten")
+
+    def devices() -> list[Any]:
+        return [d for d in onnxruntime.get_ep_devices() if d.ep_name == plugin.get_ep_name()]
+
+    if not devices():
+        onnxruntime.register_execution_provider_library("idaten", plugin.get_library_path())
+    options.add_provider_for_devices(devices(), settings)
+
+
+def onnx_runtime_with_idaten() -> Load:
+    onnxruntime = import_onnx_runtime()
+    add_provider(onnxruntime.SessionOptions())  # Loads the library, which is part of importing.
+
+    def load(path: Path, threads: int) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        add_provider(options)
+        return _session_runner(onnxruntime.InferenceSession(path, options, enable_fallback=False))
+
+    return load
+
+
 def openvino() -> Load:
     # The model converter reports usage as it is imported, and reading ONNX does not need it.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -79,7 +105,7 @@ def openvino() -> Load:
     return load
 
 
-def _interpreter_runner(interpreter: Any) -> Run:
+def interpreter_runner(interpreter: Any) -> Run:
     interpreter.allocate_tensors()
     slots = {each["name"]: each["index"] for each in interpreter.get_input_details()}
     results = {each["name"]: each["index"] for each in interpreter.get_output_details()}
@@ -93,9 +119,19 @@ def _interpreter_runner(interpreter: Any) -> Run:
     return run
 
 
-def _interpreter(module: str) -> Load:
-    interpreter = importlib.import_module(module).Interpreter
-    return lambda path, threads: _interpreter_runner(interpreter(str(path), num_threads=threads))
+def _interpreter(module: str, **settings: Any) -> Load:
+    interpreter = partial(importlib.import_module(module).Interpreter, **settings)
+    return lambda path, threads: interpreter_runner(interpreter(str(path), num_threads=threads))
+
+
+def litert_delegate(**settings: object) -> Any:
+    from ai_edge_litert.interpreter import load_delegate
+
+    return load_delegate(importlib.import_module("idaten_litert").get_library_path(), settings)
+
+
+def litert_with_idaten() -> Load:
+    return _interpreter("ai_edge_litert.interpreter", experimental_delegates=[litert_delegate()])
 
 
 @dataclass(frozen=True)
@@ -111,8 +147,15 @@ ENGINES = {
     "onnxruntime-exact": Engine(partial(onnx_runtime, exact=True), ".onnx"),
     "openvino": Engine(openvino, ".onnx"),
     "xnnpack": Engine(partial(_interpreter, "ai_edge_litert.interpreter"), ".tflite"),
+    "onnxruntime+idaten": Engine(onnx_runtime_with_idaten, ".onnx"),
+    "litert+idaten": Engine(litert_with_idaten, ".tflite"),
 }
 OURS = ("idaten", "idaten-tflite")
+# For each plug-in, Idaten alone and the host alone. They run only when they are asked for.
+PLUGINS = {
+    "onnxruntime+idaten": ("idaten", "onnxruntime"),
+    "litert+idaten": ("idaten-tflite", "xnnpack"),
+}
 
 
 def reference_runner(path: Path) -> Run:

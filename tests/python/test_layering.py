@@ -67,6 +67,20 @@ def test_includes_point_down():
     assert violations(ROOT / "src") == []
 
 
+def test_a_plug_in_includes_only_the_core_and_what_all_plug_ins_share():
+    tree = ROOT / "integrations"
+    hosts = {path.name for path in tree.iterdir() if path.is_dir()} - {"common"}
+    forbidden = hosts | set(LAYERS) - reachable("runtime") - {"frontends", "api"}
+    pairs = [
+        (source.relative_to(tree).parts[0], name)
+        for pattern in ("*.h", "*.cpp")
+        for source in tree.rglob(pattern)
+        for name in INCLUDE.findall(source.read_text(encoding="utf-8"))
+    ]
+    assert ("litert", "common/partitioner.h") in pairs
+    assert [(own, name) for own, name in pairs if name.split("/")[0] in forbidden - {own}] == []
+
+
 def test_the_transport_and_the_apis_meet_only_at_the_exchange():
     server = ROOT / "apps/server"
     pairs = [

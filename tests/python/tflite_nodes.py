@@ -111,6 +111,10 @@ class Net:
 
 def in_litert(net, feed=None, resolver=OpResolverType.BUILTIN_REF):
     engine = Interpreter(model_content=net.serialised(), experimental_op_resolver_type=resolver)
+    return run_interpreter(engine, net, feed)
+
+
+def run_interpreter(engine, net, feed=None):
     feed = list(zip(net.graph.inputs, feed or net.feed, strict=True))
     for tensor, array in feed:
         engine.resize_tensor_input(tensor, ints(array.shape))
