@@ -270,6 +270,23 @@ TEST_P(ConvolutionTest, EveryAlgorithmReadsAndWritesSixteenBits) {
   }
 }
 
+// Each block would otherwise convert all that lies between its taps.
+TEST_P(ConvolutionTest, SixteenBitsUnderAWideDilationAreConvertedOnce) {
+  const Axes line = {{3, 1, 600, 600, 600}};
+  const Axes image(2, {3, 1, 20, 20, 20});
+  for (Problem problem :
+       {Problem{{2, 5, 1500}, 7, {{line}}}, Problem{{1, 5, 1500}, 7, {{line}, 1, {}, true}},
+        Problem{{2, 3, 50, 23}, 6, {{image}}}, Problem{{1, 5, 50, 23}, 5, {{image}, 5}},
+        Problem{{1, 5, 1500}, 10, {{line}, 5}}}) {
+    problem.type = random_.pick<DType>({DType::F16, DType::BF16});
+    EXPECT_THAT(check(problem), Contains("convert image")) << problem.x.to_string();
+    for (ir::WindowAxis& axis : problem.op.window.axes) {
+      axis = {3, 1, 2, 2, 2};
+    }
+    EXPECT_THAT(check(problem), Not(Contains("convert image"))) << problem.x.to_string();
+  }
+}
+
 TEST_P(ConvolutionTest, NarrowTransposedLayersAreOneProduct) {
   const ir::Convolution square_of_two = {{Axes(2, {2, 2})}, 1, {{UnaryKind::Sigmoid}}, true};
   const ir::Convolution oblong = {{{{3, 3}, {4, 4}}}, 1, {}, true};

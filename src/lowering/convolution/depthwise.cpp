@@ -37,7 +37,8 @@ InputImage aligned_input(const Layer& layer, const Geometry& geometry, Emission&
   const ptrdiff_t row = repeated.stride * static_cast<ptrdiff_t>(geometry.columns.input);
   const ImageSteps places = {row * static_cast<ptrdiff_t>(geometry.rows.input), 1, row,
                              repeated.stride};
-  return {{repeated, type, places, geometry.columns.input, channels}, DType::F32, steps.isa()};
+  return readable_image({repeated, type, places, geometry.columns.input, channels}, geometry,
+                        DType::F32, steps);
 }
 
 Tiling choose_tiling(const Geometry& geometry, size_t vectors, size_t channels, size_t workers) {
@@ -217,8 +218,8 @@ void fetch_photograph(const SlidingInput& x, const Block& block) {
       for (size_t index = block.columns.first * steps.column;
            index < block.columns.end * steps.column; index += line) {
         __builtin_prefetch(start + index);
-        asm volatile(
-            "");  // Or g++ takes the function for one without effects, and drops its calls.
+        // Or g++ takes the function for one without effects, and drops its calls.
+        asm volatile("");
       }
     }
   }

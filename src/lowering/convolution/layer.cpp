@@ -119,6 +119,21 @@ InputImage input_image(const Layer& layer, const Geometry& geometry, Emission& s
     source.tensor = x;
     source.steps = {row * static_cast<ptrdiff_t>(geometry.rows.input), 1, row, x.stride};
   }
+  return readable_image(source, geometry, wanted, steps);
+}
+
+InputImage readable_image(InputImage::Source source, const Geometry& geometry, DType wanted,
+                          Emission& steps) {
+  // A block has a few rows, or a few hundred pixels of one, and converts all between its taps.
+  constexpr size_t most_skipped_rows = 16;
+  constexpr size_t most_skipped_columns = 512;
+  const auto skipped = [](const ir::PlacedAxis& axis) {
+    return (axis.size - 1) * (axis.dilation - 1);
+  };
+  if (source.type != wanted && (skipped(geometry.rows) > most_skipped_rows ||
+                                skipped(geometry.columns) > most_skipped_columns)) {
+    source = converted_whole(source, geometry.images, geometry.rows.input, wanted, steps);
+  }
   return {source, wanted, steps.isa()};
 }
 

@@ -52,6 +52,9 @@ Runs input_pixels(const Layer& layer, Emission& steps);
 // The same in any float type. With `takes_planes`, a photograph's colours may stay apart.
 InputImage input_image(const Layer& layer, const Geometry& geometry, Emission& steps,
                        DType wanted = DType::F32, bool takes_planes = false);
+// Of a source that the caller has found or made. It may add a step.
+InputImage readable_image(InputImage::Source source, const Geometry& geometry, DType wanted,
+                          Emission& steps);
 
 // The tensors of a layer other than its input and its weights. Make it after asking for the input.
 class Outputs {

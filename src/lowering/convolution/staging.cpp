@@ -1,6 +1,7 @@
 #include "lowering/convolution/staging.h"
 
 #include <algorithm>
+#include <array>
 
 namespace idaten::lowering::convolution {
 
@@ -56,6 +57,25 @@ const std::byte* InputImage::read_bytes(const Block& block, std::byte* scratch) 
              block.columns.size(), block.channels.size());
   }
   return staged;
+}
+
+InputImage::Source converted_whole(const InputImage::Source& source, size_t images, size_t height,
+                                   DType wanted, Emission& steps) {
+  const size_t pixels = images * height * source.width;
+  const size_t pixel_bytes = source.channels * size_of(wanted);
+  const Tensor whole = steps.temporary(checked_multiply(pixels, pixel_bytes));
+  const auto column = static_cast<ptrdiff_t>(source.channels);
+  const auto body = [=, convert = Conversion(steps.isa(), source.type, wanted)](size_t first,
+                                                                                size_t count) {
+    const ptrdiff_t stride = source.steps.column;
+    convert({source.tensor.data<std::byte>() + first * stride * size_of(source.type), stride},
+            {whole.data<std::byte>() + first * pixel_bytes, column}, count, source.channels);
+  };
+  steps.add_by_rows({"convert image"}, std::array{source.tensor, whole}, pixels, source.channels,
+                    body);
+  const ptrdiff_t row = column * static_cast<ptrdiff_t>(source.width);
+  const ImageSteps dense = {row * static_cast<ptrdiff_t>(height), 1, row, column};
+  return {whole, wanted, dense, source.width, source.channels};
 }
 
 Range inputs_of(const ir::PlacedAxis& axis, bool transposed, Range outputs) {

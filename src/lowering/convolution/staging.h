@@ -1,5 +1,5 @@
 // Tensors of 16-bit floats meet the kernels a block at a time, through the worker's scratch, so
-// they are never whole in f32 and no kernel is compiled once for each type.
+// they are seldom whole in f32 and no kernel is compiled once for each type.
 #pragma once
 
 #include <utility>
@@ -74,6 +74,10 @@ class InputImage {
   Conversion convert_;
   ImageSteps steps_;
 };
+
+// Adds a step that converts a source whose pixels are evenly spaced.
+InputImage::Source converted_whole(const InputImage::Source& source, size_t images, size_t height,
+                                   DType wanted, Emission& steps);
 
 // The inputs that some outputs read, and a bound on how many that is for `outputs` of them.
 Range inputs_of(const ir::PlacedAxis& axis, bool transposed, Range outputs);
