@@ -1,4 +1,4 @@
-// Moving bytes: partial vectors, interleaving, and narrowing sums to codes.
+// Moving bytes: widening, interleaving, and narrowing sums to codes.
 //
 // x86 interleaves and packs within blocks of 16 bytes. So four vectors of sums stand for a vector
 // of bytes in two ways. In channel order each has a quarter of the bytes, and in block order a
@@ -8,17 +8,12 @@
 #include <utility>
 
 #include "kernels/integer_layers/kernels.h"
-#include "kernels/simd/simd.h"
+#include "kernels/simd/bytes.h"
 
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 
 inline constexpr size_t block_bytes = 16;
 inline constexpr size_t blocks = vector_bytes / block_bytes;
-#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
-inline constexpr bool has_masked_bytes = true;
-#else
-inline constexpr bool has_masked_bytes = false;
-#endif
 
 // Calls body(index) for each index below N, unrolled.
 template <size_t N, size_t Index = 0, typename Body>
@@ -30,55 +25,6 @@ IDATEN_INLINE void repeat(const Body& body) {
     body(Index);
     repeat<N, Index + 1>(body);
   }
-}
-
-// For 1 <= count <= 2 * Size, as two moves that may overlap.
-template <size_t Size>
-inline void copy_few(void* to, const void* from, size_t count) {
-  if (Size == 1 || count >= Size) {
-    __builtin_memcpy(to, from, Size);
-    __builtin_memcpy(static_cast<char*>(to) + count - Size,
-                     static_cast<const char*>(from) + count - Size, Size);
-  } else if constexpr (Size > 1) {
-    copy_few<Size / 2>(to, from, count);
-  }
-}
-
-// Both touch only `count` bytes of memory, from 1 to a whole vector.
-IDATEN_INLINE U8 load_bytes(const void* from, size_t count) {
-#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
-  return bits_as<U8>(_mm512_maskz_loadu_epi8(~uint64_t{0} >> (vector_bytes - count), from));
-#else
-  if (count == vector_bytes) {
-    return load<U8>(from);
-  }
-  U8 bytes = {};
-  copy_few<vector_bytes / 2>(&bytes, from, count);
-  return bytes;
-#endif
-}
-
-// A store that is no wider than the most that it can be given crosses fewer cache lines.
-template <size_t Most = vector_bytes>
-IDATEN_INLINE void store_bytes(void* to, U8 bytes, size_t count) {
-#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
-  const uint64_t mask = ~uint64_t{0} >> (vector_bytes - count);
-  const auto whole = bits_as<__m512i>(bytes);
-  if constexpr (Most <= 16) {
-    _mm_mask_storeu_epi8(to, mask, __builtin_shufflevector(whole, whole, 0, 1));
-  } else if constexpr (Most <= 32) {
-    _mm256_mask_storeu_epi8(to, mask, __builtin_shufflevector(whole, whole, 0, 1, 2, 3));
-  } else {
-    _mm512_mask_storeu_epi8(to, mask, whole);
-  }
-#else
-  if (count == vector_bytes) {
-    store(to, bytes);
-  } else {
-    const U8 copy = bytes;
-    copy_few<vector_bytes / 2>(to, &copy, count);
-  }
-#endif
 }
 
 // Half a vector of signed bytes.

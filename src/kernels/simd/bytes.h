@@ -9,7 +9,8 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
-#ifdef __AVX512BW__
+#if defined(__AVX512BW__) && !defined(IDATEN_PORTABLE_VECTORS)
+#define IDATEN_MASKED_BYTES
 inline constexpr bool has_masked_bytes = true;
 #else
 inline constexpr bool has_masked_bytes = false;
@@ -22,45 +23,66 @@ struct BytesOf {
 template <size_t Size>
 using ByteVector = typename BytesOf<Size>::Vector;
 
-// Both touch only `count` bytes of memory. The rest load as zero.
+// For up to 2 * Size bytes, as two moves that may overlap.
 template <size_t Size>
-IDATEN_INLINE ByteVector<Size> load_bytes(const std::byte* from, size_t count) {
-  if (count == Size) {
+inline void copy_few(void* to, const void* from, size_t count) {
+  if (count >= Size) {
+    __builtin_memcpy(to, from, Size);
+    __builtin_memcpy(static_cast<char*>(to) + count - Size,
+                     static_cast<const char*>(from) + count - Size, Size);
+  } else if constexpr (Size > 1) {
+    copy_few<Size / 2>(to, from, count);
+  }
+}
+
+// A mask serves for a whole vector too, which spares a branch unless the count is known.
+IDATEN_INLINE bool moves_whole(size_t count, size_t size) {
+  return (!has_masked_bytes || __builtin_constant_p(count)) && count == size;
+}
+
+IDATEN_INLINE uint64_t byte_mask(size_t count) {
+  return (uint64_t{count < 64} << count % 64) - 1;
+}
+
+// Both touch only `count` bytes of memory. The rest load as zero.
+template <size_t Size = vector_bytes>
+IDATEN_INLINE ByteVector<Size> load_bytes(const void* from, size_t count) {
+  if (moves_whole(count, Size)) {
     return load<ByteVector<Size>>(from);
   }
-#ifdef __AVX512BW__
-  const uint64_t mask = (uint64_t{1} << count) - 1;
+#ifdef IDATEN_MASKED_BYTES
   if constexpr (Size == 64) {
-    return bits_as<ByteVector<Size>>(_mm512_maskz_loadu_epi8(mask, from));
+    return bits_as<ByteVector<Size>>(_mm512_maskz_loadu_epi8(byte_mask(count), from));
   } else if constexpr (Size == 32) {
-    return bits_as<ByteVector<Size>>(_mm256_maskz_loadu_epi8(mask, from));
+    return bits_as<ByteVector<Size>>(_mm256_maskz_loadu_epi8(byte_mask(count), from));
   } else {
-    return bits_as<ByteVector<Size>>(_mm_maskz_loadu_epi8(mask, from));
+    return bits_as<ByteVector<Size>>(_mm_maskz_loadu_epi8(byte_mask(count), from));
   }
 #else
   ByteVector<Size> bytes{};
-  __builtin_memcpy(&bytes, from, count);
+  copy_few<Size / 2>(&bytes, from, count);
   return bytes;
 #endif
 }
 
-template <size_t Size>
-IDATEN_INLINE void store_bytes(std::byte* to, ByteVector<Size> bytes, size_t count) {
-  if (count == Size) {
+// A store that is no wider than the most that it can be given crosses fewer cache lines.
+template <size_t Most = vector_bytes, typename Bytes>
+IDATEN_INLINE void store_bytes(void* to, Bytes bytes, size_t count) {
+  if (moves_whole(count, sizeof bytes)) {
     store(to, bytes);
     return;
   }
-#ifdef __AVX512BW__
-  const uint64_t mask = (uint64_t{1} << count) - 1;
-  if constexpr (Size == 64) {
-    _mm512_mask_storeu_epi8(to, mask, bits_as<__m512i>(bytes));
-  } else if constexpr (Size == 32) {
-    _mm256_mask_storeu_epi8(to, mask, bits_as<__m256i>(bytes));
+  const Bytes copy = bytes;
+#ifdef IDATEN_MASKED_BYTES
+  if constexpr (Most <= 16) {
+    _mm_mask_storeu_epi8(to, byte_mask(count), load<__m128i>(&copy));
+  } else if constexpr (Most <= 32) {
+    _mm256_mask_storeu_epi8(to, byte_mask(count), load<__m256i>(&copy));
   } else {
-    _mm_mask_storeu_epi8(to, mask, bits_as<__m128i>(bytes));
+    _mm512_mask_storeu_epi8(to, byte_mask(count), bits_as<__m512i>(copy));
   }
 #else
-  __builtin_memcpy(to, &bytes, count);
+  copy_few<sizeof bytes / 2>(to, &copy, count);
 #endif
 }
 
