@@ -137,9 +137,9 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
         """A copy of an input or an output."""
-        if subgraph_index not in self._subgraphs:
+        if (graph := self._subgraphs.get(subgraph_index)) is None:
             raise ValueError(f"subgraph {subgraph_index} is not that of a signature runner")
-        return self._subgraphs[subgraph_index].array(tensor_index).copy()
+        return graph.array(tensor_index).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
         """A function that gives a view of the tensor. Drop each view before the next invoke."""

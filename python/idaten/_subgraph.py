@@ -104,6 +104,7 @@ class Subgraph:
         self.inputs = [Tensor(*each) for each in model.inputs()]
         self.outputs = [Tensor(*each) for each in model.outputs()]
         self._shapes = {tensor.number: tensor.shape for tensor in self.inputs}
+        self._input_places = {tensor.number: place for place, tensor in enumerate(self.inputs)}
         self._initial_state = model.initial_state()
         self._lstm_state: dict[str, NDArray[Any]] = {}
 
@@ -190,13 +191,10 @@ class Subgraph:
         return array
 
     def write(self, number: int, value: ArrayLike) -> None:
-        array, given = self._arrays.get(number), np.asarray(value)
-        if array is None or given.dtype is not array.dtype or given.shape != array.shape:
-            array = self._array_that_takes(number, given)
-        array[...] = given
-
-    def _array_that_takes(self, number: int, given: NDArray[Any]) -> NDArray[Any]:
-        array, name = self.array(number), self._find(number).name
+        place = self._input_places.get(number)
+        if place is not None and self._bound is not None and self._bound.write(place, value):
+            return
+        given, array, name = np.asarray(value), self.array(number), self._find(number).name
         if not np.can_cast(given.dtype, array.dtype, "equiv"):
             raise ValueError(f"{name} is {array.dtype}, not {given.dtype}")
         if given.shape != array.shape:
@@ -204,7 +202,7 @@ class Subgraph:
                 f"{name} has the shape {array.shape}, not {given.shape}; "
                 "resize_tensor_input() changes it"
             )
-        return array
+        array[...] = given
 
     def invoke(self) -> None:
         if self._session is None or (bound := self._bound) is None:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -78,6 +79,11 @@ void Array::Release::operator()(Py_buffer* buffer) const {
   delete buffer;
 }
 
+bool Array::has_shape_of(const Array& other) const {
+  return std::equal(buffer_->shape, buffer_->shape + buffer_->ndim, other.buffer_->shape,
+                    other.buffer_->shape + other.buffer_->ndim);
+}
+
 Shape Array::shape() const {
   Shape shape;
   for (int axis = 0; axis < buffer_->ndim; ++axis) {
@@ -89,8 +95,21 @@ Shape Array::shape() const {
 ArrayType::ArrayType(DType dtype)
     : dtype_(dtype), descriptor_(numpy_.attr("dtype")(numpy_type_name(dtype))) {}
 
+bool ArrayType::is_own(nb::handle value) const {
+  return value.type().is(ndarray_) && descriptor_.is(value.attr(dtype_name_));
+}
+
+bool ArrayType::copy_if_alike(nb::handle value, const Array& to) const {
+  const Array from = is_own(value) ? Array(value) : Array();
+  if (!from || !to.has_shape_of(from)) {
+    return false;
+  }
+  std::memmove(to.data(), from.data(), to.bytes());
+  return true;
+}
+
 Array ArrayType::read(nb::handle value, std::string_view input_name) const {
-  if (value.type().is(ndarray_) && descriptor_.is(value.attr("dtype"))) {
+  if (is_own(value)) {
     Array array(value);
     if (array && reinterpret_cast<uintptr_t>(array.data()) % size_of(dtype_) == 0) {
       return array;

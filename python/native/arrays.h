@@ -27,6 +27,7 @@ class Array {
   void* data() const { return buffer_->buf; }
   size_t bytes() const { return buffer_->len; }
   Shape shape() const;
+  bool has_shape_of(const Array& other) const;
 
  private:
   struct Release {
@@ -45,15 +46,19 @@ class ArrayType {
   // Copies only what is strided, misaligned or byte-swapped. Python's lists and numbers are
   // converted; anything else must have this type already.
   Array read(nb::handle value, std::string_view input_name) const;
+  // False, with nothing copied, unless the value is a row-major array of this type and shape.
+  bool copy_if_alike(nb::handle value, const Array& to) const;
   Array allocate(const Shape& shape) const;
 
  private:
+  bool is_own(nb::handle value) const;
   nb::object convert(nb::handle value, std::string_view input_name) const;
 
   DType dtype_;
   nb::module_ numpy_ = nb::module_::import_("numpy");
   nb::object ndarray_ = numpy_.attr("ndarray");
   nb::object descriptor_;
+  nb::object dtype_name_ = nb::steal(PyUnicode_InternFromString("dtype"));
 };
 
 }  // namespace idaten::python

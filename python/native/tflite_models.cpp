@@ -120,6 +120,11 @@ class BoundSession {
   BoundSession(const BoundSession&) = delete;
   BoundSession& operator=(const BoundSession&) = delete;
 
+  // False if the value needs converting, or does not suit the input.
+  bool write(size_t input, nb::handle value) const {
+    return session_.inputs().at(input).arrays.copy_if_alike(value, call_.inputs[input]);
+  }
+
   // None, unless an output needed a new array.
   nb::object run() {
     return session_.perform(call_, nullptr) ? nb::object(call_.results()) : nb::none();
@@ -136,6 +141,7 @@ void define_tflite_models(nb::module_& module) {
   module.def("plan", plan);
   nb::class_<BoundSession>(module, "BoundSession")
       .def(nb::init<Session&, const nb::dict&, const nb::list&>(), nb::keep_alive<1, 2>())
+      .def("write", &BoundSession::write, nb::arg("input"), nb::arg("value").none())
       .def("run", &BoundSession::run);
   nb::class_<Model>(module, "TfliteModel")
       .def_static("load", load)

@@ -1,4 +1,5 @@
 // For Linux and Android. Other POSIX systems go without affinity, huge pages and page lookup.
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -50,7 +51,10 @@ void wake_all(std::atomic<uint32_t>& word) {
 }
 
 uint64_t process_id() {
-  return static_cast<uint64_t>(getpid());
+  // Every run asks, and the system call would be a fifth of a tiny one.
+  static pid_t known = getpid();
+  static const bool is_kept = pthread_atfork(nullptr, nullptr, [] { known = getpid(); }) == 0;
+  return static_cast<uint64_t>(is_kept ? known : getpid());
 }
 
 size_t peak_resident_bytes() {
