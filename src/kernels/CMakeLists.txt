@@ -78,6 +78,10 @@ if(is_x86_64)
     FEATURES avx512bf16)
   idaten_add_isa(amx BASE avx512bf16 ${amx_kernels}
     FEATURES amxtile amxint8 amxbf16)
+
+  # Only with this does g++ interleave the chains of instructions of neighbouring vectors.
+  set_property(SOURCE elementwise/unary.cpp APPEND PROPERTY COMPILE_OPTIONS
+    "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:$<TARGET_PROPERTY:NAME>,idaten_kernels_avx512>>:-fschedule-insns>")
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
