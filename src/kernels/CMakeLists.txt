@@ -9,9 +9,9 @@ endif()
 idaten_add_family(dense DenseKernels dense_kernels dense.cpp)
 idaten_add_family(rows RowKernels row_kernels rows.cpp)
 idaten_add_family(convolution ConvolutionKernels convolution_kernels
-  convolution/depthwise.cpp convolution/packing.cpp convolution/pointwise.cpp
-  convolution/product.cpp convolution/store.cpp convolution/table.cpp
-  convolution/winograd.cpp convolution/winograd_small.cpp)
+  convolution/depthwise.cpp convolution/narrow.cpp convolution/packing.cpp
+  convolution/pointwise.cpp convolution/product.cpp convolution/store.cpp
+  convolution/table.cpp convolution/winograd.cpp convolution/winograd_small.cpp)
 idaten_add_family(elementwise ElementwiseKernels elementwise_kernels
   elementwise/binary.cpp elementwise/cast.cpp elementwise/codes.cpp elementwise/copy.cpp
   elementwise/lines.cpp elementwise/planes.cpp elementwise/pools.cpp elementwise/resize.cpp

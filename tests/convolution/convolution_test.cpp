@@ -114,6 +114,10 @@ class ConvolutionTest : public IsaTest {
                                                                : "winograd 2x2";
   }
 
+  static std::string narrow(const std::string& kernel) {
+    return isa().convolution().multiply_narrow != nullptr ? kernel : "indirect gemm";
+  }
+
   // One for each algorithm, with enough work for several tasks.
   static std::vector<std::pair<std::string, Problem>> algorithms() {
     return {{"gemm", {{1, 24, 19, 17}, 40, {{square(1)}}}},
@@ -131,6 +135,10 @@ class ConvolutionTest : public IsaTest {
             {small_winograd(), {{1, 37, 7, 7}, 40, {{square(3)}}}},
             {"strided winograd 2x2", {{1, 33, 17, 20}, 35, {{square(3, 2)}}}},
             {"polyphase winograd 3x3", {{1, 3, 29, 31}, 33, {{square(7, 2)}}}},
+            {"grouped winograd 4x4", {{1, 48, 14, 19}, 48, {{square(3)}, 3}}},
+            {"grouped winograd 4x4", {{1, 40, 35, 33}, 40, {{square(3)}, 5}}},
+            {narrow("grouped gemm"), {{1, 44, 37, 41}, 44, {{square(3, 2)}, 11}}},
+            {narrow("dot products"), {{1, 19, 45, 43}, 1, {{square(3)}}}},
             {"winograd 4x4", {{1, 17, 13, 14}, 19, {{square(3)}}}}};
   }
 
@@ -228,11 +236,52 @@ TEST_P(ConvolutionTest, WinogradAtEveryRemainderAndPadding) {
   }
 }
 
+TEST_P(ConvolutionTest, GroupsOfEveryUsualWidth) {
+  for (const auto& [depth, outputs] :
+       {std::pair<size_t, size_t>(4, 4), {8, 8}, {16, 16}, {24, 24}, {32, 32}, {12, 19}}) {
+    for (size_t groups = 2; groups <= 5; ++groups) {
+      const bool shares = depth < lanes() && lanes() % depth == 0;
+      Problem problem = {{1 + groups % 2, groups * depth, 8 + groups, random_.between(13, 18)},
+                         groups * outputs,
+                         {{square(3)}, groups},
+                         groups != 3,
+                         random_.one_in(2),
+                         groups != 4};
+      EXPECT_THAT(check(problem),
+                  Contains(shares || depth >= 8 ? "grouped winograd 4x4" : "indirect gemm"));
+      problem.op.window.axes = square(2 * random_.below(3) + 1, 2);
+      EXPECT_THAT(check(problem), Contains(shares ? "grouped gemm" : "indirect gemm"));
+    }
+  }
+}
+
+TEST_P(ConvolutionTest, FewOutputsAreDotProducts) {
+  for (size_t width = 1; width <= 17; ++width) {
+    const size_t groups = 1 + width % 2;
+    const size_t outputs = 1 + width % std::max<size_t>(lanes() / 4, 1);
+    const Shape x = {1, groups * (12 * outputs + width), 1 + width % 4, width};
+    EXPECT_THAT(check({x,
+                       groups * outputs,
+                       {{square(3, 1 + width % 3 / 2)}, groups},
+                       width % 3 != 0,
+                       random_.one_in(2)}),
+                Contains(narrow("dot products")));
+  }
+  for (const bool residual : {false, true}) {
+    EXPECT_THAT(check({{2, 8, 9, 21}, 1, {{square(3)}, 1, {{UnaryKind::Sigmoid}}}, true, residual}),
+                Contains(narrow("dot products")));
+  }
+  check({{2, 20, 5, 6}, 1, {{square(3, 2)}, 1, {}, true}});
+}
+
 TEST_P(ConvolutionTest, SixteenBitWeightsAreHalfTheSize) {
   std::vector<Problem> problems = {{{2, 64, 3, 5}, 80, {{square(1)}}},
                                    {{1, 16, 6, 5}, 64, {{square(3)}, 2}},
                                    {{1, 24, 20}, 48, {{{{4, 2, 1, 1, 1}}}, 1, {}, true}},
                                    {{1, 37, 7, 7}, 32, {{square(3)}}},
+                                   {{1, 64, 9, 14}, 64, {{square(3)}, 2}},
+                                   {{1, 64, 9, 14}, 64, {{square(3)}, 8}},
+                                   {{1, 64, 9, 14}, 64, {{square(3, 2)}, 8}},
                                    {{1, 17, 13, 14}, 32, {{square(3)}}},
                                    {{1, 16, 4, 452}, 32, {{square(3)}}},
                                    {{1, 33, 17, 20}, 32, {{square(3, 2)}}},

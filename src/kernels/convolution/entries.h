@@ -29,6 +29,9 @@ void multiply_pointwise(const PanelProduct& product, const OutputPatch& patch);
 inline constexpr size_t paired_lanes = 16;
 void multiply_pairs(const PanelProduct& product, const OutputPatch& patch);
 
+void multiply_narrow(const PanelProduct& product, const OutputPatch& patch, NarrowLayout layout);
+void multiply_group_points(const GroupPoints& shared);
+
 void depthwise(const Depthwise& layer, const OutputPatch& patch);
 // With narrower vectors, the plain product has several of them for each input that it loads.
 inline constexpr bool slides_dense_layers = lanes == 16;

@@ -164,6 +164,32 @@ struct SmallImageProduct {
   size_t upcoming_step;
 };
 
+// What the lanes hold in a layer with few output channels, in all or in a group.
+enum class NarrowLayout {
+  Dots,    // Input channels. The weights are [tap][channel][depth].
+  Groups,  // Whole groups, whose inputs are as many as their outputs: a power of two.
+};
+
+inline constexpr size_t narrow_tile = 8;  // Pixels, or Winograd's tiles.
+inline constexpr size_t least_group = 4;  // Channels.
+
+// Winograd's points in a layer with groups, for `narrow_tile` tiles and a vector of outputs.
+struct GroupPoints {
+  const float* terms;  // [vector of channels][point][tile][lane]
+  size_t vector_stride;
+  size_t depth;          // A multiple of `least_group`.
+  bool shares_vector;    // As with NarrowLayout::Groups.
+  const float* weights;  // [point][depth][lane]
+  size_t points;
+  size_t bias_point;
+  const float* bias;  // Optional.
+  size_t channels;
+  float* sums;  // [point][tile][lane]
+  // Weights to fetch meanwhile, and how many bytes of them for each input channel of a point.
+  const std::byte* upcoming;
+  size_t upcoming_step;
+};
+
 // The weights of some output channels as models store them: [channel][depth][tap].
 struct Filters {
   const float* data;
@@ -191,6 +217,9 @@ struct ConvolutionKernels {
   // Optional: the same with an even depth and 1, 2, 3 or 5 half vectors of outputs, whose weights
   // are [depth / 2][channels, rounded up to half vectors][2]. Alternate terms are summed apart.
   void (*multiply_pairs)(const PanelProduct&, const OutputPatch&);
+  // Optional: for adjacent input channels, and one vector of outputs at most.
+  void (*multiply_narrow)(const PanelProduct&, const OutputPatch&, NarrowLayout);
+  void (*multiply_group_points)(const GroupPoints&);
   void (*depthwise)(const Depthwise&, const OutputPatch&);
   SlidingKernel sliding[7];
   WinogradKernels winograd_2;

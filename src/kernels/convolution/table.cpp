@@ -30,6 +30,8 @@ constinit const ConvolutionKernels convolution_kernels = {
     .multiply = convolution::multiply,
     .multiply_pointwise = multiply_pointwise,
     .multiply_pairs = lanes == paired_lanes ? multiply_pairs : nullptr,
+    .multiply_narrow = lanes > least_group ? multiply_narrow : nullptr,
+    .multiply_group_points = multiply_group_points,
     .depthwise = convolution::depthwise,
     .sliding = {sliding<3, 1>, sliding<3, 2>, sliding<5, 1>, sliding<5, 2>, sliding<7, 1>,
                 first_layer<1>, first_layer<2>},

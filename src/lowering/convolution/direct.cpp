@@ -1,6 +1,7 @@
 // Dense convolution as a matrix product that reads each window where it lies.
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "lowering/convolution/geometry.h"
 #include "lowering/convolution/neighbours.h"
@@ -52,6 +53,22 @@ Tiling choose_tiling(const Layer& layer, const Geometry& geometry, const Panels&
   return {extents, divide_up(pixels, blocks), parts, false};
 }
 
+// Empty for a layer that fills enough of a panel. Chains share a pointwise layer's panels.
+std::optional<kernels::NarrowLayout> narrow_layout(const Layer& layer) {
+  if (layer.kernels.multiply_narrow == nullptr || is_pointwise(layer.op)) {
+    return std::nullopt;
+  }
+  if (shares_vectors(layer)) {
+    return kernels::NarrowLayout::Groups;
+  }
+  // In multiplications for a pixel. Each dot product ends with a sum of its lanes.
+  const size_t lanes = layer.kernels.lanes;
+  const size_t dots = layer.outputs * (2 * layer.taps * divide_up(layer.depth, lanes) + 8);
+  return layer.outputs <= lanes / 4 && dots < layer.taps * layer.depth
+             ? std::optional(kernels::NarrowLayout::Dots)
+             : std::nullopt;
+}
+
 // The kernel multiplies floats, or the bits of f16.
 template <typename Scalar>
 struct DirectStep {
@@ -65,6 +82,7 @@ struct DirectStep {
   AxisSpans rows;
   AxisSpans columns;
   Tiling tiling;
+  std::optional<kernels::NarrowLayout> narrow;
   // In the scratch.
   size_t outputs_offset = 0;
   size_t weights_offset = 0;
@@ -85,44 +103,60 @@ struct DirectStep {
     return scratch.bytes();
   }
 
+  Range input_channels(const Panel& panel) const {
+    return narrow == kernels::NarrowLayout::Groups
+               ? Range{panel.first_channel, panel.first_channel + panel.channels}
+               : Range{panel.group * layer.depth, (panel.group + 1) * layer.depth};
+  }
+
   void operator()(size_t task, std::byte* scratch) const {
     const Block block = tiling.block(task);
     const bool transposed = layer.op.transposed;
     const Block inputs = {block.image,
                           inputs_of(geometry.rows, transposed, block.rows),
                           inputs_of(geometry.columns, transposed, block.columns),
-                          {panels[block.channels.first].group * layer.depth,
-                           (panels[block.channels.end - 1].group + 1) * layer.depth}};
+                          {input_channels(panels[block.channels.first]).first,
+                           input_channels(panels[block.channels.end - 1]).end}};
     const auto* image = x.read<Scalar>(inputs, scratch);
     for (size_t index = block.channels.first; index < block.channels.end; ++index) {
       multiply(block, image, panels[index], scratch);
     }
   }
 
+  void run_kernel(const kernels::PanelProductOf<Scalar>& product,
+                  const kernels::OutputPatch& patch) const {
+    if constexpr (in_halves) {
+      layer.kernels.halves.multiply(product, patch);
+    } else if (narrow) {
+      layer.kernels.multiply_narrow(product, patch, *narrow);
+    } else if (is_pointwise(layer.op)) {
+      panels.pointwise_kernel(layer)(product, patch);
+    } else {
+      layer.kernels.multiply(product, patch);
+    }
+  }
+
   void multiply(Block block, const Scalar* image, const Panel& panel, std::byte* scratch) const {
     block.channels = {panel.first_channel, panel.first_channel + panel.channels};
     kernels::PanelProductOf<Scalar> product = {
-        .input = image + static_cast<ptrdiff_t>(panel.group * layer.depth) * x.steps().channel,
+        .input = image + static_cast<ptrdiff_t>(input_channels(panel).first) * x.steps().channel,
         .depth = layer.depth,
         .channel_step = x.steps().channel,
         .bias = outputs.bias(panel.first_channel),
         .channels = panel.channels,
         .destination = outputs.open(geometry, block, scratch + outputs_offset),
         .upcoming = panels.behind(panel)};
-    void (*kernel)(const kernels::PanelProductOf<Scalar>&, const kernels::OutputPatch&) = nullptr;
     if constexpr (in_halves) {
       product.weights = reinterpret_cast<const Scalar*>(panels.stored(panel));
-      kernel = layer.kernels.halves.multiply;
     } else {
       product.weights = panels.widened(panel, {0, panel.floats}, scratch + weights_offset);
-      kernel = is_pointwise(layer.op) ? panels.pointwise_kernel(layer) : layer.kernels.multiply;
     }
     const size_t pixels = block.rows.size() * block.columns.size();
     const size_t upcoming_floats = panels.bytes(panel) / sizeof(float);
     rows.for_each(block.rows, [&](const kernels::Span& row_span) {
       columns.for_each(block.columns, [&](const kernels::Span& column_span) {
         product.upcoming_floats = upcoming_floats * row_span.count * column_span.count / pixels;
-        kernel(product, {row_span, column_span});
+        run_kernel(product, {row_span, column_span});
         product.upcoming += product.upcoming_floats;
       });
     });
@@ -152,10 +186,12 @@ void emit(const Layer& layer, const Panels& panels, Emission& steps) {
   if (pointwise) {
     flatten(geometry);
   }
+  const auto narrow = in_halves ? std::nullopt : narrow_layout(layer);
   const InputImage x =
       layer.op.window.axes.empty()
           ? finished_lines(layer, geometry.columns.input, steps)
-          : input_image(layer, geometry, steps, in_halves ? DType::F16 : DType::F32, !pointwise);
+          : input_image(layer, geometry, steps, in_halves ? DType::F16 : DType::F32,
+                        !pointwise && !narrow);
   const bool transposed = layer.op.transposed;
   DirectStep<Scalar> step = {
       layer,
@@ -166,9 +202,14 @@ void emit(const Layer& layer, const Panels& panels, Emission& steps) {
       AxisSpans(geometry.rows, transposed,
                 {x.steps().row, geometry.columns.output, geometry.columns.size}),
       AxisSpans(geometry.columns, transposed, {x.steps().column, 1, 1}),
-      choose_tiling(layer, geometry, panels, steps.workers())};
+      choose_tiling(layer, geometry, panels, steps.workers()),
+      narrow};
   const size_t scratch_bytes = step.lay_out_scratch();
-  const std::string name = pointwise ? "gemm" : transposed ? "transposed gemm" : "indirect gemm";
+  const std::string name = narrow == kernels::NarrowLayout::Dots ? "dot products"
+                           : narrow                              ? "grouped gemm"
+                           : pointwise                           ? "gemm"
+                           : transposed                          ? "transposed gemm"
+                                                                 : "indirect gemm";
   steps.add(geometry.label(in_halves ? "f16 " + name : name), step.outputs.used_with(x.tensor()),
             step.tiling.tasks(), scratch_bytes, step);
 }
@@ -177,6 +218,23 @@ void emit(const Layer& layer, const Panels& panels, Emission& steps) {
 
 Panels direct_panels(const Layer& layer, Compilation& compilation) {
   const size_t length = layer.depth * layer.taps;
+  const std::optional<kernels::NarrowLayout> narrow = narrow_layout(layer);
+  if (narrow == kernels::NarrowLayout::Dots) {
+    return {layer,
+            {.groups = layer.op.groups,
+             .outputs = layer.outputs,
+             .length = length,
+             .lanes = 1,
+             .most_vectors = layer.outputs,
+             .for_dots = true},
+            compilation};
+  }
+  if (narrow) {
+    return {layer,
+            {1, layer.op.groups * layer.outputs, length, layer.kernels.lanes, 1,
+             packed_type(layer, compilation)},
+            compilation};
+  }
   // A narrow layer would leave half a vector empty, or have a broadcast for every product.
   const size_t half = layer.kernels.lanes / 2;
   const size_t halves = divide_up(layer.outputs, half);

@@ -14,7 +14,7 @@ using convolution::Layer;
 
 bool has_window(const Layer& layer, size_t least_size, size_t most_size, size_t stride) {
   const auto& axes = layer.op.window.axes;
-  return !layer.op.transposed && layer.op.groups == 1 && axes.size() == 2 &&
+  return !layer.op.transposed && axes.size() == 2 &&
          std::ranges::all_of(axes, [&](const ir::WindowAxis& axis) {
            return axis.size >= least_size && axis.size <= most_size && axis.stride == stride &&
                   axis.dilation == 1;
@@ -37,6 +37,16 @@ Emitter try_winograd(const Layer& layer, Compilation& compilation) {
   const kernels::ConvolutionKernels& kernels = layer.kernels;
   const Shape& output = compilation.graph.value(layer.node.output()).type.shape;
   const size_t channels = std::min(layer.depth, layer.outputs);
+  if (layer.op.groups != 1) {
+    // A wider group's transformed weights would not stay in the cache from tile to tile.
+    constexpr size_t widest = 64;
+    const bool suits =
+        shares_vectors(layer) || (channels >= 8 && layer.depth % kernels::least_group == 0 &&
+                                  std::max(layer.depth, layer.outputs) <= widest);
+    return suits && has_window(layer, 3, 3, 1) && has_tiles(output, kernels.winograd_4, 12)
+               ? lower_grouped_winograd(layer, compilation)
+               : Emitter();
+  }
   if (has_window(layer, 3, 3, 1) && channels >= 16) {
     if (has_tiles(output, kernels.winograd_4, 9)) {
       return lower_winograd(layer, kernels.winograd_4, compilation);

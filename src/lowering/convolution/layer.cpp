@@ -85,6 +85,12 @@ bool computes_in_halves(const Compilation& compilation) {
           std::ranges::count(platform::cpu_features(), kernel.feature) != 0);
 }
 
+bool shares_vectors(const Layer& layer) {
+  return layer.op.groups > 1 && !layer.op.transposed && layer.depth == layer.outputs &&
+         layer.depth >= kernels::least_group && layer.depth < layer.kernels.lanes &&
+         layer.kernels.lanes % layer.depth == 0;
+}
+
 Geometry::Geometry(const Layer& layer, const Emission& steps) {
   const Shape& x = steps.shape(layer.input(Convolution::X));
   const size_t axes = layer.op.window.axes.size();

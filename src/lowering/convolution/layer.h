@@ -93,11 +93,15 @@ class Outputs {
 // Whether native f16 is asked for, and this CPU has it.
 bool computes_in_halves(const Compilation& compilation);
 
+// Whether a vector holds several whole groups, of the input and of the result.
+bool shares_vectors(const Layer& layer);
+
 // Empty if it does not suit the layer.
 Emitter try_subpixel(const Layer& layer, Compilation& compilation);
 Emitter lower_direct(const Layer& layer, Compilation& compilation);
 Emitter lower_in_halves(const Layer& layer, Compilation& compilation);
 Emitter lower_small_winograd(const Layer& layer, Compilation& compilation);
+Emitter lower_grouped_winograd(const Layer& layer, Compilation& compilation);
 Emitter lower_depthwise(const Layer& layer, Compilation& compilation);
 Emitter lower_winograd(const Layer& layer, const kernels::WinogradKernels& winograd,
                        Compilation& compilation);

@@ -116,6 +116,12 @@ struct Packer {
       }
       return;
     }
+    if (layout.for_dots) {
+      for (size_t index = 0; index < width * length; ++index) {
+        out[index % layer.taps * width * layer.depth + index / layer.taps] = scratch[index];
+      }
+      return;
+    }
     layer.kernels.pack_panel(filters, narrow || winograd != nullptr ? spare : out);
     if (narrow) {
       narrow(spare, out, panel.floats);
@@ -189,6 +195,7 @@ Panels::Panels(const Layer& layer, const PanelLayout& layout, Compilation& compi
                 name_of(type_),
                 layout.taps_last  ? ", taps last"
                 : layout.in_pairs ? ", in pairs"
+                : layout.for_dots ? ", for dots"
                                   : "",
                 winograd == nullptr
                     ? ""

@@ -23,6 +23,7 @@ struct PanelLayout {
   DType type = DType::F32;
   bool taps_last = false;  // [depth][tap] in place of [tap][depth].
   bool in_pairs = false;   // [depth / 2][channel][2], for a pointwise layer in f32.
+  bool for_dots = false;   // [tap][channel][depth], in f32.
 };
 
 // The 16-bit type that a layer's weights are stored in, unless they are too few to matter, or F32.

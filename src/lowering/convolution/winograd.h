@@ -44,7 +44,8 @@ class TiledImages {
   // For this many tiles at a time, and channels of the result.
   size_t scratch_bytes(size_t tiles, size_t channels) const;
 
-  void read(Range tiles, kernels::WinogradMatrices terms, std::byte* scratch) const;
+  void read(Range tiles, kernels::WinogradMatrices terms, std::byte* scratch,
+            size_t first_channel = 0) const;
   void write(Range tiles, kernels::WinogradMatrices sums, size_t first_channel,
              std::byte* scratch) const;
 

@@ -132,10 +132,11 @@ void TiledImages::for_each_row(Range tiles, const Body& body) const {
   }
 }
 
-void TiledImages::read(Range tiles, kernels::WinogradMatrices terms, std::byte* scratch) const {
+void TiledImages::read(Range tiles, kernels::WinogradMatrices terms, std::byte* scratch,
+                       size_t first_channel) const {
   const kernels::WinogradShape& shape = winograd_.shape;
   const auto stride = static_cast<ptrdiff_t>(shape.stride);
-  const Range channels = {0, terms.channels};
+  const Range channels = {first_channel, first_channel + terms.channels};
   if (has_whole_vectors_) {
     terms.channels = terms.tile_stride;
   }
@@ -147,7 +148,8 @@ void TiledImages::read(Range tiles, kernels::WinogradMatrices terms, std::byte* 
     const size_t reach = (inputs.count - 1) * shape.size * shape.stride + shape.terms;
     const Block block = {image, clipped(inputs.top, shape.terms, inputs.height),
                          clipped(inputs.left, reach, inputs.width), channels};
-    winograd_.transform_input(inputs, x_.read(block, scratch), x_.steps().column, terms);
+    winograd_.transform_input(inputs, x_.read(block, scratch) + first_channel, x_.steps().column,
+                              terms);
     terms.data += inputs.count * terms.tile_stride;
   });
 }
