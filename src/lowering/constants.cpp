@@ -54,6 +54,11 @@ const Packed& Constants::reserve(ir::ValueId id, const std::string& form, Packin
       .first->second.packed;
 }
 
+bool Constants::has_other_form(ir::ValueId id, const std::string& form) const {
+  return std::any_of(reservations_.lower_bound({id, {}}), reservations_.lower_bound({id + 1, {}}),
+                     [&](const auto& entry) { return entry.first.second != form; });
+}
+
 void Constants::keep(ir::ValueId id) {
   if (kept_.contains(id)) {
     return;

@@ -27,6 +27,7 @@ class Constants {
   // Only reserves the weights, so that a model is known to fit before any of it is read. `form`
   // tells different packings of one value apart, and must name all else that they depend on.
   const Packed& reserve(ir::ValueId id, const std::string& form, Packing packing);
+  bool has_other_form(ir::ValueId id, const std::string& form) const;
   // Keeps a constant's plain elements.
   void keep(ir::ValueId id);
   const std::map<ir::ValueId, Kept>& kept() const { return kept_; }

@@ -32,11 +32,11 @@ ir::Graph network(const std::vector<uint32_t>& seeds) {
   return graph;
 }
 
-// One layer of any size. Its weights are zero but for one in the middle.
+// One layer of any size. Its weights are equal but for one in the middle.
 ir::Graph wide_layer(size_t rows, float middle, std::atomic<size_t>* rows_read = nullptr) {
   const auto read = [=](const quant::Region& region, std::byte* out) {
     auto* values = reinterpret_cast<float*>(out);
-    std::memset(out, 0, sizeof(float) * region.rows * region.columns);
+    std::fill_n(values, region.rows * region.columns, 0.5F);
     if (const size_t row = rows / 2 - region.first_row; row < region.rows) {
       values[row * region.columns] = middle;
     }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "platform/memory.h"
 
 namespace idaten::lowering::sparse {
 namespace {
@@ -78,6 +79,8 @@ bool looks_sparse(const quant::StoredTensor& stored) {
   if (stored.format != quant::Format::F32 && stored.format != quant::Format::F16) {
     return false;
   }
+  // Even one line of a matrix that cannot fit may be too large to read.
+  platform::require_memory(stored.bytes(), "the model's weights");
   const quant::StoredTensor floats = quant::convert(stored, quant::Format::F32);
   constexpr size_t sample = 1024;
   const size_t lines = floats.by_columns ? floats.columns() : floats.rows();
@@ -92,7 +95,9 @@ bool looks_sparse(const quant::StoredTensor& stored) {
 
 std::optional<Matrix> reserve_matrix(Compilation& compilation, ir::ValueId id, double least_zeros) {
   const quant::StoredTensor& stored = *compilation.graph.value(id).stored;
-  if (!looks_sparse(stored)) {
+  const std::string form = "sparse blocks";
+  // A tied weight is packed once.
+  if (compilation.constants.has_other_form(id, form) || !looks_sparse(stored)) {
     return std::nullopt;
   }
   const quant::StoredTensor floats = quant::convert(stored, quant::Format::F32);
@@ -127,7 +132,7 @@ std::optional<Matrix> reserve_matrix(Compilation& compilation, ir::ValueId id, d
   const auto fill = [bytes](size_t /*task*/, std::byte* packed, std::byte* /*scratch*/) {
     std::ranges::copy(*bytes, packed);
   };
-  matrix.packed = &compilation.constants.reserve(id, "sparse blocks", {bytes->size(), 1, 0, fill});
+  matrix.packed = &compilation.constants.reserve(id, form, {bytes->size(), 1, 0, fill});
   return matrix;
 }
 
