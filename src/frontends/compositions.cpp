@@ -1,5 +1,7 @@
 #include "frontends/compositions.h"
 
+#include <cmath>
+
 #include "frontends/refusals.h"
 #include "frontends/subgraph.h"
 
@@ -83,6 +85,33 @@ Value suppress_overlaps(const Suppression& task) {
     return Values{emit(ir::Reduce{ReduceKind::Maximum, false}, {is_left}), is_left, kept, chosen};
   });
   return gather(candidates, results.back());
+}
+
+Value unpack_last_axis(Value bytes, size_t bits, Value count) {
+  std::vector<int64_t> shifts;
+  for (int64_t shift = 0; shift < 8; shift += static_cast<int64_t>(bits)) {
+    shifts.push_back(shift);
+  }
+  const Value shifted = binary(BinaryKind::ShiftRight, unsqueeze(bytes, {-1}),
+                               cast(bytes.builder->integers(shifts), DType::U8));
+  const Value codes = binary(BinaryKind::And, shifted, scalar_like(bytes, (1 << bits) - 1));
+  return slice(reshape(codes, {extents(bytes, 0, -1), extent(bytes, -1) * std::ssize(shifts)}), -1,
+               0, count);
+}
+
+Value repeat_heads(Value x, Value model) {
+  if (x.shape()[x.axis(1)] == model.shape()[model.axis(1)] && x.shape()[1] != dynamic) {
+    return x;
+  }
+  const Value heads = extent(model, 1);
+  const Value repeated = expand(unsqueeze(x, {2}), {heads / extent(x, 1), extents(x, 2)});
+  return reshape(repeated, {extent(x, 0), heads, extents(x, 2)});
+}
+
+Value unless_blind(Value x, Value bias) {
+  return bias ? select(equal(reduce(ReduceKind::Maximum, bias, {-1}), -INFINITY), scalar_like(x, 0),
+                       x)
+              : x;
 }
 
 }  // namespace idaten::frontends

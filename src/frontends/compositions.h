@@ -11,6 +11,15 @@ namespace idaten::frontends {
 Value tile(Value x, Value counts);
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis);
 
+// The first `count` codes along the last axis of u8 bytes, with a byte for each. The first code is
+// in the lowest bits.
+Value unpack_last_axis(Value bytes, size_t bits, Value count);
+
+// Repeats each head of x [batch, heads, ...] until there are as many as `model` has.
+Value repeat_heads(Value x, Value model);
+// Zeros in the rows of x whose query an optional attention bias lets look nowhere.
+Value unless_blind(Value x, Value bias);
+
 struct Suppression {
   Value boxes;  // [images, count, 4]: two corners, or else a centre and a size.
   bool is_centred = false;

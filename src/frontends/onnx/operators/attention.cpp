@@ -64,23 +64,17 @@ Results map_attention(const Node& node) {
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   node.ignore({"softmax_precision"});
   const Value bias = attention_bias(node, queries, keys);
-  // A query that may look nowhere gives zeros.
-  const auto unless_blind = [&](Value x) {
-    return bias ? select(equal(reduce(ReduceKind::Maximum, bias, {-1}), -INFINITY),
-                         scalar_like(x, 0), x)
-                : x;
-  };
 
   Value y;
   Value shown;
   if (queries.dtype() == DType::F32 && cap <= 0 && !node.wants(3)) {
     y = unless_blind(
-        emit(ir::DotProductAttention{scale}, {queries, move_axis(keys, 2, 3), values, bias}));
+        emit(ir::DotProductAttention{scale}, {queries, move_axis(keys, 2, 3), values, bias}), bias);
   } else {
     const Value scores = matmul(queries, move_axis(keys, 2, 3)) * scale;
     const Value capped = cap > 0 ? unary(UnaryKind::Tanh, scores / cap) * cap : scores;
     const Value biased = bias ? capped + bias : capped;
-    const Value weights = unless_blind(emit(ir::Softmax{}, {biased}));
+    const Value weights = unless_blind(emit(ir::Softmax{}, {biased}), bias);
     shown = cast(stage == 0 ? scores : stage == 1 ? capped : stage == 2 ? biased : weights, dtype);
     y = matmul(weights, values);
   }
@@ -157,15 +151,6 @@ Value split_heads(Value x, Integers heads) {
 Value merge_heads(Value x) {
   const Value y = transpose(x, {0, 2, 1, 3});
   return reshape(y, {extents(y, 0, 2), extent(y, 2) * extent(y, 3)});
-}
-
-Value repeat_heads(Value x, Value model) {
-  if (x.shape()[x.axis(1)] == model.shape()[model.axis(1)] && x.shape()[1] != dynamic) {
-    return x;
-  }
-  const Value heads = extent(model, 1);
-  const Value repeated = expand(unsqueeze(x, {2}), {heads / extent(x, 1), extents(x, 2)});
-  return reshape(repeated, {extent(x, 0), heads, extents(x, 2)});
 }
 
 float take_scale(const Node& node, Value& queries, bool zero_means_default) {

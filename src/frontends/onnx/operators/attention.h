@@ -1,6 +1,7 @@
 // What the standard attention operators share with ONNX Runtime's.
 #pragma once
 
+#include "frontends/compositions.h"
 #include "frontends/onnx/node.h"
 
 namespace idaten::frontends::onnx {
@@ -8,9 +9,6 @@ namespace idaten::frontends::onnx {
 // From [batch, time, heads * size] to [batch, heads, time, size], and back.
 Value split_heads(Value x, Integers heads);
 Value merge_heads(Value x);
-
-// Repeats each head of x until there are as many as `model` has.
-Value repeat_heads(Value x, Value model);
 
 // The node's scale, which by default is 1 / sqrt(size). If the size is known only at run time, the
 // queries are scaled instead.

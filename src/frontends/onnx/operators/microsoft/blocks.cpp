@@ -1,6 +1,7 @@
 // ONNX Runtime's operators on weights that are quantised in blocks.
 #include <bit>
 
+#include "frontends/compositions.h"
 #include "frontends/dynamic_linear.h"
 #include "frontends/onnx/operators/quantization.h"
 #include "frontends/packed_codes.h"
@@ -96,19 +97,6 @@ Results map_matmul(const Node& node) {
   return cast(bias ? y + widen(bias) : y, x.dtype());
 }
 
-// The first `count` codes along the last axis, with a byte for each.
-Value unpack(Value bytes, size_t bits, Value count) {
-  List shifts;
-  for (int64_t shift = 0; shift < 8; shift += static_cast<int64_t>(bits)) {
-    shifts.push_back(shift);
-  }
-  const Value shifted = binary(BinaryKind::ShiftRight, unsqueeze(bytes, {-1}),
-                               cast(bytes.builder->integers(shifts), DType::U8));
-  const Value codes = binary(BinaryKind::And, shifted, scalar_like(bytes, (1 << bits) - 1));
-  return slice(reshape(codes, {extents(bytes, 0, -1), extent(bytes, -1) * std::ssize(shifts)}), -1,
-               0, count);
-}
-
 // The table stays as it is, and only what is picked from it is decoded.
 Results map_gather(const Node& node) {
   enum { Table, Indices, Scales, Zeros };
@@ -145,11 +133,11 @@ Results map_gather(const Node& node) {
   const Value scale =
       widen(of_blocks(scales)) * along_axis(cast(is_valid, DType::F32), axis, table.rank());
   Value codes = gather(table, indices, axis);
-  codes = is_packed ? unpack(codes, bits, width) : codes;
+  codes = is_packed ? unpack_last_axis(codes, bits, width) : codes;
   Value zero = scalar_like(table, is_narrow ? 0 : 1 << (bits - 1));
   if (node.optional_input(Zeros)) {
     zero = of_blocks(node.input(Zeros));
-    zero = is_packed ? unpack(zero, bits, extent(scales, -1)) : zero;
+    zero = is_packed ? unpack_last_axis(zero, bits, extent(scales, -1)) : zero;
   }
   const Value y = dequantise(codes, scale, zero, block_axis, axis == block_axis ? 1 : block);
   return cast(reshape(y, {extents(y, 0, axis), extents(node.input(Indices)), extents(y, axis + 1)}),
