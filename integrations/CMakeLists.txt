@@ -43,3 +43,8 @@ option(IDATEN_BUILD_LITERT "Build the delegate for LiteRT" OFF)
 if(IDATEN_BUILD_LITERT)
   add_subdirectory(litert)
 endif()
+
+option(IDATEN_BUILD_EXECUTORCH "Build the partitioner and the backend for ExecuTorch" OFF)
+if(IDATEN_BUILD_EXECUTORCH)
+  add_subdirectory(executorch)
+endif()

@@ -42,10 +42,13 @@ def _calibrate(network: nn.Module, model: Model) -> nn.Module:
     return network
 
 
-def mobilenet(model: Model, path: Path) -> None:
+def mobilenet_network(model: Model) -> nn.Module:
     torch.manual_seed(0)
-    network = _calibrate(timm.create_model(f"{model.name}_100"), model)
-    _export(network, model, path, ["logits"], **TORCHSCRIPT)
+    return _calibrate(timm.create_model(f"{model.name}_100"), model)
+
+
+def mobilenet(model: Model, path: Path) -> None:
+    _export(mobilenet_network(model), model, path, ["logits"], **TORCHSCRIPT)
 
 
 def sparse_mobilenet(model: Model, path: Path) -> None:

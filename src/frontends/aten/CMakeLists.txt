@@ -1,5 +1,5 @@
 idaten_add_layer(aten
-  SOURCES importer.cpp node.cpp scope.cpp
+  SOURCES importer.cpp node.cpp scope.cpp view.cpp
           operators/elementwise.cpp operators/image.cpp operators/indexing.cpp operators/layers.cpp
           operators/quantisation.cpp operators/reductions.cpp operators/shapes.cpp
   USES idaten_frontends)

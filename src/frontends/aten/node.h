@@ -85,6 +85,4 @@ extern const std::span<const Mapping> elementwise_mappings, image_mappings, inde
 // Null for an operator that has no mapping.
 Mapper find_mapper(std::string_view type);
 
-bool is_dequantisation(const NodeView& node);
-
 }  // namespace idaten::frontends::aten

@@ -10,31 +10,12 @@ namespace idaten::frontends::aten {
 namespace {
 
 bool decodes_constant(const GraphView& graph, const NodeView& node) {
-  const auto is_constant = [&](const Element& element) {
-    const auto* reference = std::get_if<Reference>(&element);
-    return reference == nullptr || graph.tensors[reference->tensor].data;
-  };
-  return is_dequantisation(node) && std::ranges::all_of(node.arguments, [&](const Argument& each) {
-           return std::ranges::all_of(each.elements, is_constant);
+  return is_dequantisation(node) && std::ranges::all_of(operands_of(node), [&](size_t tensor) {
+           return graph.tensors[tensor].data.has_value();
          });
 }
 
 }  // namespace
-
-DType dtype_of(const TensorView& tensor) {
-  using enum DType;
-  constexpr std::pair<std::string_view, DType> names[] = {
-      {"float32", F32}, {"float16", F16}, {"bfloat16", BF16}, {"float64", F64}, {"int8", I8},
-      {"int16", I16},   {"int32", I32},   {"int64", I64},     {"uint8", U8},    {"uint16", U16},
-      {"uint32", U32},  {"uint64", U64},  {"bool", Bool}};
-  refuse_if(!tensor.shape.is_ranked(), formatted("a tensor of over {} axes", Shape::max_rank));
-  for (const auto& [name, dtype] : names) {
-    if (name == tensor.type) {
-      return dtype;
-    }
-  }
-  fail(ErrorCode::Unsupported, "a value of type {}", tensor.type);
-}
 
 std::string_view checked_data(const TensorView& tensor) {
   const ir::TensorType type = {dtype_of(tensor), tensor.shape};
@@ -48,11 +29,22 @@ std::string_view checked_data(const TensorView& tensor) {
   return *tensor.data;
 }
 
-void Scope::declare(size_t tensor) {
-  if (!values_.contains(tensor)) {
-    const TensorView& view = graph.tensors[tensor];
-    values_[tensor] = builder.input(view.name, {dtype_of(view), view.shape});
+void Scope::add_input(const Port& port) {
+  const TensorView& view = graph.tensors[port.tensor];
+  ir::TensorType type = {dtype_of(view), view.shape};
+  std::vector<size_t> places(port.order.size());
+  for (size_t place = 0; place < places.size(); ++place) {
+    type.shape[place] = view.shape[port.order[place]];
+    places[port.order[place]] = place;
   }
+  const Value x = builder.input(view.name, type);
+  values_[port.tensor] = std::ranges::is_sorted(places) ? x : transpose(x, places);
+}
+
+void Scope::add_output(const Port& port) {
+  const Value y = value(port.tensor);
+  builder.graph.add_output((std::ranges::is_sorted(port.order) ? y : transpose(y, port.order)).id,
+                           graph.tensors[port.tensor].name);
 }
 
 void Scope::add(const NodeView& node) {

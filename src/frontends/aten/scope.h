@@ -12,8 +12,8 @@ class Scope {
  public:
   explicit Scope(const GraphView& source) : graph(source) {}
 
-  // Makes the tensor an input of the graph.
-  void declare(size_t tensor);
+  void add_input(const Port& port);
+  void add_output(const Port& port);
   // The decoding of a constant is put off until something reads it, since a layer may rather take
   // the codes as they are.
   void add(const NodeView& node);

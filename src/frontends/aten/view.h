@@ -15,7 +15,9 @@
 
 namespace idaten::frontends::aten {
 
-// A symbolic integer, such as a dynamic extent, is an i64 of rank 0.
+// The type of a symbolic integer, such as a dynamic extent. It becomes an i64 of rank 0.
+inline constexpr std::string_view symbolic_integer = "SymInt";
+
 struct TensorView {
   std::string name;
   std::string type;  // As PyTorch spells it: "float32".
@@ -50,12 +52,23 @@ struct NodeView {
   std::vector<std::optional<size_t>> outputs;  // The tensors of the results that are used.
 };
 
+// The tensors that a node reads.
+std::vector<size_t> operands_of(const NodeView& node);
+// Whether it turns codes into the numbers that they stand for.
+bool is_dequantisation(const NodeView& node);
+
+// An input or an output. The IR's has the axes as they lie in memory, so it is row-major.
+struct Port {
+  size_t tensor = 0;
+  std::vector<size_t> order;  // A permutation of the tensor's axes, the outermost first.
+};
+
 // Every index of a tensor is in range.
 struct GraphView {
   std::vector<TensorView> tensors;
   std::vector<NodeView> nodes;
-  std::vector<size_t> inputs;
-  std::vector<size_t> outputs;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
   ModelBytes bytes;
 };
 

@@ -1,0 +1,112 @@
+"""The half of the backend that runs at export."""
+
+from collections.abc import Callable
+from typing import Any, final
+
+import torch
+from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
+from executorch.exir.backend.utils import tag_constant_data
+from torch.export import ExportedProgram
+from torch.fx import Node
+
+from executorch_idaten import _native
+from executorch_idaten._graph import GraphWriter, is_operator, operator_name, results_of
+
+# Idaten fuses these better than the nodes that they decompose into.
+_KEPT_WHOLE = ("linear", "scaled_dot_product_attention")
+
+
+def _constant_names(program: ExportedProgram) -> dict[str, str]:
+    """From each placeholder that never changes to its name in the program's state."""
+    signature = program.graph_signature
+    mutated = {*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()}
+    names = {
+        **signature.inputs_to_parameters,
+        **signature.inputs_to_buffers,
+        **signature.inputs_to_lifted_tensor_constants,
+    }
+    return {placeholder: name for placeholder, name in names.items() if name not in mutated}
+
+
+def _is_required(node: Node) -> bool:
+    """Whether ExecuTorch has no kernel for it, or for a node that would follow it to the host."""
+    neighbours = filter(is_operator, [node, *node.all_input_nodes])
+    return operator_name(node).removeprefix("aten.") in _KEPT_WHOLE or any(
+        operator_name(each).startswith("torchao.") for each in neighbours
+    )
+
+
+def _is_supported(node: Node) -> bool:
+    writer = GraphWriter()
+    writer.add_node(node)
+    places, _ = _native.plan(writer.finish([], []), 1)
+    return places != [0]
+
+
+@final
+class IdatenBackend(BackendDetails):
+    @staticmethod
+    def preprocess(edge_program: ExportedProgram, compile_specs: list[CompileSpec]) -> Any:
+        writer = GraphWriter()
+        names = _constant_names(edge_program)
+        state = {**edge_program.state_dict, **edge_program.constants}
+        inputs = []
+        for node in edge_program.graph.nodes:
+            if is_operator(node):
+                writer.add_node(node)
+            elif node.op == "placeholder" and node.name in names:
+                writer.add_constant(node, state[names[node.name]])
+            elif node.op == "placeholder":
+                inputs.append(writer.port(node))
+        outputs = [writer.port(node) for node in edge_program.graph.output_node().args[0]]
+        blob = writer.finish(inputs, outputs)
+        _native.check(blob)
+        return PreprocessResult(processed_bytes=blob)
+
+
+@final
+class IdatenPartitioner(Partitioner):
+    """Delegates what Idaten can run.
+
+    The options are `least_work`, `native_f16` and `report`; a bad one raises ValueError. Afterwards
+    the attribute `report` says what was delegated of the last method, and why the rest was not.
+    """
+
+    def __init__(self, **options: object) -> None:
+        super().__init__()
+        self._options = [(key, str(value)) for key, value in options.items()]
+        _, self.report = _native.plan(GraphWriter().finish([], [], options=self._options), 0)
+        specs = [
+            CompileSpec(key, value.encode()) for key, value in self._options if key == "native_f16"
+        ]
+        self._delegation = DelegationSpec(IdatenBackend.__name__, specs)
+
+    def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], Callable[[Node], bool]]:
+        kept = [getattr(torch.ops.aten, name).default for name in _KEPT_WHOLE]
+        # The branches of a cond and the bodies of loops stay with the host.
+        return kept, lambda node: node.graph is ep.graph and _is_supported(node)
+
+    def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        graph = exported_program.graph
+        writer = GraphWriter()
+        constants = set(_constant_names(exported_program))
+        nodes = list(filter(is_operator, graph.nodes))
+        for node in nodes:
+            is_constant = all(each.name in constants for each in node.all_input_nodes)
+            if is_constant:
+                constants.update(each.name for each in [node, *results_of(node)])
+            writer.add_node(node, required=_is_required(node), constant=is_constant)
+        outputs = [writer.reference(node) for node in graph.output_node().all_input_nodes]
+        request = writer.finish([], outputs, options=self._options)
+        places, self.report = _native.plan(request, len(nodes))
+
+        tags = {}
+        for node, place in zip(nodes, places, strict=True):
+            if place != 0:
+                tags[f"idaten{place}"] = self._delegation
+                for member in [node, *results_of(node)]:
+                    member.meta["delegation_tag"] = f"idaten{place}"
+        tag_constant_data(exported_program)
+        return PartitionResult(exported_program, tags)
