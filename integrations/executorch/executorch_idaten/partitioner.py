@@ -1,6 +1,5 @@
 """The half of the backend that runs at export."""
 
-from collections.abc import Callable
 from typing import Any, final
 
 import torch
@@ -9,13 +8,16 @@ from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.backend.utils import tag_constant_data
 from torch.export import ExportedProgram
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
 from executorch_idaten import _native
 from executorch_idaten._graph import GraphWriter, is_operator, operator_name, results_of
 
 # Idaten fuses these better than the nodes that they decompose into.
-_KEPT_WHOLE = ("linear", "scaled_dot_product_attention")
+_KEPT_WHOLE = {
+    "aten.linear": torch.ops.aten.linear.default,
+    "aten.scaled_dot_product_attention": torch.ops.aten.scaled_dot_product_attention.default,
+}
 
 
 def _constant_names(program: ExportedProgram) -> dict[str, str]:
@@ -33,7 +35,7 @@ def _constant_names(program: ExportedProgram) -> dict[str, str]:
 def _is_required(node: Node) -> bool:
     """Whether ExecuTorch has no kernel for it, or for a node that would follow it to the host."""
     neighbours = filter(is_operator, [node, *node.all_input_nodes])
-    return operator_name(node).removeprefix("aten.") in _KEPT_WHOLE or any(
+    return operator_name(node) in _KEPT_WHOLE or any(
         operator_name(each).startswith("torchao.") for each in neighbours
     )
 
@@ -83,10 +85,20 @@ class IdatenPartitioner(Partitioner):
         ]
         self._delegation = DelegationSpec(IdatenBackend.__name__, specs)
 
-    def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], Callable[[Node], bool]]:
-        kept = [getattr(torch.ops.aten, name).default for name in _KEPT_WHOLE]
-        # The branches of a cond and the bodies of loops stay with the host.
-        return kept, lambda node: node.graph is ep.graph and _is_supported(node)
+    def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
+        """An operator is kept only if all of its nodes can be delegated.
+
+        ExecuTorch can also ask node by node, but then traces attention with other strides, and
+        fails at the views that follow it.
+        """
+        kept = dict(_KEPT_WHOLE)
+        for module in ep.graph_module.modules():
+            for node in module.graph.nodes if isinstance(module, GraphModule) else ():
+                name = operator_name(node)
+                # The branches of a cond and the bodies of loops stay with the host.
+                if name in kept and not (module is ep.graph_module and _is_supported(node)):
+                    del kept[name]
+        return list(kept.values()), None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         graph = exported_program.graph

@@ -59,7 +59,7 @@ def test_another_version_of_the_host(monkeypatch):
 
 @pytest.mark.parametrize(
     ("place", "message"),
-    [(0, "no header"), (8, "version 3 of"), (12, "checksum"), (20, "checksum"), (3000, "checksum")],
+    [(0, "no header"), (8, "version 3 of"), (12, "checksum"), (20, "checksum"), (2000, "checksum")],
 )
 def test_a_damaged_program(delegated, capfd, place, message):
     damaged = bytearray(delegated.buffer)

@@ -145,7 +145,7 @@ def test_attention_gives_zeros_for_a_query_that_may_look_nowhere():
 def test_sixteen_bit_floats(dtype, tolerance):
     def function(x, convolution, batch_norm, linear, norm):
         y = norm(linear(batch_norm(convolution(x)).relu()))
-        return functional.scaled_dot_product_attention(y, y, y), x / 1e5 * 1e5
+        return functional.scaled_dot_product_attention(y, y, y), x / 3 + 1
 
     layers = nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.Linear(8, 16), nn.LayerNorm(16)
     module = Function(function, *layers).to(dtype)

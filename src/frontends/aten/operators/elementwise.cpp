@@ -9,16 +9,6 @@ namespace {
 using enum BinaryKind;
 using enum UnaryKind;
 
-// PyTorch keeps a number in f32 beside a 16-bit tensor, which matters where f16 cannot hold it.
-DType working_dtype(const Node& node) {
-  const auto exceeds_half = [&](size_t argument) {
-    const double size = node.is_tensor(argument) ? 0 : std::abs(node.real(argument));
-    return size > 65504 || (size != 0 && size < 0x1p-14);
-  };
-  const DType dtype = node.result_dtype();
-  return dtype == DType::F16 && (exceeds_half(0) || exceeds_half(1)) ? DType::F32 : dtype;
-}
-
 // One in which both operands compare as they do in PyTorch. Within a kind of number, a tensor
 // outranks a tensor of rank 0, which outranks a number.
 DType compared_dtype(const Node& node) {
@@ -57,13 +47,13 @@ Results map_test(const Node& node) {
 
 template <BinaryKind Kind>
 Results map_binary(const Node& node) {
-  const DType dtype = working_dtype(node);
+  const DType dtype = node.result_dtype();
   return binary(Kind, node.operand(0, dtype), node.operand(1, dtype));
 }
 
 template <BinaryKind Kind>
 Results map_sum(const Node& node) {
-  const DType dtype = working_dtype(node);
+  const DType dtype = node.result_dtype();
   const Value right = node.operand(1, dtype);
   const bool is_scaled = node.is_tensor(2) || node.real(2, 1) != 1;
   return binary(Kind, node.operand(0, dtype), is_scaled ? right * node.operand(2, dtype) : right);
