@@ -33,7 +33,9 @@ def test_minilm_takes_any_length():
     length = {1: torch.export.Dim("length", max=256)}
     delegated = Delegated(network, programs.inputs("minilm", 0), [length] * 3)
     delegated.assert_whole()
-    theirs = load(programs.lower(torch.export.export(network, programs.inputs("minilm", 0, 13))).buffer)
+    theirs = load(
+        programs.lower(torch.export.export(network, programs.inputs("minilm", 0, 13))).buffer
+    )
     for count in (128, 256, 13):
         inputs = programs.inputs("minilm", count, count)
         inputs[1][:, -3:] = 0

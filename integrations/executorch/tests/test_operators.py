@@ -141,6 +141,15 @@ def test_attention_gives_zeros_for_a_query_that_may_look_nowhere():
     check_whole(Function(function), random(2, 4, 5, 16), random(2, 4, 7, 16), mask)
 
 
+def test_a_view_may_follow_attention():
+    def function(x):
+        heads = x.transpose(1, 2)
+        y = functional.scaled_dot_product_attention(heads, heads, heads)
+        return y, y.transpose(1, 2).reshape(2, 5, -1)
+
+    assert "scaled_dot_product" in check_whole(Function(function), random(2, 5, 4, 16)).report
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 5e-3), (torch.bfloat16, 4e-2)])
 def test_sixteen_bit_floats(dtype, tolerance):
     def function(x, convolution, batch_norm, linear, norm):

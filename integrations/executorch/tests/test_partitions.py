@@ -1,8 +1,12 @@
 """What is delegated, what stays with ExecuTorch, and what the report says of it."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import executorch_idaten
 import pytest
 import torch
 from delegation import Delegated, Function, load, random
@@ -104,12 +108,14 @@ def test_the_hosts_threads_do_the_work():
     assert all(torch.equal(result, results[0]) for result in results)
 
 
-def test_the_documented_example_runs(tmp_path, monkeypatch, capsys):
+def test_the_documented_example_runs(tmp_path):
+    """Each part in a process of its own, so the second has only what it imports."""
     page = (Path(__file__).resolve().parents[3] / "docs/plug-ins.md").read_text()
     section = page.split("\n## ExecuTorch\n")[1].split("\n## ")[0]
-    monkeypatch.chdir(tmp_path)
-    for code in re.findall(r"```python\n(.*?)```", section, re.DOTALL):
-        exec(code, {})
-    printed = capsys.readouterr().out
+    env = os.environ | {"PYTHONPATH": str(Path(executorch_idaten.__file__).parents[1])}
+    printed = "".join(
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True)
+        for code in re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    )
     assert "in 1 partition" in printed
     assert "torch.Size([1, 16, 62, 62])" in printed

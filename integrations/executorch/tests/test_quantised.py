@@ -65,7 +65,7 @@ def test_linear_weights_stay_packed(bits, granularity, rounds_activations, dtype
     inputs = (random(1, 3, 512).to(dtype),)
     delegated = Delegated(module, inputs)
     delegated.assert_whole()
-    assert relative_error(delegated, inputs) < 0.02
+    assert relative_error(delegated, inputs) < (0.02 if rounds_activations else 1e-3)
     assert len(delegated.buffer) < 512 * 256 * (bits + 2) / 8
 
 

@@ -247,7 +247,8 @@ Value coded_linear(const Node& node) {
                         .scales = read_floats(weight->decoder, weight->scheme.scale),
                         .zeros = read_floats(weight->decoder, weight->scheme.zero)};
   return dynamic_linear(unrounded ? unrounded : node.input(X), std::move(matrix),
-                        widen(node.optional_input(Bias)));
+                        widen(node.optional_input(Bias)),
+                        unrounded ? ActivationBits::Eight : ActivationBits::Sixteen);
 }
 
 // Only the rows that are picked are decoded.

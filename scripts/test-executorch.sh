@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Usage: scripts/test-executorch.sh [PYTEST_OPTION...]
+# Builds the plug-in for ExecuTorch as pip does, and tests it under the stock framework.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+install_packages build ci
+constraints=executorch use_python executorch
+
+say "The plug-in for ExecuTorch"
+build=$root/build/executorch
+CMAKE_CXX_COMPILER_LAUNCHER=ccache "$python" -m pip install --quiet --no-build-isolation --no-deps \
+  --upgrade --target "$build/python" --config-settings build-dir="$build/cmake" \
+  "$root/integrations/executorch"
+cd "$root"
+IDATEN_BUILD_DIR=$build "$python" -m pytest -q integrations/executorch/tests "$@"
