@@ -8,7 +8,8 @@ import timm
 import torch
 import transformers
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
-from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir.passes import MemoryPlanningPass
 from torch import Tensor, nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
@@ -63,4 +64,6 @@ def partitioner(engine: str) -> Any:
 def lower(exported: Any, *partitioners: Any) -> Any:
     config = EdgeCompileConfig(_check_ir_validity=False)
     edge = to_edge_transform_and_lower(exported, partitioner=[*partitioners], compile_config=config)
-    return edge.to_executorch()
+    # By default ExecuTorch copies each input into memory of its own.
+    planning = MemoryPlanningPass(alloc_graph_input=False)
+    return edge.to_executorch(ExecutorchBackendConfig(memory_planning_pass=planning))

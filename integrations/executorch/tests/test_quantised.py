@@ -37,6 +37,20 @@ def test_static_int8(is_per_channel):
     assert relative_error(delegated, inputs) < 0.01
 
 
+@pytest.mark.parametrize("second_scale", [0.1, 0.0713])
+def test_a_clamp_between_two_roundings_is_exact(second_scale):
+    def rounded(x, scale):
+        coding = (scale, -20, -128, 127, torch.int8)
+        operators = torch.ops.quantized_decomposed
+        return operators.dequantize_per_tensor(operators.quantize_per_tensor(x, *coding), *coding)
+
+    def function(x):
+        clamps = [torch.relu, lambda y: nn.functional.hardtanh(y, -0.33, 6.02)]
+        return [rounded(clamp(rounded(x, 0.1)), second_scale) for clamp in clamps]
+
+    check_whole(Function(function), 8 * random(500), tolerance=1e-6)
+
+
 def test_dynamic_int8():
     inputs = (random(5, 64),)
     module = quantised(nn.Linear(64, 48).eval(), [inputs], is_per_channel=True, is_dynamic=True)

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/narrowing.h"
-#include "frontends/aten/node.h"
+#include "frontends/aten/operators/quantisation.h"
 
 namespace idaten::frontends::aten {
 namespace {
@@ -44,7 +44,8 @@ Results map_convolution(const Node& node) {
       op.output_padding.push_back(checked_size(amount));
     }
   }
-  return emit(op, {node.input(X), node.input(Weight), node.optional_input(Bias)});
+  return emit(op, {node.input(X), node.input(Weight),
+                   op.transposed ? node.optional_input(Bias) : layer_bias(node)});
 }
 
 // Without a batch axis, PyTorch pools a single image.

@@ -26,7 +26,7 @@ Results map_linear(const Node& node) {
     return y;
   }
   const Value y = matmul(node.input(X), transpose(node.input(Weight), {1, 0}));
-  return node.has(Bias) ? y + node.input(Bias) : y;
+  return node.has(Bias) ? y + layer_bias(node) : y;
 }
 
 Results map_attention(const Node& node) {

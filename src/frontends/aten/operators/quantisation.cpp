@@ -76,12 +76,35 @@ Value parameter(const Node& node, size_t argument, DType dtype, const Granularit
   return granularity.axis ? reshape(given, {-1}) : reshape(given, {});
 }
 
+// PT2E rounds both before and after a clamp, to the same codes. The first rounding then changes
+// nothing, and without it the layer before can apply the clamp itself.
+Value before_rounding(const Node& coder) {
+  const auto has_same_codes = [&](const std::optional<Node>& other, std::string_view type) {
+    return other && other->view.type == type &&
+           std::ranges::all_of(List{1, 2, 3, 4}, [&](int64_t place) {
+             return other->real(place) == coder.real(place);
+           });
+  };
+  constexpr std::string_view coding = "quantized_decomposed.quantize_per_tensor";
+  const std::optional<Node> clamp = coder.view.type == coding ? coder.producer(0) : std::nullopt;
+  const bool is_relu = clamp && clamp->view.type == "aten.relu";
+  if (is_relu || (clamp && clamp->view.type == "aten.hardtanh")) {
+    const std::optional<Node> decoder = clamp->producer(0);
+    if (has_same_codes(decoder, "quantized_decomposed.dequantize_per_tensor") &&
+        has_same_codes(decoder->producer(0), coding)) {
+      return unary(UnaryKind::Clamp, widen(decoder->producer(0)->input(0)), clamp->real(1, 0),
+                   clamp->real(2, INFINITY));
+    }
+  }
+  return widen(coder.input(0));
+}
+
 Results map_quantise(const Node& node) {
   const auto [scale, zero, lowest, granularity] = read_scheme(node);
   const DType dtype = node.result_dtype();
   refuse_if(!is_integer(dtype) || size_of(dtype) > 2, "codes that are not 8- or 16-bit integers");
   Value codes = quantise(
-      widen(node.input(0)), dtype, parameter(node, scale, DType::F32, granularity),
+      before_rounding(node), dtype, parameter(node, scale, DType::F32, granularity),
       parameter(node, zero, dtype, granularity), granularity.axis.value_or(0), granularity.block);
   const double count = size_of(dtype) == 1 ? 0x100 : 0x10000;
   const double least = dtype == DType::I8 || dtype == DType::I16 ? -count / 2 : 0;
@@ -144,6 +167,10 @@ Results map_choose_for_blocks(const Node& node) {
   return results;
 }
 
+bool is_known(const Node& node, size_t argument) {
+  return !node.is_tensor(argument) || node.tensor(argument).data;
+}
+
 // A constant int8 matrix under a dequantising node, with scales for all, for rows or for blocks.
 struct Weight {
   Node decoder;
@@ -162,12 +189,9 @@ std::optional<Weight> coded_weight(const Node& layer, size_t argument) {
   const Scheme scheme = read_scheme(*decoder);
   const auto [axis, block] = scheme.granularity;
   const TensorView& codes = decoder->tensor(0);
-  const auto is_known = [&](size_t place) {
-    return !decoder->is_tensor(place) || decoder->tensor(place).data;
-  };
   if (!codes.data || dtype_of(codes) != DType::I8 || codes.shape.rank() != 2 ||
-      checked_data(codes).empty() || !is_known(scheme.scale) || !is_known(scheme.zero) ||
-      (block == 0 && axis.value_or(0) != 0)) {
+      checked_data(codes).empty() || !is_known(*decoder, scheme.scale) ||
+      !is_known(*decoder, scheme.zero) || (block == 0 && axis.value_or(0) != 0)) {
     return std::nullopt;
   }
   const int64_t width = decoder->fixed_extent(0, 1);
@@ -181,6 +205,18 @@ std::vector<float> read_floats(const Node& node, size_t argument) {
     return {static_cast<float>(node.real(argument, 0))};
   }
   return node.input(argument).info().read()->view().to_vector<float>();
+}
+
+// Of a dequantised operand: one, or one for each index of its first axis. Otherwise there are none.
+std::vector<float> static_scales(const Node& layer, size_t argument) {
+  const std::optional<Node> decoder = layer.producer(argument);
+  if (!decoder || !is_dequantisation(decoder->view)) {
+    return {};
+  }
+  const Scheme scheme = read_scheme(*decoder);
+  return is_known(*decoder, scheme.scale) && scheme.granularity.axis.value_or(0) == 0
+             ? read_floats(*decoder, scheme.scale)
+             : std::vector<float>();
 }
 
 // The float tensor that a layer's input is, but for a round trip through 8-bit codes whose scale is
@@ -249,6 +285,30 @@ Value coded_linear(const Node& node) {
   return dynamic_linear(unrounded ? unrounded : node.input(X), std::move(matrix),
                         widen(node.optional_input(Bias)),
                         unrounded ? ActivationBits::Eight : ActivationBits::Sixteen);
+}
+
+Value layer_bias(const Node& node) {
+  enum { X, Codes, Bias };
+  const Value bias = node.optional_input(Bias);
+  const std::vector<float> x_scale = static_scales(node, X);
+  const std::vector<float> weight_scales = static_scales(node, Codes);
+  if (!bias || !bias.info().stored || bias.rank() != 1 || x_scale.size() != 1 ||
+      (weight_scales.size() != 1 && weight_scales.size() != bias.shape()[0])) {
+    return bias;
+  }
+  const std::vector<float> values = bias.info().stored->to_floats();
+  std::vector<float> steps;
+  std::vector<int32_t> codes;
+  for (const float value : values) {
+    steps.push_back(x_scale[0] * weight_scales[steps.size() % weight_scales.size()]);
+    const float code = std::nearbyint(value / steps.back());
+    if (!std::isnormal(steps.back()) || !std::isless(std::abs(code), 0x1p30F)) {
+      return bias;
+    }
+    codes.push_back(static_cast<int32_t>(code));
+  }
+  return dequantise(node.builder().constant({DType::I32, bias.shape()}, codes.data()),
+                    node.builder().constant({DType::F32, bias.shape()}, steps.data()), {}, 0);
 }
 
 // Only the rows that are picked are decoded.

@@ -1,4 +1,4 @@
-// Layers whose weights are constant codes, which stay packed.
+// What layers do when their weights are constant codes.
 #pragma once
 
 #include "frontends/aten/node.h"
@@ -9,5 +9,10 @@ namespace idaten::frontends::aten {
 // mapping suits.
 Value coded_linear(const Node& node);
 Value packed_embedding(const Node& node);
+
+// The optional bias of a layer whose arguments start with x, a weight [outputs, ...] and it. PT2E
+// leaves it in f32. Between static codes it is rounded to the steps of the integer sums, as in
+// ExecuTorch's own backend, which lets it join them.
+Value layer_bias(const Node& node);
 
 }  // namespace idaten::frontends::aten
