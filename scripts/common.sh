@@ -19,14 +19,14 @@ install_packages() {
 }
 
 # use_python SET... sets $python to an interpreter with requirements/SET.txt of each SET installed.
-# IDATEN_PYTHON names one to use as it is.
+# IDATEN_PYTHON names one to use as it is, and $constraints another set of pins than the usual.
 use_python() {
   if [[ -n ${IDATEN_PYTHON:-} ]]; then
     python=$IDATEN_PYTHON
     return
   fi
   install_packages python
-  local pins=$root/requirements/constraints.txt files=() options=() name key venv
+  local pins=$root/requirements/${constraints:-constraints}.txt files=() options=() name key venv
   for name in "$@"; do
     files+=("$root/requirements/$name.txt")
     options+=(--requirement "${files[-1]}")
@@ -61,6 +61,24 @@ find_onnxruntime_headers() {
     }
   ) 9>"$folder.lock" || return
   export ONNXRUNTIME_ROOT=$folder
+}
+
+# find_executorch_headers exports IDATEN_EXECUTORCH_DIR, if it is set or $python can fetch the wheel.
+# That installs none of its dependencies, such as torch.
+find_executorch_headers() {
+  [[ -z ${IDATEN_EXECUTORCH_DIR:-} ]] || return 0
+  local pin folder
+  pin=$(grep '^executorch==' "$root/requirements/executorch.txt")
+  folder=$cache_dir/${pin/==/-}
+  mkdir -p "$cache_dir"
+  (
+    flock 9
+    [[ -e $folder/complete ]] || {
+      "$python" -m pip install --quiet --no-deps --no-compile --upgrade --target "$folder" \
+        --only-binary :all: --python-version 3.11 "$pin" >&2 && touch "$folder/complete"
+    }
+  ) 9>"$folder.lock" || return
+  export IDATEN_EXECUTORCH_DIR=$folder/executorch
 }
 
 # configure PRESET FOLDER [CMAKE_OPTION...] configures build/FOLDER.

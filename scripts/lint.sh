@@ -28,8 +28,13 @@ find_onnxruntime_headers || {
   provider=OFF
   say "Without ONNX Runtime's headers, clang-tidy leaves out integrations/onnxruntime"
 }
+backend=ON
+find_executorch_headers || {
+  backend=OFF
+  say "Without ExecuTorch's wheel, clang-tidy leaves out integrations/executorch and its front end"
+}
 configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON -DIDATEN_BUILD_LITERT=ON \
-  -DIDATEN_BUILD_ONNXRUNTIME=$provider
+  -DIDATEN_BUILD_ONNXRUNTIME=$provider -DIDATEN_BUILD_EXECUTORCH=$backend
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy" "$@"
 

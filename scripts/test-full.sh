@@ -34,6 +34,7 @@ use_python test package bench full graphs
 run_pytest release -m full
 
 "$root/scripts/test-plugins.sh"
+"$root/scripts/test-executorch.sh"
 
 say "Ten minutes of load on the server"
 run_pytest release -m soak -s

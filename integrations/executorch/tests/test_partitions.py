@@ -65,7 +65,8 @@ def test_branches_stay_with_the_host():
         y = first(x)
         return torch.cond(x.sum() > 0, lambda y: second(y), lambda y: y * 2, (y,))
 
-    delegated = Delegated(Function(function, nn.Linear(8, 8), nn.Linear(8, 8)), (random(2, 8),))
+    module = Function(function, nn.Linear(8, 8), nn.Linear(8, 8))
+    delegated = Delegated(module, (random(2, 8),), least_work=0)
     assert delegated.partitions == 1
     for sign in (1, -1):
         delegated.assert_matches_torch((sign * random(2, 8),))
