@@ -217,7 +217,7 @@ ir::ValueId TensorReader::add_as(ir::Graph& graph, const Fields& fields,
   }
   // Copied from a mapping, a weight would be in memory twice until the model is loaded.
   ir::Literal literal(type);
-  bytes_.reader(*fields.raw)(0, literal.bytes.size(), literal.bytes.data());
+  bytes_.reader (*fields.raw)(0, literal.bytes.size(), literal.bytes.data());
   return add_literal(graph, fields.name, std::move(literal));
 }
 

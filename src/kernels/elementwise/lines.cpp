@@ -116,6 +116,8 @@ IDATEN_INLINE auto reading(const void* in) {
 // As in a global average. It reads several vectors of a row at once, where Across reads one.
 [[gnu::flatten]] void sum_columns(const Lines lines, float divisor, float* out) {
   constexpr size_t most = 4;
+  // Rounding errors grow with the length of a chain, so it is summed in stretches of these rows.
+  constexpr size_t stretch = 64;
   for (size_t line = 0; line < lines.count; line += most * lanes) {
     const size_t width = smaller(most * lanes, lines.count - line);
     with_count<most>(pieces(width, lanes), [&]<size_t Vectors>(Count<Vectors> /*vectors*/) {
@@ -123,21 +125,27 @@ IDATEN_INLINE auto reading(const void* in) {
         return vector + 1 < Vectors ? lanes : width - vector * lanes;
       };
       const float* const in = static_cast<const float*>(lines.in) + line;
-      F32 totals[2][Vectors] = {};
-      const auto add = [&](size_t row, size_t chain, size_t vector) {
-        totals[chain][vector] +=
-            load_floats(in + (row + chain) * lines.step + vector * lanes, used(vector));
-      };
-      size_t row = 0;
-      for (; row + 2 <= lines.length; row += 2) {
-        for_each_pair<2, Vectors>([&](size_t chain, size_t vector) { add(row, chain, vector); });
-      }
-      for_each_pair<1, Vectors>([&](size_t chain, size_t vector) {
-        if (row < lines.length) {
-          add(row, chain, vector);
+      F32 totals[Vectors] = {};
+      for (size_t row = 0; row < lines.length;) {
+        const size_t end = smaller(row + stretch, lines.length);
+        F32 sums[2][Vectors] = {};
+        const auto add = [&](size_t chain, size_t vector) {
+          sums[chain][vector] +=
+              load_floats(in + (row + chain) * lines.step + vector * lanes, used(vector));
+        };
+        for (; row + 2 <= end; row += 2) {
+          for_each_pair<2, Vectors>(add);
         }
-        store_floats(out + line + vector * lanes, (totals[0][vector] + totals[1][vector]) / divisor,
-                     used(vector));
+        if (row < end) {
+          for_each_pair<1, Vectors>(add);
+          ++row;
+        }
+        for_each_pair<1, Vectors>([&](size_t /*chain*/, size_t vector) {
+          totals[vector] += sums[0][vector] + sums[1][vector];
+        });
+      }
+      for_each_pair<1, Vectors>([&](size_t /*chain*/, size_t vector) {
+        store_floats(out + line + vector * lanes, totals[vector] / divisor, used(vector));
       });
     });
   }
