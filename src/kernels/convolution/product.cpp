@@ -150,6 +150,13 @@ template <size_t Pixels, size_t Vectors, typename Real, typename Scalar>
     });
     tile.start(product.bias, 0, tail);
     add_taps<Real, Pixels, Vectors>(tile, inputs, product, patch, cursor);
+    if constexpr (vector_bytes == 16 && vector_registers <= 16) {
+      // Unless the sums pass through memory here, g++ keeps some on the stack in the loops too.
+      F32 parked[Pixels][Vectors];
+      tile.for_each([&](F32& sum, size_t pixel, size_t vector) { parked[pixel][vector] = sum; });
+      const auto* const from = opaque(+parked);
+      tile.for_each([&](F32& sum, size_t pixel, size_t vector) { sum = from[pixel][vector]; });
+    }
     // Read before the loops, the epilogue's constants would take registers from the sums.
     tile.finish(*opaque(&to), [&](size_t pixel) { return outputs[pixel]; }, ~0U, 0, tail);
   }
