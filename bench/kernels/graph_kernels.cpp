@@ -55,16 +55,21 @@ void depthwise_convolution(State& state, const Isa& isa) {
   const Floats in(input_pixels(window) * channels);
   const Floats weights(window * window * channels);
   const Floats out(side * side * channels);
-  const kernels::Depthwise layer = {.input = in.data(),
-                                    .weights = weights.data(),
-                                    .window_taps = window * window,
-                                    .channels = channels,
-                                    .destination = {out.data(), channels},
-                                    .end_column = side + window - 1};
-  kernels::OutputPatch patch = whole_image(window, channels);
-  patch.columns.taps = 1;  // A sliding kernel takes a row of the window at once.
-  const kernels::DepthwiseKernel run = isa.convolution().sliding[0].run;
-  measure(state, 2 * side * side * window * window * channels, [&] { run(layer, patch); });
+  constexpr ptrdiff_t inputs = side + window - 1;
+  const kernels::SlidingLayer layer = {.input = in.data(),
+                                       .ring = PTRDIFF_MAX,
+                                       .rows = {side, inputs * channels, 0, inputs},
+                                       .columns = {side, channels, 0, inputs},
+                                       .height = window,
+                                       .row_stride = 1,
+                                       .depth = 1,
+                                       .channel_step = 1,
+                                       .weights = weights.data(),
+                                       .channels = channels,
+                                       .destination = {out.data(), channels},
+                                       .output_width = side};
+  const auto run = isa.convolution().sliding[0].run;
+  measure(state, 2 * side * side * window * window * channels, [&] { run(layer); });
 }
 
 constexpr size_t tokens = 192;
