@@ -7,7 +7,7 @@ namespace idaten::kernels::IDATEN_ISA {
 namespace {
 
 // Enough sums to hide the latency of a multiply-add.
-constexpr size_t group_columns = vector_registers / 8;
+constexpr size_t group_columns = pieces(vector_registers, 8);
 constexpr size_t step_bytes = group_columns * (sizeof(float) + sizeof(uint16_t));
 
 using Line = F32[sparse_tile_vectors];
