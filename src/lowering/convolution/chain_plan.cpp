@@ -168,7 +168,7 @@ class Planner {
 }  // namespace
 
 size_t end_of_inputs(const ir::PlacedAxis& rows, size_t end) {
-  return std::min((end - 1) * rows.stride + rows.size - rows.pad_before, rows.input);
+  return std::min<uint64_t>((end - 1) * rows.stride + rows.size - rows.pad_before, rows.input);
 }
 
 Range input_rows(const ir::PlacedAxis& rows, Range outputs) {
