@@ -261,8 +261,10 @@ def test_waiting_clients_are_kept_alive_and_those_that_leave_are_cancelled(idate
             connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
             return connection
 
-        start(CHAT, endless | {"n": 16})  # A million tokens, one at a time.
-        wait_for(lambda: server.metrics()["idaten_generated_tokens_total"])
+        # A million tokens, one at a time. One request's choices would let the streams in between.
+        for _ in range(16):
+            start(CHAT, endless)
+        wait_for(lambda: server.metrics()["idaten_answers_waiting"] == 15)
         streams = [
             start(path, endless | {"stream": True}).getresponse() for path in (CHAT, MESSAGES)
         ]
@@ -273,5 +275,6 @@ def test_waiting_clients_are_kept_alive_and_those_that_leave_are_cancelled(idate
             assert keep_alive in [stream.readline() for _ in range(4)]
             stream.close()
         connections.close()
-        wait_for(lambda: server.log.count("cancelled") == 3)
+        wait_for(lambda: server.log.count("finish=") == 18)
+        assert server.log.count("cancelled") > 2  # The streams, and the answers not yet finished.
         assert start(CHAT, HI).getresponse().status == 200
