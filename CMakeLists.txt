@@ -19,6 +19,7 @@ option(IDATEN_BUILD_TESTS "Build the tests of what is built" OFF)
 option(IDATEN_BUILD_MICROBENCHMARKS "Build the kernels' microbenchmarks" OFF)
 cmake_dependent_option(IDATEN_BLOCK_FORMATS "Give the core kernels for GGUF's block formats" OFF
                        "IDATEN_CORE_ONLY;NOT IDATEN_BUILD_TESTS" ON)
+option(IDATEN_JOIN_SOURCES "Compile each folder as one unit; off, a small change builds sooner" ON)
 option(IDATEN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(IDATEN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= spells them")
 
@@ -80,4 +81,8 @@ endif()
 
 if(IDATEN_BUILD_MICROBENCHMARKS)
   add_subdirectory(bench/kernels)
+endif()
+
+if(IDATEN_JOIN_SOURCES)
+  include(cmake/JoinedSources.cmake)
 endif()

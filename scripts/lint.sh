@@ -33,17 +33,18 @@ find_executorch_headers || {
   backend=OFF
   say "Without ExecuTorch's wheel, clang-tidy leaves out integrations/executorch and its front end"
 }
-configure release lint -DIDATEN_BUILD_MICROBENCHMARKS=ON -DIDATEN_BUILD_LITERT=ON \
-  -DIDATEN_BUILD_ONNXRUNTIME=$provider -DIDATEN_BUILD_EXECUTORCH=$backend
+# File by file, which also shows that each includes what it needs.
+configure release lint -DIDATEN_JOIN_SOURCES=OFF -DIDATEN_BUILD_MICROBENCHMARKS=ON \
+  -DIDATEN_BUILD_LITERT=ON -DIDATEN_BUILD_ONNXRUNTIME=$provider -DIDATEN_BUILD_EXECUTORCH=$backend
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy" "$@"
 
-check "clang-tidy for C" clang-tidy-19 --quiet examples/*.c bench/*/*.c -- -Iinclude
-check "clang-tidy for the example in C++" clang-tidy-19 --quiet examples/*.cpp -- -Iinclude -std=c++17
+check "clang-tidy for C" clang-tidy-22 --quiet examples/*.c bench/*/*.c -- -Iinclude
+check "clang-tidy for the example in C++" clang-tidy-22 --quiet examples/*.cpp -- -Iinclude -std=c++17
 
 # Between them these include every header, and every branch, that only Arm64 compiles.
 configure cross lint-arm64 --toolchain "$root/cmake/toolchains/arm64.cmake" \
-  -DIDATEN_BUILD_TESTS=OFF -DIDATEN_BLOCK_FORMATS=ON
+  -DIDATEN_JOIN_SOURCES=OFF -DIDATEN_BUILD_TESTS=OFF -DIDATEN_BLOCK_FORMATS=ON
 check "clang-tidy for Arm64" "$python" scripts/tidy.py build/lint-arm64 "$cache_dir/clang-tidy" \
   src/kernels/matmul/{bf16_dot,integer}.cpp src/platform/{core_types,cpu_features}.cpp "$@"
 

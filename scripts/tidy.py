@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # The flags are GCC's, and warnings are the build's business.
-CLANG_TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-w"]
+CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-w"]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ std::vector<Shape> to_shapes(const ShapeLists& lists) {
 }
 
 // The source is a path or a model's bytes.
-Model load(nb::handle source, const std::string& part, const ShapeLists& input_shapes) {
+Model load_tflite(nb::handle source, const std::string& part, const ShapeLists& input_shapes) {
   const frontends::LoadOptions options = {part, to_shapes(input_shapes), true};
   const auto load_from = [&](const auto& origin) {
     const ReleasedGil released;
@@ -144,7 +144,7 @@ void define_tflite_models(nb::module_& module) {
       .def("write", &BoundSession::write, nb::arg("input"), nb::arg("value").none())
       .def("run", &BoundSession::run);
   nb::class_<Model>(module, "TfliteModel")
-      .def_static("load", load)
+      .def_static("load", load_tflite)
       .def("inputs", [](const Model& model) { return describe_tensors(model.input_details); })
       .def("outputs", [](const Model& model) { return describe_tensors(model.output_details); })
       .def("signatures", describe_signatures)

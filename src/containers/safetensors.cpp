@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // The format's own limit on a header.
-constexpr uint64_t max_header_bytes = 100'000'000;
+constexpr uint64_t max_json_bytes = 100'000'000;
 
 bool is_present(const fs::path& path) {
   // A dangling link counts, so that opening it reports which file is missing.
@@ -42,7 +42,7 @@ std::string read_header(const File& file) {
   }
   uint64_t length = 0;
   std::copy_n(start.data(), sizeof length, reinterpret_cast<char*>(&length));
-  if (start.back() != '{' || length > max_header_bytes) {
+  if (start.back() != '{' || length > max_json_bytes) {
     fail(ErrorCode::InvalidFile, "not a safetensors file");
   }
   if (sizeof length + length > file.size()) {

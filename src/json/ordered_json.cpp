@@ -9,16 +9,16 @@
 namespace idaten {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // Keeps to the limits, in linear time. The library's own builder searches an object for each new
 // key, and copies all that the object holds whenever it grows.
-class BoundedBuilder final : public Json::json_sax_t {
+class BoundedBuilder final : public OrderedJson::json_sax_t {
  public:
   BoundedBuilder(std::string_view subject, const JsonLimits& limits)
       : subject_(subject), limits_(limits) {}
 
-  Json take() { return std::move(values_.back()); }
+  OrderedJson take() { return std::move(values_.back()); }
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -33,16 +33,16 @@ class BoundedBuilder final : public Json::json_sax_t {
   bool end_array() override { return add(close()); }
 
   bool end_object() override {
-    Json::array_t flat = close();
+    OrderedJson::array_t flat = close();
     if (flat.size() / 2 > limits_.object_keys) {
       reject(formatted("has an object of more than {} keys", limits_.object_keys));
     }
-    Json::object_t members;
+    OrderedJson::object_t members;
     members.reserve(flat.size() / 2);
-    std::unordered_map<std::string_view, Json*> known;
+    std::unordered_map<std::string_view, OrderedJson*> known;
     for (size_t i = 0; i < flat.size(); i += 2) {
       const auto& name = flat[i].get_ref<const std::string&>();
-      Json*& value = known[name];
+      OrderedJson*& value = known[name];
       if (value == nullptr) {
         value = &members.emplace_back(name, nullptr).second;
       }
@@ -52,7 +52,7 @@ class BoundedBuilder final : public Json::json_sax_t {
   }
 
   bool parse_error(size_t position, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
+                   const OrderedJson::exception& /*error*/) override {
     reject(formatted("is not JSON in UTF-8: see byte {}", position));
   }
 
@@ -61,7 +61,7 @@ class BoundedBuilder final : public Json::json_sax_t {
     fail(ErrorCode::InvalidArgument, "{} {}", subject_, problem);
   }
 
-  bool add(Json value) {
+  bool add(OrderedJson value) {
     if (++count_ > limits_.values) {
       reject(formatted("has more than {} keys and values", limits_.values));
     }
@@ -77,9 +77,9 @@ class BoundedBuilder final : public Json::json_sax_t {
     return true;
   }
 
-  Json::array_t close() {
-    Json::array_t contents(std::make_move_iterator(values_.begin() + starts_.back()),
-                           std::make_move_iterator(values_.end()));
+  OrderedJson::array_t close() {
+    OrderedJson::array_t contents(std::make_move_iterator(values_.begin() + starts_.back()),
+                                  std::make_move_iterator(values_.end()));
     values_.resize(starts_.back());
     starts_.pop_back();
     return contents;
@@ -87,16 +87,17 @@ class BoundedBuilder final : public Json::json_sax_t {
 
   std::string_view subject_;
   JsonLimits limits_;
-  Json::array_t values_;        // The keys and values of all the open containers.
-  std::vector<size_t> starts_;  // Where each of those begins.
+  OrderedJson::array_t values_;  // The keys and values of all the open containers.
+  std::vector<size_t> starts_;   // Where each of those begins.
   size_t count_ = 0;
 };
 
 }  // namespace
 
-Json parse_ordered_json(std::string_view text, std::string_view subject, const JsonLimits& limits) {
+OrderedJson parse_ordered_json(std::string_view text, std::string_view subject,
+                               const JsonLimits& limits) {
   BoundedBuilder builder(subject, limits);
-  Json::sax_parse(text, &builder);
+  OrderedJson::sax_parse(text, &builder);
   return builder.take();
 }
 

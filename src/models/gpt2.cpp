@@ -37,7 +37,7 @@ Value build(Decoder& d) {
   return d.logits(d.layer_norm(x, "output_norm"));
 }
 
-constexpr auto renamings = std::to_array<Renaming>({
+constexpr auto gpt2_renamings = std::to_array<Renaming>({
     {"wte", "token_embd"},
     {"wpe", "position_embd"},
     {"h.#.ln_1", "blk.#.attn_norm"},
@@ -65,7 +65,7 @@ void import_gpt2(const FolderConfig& config, FolderImport& import) {
   import.set_count("feed_forward_length", config.get("n_inner", 4 * hidden));
   import.set_count("attention.head_count", config.get<uint32_t>("n_head"));
   import.set_number("attention.layer_norm_epsilon", config.get("layer_norm_epsilon", 1e-5));
-  import.rename("transformer.", renamings);
+  import.rename("transformer.", gpt2_renamings);
   import.tie_output(config.get("tie_word_embeddings", true));
   // Its layers are Conv1D modules, whose weights are [inputs, outputs].
   for (const char* name : {"attn_qkv", "attn_output", "ffn_up", "ffn_down"}) {

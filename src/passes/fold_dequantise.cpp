@@ -53,9 +53,10 @@ bool only_picks(const Operator& op) {
 }
 
 // A node is added after those that it stands for, which are left without readers.
-class Folder {
+class DequantiseFolder {
  public:
-  explicit Folder(const Graph& source) : source_(source), flow_(source), rewriter_(source) {}
+  explicit DequantiseFolder(const Graph& source)
+      : source_(source), flow_(source), rewriter_(source) {}
 
   Graph run() {
     for (const Node& old : flow_.nodes()) {
@@ -330,7 +331,7 @@ class Folder {
 }  // namespace
 
 Graph fold_dequantise(const Graph& graph) {
-  return Folder(graph).run();
+  return DequantiseFolder(graph).run();
 }
 
 }  // namespace idaten::passes

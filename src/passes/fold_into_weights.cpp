@@ -36,9 +36,9 @@ std::vector<float> weight_factors(const Node& node, const Shape& weight,
   return factors;
 }
 
-class Folder {
+class WeightFolder {
  public:
-  explicit Folder(const Graph& source)
+  explicit WeightFolder(const Graph& source)
       : source_(source), flow_(source), rewriter_(source), absorbed_(source.values().size()) {}
 
   Graph run() {
@@ -221,7 +221,7 @@ class Folder {
 }  // namespace
 
 Graph fold_into_weights(const Graph& graph) {
-  return Folder(graph).run();
+  return WeightFolder(graph).run();
 }
 
 }  // namespace idaten::passes

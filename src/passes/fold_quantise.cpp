@@ -10,9 +10,9 @@ namespace {
 using namespace ir;
 
 // A fused node is added in its Quantise's place, and those that it stands for lose their readers.
-class Folder {
+class QuantiseFolder {
  public:
-  explicit Folder(const Graph& source)
+  explicit QuantiseFolder(const Graph& source)
       : source_(source), flow_(source), extents_(source), rewriter_(source) {}
 
   Graph run() {
@@ -143,7 +143,7 @@ class Folder {
 }  // namespace
 
 Graph fold_quantise(const Graph& graph) {
-  return Folder(graph).run();
+  return QuantiseFolder(graph).run();
 }
 
 }  // namespace idaten::passes

@@ -85,13 +85,13 @@ size_t current_cpu() {
 
 #endif
 
-struct Machine {
+struct CoreTypes {
   std::vector<CoreType> types = detect_types();
   size_t in_order_cores = std::ranges::count(types, true, &CoreType::in_order);
 };
 
-const Machine& machine() {
-  static const Machine found;
+const CoreTypes& core_types() {
+  static const CoreTypes found;
   return found;
 }
 
@@ -124,7 +124,7 @@ std::vector<CoreType> parse_core_types(std::istream& cpuinfo) {
 std::string core_names() {
   std::vector<std::string_view> seen = {""};
   std::string names;
-  for (const CoreType& type : machine().types) {
+  for (const CoreType& type : core_types().types) {
     if (std::ranges::count(seen, type.name) == 0) {
       seen.push_back(type.name);
       names.append(names.empty() ? "" : ", ").append(type.name);
@@ -137,7 +137,7 @@ bool on_in_order_core() {
   if (pretence) {
     return *pretence;
   }
-  const auto& [types, in_order_cores] = machine();
+  const auto& [types, in_order_cores] = core_types();
   if (in_order_cores == 0 || in_order_cores == types.size()) {
     return in_order_cores != 0;
   }

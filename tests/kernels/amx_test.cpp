@@ -19,10 +19,9 @@ Isa isa_named(std::string_view name) {
   return *std::ranges::find(isas, name, &Isa::name);
 }
 
-MatmulProblem random_problem(Format format, size_t rows, size_t columns, size_t depth) {
+MatmulProblem random_problem(Format format, size_t rows, size_t width, size_t depth) {
   Random random;
-  return {format, depth, random.floats(rows * depth),
-          random_weights(random, format, columns, depth)};
+  return {format, depth, random.floats(rows * depth), random_weights(random, format, width, depth)};
 }
 
 std::vector<Isa> amx_isas() {

@@ -15,14 +15,14 @@ namespace {
 using ::testing::ElementsAre;
 using testing::fails_with;
 
-constexpr size_t huge_page = size_t{2} << 20;
+constexpr size_t huge_page_bytes = size_t{2} << 20;
 constexpr size_t more_than_any_machine = size_t{1000} << (sizeof(size_t) == 8 ? 50 : 22);
 const std::string its_size = std::to_string(more_than_any_machine >> 20) + " MiB";
 
 TEST(Buffer, IsZeroedWritableAndAlignedToItsPages) {
-  for (const size_t size : {size_t{1}, size_t{4097}, huge_page, huge_page + 1}) {
+  for (const size_t size : {size_t{1}, size_t{4097}, huge_page_bytes, huge_page_bytes + 1}) {
     const Buffer buffer(size);
-    const size_t page = size < huge_page ? 4096 : huge_page;
+    const size_t page = size < huge_page_bytes ? 4096 : huge_page_bytes;
     EXPECT_EQ(buffer.size(), size);
     EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % page, 0);
     for (const size_t index : {size_t{0}, size / 2, size - 1}) {

@@ -195,7 +195,7 @@ TEST(Shards, AGraphWithoutSegmentsRunsOnAllGroupsAsOne) {
 
 TEST_P(ShardsTest, AttentionOverPositionsGivesEveryWorkerATaskAndTheSameBits) {
   constexpr int32_t length = 1100;
-  constexpr size_t pages = length / ir::page_positions + 1;
+  constexpr size_t page_rows = length / ir::page_positions + 1;
   for (const size_t window : {0, 300}) {
     ir::Graph graph;
     const auto heads = [&](size_t count) {
@@ -205,7 +205,7 @@ TEST_P(ShardsTest, AttentionOverPositionsGivesEveryWorkerATaskAndTheSameBits) {
     const ir::Value keys = heads(2);
     const ir::Value positions = ir::input(graph, "positions", DType::I32, {dynamic});
     const ir::Value sequences = ir::input(graph, "sequences", DType::I32, {dynamic});
-    const ir::Value table = ir::input(graph, "table", DType::I32, {1, pages});
+    const ir::Value table = ir::input(graph, "table", DType::I32, {1, page_rows});
     const ir::Value cache = ir::apply(ir::StoreKv{}, {keys, keys, positions, sequences, table});
     graph.add_output(
         ir::apply(ir::Attention{0.5F, window}, {queries, cache, positions, sequences, table}).id);
@@ -216,11 +216,12 @@ TEST_P(ShardsTest, AttentionOverPositionsGivesEveryWorkerATaskAndTheSameBits) {
       std::iota(places.begin(), places.end(), first);
       return Feeds{Feed({count, 4, 20}, random.floats(count * 80)),
                    Feed({count, 2, 20}, random.floats(count * 40)), Feed(places),
-                   Feed(Indices(count)), Feed({1, pages}, random.permutation(pages))};
+                   Feed(Indices(count)), Feed({1, page_rows}, random.permutation(page_rows))};
     };
-    Runner one(graph, {1, pages, isa()});
-    Runner few(graph, {3, pages, isa()});
-    Runner many(graph, {9, pages, isa()});  // These divide the heads while the context is short.
+    Runner one(graph, {1, page_rows, isa()});
+    Runner few(graph, {3, page_rows, isa()});
+    Runner many(graph,
+                {9, page_rows, isa()});  // These divide the heads while the context is short.
     for (const Feeds& feeds :
          {feeds_for(0, length), feeds_for(3, 1), feeds_for(510, 4), feeds_for(length - 1, 1)}) {
       const Results expected = one.run(feeds);

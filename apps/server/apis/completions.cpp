@@ -19,7 +19,7 @@ std::vector<Field> read_prompts(const Field& prompt) {
   return several ? prompt.items(limits::choices) : std::vector{prompt};
 }
 
-Request read_request(const Backend& backend, const Field& body) {
+Request read_completion_request(const Backend& backend, const Field& body) {
   body.refuse({"suffix"});
   body.refuse({"response_format"}, "use /v1/chat/completions");
   Request request = read_common_fields(backend, body);
@@ -122,7 +122,7 @@ class TextWriter final : public openai::CompletionWriter {
 
 void completions(Backend& backend, Exchange& exchange) {
   const Field body = Field::parse(exchange.body());
-  const Request request = read_request(backend, body);
+  const Request request = read_completion_request(backend, body);
   TextWriter writer(backend, body, request);
   run(backend, exchange, request, writer);
 }

@@ -87,7 +87,7 @@ std::string read_system(const Field& system) {
   return text;
 }
 
-Conversation read_conversation(const Field& body) {
+Conversation read_messages_conversation(const Field& body) {
   body.refuse({"container", "mcp_servers"});
   Conversation conversation = {.source = body["messages"].required()};
   if (const std::string system = read_system(body["system"]); !system.empty()) {
@@ -234,7 +234,7 @@ class MessageWriter final : public ReplyWriter {
 void messages(Backend& backend, Exchange& exchange) {
   const Field body = Field::parse(exchange.body());
   Request request = read_common_fields(backend, body);
-  request.conversation = read_conversation(body);
+  request.conversation = read_messages_conversation(body);
   read_max_tokens(body["max_tokens"], request.options);
   read_stop_strings(body["stop_sequences"], request.options);
   MessageWriter writer(backend);
@@ -243,7 +243,7 @@ void messages(Backend& backend, Exchange& exchange) {
 
 void count_tokens(Backend& backend, Exchange& exchange) {
   llm::Task task;
-  prepare(backend.prompter, read_conversation(Field::parse(exchange.body())), task);
+  prepare(backend.prompter, read_messages_conversation(Field::parse(exchange.body())), task);
   exchange.respond(200, "application/json",
                    object({{"input_tokens", task.prompt.tokens.size()}}).text());
 }

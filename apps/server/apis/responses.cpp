@@ -43,7 +43,7 @@ void read_item(const Field& item, Conversation& conversation) {
   }
 }
 
-Conversation read_conversation(const Field& body) {
+Conversation read_response_conversation(const Field& body) {
   Conversation conversation = {.source = body["input"].required()};
   if (const Field instructions = body["instructions"]; !instructions.text_or().empty()) {
     conversation.turns.push_back({instructions, "system", instructions.text()});
@@ -62,12 +62,12 @@ Conversation read_conversation(const Field& body) {
   return conversation;
 }
 
-Request read_request(const Backend& backend, const Field& body) {
+Request read_response_request(const Backend& backend, const Field& body) {
   body.refuse({"previous_response_id", "conversation", "prompt"}, stateless);
   body.refuse({"background", "moderation"});
   body.refuse({"response_format"}, "use text.format");
   Request request = read_common_fields(backend, body);
-  request.conversation = read_conversation(body);
+  request.conversation = read_response_conversation(body);
   read_max_tokens(body["max_output_tokens"], request.options);
   read_stop_strings(body["stop"], request.options);
   for (const Field& extra : body["include"].items()) {
@@ -292,7 +292,7 @@ class ResponseWriter final : public ReplyWriter {
 
 void responses(Backend& backend, Exchange& exchange) {
   const Field body = Field::parse(exchange.body());
-  const Request request = read_request(backend, body);
+  const Request request = read_response_request(backend, body);
   ResponseWriter writer(backend, body, request);
   run(backend, exchange, request, writer);
 }

@@ -94,8 +94,8 @@ struct DepthwiseStep {
         fetch_photograph({image, x.steps()}, inputs);
       }
       // Each row of a strip is a stream in memory, and the hardware follows only so many.
-      constexpr size_t cached_floats = size_t{128} << 10;
-      const size_t rows_at_once = geometry.rows.input * std::abs(x.steps().row) > cached_floats
+      constexpr size_t band_floats = size_t{128} << 10;
+      const size_t rows_at_once = geometry.rows.input * std::abs(x.steps().row) > band_floats
                                       ? 4 / sliding->stride
                                       : block.rows.size();
       for (Block part = block; part.rows.first < block.rows.end; part.rows.first += rows_at_once) {
@@ -117,7 +117,7 @@ struct DepthwiseStep {
   }
 };
 
-void emit(const Layer& layer, const Panels& panels, Emission& steps) {
+void emit_depthwise(const Layer& layer, const Panels& panels, Emission& steps) {
   const Geometry geometry(layer, steps);
   const InputImage x = aligned_input(layer, geometry, steps);
   const bool transposed = layer.op.transposed;
@@ -227,7 +227,7 @@ void fetch_photograph(const SlidingInput& x, const Block& block) {
 
 Emitter lower_depthwise(const Layer& layer, Compilation& compilation) {
   return [layer, panels = sliding_panels(layer, compilation)](Emission& steps) {
-    emit(layer, panels, steps);
+    emit_depthwise(layer, panels, steps);
   };
 }
 

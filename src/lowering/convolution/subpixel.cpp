@@ -109,7 +109,7 @@ struct SubpixelStep {
   }
 };
 
-void emit(const Layer& layer, const Panels& panels, Emission& steps) {
+void emit_subpixel(const Layer& layer, const Panels& panels, Emission& steps) {
   // The sums wait in the L1 cache.
   constexpr size_t block_floats = size_t{6} << 10;
   const Geometry geometry(layer, steps);
@@ -157,7 +157,7 @@ Emitter try_subpixel(const Layer& layer, Compilation& compilation) {
                               panel_vectors(layer.kernels, layer.depth),
                               packed_type(layer, compilation)};
   return [pointwise, panels = Panels(pointwise, layout, compilation)](Emission& steps) {
-    emit(pointwise, panels, steps);
+    emit_subpixel(pointwise, panels, steps);
   };
 }
 

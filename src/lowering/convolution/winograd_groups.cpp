@@ -84,7 +84,7 @@ struct GroupStep {
   }
 };
 
-void emit(const Layer& layer, const Panels& panels, Emission& steps) {
+void emit_winograd_groups(const Layer& layer, const Panels& panels, Emission& steps) {
   // Each task reads all of its bundles' weights.
   constexpr size_t task_runs = 8;
   const TiledImages images(layer, layer.kernels.winograd_4, steps);
@@ -125,7 +125,7 @@ Emitter lower_grouped_winograd(const Layer& layer, Compilation& compilation) {
                               type};
   return [layer,
           panels = Panels(layer, layout, compilation, plain ? nullptr : &layer.kernels.winograd_4)](
-             Emission& steps) { emit(layer, panels, steps); };
+             Emission& steps) { emit_winograd_groups(layer, panels, steps); };
 }
 
 }  // namespace idaten::lowering::convolution

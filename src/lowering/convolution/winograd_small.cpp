@@ -8,8 +8,9 @@
 namespace idaten::lowering::convolution {
 namespace {
 
-constexpr size_t tiles = 4;
-constexpr size_t side = 6;
+constexpr size_t image_tiles = 4;
+constexpr size_t tile_side = 6;
+constexpr size_t tile_points = tile_side * tile_side;
 // The kernel passes over these input channels' weights six times, so they must stay in the L1
 // cache.
 constexpr size_t chunk_depth = 48;
@@ -26,12 +27,12 @@ struct SmallImageStep {
 
   kernels::WinogradMatrices matrices(std::byte* data, size_t channels) const {
     const size_t lanes = layer.kernels.lanes;
-    return {reinterpret_cast<float*>(data), channels, lanes, side * side * tiles * lanes,
-            tiles * lanes};
+    return {reinterpret_cast<float*>(data), channels, lanes, tile_points * image_tiles * lanes,
+            image_tiles * lanes};
   }
 
   void operator()(size_t task, std::byte* scratch) const {
-    const Range image = {task / parts * tiles, (task / parts + 1) * tiles};
+    const Range image = {task / parts * image_tiles, (task / parts + 1) * image_tiles};
     const kernels::WinogradMatrices terms = matrices(scratch + terms_offset, layer.depth);
     images.read(image, terms, scratch);
     const Range range = share(panels.size(), task % parts, parts);
@@ -40,10 +41,10 @@ struct SmallImageStep {
       const kernels::WinogradMatrices sums = matrices(scratch + sums_offset, panel.channels);
       std::fill_n(sums.data, sums.vector_stride, 0.0F);
       if (const float* bias = images.outputs().bias(panel.first_channel)) {
-        for (size_t tile = 0; tile < tiles; ++tile) {
-          std::copy_n(
-              bias, panel.channels,
-              sums.data + bias_point * (side + 1) * sums.point_stride + tile * sums.tile_stride);
+        for (size_t tile = 0; tile < image_tiles; ++tile) {
+          std::copy_n(bias, panel.channels,
+                      sums.data + bias_point * (tile_side + 1) * sums.point_stride +
+                          tile * sums.tile_stride);
         }
       }
       multiply(terms.data, panel, sums.data, scratch + weights_offset);
@@ -57,26 +58,26 @@ struct SmallImageStep {
     for (size_t first = 0; first < layer.depth; first += chunk_depth) {
       const size_t depth = std::min(chunk_depth, layer.depth - first);
       layer.kernels.multiply_small_image(
-          {.terms = terms + first * side * side * tiles,
+          {.terms = terms + first * tile_points * image_tiles,
            .depth = depth,
            .weights = panels.widened(panel, {first * floats, (first + depth) * floats}, scratch),
            .sums = sums,
            .trimmed = images.rows().is_cut && images.columns().is_cut,
            .upcoming = panels.stored(panel) + (first + chunk_depth) * bytes,
-           .upcoming_step = bytes / side});
+           .upcoming_step = bytes / tile_side});
     }
   }
 };
 
-void emit(const Layer& layer, const Panels& panels, Emission& steps) {
+void emit_winograd_small(const Layer& layer, const Panels& panels, Emission& steps) {
   const TiledImages images(layer, layer.kernels.winograd_4, steps, false);
-  const size_t batch = images.tiles() / tiles;
+  const size_t batch = images.tiles() / image_tiles;
   // Each part transforms its image again.
   const size_t parts = std::min(panels.size(), steps.workers() / std::gcd(steps.workers(), batch));
   const size_t lanes = layer.kernels.lanes;
-  constexpr size_t channel_bytes = side * side * tiles * sizeof(float);
+  constexpr size_t channel_bytes = tile_points * image_tiles * sizeof(float);
   ScratchLayout scratch;
-  scratch.add(images.scratch_bytes(tiles, lanes));
+  scratch.add(images.scratch_bytes(image_tiles, lanes));
   const SmallImageStep step = {layer,
                                panels,
                                images,
@@ -99,7 +100,7 @@ Emitter lower_small_winograd(const Layer& layer, Compilation& compilation) {
                               packed_type(layer, compilation),
                               true};
   return [layer, panels = Panels(layer, layout, compilation)](Emission& steps) {
-    emit(layer, panels, steps);
+    emit_winograd_small(layer, panels, steps);
   };
 }
 

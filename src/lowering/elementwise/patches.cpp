@@ -15,7 +15,7 @@ constexpr size_t max_planes = kernels::Patch::max_planes;
 // A patch of this size stays in the first cache level while it is transposed, and so do the floats
 // of three converted ones of half the size.
 constexpr size_t patch_bytes = 16384;
-constexpr size_t line_bytes = 64;
+constexpr size_t patch_line_bytes = 64;
 // A multiple of every ISA's tile.
 constexpr size_t tile_side = 16;
 constexpr size_t widest_transpose = 8 * tile_side;
@@ -85,15 +85,16 @@ class PatchRunner {
     const Loop& columns = nest.loops[0];
     const Loop& rows = nest.loops[1];
     const size_t length = columns.extent * narrowest;
-    bool can_join = planes_ > 2 && length <= line_bytes * (length % line_bytes == 0 ? 1 : 4);
+    bool can_join =
+        planes_ > 2 && length <= patch_line_bytes * (length % patch_line_bytes == 0 ? 1 : 4);
     for (size_t plane = 0; plane < planes_; ++plane) {
       const ptrdiff_t step = columns.strides[plane];
       can_join &= (step == 0 || step == static_cast<ptrdiff_t>(size_of(operands[plane].dtype))) &&
                   (rows.strides[plane] == 0 ||
                    rows.strides[plane] == step * static_cast<ptrdiff_t>(columns.extent));
     }
-    const size_t unit = line_bytes / std::gcd(length, line_bytes);
-    const size_t joined = round_up(divide_up(4 * line_bytes, length), unit);
+    const size_t unit = patch_line_bytes / std::gcd(length, patch_line_bytes);
+    const size_t joined = round_up(divide_up(4 * patch_line_bytes, length), unit);
     if (can_join && 4 * joined <= std::min(rows.extent, elements() / columns.extent)) {
       joined_ = joined;
     }
@@ -140,7 +141,7 @@ class PatchRunner {
 
  private:
   // For one plane. A patch's rows may be rounded up, and planes should not lie whole pages apart.
-  static constexpr size_t room = 2 * patch_bytes + 5 * line_bytes;
+  static constexpr size_t room = 2 * patch_bytes + 5 * patch_line_bytes;
 
   void convert(const kernels::Patch& patch, std::byte* scratch) const {
     if (!converts_) {

@@ -36,7 +36,7 @@ size_t choose_fold(size_t channels, size_t width) {
   return fold;
 }
 
-Weights reserve(const Layer& layer, const ConstantWeights& source, Compilation& compilation) {
+Weights reserve_taps(const Layer& layer, const ConstantWeights& source, Compilation& compilation) {
   const size_t channels = source.shape()[0];
   const size_t taps = source.shape().elements(2);
   const auto centred = [=](size_t channel, size_t tap) {
@@ -310,7 +310,7 @@ void emit(const Layer& layer, const Weights& weights, std::span<const Candidate>
 
 Emitter lower_depthwise(const Layer& layer, const ConstantWeights& weights,
                         Compilation& compilation) {
-  const Weights packed = reserve(layer, weights, compilation);
+  const Weights packed = reserve_taps(layer, weights, compilation);
   return
       [layer, packed,
        candidates = packed.slides ? find_followers(layer, compilation) : std::vector<Candidate>()](

@@ -284,8 +284,8 @@ struct PackedFilters {
   const Packed& packed;
 };
 
-PackedFilters reserve(const Layer& layer, const ConstantWeights& weights,
-                      Compilation& compilation) {
+PackedFilters reserve_filters(const Layer& layer, const ConstantWeights& weights,
+                              Compilation& compilation) {
   constexpr size_t task_bytes = size_t{256} << 10;
   bool has_zeros = false;
   for (size_t index = 0; index < (weights.zeros ? weights.zeros->bytes.size() : 1); ++index) {
@@ -322,7 +322,7 @@ Emitter lower_product(const Layer& layer, Compilation& compilation) {
   if (!weights) {
     return [layer](Emission& steps) { emit_with_computed_weights(layer, steps); };
   }
-  return [layer, reserved = reserve(layer, *weights, compilation)](Emission& steps) {
+  return [layer, reserved = reserve_filters(layer, *weights, compilation)](Emission& steps) {
     // It may have followed another layer.
     if (!steps.is_placed(layer.node.output())) {
       emit(layer, reserved.filters, {&steps.outside(reserved.packed.data)}, steps);
@@ -332,8 +332,8 @@ Emitter lower_product(const Layer& layer, Compilation& compilation) {
 
 FollowerEmitter lower_follower(const Layer& layer, const ConstantWeights& weights,
                                Compilation& compilation) {
-  return [layer, reserved = reserve(layer, weights, compilation)](Emission& steps,
-                                                                  size_t most_pixels) {
+  return [layer, reserved = reserve_filters(layer, weights, compilation)](Emission& steps,
+                                                                          size_t most_pixels) {
     Operand operand = Operand::of(layer, steps);
     const size_t pixels = operand.geometry.output_pixels();
     const size_t panels = reserved.filters->panels().size();

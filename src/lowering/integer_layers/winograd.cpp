@@ -61,7 +61,8 @@ bool is_exact(const ConstantWeights& weights) {
   return true;
 }
 
-Panels reserve(const Layer& layer, const ConstantWeights& weights, Compilation& compilation) {
+Panels reserve_panels(const Layer& layer, const ConstantWeights& weights,
+                      Compilation& compilation) {
   Panels panels(layer.kernels, weights.shape());
   const auto fill = [=, &kernels = layer.kernels](size_t task, std::byte* packed,
                                                   std::byte* scratch) {
@@ -223,7 +224,7 @@ bool suits_winograd(const Layer& layer, const ConstantWeights& weights, const Sh
 
 Emitter lower_winograd(const Layer& layer, const ConstantWeights& weights,
                        Compilation& compilation) {
-  return [layer, panels = reserve(layer, weights, compilation)](Emission& steps) {
+  return [layer, panels = reserve_panels(layer, weights, compilation)](Emission& steps) {
     emit(layer, panels, steps);
   };
 }

@@ -119,12 +119,12 @@ Value join_strings(const Value& self, const Arguments& arguments) {
   return join(parts.items(), self.text());
 }
 
-Value format(const Value& self, const Arguments& arguments) {
+Value format_method(const Value& self, const Arguments& arguments) {
   return format_braces(self.text(), arguments);
 }
 
 template <Casing casing>
-Value with_case(const Value& self, const Arguments& arguments) {
+Value case_method(const Value& self, const Arguments& arguments) {
   arguments.expect_none();
   return change_case(self.text(), casing);
 }
@@ -153,11 +153,11 @@ Value has_one_case(const Value& self, const Arguments& arguments) {
 
 const BuiltinTable& string_methods() {
   static const BuiltinTable table = {
-      {"capitalize", with_case<Casing::Capitalized>},
+      {"capitalize", case_method<Casing::Capitalized>},
       {"count", count_substrings},
       {"endswith", has_affix<Side::Right>},
       {"find", find_substring<Side::Left>},
-      {"format", format},
+      {"format", format_method},
       {"index", index_substring<Side::Left>},
       {"isalnum", consists_of<is_letter, is_digit>},
       {"isalpha", consists_of<is_letter>},
@@ -166,7 +166,7 @@ const BuiltinTable& string_methods() {
       {"isspace", consists_of<is_space>},
       {"isupper", has_one_case<is_upper, is_lower>},
       {"join", join_strings},
-      {"lower", with_case<Casing::Lower>},
+      {"lower", case_method<Casing::Lower>},
       {"lstrip", strip<Side::Left>},
       {"partition", partition<Side::Left>},
       {"removeprefix", remove_affix<Side::Left>},
@@ -181,8 +181,8 @@ const BuiltinTable& string_methods() {
       {"splitlines", splitlines},
       {"startswith", has_affix<Side::Left>},
       {"strip", strip<Side::Both>},
-      {"title", with_case<Casing::Title>},
-      {"upper", with_case<Casing::Upper>},
+      {"title", case_method<Casing::Title>},
+      {"upper", case_method<Casing::Upper>},
   };
   return table;
 }

@@ -133,7 +133,7 @@ Value list(const Value& subject, const Arguments& arguments) {
   return subject.iterate().items();
 }
 
-Value items(const Value& subject, const Arguments& arguments) {
+Value items_filter(const Value& subject, const Arguments& arguments) {
   arguments.expect_none();
   return {subject.is<Undefined>() ? Values() : pairs_of(subject.dict()), SequenceKind::Generator};
 }
@@ -211,7 +211,7 @@ const BuiltinTable& sequence_filters() {
       {"count", length},
       {"dictsort", dictsort},
       {"first", end_item<Side::Left>},
-      {"items", items},
+      {"items", items_filter},
       {"join", join_items},
       {"last", end_item<Side::Right>},
       {"length", length},

@@ -47,7 +47,7 @@ struct Expression {
   uint32_t least = 0;
   uint32_t most = 0;
 };
-using Kind = Expression::Kind;
+using Construct = Expression::Kind;
 
 struct Pattern {
   Expression body;
@@ -65,8 +65,8 @@ class Parser {
     while (is_anchored && (rest_.starts_with("(?=") || rest_.starts_with("(?!"))) {
       const bool wanted = rest_[2] == '=';
       rest_.remove_prefix(3);
-      pattern.look_aheads.emplace_back(Expression{Kind::Sequence, {{Kind::Start}, group(1)}},
-                                       wanted);
+      pattern.look_aheads.emplace_back(
+          Expression{Construct::Sequence, {{Construct::Start}, group(1)}}, wanted);
     }
     pattern.body = choice(0);
     require(rest_.empty(), "an unmatched )");
@@ -74,7 +74,7 @@ class Parser {
             "a look-ahead in one of several alternatives");
     if (is_anchored) {
       std::vector<Expression>& first = pattern.body.parts.front().parts;
-      first.insert(first.begin(), {Kind::Start});
+      first.insert(first.begin(), {Construct::Start});
     }
     return pattern;
   }
@@ -109,7 +109,7 @@ class Parser {
   }
 
   Expression choice(size_t depth) {
-    Expression result{Kind::Choice};
+    Expression result{Construct::Choice};
     do {
       Expression& sequence = result.parts.emplace_back();
       while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
@@ -157,7 +157,7 @@ class Parser {
       return part;
     }
     take("?");  // Laziness does not change which texts match.
-    Expression result{Kind::Repeat, {}, {}, counts->first, counts->second};
+    Expression result{Construct::Repeat, {}, {}, counts->first, counts->second};
     result.parts.push_back(std::move(part));
     return result;
   }
@@ -177,15 +177,16 @@ class Parser {
       return group(depth + 1);
     }
     if (take("^") || take("\\A")) {
-      return {Kind::Start};
+      return {Construct::Start};
     }
     if (take("$") || take("\\Z") || take("\\z")) {
-      return {Kind::End};
+      return {Construct::End};
     }
     if (take(".")) {
-      return {Kind::Characters, {}, complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}})};
+      return {
+          Construct::Characters, {}, complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}})};
     }
-    return {Kind::Characters, {}, take("[") ? character_class() : character()};
+    return {Construct::Characters, {}, take("[") ? character_class() : character()};
   }
 
   Ranges character_class() {
@@ -286,7 +287,7 @@ class Search {
     const uint32_t before = add_position();
     found_ = add_position();
     for (const uint32_t position : {before, found_}) {
-      positions_[position].push_back({Kind::Characters, position, &anything_});
+      positions_[position].push_back({Construct::Characters, position, &anything_});
     }
     link(add(expression, before), found_);
     seen_.resize(positions_.size());
@@ -304,7 +305,7 @@ class Search {
 
  private:
   struct Link {
-    Kind kind;  // Sequence for one that always holds.
+    Construct kind;  // Sequence for one that always holds.
     uint32_t target;
     const Ranges* characters = nullptr;
   };
@@ -318,20 +319,20 @@ class Search {
     return positions_.size() - 1;
   }
 
-  void link(uint32_t from, uint32_t to) { positions_[from].push_back({Kind::Sequence, to}); }
+  void link(uint32_t from, uint32_t to) { positions_[from].push_back({Construct::Sequence, to}); }
 
   uint32_t add(const Expression& expression, uint32_t from) {
     const uint32_t end = add_position();
-    if (expression.kind == Kind::Sequence) {
+    if (expression.kind == Construct::Sequence) {
       for (const Expression& part : expression.parts) {
         from = add(part, from);
       }
       link(from, end);
-    } else if (expression.kind == Kind::Choice) {
+    } else if (expression.kind == Construct::Choice) {
       for (const Expression& part : expression.parts) {
         link(add(part, from), end);
       }
-    } else if (expression.kind == Kind::Repeat) {
+    } else if (expression.kind == Construct::Repeat) {
       const bool loops = expression.most == unbounded;
       for (uint32_t count = 0; count < (loops ? expression.least : expression.most); ++count) {
         if (count >= expression.least) {
@@ -364,11 +365,11 @@ class Search {
       budget_.spend(positions_[position].size());
       bool waits = false;
       for (const Link& next : positions_[position]) {
-        if (next.kind == Kind::Sequence || (next.kind == Kind::Start && at_start) ||
-            (next.kind == Kind::End && at_end)) {
+        if (next.kind == Construct::Sequence || (next.kind == Construct::Start && at_start) ||
+            (next.kind == Construct::End && at_end)) {
           pending.push_back(next.target);
         } else {
-          waits |= next.kind != Kind::Start;
+          waits |= next.kind != Construct::Start;
         }
       }
       if (waits) {
@@ -384,7 +385,7 @@ class Search {
     std::vector<char32_t> cuts;
     for (const uint32_t position : state) {
       for (const Link& next : positions_[position]) {
-        if (next.kind != Kind::Characters) {
+        if (next.kind != Construct::Characters) {
           continue;
         }
         budget_.spend(next.characters->size());

@@ -130,7 +130,7 @@ Results map_copy(const Node& node) {
   return node.input(0);
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping elementwise_table[] = {
     {".abs", map_unary<Abs>},
     {".acos", map_unary<Acos>},
     {".acosh", map_unary<Acosh>},
@@ -198,6 +198,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> elementwise_mappings = mappings;
+constinit const std::span<const Mapping> elementwise_mappings = elementwise_table;
 
 }  // namespace idaten::frontends::aten

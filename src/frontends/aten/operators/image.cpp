@@ -134,7 +134,7 @@ Results map_grid_sample(const Node& node) {
               {node.input(X), node.input(Grid)});
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping image_table[] = {
     {"._adaptive_avg_pool2d", map_adaptive_pool<2>},
     {"._adaptive_avg_pool3d", map_adaptive_pool<3>},
     {".avg_pool2d", map_average_pool<2>},
@@ -149,6 +149,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> image_mappings = mappings;
+constinit const std::span<const Mapping> image_mappings = image_table;
 
 }  // namespace idaten::frontends::aten

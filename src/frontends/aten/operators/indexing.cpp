@@ -78,7 +78,7 @@ Results map_gather(const Node& node) {
   return emit(ir::GatherElements{node.integer(1)}, {node.input(0), node.input(2)});
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping indexing_table[] = {
     {".embedding", map_embedding},       {".gather", map_gather},
     {".index.Tensor", map_index},        {".index_put", map_index_put},
     {".index_select", map_index_select},
@@ -86,6 +86,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> indexing_mappings = mappings;
+constinit const std::span<const Mapping> indexing_mappings = indexing_table;
 
 }  // namespace idaten::frontends::aten

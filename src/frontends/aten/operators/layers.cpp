@@ -103,7 +103,7 @@ Results map_batch_norm_without_statistics(const Node& node) {
   return group_norm(node, 0, node.real(Epsilon));
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping layer_table[] = {
     {"._native_batch_norm_legit.no_stats", map_batch_norm_without_statistics},
     {"._native_batch_norm_legit_no_training", map_batch_norm},
     {".addmm", map_add_matmul},
@@ -116,6 +116,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> layer_mappings = mappings;
+constinit const std::span<const Mapping> layer_mappings = layer_table;
 
 }  // namespace idaten::frontends::aten

@@ -241,7 +241,7 @@ Value before_dynamic_rounding(const Node& layer) {
   return matches ? coder->input(0) : Value{};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping quantisation_table[] = {
     {"quantized_decomposed.choose_qparams.tensor", map_choose_for_tensor},
     {"quantized_decomposed.dequantize_per_channel "
      "quantized_decomposed.dequantize_per_channel_group "
@@ -346,6 +346,6 @@ Value packed_embedding(const Node& node) {
   return reshape(y, {extents(node.input(1)), weight->width});
 }
 
-constinit const std::span<const Mapping> quantisation_mappings = mappings;
+constinit const std::span<const Mapping> quantisation_mappings = quantisation_table;
 
 }  // namespace idaten::frontends::aten

@@ -79,7 +79,7 @@ Results map_softmax(const Node& node) {
   return emit(ir::Softmax{node.integer(Axes), Logarithm}, {node.operand(X, node.result_dtype())});
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping reduction_table[] = {
     {"._log_softmax", map_softmax<true>},
     {"._softmax", map_softmax<false>},
     {".amax .max", map_reduce<ReduceKind::Maximum>},
@@ -101,6 +101,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> reduction_mappings = mappings;
+constinit const std::span<const Mapping> reduction_mappings = reduction_table;
 
 }  // namespace idaten::frontends::aten

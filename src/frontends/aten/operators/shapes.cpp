@@ -138,7 +138,7 @@ Results map_arange(const Node& node) {
               {node.operand(0, dtype), node.operand(1, dtype), node.operand(2, dtype)});
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping shape_table[] = {
     {".arange.start_step", map_arange},
     {".cat", map_cat},
     {".constant_pad_nd", map_pad<ir::PadMode::Constant>},
@@ -163,6 +163,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> shape_mappings = mappings;
+constinit const std::span<const Mapping> shape_mappings = shape_table;
 
 }  // namespace idaten::frontends::aten

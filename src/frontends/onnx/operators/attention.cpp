@@ -133,13 +133,13 @@ Results map_causal_conv(const Node& node) {
   return {cast(y, x.dtype()), slice(samples, 2, extent(x, 2), to_end)};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping attention_table[] = {
     {"Attention", map_attention},
     {"CausalConvWithState", map_causal_conv},
     {"RotaryEmbedding", map_rotary_embedding},
 };
 
-constexpr Mapping preview_mappings[] = {{"FlexAttention", map_flex_attention}};
+constexpr Mapping preview_attention_table[] = {{"FlexAttention", map_flex_attention}};
 
 }  // namespace
 
@@ -181,7 +181,7 @@ Value rotate(const Node& node, Value x, Value cosines, Value sines) {
   return turned != 0 ? concat({y, slice(x, 3, size, to_end)}, 3) : y;
 }
 
-constinit const std::span<const Mapping> preview_attention_mappings = preview_mappings;
-constinit const std::span<const Mapping> attention_mappings = mappings;
+constinit const std::span<const Mapping> preview_attention_mappings = preview_attention_table;
+constinit const std::span<const Mapping> attention_mappings = attention_table;
 
 }  // namespace idaten::frontends::onnx

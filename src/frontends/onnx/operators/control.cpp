@@ -92,7 +92,7 @@ Results map_optional_get_element(const Node& node) {
   return node.input(0);
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping control_table[] = {
     {"If", map_if},
     {"Loop", map_loop},
     {"OptionalGetElement", map_optional_get_element},
@@ -102,6 +102,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> control_mappings = mappings;
+constinit const std::span<const Mapping> control_mappings = control_table;
 
 }  // namespace idaten::frontends::onnx

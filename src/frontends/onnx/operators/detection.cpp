@@ -20,10 +20,10 @@ Results map_non_max_suppression(const Node& node) {
                             .score_to_exceed = setting(4, DType::F32, -INFINITY)});
 }
 
-constexpr Mapping mappings[] = {{"NonMaxSuppression", map_non_max_suppression}};
+constexpr Mapping detection_table[] = {{"NonMaxSuppression", map_non_max_suppression}};
 
 }  // namespace
 
-constinit const std::span<const Mapping> detection_mappings = mappings;
+constinit const std::span<const Mapping> detection_mappings = detection_table;
 
 }  // namespace idaten::frontends::onnx

@@ -198,7 +198,7 @@ Results map_dropout(const Node& node) {
   return {x, node.wants(1) ? expand(node.builder.scalar(mask_type, 1), {extents(x)}) : Value{}};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping elementwise_table[] = {
     {"Abs", map_unary<Abs>},
     {"Acos", map_unary<Acos>},
     {"Acosh", map_unary<Acosh>},
@@ -277,6 +277,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> elementwise_mappings = mappings;
+constinit const std::span<const Mapping> elementwise_mappings = elementwise_table;
 
 }  // namespace idaten::frontends::onnx

@@ -193,7 +193,7 @@ Results map_affine_grid(const Node& node) {
   return cast(reshape(points, {extent(theta, 0), grid, rank}), node.input(0).dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping image_table[] = {
     {"AffineGrid", map_affine_grid},
     {"AveragePool", map_average_pool},
     {"Conv", map_conv},
@@ -254,6 +254,6 @@ ir::Convolution read_convolution(const Node& node, Value weight) {
   return {read_window(node, sizes), static_cast<size_t>(node.count("group", 1))};
 }
 
-constinit const std::span<const Mapping> image_mappings = mappings;
+constinit const std::span<const Mapping> image_mappings = image_table;
 
 }  // namespace idaten::frontends::onnx

@@ -157,7 +157,7 @@ Results map_reverse_sequence(const Node& node) {
                            node.integer("batch_axis", 1));
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping indexing_table[] = {
     {"Compress", map_compress},
     {"EyeLike", map_eye_like},
     {"Gather", map_gather, true},
@@ -177,6 +177,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> indexing_mappings = mappings;
+constinit const std::span<const Mapping> indexing_mappings = indexing_table;
 
 }  // namespace idaten::frontends::onnx

@@ -5,7 +5,7 @@
 namespace idaten::frontends::onnx {
 namespace {
 
-enum Input { Query, Key, Content, PastState, Decay, Beta };
+enum Input { Queries, Keys, Contents, PastState, Decay, Beta };
 
 // The node's inputs, each as [batch, heads, time, ...] with a matrix for every step.
 Values read_steps(const Node& node) {
@@ -18,15 +18,15 @@ Values read_steps(const Node& node) {
   const auto by_head = [&](size_t input, Integers count) {
     return split_heads(cast(node.input(input), DType::F32), count);
   };
-  const Value contents = by_head(Content, heads);
-  const Value queries = by_head(Query, query_heads);
+  const Value contents = by_head(Contents, heads);
+  const Value queries = by_head(Queries, query_heads);
   // The queries that read one state are the rows of a matrix.
   const Value grouped = reshape(
       queries, {extent(queries, 0), key_heads, query_heads / key_heads, extents(queries, 2)});
   Values steps(Beta + 1);
-  steps[Query] = repeat_heads(move_axis(grouped, 2, 3), contents);
-  steps[Key] = unsqueeze(repeat_heads(by_head(Key, key_heads), contents), {3});
-  steps[Content] = unsqueeze(contents, {3});
+  steps[Queries] = repeat_heads(move_axis(grouped, 2, 3), contents);
+  steps[Keys] = unsqueeze(repeat_heads(by_head(Keys, key_heads), contents), {3});
+  steps[Contents] = unsqueeze(contents, {3});
 
   const auto [decays, corrects] =
       node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
@@ -47,11 +47,11 @@ Values read_steps(const Node& node) {
 Results map_linear_attention(const Node& node) {
   node.ignore({"chunk_size"});
   Values steps = read_steps(node);
-  const float scale = take_scale(node, steps[Query], true);
-  const Value contents = steps[Content];
+  const float scale = take_scale(node, steps[Queries], true);
+  const Value contents = steps[Contents];
   const Value past = node.optional_input(PastState);
   const Value state_extents =
-      node.builder.join({extents(contents, 0, 2), extent(steps[Key], -1), extent(contents, -1)});
+      node.builder.join({extents(contents, 0, 2), extent(steps[Keys], -1), extent(contents, -1)});
   const Value time = extent(contents, 2);
   const Value first = past ? reshape(cast(past, DType::F32), {state_extents})
                            : expand(scalar_like(contents, 0), {state_extents});
@@ -59,30 +59,30 @@ Results map_linear_attention(const Node& node) {
   const Values results = loop(node.builder, inputs, [&](const Trip& trip) {
     const auto now = [&](Input input) { return gather(trip.captured[input], trip.iteration, 2); };
     Value state = steps[Decay] ? trip.carried[0] * now(Decay) : trip.carried[0];
-    const Value key = now(Key);
+    const Value key = now(Keys);
     const Value update =
-        steps[Beta] ? now(Beta) * (now(Content) - matmul(key, state)) : now(Content);
+        steps[Beta] ? now(Beta) * (now(Contents) - matmul(key, state)) : now(Contents);
     state = state + move_axis(key, 2, 3) * update;
-    Values outputs = {trip.condition, state, matmul(now(Query), state) * scale};
+    Values outputs = {trip.condition, state, matmul(now(Queries), state) * scale};
     if (node.wants(2)) {
       outputs.push_back(state);
     }
     return outputs;
   });
 
-  const DType dtype = node.input(Query).dtype();
+  const DType dtype = node.input(Queries).dtype();
   const DType state_dtype = past ? past.dtype() : dtype;
-  const Value width = extent(contents, 1) * extent(steps[Query], 3) * extent(contents, -1);
+  const Value width = extent(contents, 1) * extent(steps[Queries], 3) * extent(contents, -1);
   const Value y = move_axis(reshape(results[1], {time, extent(contents, 0), width}), 0, 1);
   const Value states = node.wants(2) ? reshape(results[2], {time, state_extents}) : Value{};
   return {cast(y, dtype), cast(results[0], state_dtype),
           states ? cast(move_axis(states, 0, 1), state_dtype) : states};
 }
 
-constexpr Mapping mappings[] = {{"LinearAttention", map_linear_attention}};
+constexpr Mapping linear_attention_table[] = {{"LinearAttention", map_linear_attention}};
 
 }  // namespace
 
-constinit const std::span<const Mapping> linear_attention_mappings = mappings;
+constinit const std::span<const Mapping> linear_attention_mappings = linear_attention_table;
 
 }  // namespace idaten::frontends::onnx

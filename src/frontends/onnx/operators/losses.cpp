@@ -39,13 +39,13 @@ Results map_softmax_cross_entropy(const Node& node) {
           cast(log_probabilities, node.input(0).dtype())};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping loss_table[] = {
     {"NegativeLogLikelihoodLoss", map_negative_log_likelihood},
     {"SoftmaxCrossEntropyLoss", map_softmax_cross_entropy},
 };
 
 }  // namespace
 
-constinit const std::span<const Mapping> loss_mappings = mappings;
+constinit const std::span<const Mapping> loss_mappings = loss_table;
 
 }  // namespace idaten::frontends::onnx

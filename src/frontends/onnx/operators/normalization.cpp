@@ -134,7 +134,7 @@ Results map_lrn(const Node& node) {
               node.input(0).dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping normalization_table[] = {
     {"BatchNormalization", map_batch_normalization},
     {"GroupNormalization", map_group_normalization},
     {"InstanceNormalization", map_instance_normalization},
@@ -148,6 +148,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> normalization_mappings = mappings;
+constinit const std::span<const Mapping> normalization_mappings = normalization_table;
 
 }  // namespace idaten::frontends::onnx

@@ -89,7 +89,7 @@ Results map_bit_cast(const Node& node) {
   return cast(x, dtype);
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping packing_table[] = {
     {"BitCast", map_bit_cast},
     {"Pack", map_pack},
     {"Unpack", map_unpack},
@@ -97,6 +97,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> packing_mappings = mappings;
+constinit const std::span<const Mapping> packing_mappings = packing_table;
 
 }  // namespace idaten::frontends::onnx

@@ -159,7 +159,7 @@ Results map_roi_align(const Node& node) {
   return cast(transpose(y, {0, 3, 1, 2}), node.input(0).dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping patch_table[] = {
     {"Col2Im", map_col2im},
     {"DeformConv", map_deform_conv},
     {"RoiAlign", map_roi_align},
@@ -167,6 +167,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> patch_mappings = mappings;
+constinit const std::span<const Mapping> patch_mappings = patch_table;
 
 }  // namespace idaten::frontends::onnx

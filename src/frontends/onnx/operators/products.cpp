@@ -187,7 +187,7 @@ Results map_einsum(const Node& node) {
   return cast(arrange(y, result), node.input(0).dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping product_table[] = {
     {"Det", map_determinant}, {"Einsum", map_einsum},
     {"Gemm", map_gemm},       {"GroupedMatMul", map_grouped_matmul},
     {"MatMul", map_matmul},
@@ -195,6 +195,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> product_mappings = mappings;
+constinit const std::span<const Mapping> product_mappings = product_table;
 
 }  // namespace idaten::frontends::onnx

@@ -143,7 +143,7 @@ std::vector<float> by_column(Value parameter) {
   return values;
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping quantization_table[] = {
     {"ConvInteger", map_conv_integer},
     {"DequantizeLinear", map_dequantize, true},
     {"DynamicQuantizeLinear", map_dynamic_quantize},
@@ -243,6 +243,6 @@ Value weight_only_matmul(const Node& node, Value x, Value weight) {
                         {}, ActivationBits::Sixteen);
 }
 
-constinit const std::span<const Mapping> quantization_mappings = mappings;
+constinit const std::span<const Mapping> quantization_mappings = quantization_table;
 
 }  // namespace idaten::frontends::onnx

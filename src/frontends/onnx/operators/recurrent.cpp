@@ -70,7 +70,7 @@ Results map_recurrent(const Node& node) {
   return results;
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping recurrent_table[] = {
     {"GRU", map_recurrent<ir::Cell::Gru>},
     {"LSTM", map_recurrent<ir::Cell::Lstm>},
     {"RNN", map_recurrent<ir::Cell::Plain>},
@@ -78,6 +78,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> recurrent_mappings = mappings;
+constinit const std::span<const Mapping> recurrent_mappings = recurrent_table;
 
 }  // namespace idaten::frontends::onnx

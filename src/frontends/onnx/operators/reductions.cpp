@@ -129,7 +129,7 @@ Results map_along_axis(const Node& node) {
   return reshape(Function(flatten(x, axis), -1), {extents(x)});
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping reduction_table[] = {
     {"ArgMax", map_arg_reduce<true>},
     {"ArgMin", map_arg_reduce<false>},
     {"CumProd", map_cumulative_product},
@@ -152,6 +152,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> reduction_mappings = mappings;
+constinit const std::span<const Mapping> reduction_mappings = reduction_table;
 
 }  // namespace idaten::frontends::onnx

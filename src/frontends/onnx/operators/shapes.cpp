@@ -157,7 +157,7 @@ Results map_space_to_depth(const Node& node) {
                  {extent(x, 0), extent(x, 1) * (block * block), height, width});
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping shape_table[] = {
     {"CenterCropPad", map_center_crop_pad},
     {"Concat", map_concat},
     {"Constant", map_constant},
@@ -182,6 +182,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> shape_mappings = mappings;
+constinit const std::span<const Mapping> shape_mappings = shape_table;
 
 }  // namespace idaten::frontends::onnx

@@ -157,7 +157,7 @@ Results map_random_normal_like(const Node& node) {
   return normal_noise(node, extents(node.input(0)), node.input(0).dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping signal_table[] = {
     {"BlackmanWindow", map_blackman_window},      {"DFT", map_dft},
     {"HammingWindow", map_hamming_window},        {"HannWindow", map_hann_window},
     {"MelWeightMatrix", map_mel_weights},         {"RandomNormal", map_random_normal},
@@ -166,6 +166,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> signal_mappings = mappings;
+constinit const std::span<const Mapping> signal_mappings = signal_table;
 
 }  // namespace idaten::frontends::onnx

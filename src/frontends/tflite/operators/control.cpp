@@ -48,7 +48,7 @@ Results map_while(const Node& node) {
               });
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping control_table[] = {
     {"IF", map_if},
     {"STABLEHLO_COMPOSITE", map_composite},
     {"WHILE", map_while},
@@ -56,6 +56,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> control_mappings = mappings;
+constinit const std::span<const Mapping> control_mappings = control_table;
 
 }  // namespace idaten::frontends::tflite

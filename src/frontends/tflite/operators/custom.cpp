@@ -264,7 +264,7 @@ Results map_detection_post_process(const Node& node) {
   return Values{padded(gather(boxes, chosen)), padded(classes), padded(best[0]), count};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping custom_table[] = {
     {"Convolution2DTransposeBias", map_transposed_convolution},
     {"Landmarks2TransformMatrix", map_landmarks_to_matrix},
     {"MaxPoolingWithArgmax2D", map_pool_with_places},
@@ -276,6 +276,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> custom_mappings = mappings;
+constinit const std::span<const Mapping> custom_mappings = custom_table;
 
 }  // namespace idaten::frontends::tflite

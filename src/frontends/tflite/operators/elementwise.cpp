@@ -123,7 +123,7 @@ Results map_dequantize(const Node& node) {
   return results;
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping elementwise_table[] = {
     {"ABS", map_unary<UnaryKind::Abs>},
     {"ADD", map_binary<BinaryKind::Add>},
     {"ADD_N", map_add_n},
@@ -187,6 +187,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> elementwise_mappings = mappings;
+constinit const std::span<const Mapping> elementwise_mappings = elementwise_table;
 
 }  // namespace idaten::frontends::tflite

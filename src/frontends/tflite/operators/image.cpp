@@ -6,8 +6,6 @@
 namespace idaten::frontends::tflite {
 namespace {
 
-constexpr Form image_form = Form::ChannelsFirst;
-
 Value pool(const Node& node, ir::PoolKind kind, Value x) {
   const Options& options = node.options;
   const ir::Window window = read_window(options, {options.filter_height, options.filter_width});
@@ -112,7 +110,7 @@ Results map_batch_to_space(const Node& node) {
   return pad_space(x, 0 - node.integers(2), blocks.size());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping image_table[] = {
     {"AVERAGE_POOL_2D", map_pool<ir::PoolKind::Average>},
     {"BATCH_TO_SPACE_ND", map_batch_to_space},
     {"DEPTH_TO_SPACE", map_depth_to_space},
@@ -151,6 +149,6 @@ Value read_image(const Node& node, size_t input, int64_t spatial_axes) {
   return node.real(input, image_form);
 }
 
-constinit const std::span<const Mapping> image_mappings = mappings;
+constinit const std::span<const Mapping> image_mappings = image_table;
 
 }  // namespace idaten::frontends::tflite

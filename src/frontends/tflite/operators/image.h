@@ -5,6 +5,8 @@
 
 namespace idaten::frontends::tflite {
 
+inline constexpr Form image_form = Form::ChannelsFirst;
+
 // Of two or three sizes, with the node's strides, dilations and padding.
 ir::Window read_window(const Options& options, const List& sizes);
 

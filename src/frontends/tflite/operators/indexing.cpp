@@ -134,7 +134,7 @@ Results map_non_max_suppression(const Node& node) {
                      : Values{padded(kept), count};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping indexing_table[] = {
     {"DYNAMIC_UPDATE_SLICE", map_dynamic_update_slice},
     {"EMBEDDING_LOOKUP", map_embedding_lookup},
     {"GATHER", map_gather},
@@ -150,6 +150,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> indexing_mappings = mappings;
+constinit const std::span<const Mapping> indexing_mappings = indexing_table;
 
 }  // namespace idaten::frontends::tflite

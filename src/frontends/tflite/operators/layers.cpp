@@ -10,8 +10,6 @@
 namespace idaten::frontends::tflite {
 namespace {
 
-constexpr Form image_form = Form::ChannelsFirst;
-
 // A layer's inputs, by their places.
 struct Layer {
   size_t x = 0;
@@ -195,7 +193,7 @@ Results map_batch_matmul(const Node& node) {
   return dynamic_linear(left, std::move(matrix));
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping layer_table[] = {
     {"BATCH_MATMUL", map_batch_matmul},
     {"CONV_2D", map_conv},
     {"CONV_3D", map_conv_3d},
@@ -206,6 +204,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> layer_mappings = mappings;
+constinit const std::span<const Mapping> layer_mappings = layer_table;
 
 }  // namespace idaten::frontends::tflite

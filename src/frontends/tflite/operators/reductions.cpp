@@ -82,7 +82,7 @@ Results map_local_response_normalization(const Node& node) {
   return x / binary(BinaryKind::Pow, base, scalar_like(x, options.beta));
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping reduction_table[] = {
     {"ARG_MAX", map_arg_reduce<true>},
     {"ARG_MIN", map_arg_reduce<false>},
     {"CUMSUM", map_cumsum},
@@ -102,6 +102,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> reduction_mappings = mappings;
+constinit const std::span<const Mapping> reduction_mappings = reduction_table;
 
 }  // namespace idaten::frontends::tflite

@@ -255,7 +255,7 @@ Results also_complex(const Node& node) {
   return node.output(Map(node.with_part(false))[0].value, Map(node.with_part(true))[0].value);
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping shape_table[] = {
     {"BROADCAST_ARGS", map_broadcast_args},
     {"BROADCAST_TO", map_broadcast_to},
     {"CONCATENATION", map_concatenation},
@@ -282,6 +282,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> shape_mappings = mappings;
+constinit const std::span<const Mapping> shape_mappings = shape_table;
 
 }  // namespace idaten::frontends::tflite

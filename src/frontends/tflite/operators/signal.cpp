@@ -64,7 +64,7 @@ Results map_complex_abs(const Node& node) {
   return unary(UnaryKind::Sqrt, square(false) + square(true));
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping signal_table[] = {
     {"COMPLEX_ABS", map_complex_abs},
     {"IMAG", map_part<true>},
     {"REAL", map_part<false>},
@@ -73,6 +73,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> signal_mappings = mappings;
+constinit const std::span<const Mapping> signal_mappings = signal_table;
 
 }  // namespace idaten::frontends::tflite

@@ -171,7 +171,7 @@ Results map_call_once(const Node& node) {
   return {};
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping state_table[] = {
     {"ASSIGN_VARIABLE", map_assign_variable}, {"CALL_ONCE", map_call_once},
     {"READ_VARIABLE", map_read_variable},     {"UNIDIRECTIONAL_SEQUENCE_LSTM", map_sequence_lstm},
     {"VAR_HANDLE", map_var_handle},
@@ -179,6 +179,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> state_mappings = mappings;
+constinit const std::span<const Mapping> state_mappings = state_table;
 
 }  // namespace idaten::frontends::tflite

@@ -156,7 +156,7 @@ Results map_rotary_embedding(const Node& node) {
   return cast(input.rank() == 3 ? merge_heads(y) : y, node.input(X).dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping microsoft_attention_table[] = {
     {"Attention", map_attention},
     {"MultiHeadAttention", map_multi_head_attention},
     {"QAttention", map_quantised_attention},
@@ -165,6 +165,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> microsoft_attention_mappings = mappings;
+constinit const std::span<const Mapping> microsoft_attention_mappings = microsoft_attention_table;
 
 }  // namespace idaten::frontends::onnx

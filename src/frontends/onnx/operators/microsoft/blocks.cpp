@@ -144,13 +144,13 @@ Results map_gather(const Node& node) {
               scales.dtype());
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping microsoft_block_table[] = {
     {"GatherBlockQuantized", map_gather, true},
     {"MatMulNBits", map_matmul},
 };
 
 }  // namespace
 
-constinit const std::span<const Mapping> microsoft_block_mappings = mappings;
+constinit const std::span<const Mapping> microsoft_block_mappings = microsoft_block_table;
 
 }  // namespace idaten::frontends::onnx

@@ -119,7 +119,7 @@ Results map_quantised_embedding(const Node& node) {
   });
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping microsoft_fused_table[] = {
     {"BiasGelu", map_gelu<UnaryKind::Gelu>},
     {"EmbedLayerNormalization", map_embedding},
     {"FastGelu", map_gelu<UnaryKind::GeluTanh>},
@@ -136,6 +136,6 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> microsoft_fused_mappings = mappings;
+constinit const std::span<const Mapping> microsoft_fused_mappings = microsoft_fused_table;
 
 }  // namespace idaten::frontends::onnx

@@ -135,7 +135,7 @@ Results map_lstm(const Node& node) {
   return node.map_as("LSTM", inputs);
 }
 
-constexpr Mapping mappings[] = {
+constexpr Mapping microsoft_quantization_table[] = {
     {"DequantizeLinear", map_dequantize, true},
     {"DynamicQuantizeLSTM", map_lstm},
     {"DynamicQuantizeMatMul", map_dynamic_matmul},
@@ -157,6 +157,7 @@ constexpr Mapping mappings[] = {
 
 }  // namespace
 
-constinit const std::span<const Mapping> microsoft_quantization_mappings = mappings;
+constinit const std::span<const Mapping> microsoft_quantization_mappings =
+    microsoft_quantization_table;
 
 }  // namespace idaten::frontends::onnx
