@@ -7,8 +7,6 @@
 namespace idaten::frontends::onnx {
 namespace {
 
-using enum ReduceKind;
-
 ir::Reduce reduction(const Node& node, ReduceKind kind) {
   return {kind, node.flag("keepdims", true), node.flag("noop_with_empty_axes")};
 }
@@ -29,28 +27,29 @@ Results map_reduce(const Node& node) {
 
 template <UnaryKind Before>
 Results map_sum_of(const Node& node) {
-  return reduce_as_told(node, Sum, unary(Before, node.input(0)));
+  return reduce_as_told(node, ReduceKind::Sum, unary(Before, node.input(0)));
 }
 
 Results map_reduce_l2(const Node& node) {
-  const Value sum = reduce_as_told(node, Sum, unary(UnaryKind::Square, real_input(node)));
+  const Value sum =
+      reduce_as_told(node, ReduceKind::Sum, unary(UnaryKind::Square, real_input(node)));
   return cast(unary(UnaryKind::Sqrt, sum), node.input(0).dtype());
 }
 
 Results map_reduce_log_sum(const Node& node) {
-  return cast(unary(UnaryKind::Log, reduce_as_told(node, Sum, real_input(node))),
+  return cast(unary(UnaryKind::Log, reduce_as_told(node, ReduceKind::Sum, real_input(node))),
               node.input(0).dtype());
 }
 
 // Subtracting the maximum, where it is finite, keeps the powers from overflowing.
 Results map_reduce_log_sum_exp(const Node& node) {
   const Value x = real_input(node);
-  ir::Reduce keeping = reduction(node, Maximum);
+  ir::Reduce keeping = reduction(node, ReduceKind::Maximum);
   keeping.keep_axes = true;
   const Value largest = emit(keeping, {x, node.list_input(1, "axes")});
   const Value shift =
       select(less(unary(UnaryKind::Abs, largest), INFINITY), largest, scalar_like(x, 0));
-  const Value sum = reduce_as_told(node, Sum, unary(UnaryKind::Exp, x - shift));
+  const Value sum = reduce_as_told(node, ReduceKind::Sum, unary(UnaryKind::Exp, x - shift));
   return cast(unary(UnaryKind::Log, sum) + reshape(shift, {extents(sum)}), node.input(0).dtype());
 }
 
@@ -141,11 +140,11 @@ constexpr Mapping reduction_table[] = {
     {"ReduceL2", map_reduce_l2},
     {"ReduceLogSum", map_reduce_log_sum},
     {"ReduceLogSumExp", map_reduce_log_sum_exp},
-    {"ReduceMax", map_reduce<Maximum>},
-    {"ReduceMean", map_reduce<Mean>},
-    {"ReduceMin", map_reduce<Minimum>},
-    {"ReduceProd", map_reduce<Product>},
-    {"ReduceSum", map_reduce<Sum>},
+    {"ReduceMax", map_reduce<ReduceKind::Maximum>},
+    {"ReduceMean", map_reduce<ReduceKind::Mean>},
+    {"ReduceMin", map_reduce<ReduceKind::Minimum>},
+    {"ReduceProd", map_reduce<ReduceKind::Product>},
+    {"ReduceSum", map_reduce<ReduceKind::Sum>},
     {"ReduceSumSquare", map_sum_of<UnaryKind::Square>},
     {"Softmax", map_along_axis<softmax>},
 };
