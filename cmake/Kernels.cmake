@@ -66,8 +66,9 @@ function(idaten_add_isa name)
   target_compile_definitions(${target} PRIVATE IDATEN_ISA=${id}
                              IDATEN_ISA_HEADER="kernels/simd/${header}.h")
   # Kernels are optimised in every build type and kept out of LTO, which could move their
-  # instructions into common code.
-  target_compile_options(${target} PRIVATE -O3 -fno-exceptions ${isa_FLAGS})
+  # instructions into common code. A sanitizer's checks on fully unrolled tiles compile too slowly.
+  set(level $<IF:$<BOOL:${IDATEN_SANITIZE}>,-O1,-O3>)
+  target_compile_options(${target} PRIVATE ${level} -fno-exceptions ${isa_FLAGS})
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
                         IDATEN_FLAGS "${isa_FLAGS}" IDATEN_FEATURES "${isa_FEATURES}")
   if(isa_TEST_ONLY)

@@ -9,8 +9,10 @@ constraints=executorch use_python executorch
 
 say "The plug-in for ExecuTorch"
 build=$root/build/executorch
-CMAKE_CXX_COMPILER_LAUNCHER=ccache "$python" -m pip install --quiet --no-build-isolation --no-deps \
-  --upgrade --target "$build/python" --config-settings build-dir="$build/cmake" \
-  "$root/integrations/executorch"
+# With the release build's flags and relative paths, ccache has most of the objects.
+CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CXX=c++ \
+  CMAKE_ARGS="-DIDATEN_WARNINGS_AS_ERRORS=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache" \
+  "$python" -m pip install --quiet --no-build-isolation --no-deps --upgrade \
+  --target "$build/python" --config-settings build-dir="$build" "$root/integrations/executorch"
 cd "$root"
 IDATEN_BUILD_DIR=$build "$python" -m pytest -q integrations/executorch/tests "$@"

@@ -110,6 +110,7 @@ std::vector<CoreType> parse_core_types(std::istream& cpuinfo) {
   unsigned implementer = 0;
   unsigned part = 0;
   // A CPU's lines come in this order. One that is offline has none.
+  // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): the widths rule out overflow.
   for (std::string line; std::getline(cpuinfo, line);) {
     std::sscanf(line.c_str(), "processor : %9u", &cpu);
     std::sscanf(line.c_str(), "CPU implementer : %8x", &implementer);
@@ -118,6 +119,7 @@ std::vector<CoreType> parse_core_types(std::istream& cpuinfo) {
       types[cpu] = find_type(implementer, part);
     }
   }
+  // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
   return types;
 }
 

@@ -44,7 +44,7 @@ IDATEN_INLINE void look_up(const quant::Codebook<Entry, Size>& codebook, Quads& 
   IDATEN_UNROLL
   for (size_t quad = 0; quad < block_quads; ++quad) {
     const auto vector = [&](size_t index) {
-      return load<U32>(entries + index * vector_bytes / sizeof(Entry));
+      return load<U32>(entries + index * vector_bytes / sizeof(Entry));  // NOLINT(*-sizeof-*)
     };
     quads[quad] = sizeof(Entry) == 4
                       ? vector(quad)

@@ -17,7 +17,7 @@ class BlockDot {
   IDATEN_INLINE void add(size_t step, U32 codes, const int8_t* quad) {
     const I32 activations = I32{} + load<int32_t>(quad);
     I32 sum = sum_;  // As an operand, the member would keep the whole tile in memory.
-    if constexpr (vector_bytes == 32) {
+    if constexpr (vector_bytes == 32) {  // NOLINT(bugprone-branch-clone): the assembly differs.
       asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(activations));
     } else if (step % 3 != 1) {
       asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(activations));
