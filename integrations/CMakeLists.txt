@@ -2,7 +2,8 @@
 
 # Built only for a plug-in or a test that links it.
 idaten_add_layer(integrations
-  SOURCES common/compiled_partition.cpp common/options.cpp common/partitioner.cpp common/report.cpp
+  SOURCES common/claims.cpp common/compiled_partition.cpp common/options.cpp common/partitioner.cpp
+          common/report.cpp
   USES idaten_frontends idaten_runtime)
 target_include_directories(idaten_integrations PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 set_target_properties(idaten_integrations PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -40,9 +40,13 @@ void Options::set(std::string_view key, std::string_view value) {
   } else if (key == "report") {
     report_path = value;
     save_report("");  // A bad path is then a bad option, before any work is done.
+  } else if (key == "slow_operators") {
+    slow_operators = parse_switch(key, value);
   } else {
     fail(ErrorCode::InvalidArgument,
-         "there is no option '{}'; the options are least_work, native_f16 and report", key);
+         "there is no option '{}'; the options are least_work, native_f16, report and "
+         "slow_operators",
+         key);
   }
 }
 

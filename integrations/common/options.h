@@ -17,6 +17,7 @@ struct Options {
 
   double least_work = default_least_work;
   runtime::Arithmetic arithmetic = runtime::Arithmetic::F32;
+  bool slow_operators = false;  // Whether to take large nodes that have no kernel.
   std::string report_path;
 };
 

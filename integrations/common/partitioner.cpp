@@ -9,13 +9,11 @@
 namespace idaten::integrations {
 namespace {
 
-// Errs towards delegating: a model with open extents is seldom run on tiny tensors.
 double likely_elements(const ir::Graph& graph, ir::ValueId id) {
-  constexpr double open_extent = 64;
   const Shape& shape = graph.value(id).type.shape;
   double elements = shape.is_ranked() ? 1 : default_least_work;
   for (const size_t extent : shape) {
-    elements *= extent == dynamic ? open_extent : static_cast<double>(extent);
+    elements *= static_cast<double>(extent == dynamic ? likely_extent : extent);
   }
   return elements;
 }
@@ -23,24 +21,6 @@ double likely_elements(const ir::Graph& graph, ir::ValueId id) {
 template <typename... Operators>
 bool is_one_of(const ir::Node& node) {
   return (std::holds_alternative<Operators>(node.op) || ...);
-}
-
-double work_of(const ir::Graph& graph, const ir::Node& node) {
-  using namespace ir;
-  if (is_one_of<Reshape, Squeeze, Unsqueeze, Transpose, Slice, Expand, ShapeOf>(node)) {
-    return 0;
-  }
-  const double result = likely_elements(graph, node.output());
-  if (is_one_of<Linear, MatMul, Convolution, IntegerLinear, IntegerConvolution, DotProductAttention,
-                Recurrent>(node)) {
-    // Operands of MK and KN elements and a result of MN give MKN.
-    return std::sqrt(likely_elements(graph, node.inputs[0]) *
-                     likely_elements(graph, node.inputs[1]) * result);
-  }
-  if (is_one_of<Reduce, ArgReduce, Pool, TopK>(node)) {
-    return likely_elements(graph, node.inputs[0]);
-  }
-  return result;
 }
 
 // The graph runs in turns, Idaten's the even ones and the host's the odd. No edge leads to an
@@ -94,6 +74,24 @@ void join_readers(std::span<const Candidate> nodes, double least_work, std::span
 }
 
 }  // namespace
+
+double work_of(const ir::Graph& graph, const ir::Node& node) {
+  using namespace ir;
+  if (is_one_of<Reshape, Squeeze, Unsqueeze, Transpose, Slice, Expand, ShapeOf>(node)) {
+    return 0;
+  }
+  const double result = likely_elements(graph, node.output());
+  if (is_one_of<Linear, MatMul, Convolution, IntegerLinear, IntegerConvolution, DotProductAttention,
+                Recurrent>(node)) {
+    // Operands of MK and KN elements and a result of MN give MKN.
+    return std::sqrt(likely_elements(graph, node.inputs[0]) *
+                     likely_elements(graph, node.inputs[1]) * result);
+  }
+  if (is_one_of<Reduce, ArgReduce, Pool, TopK>(node)) {
+    return likely_elements(graph, node.inputs[0]);
+  }
+  return result;
+}
 
 Verdict dry_run(const std::function<ir::Graph()>& import) {
   try {

@@ -14,10 +14,17 @@ namespace idaten::integrations {
 // In operations. Less than this takes about as long as the call from the host to a partition.
 inline constexpr double default_least_work = 32768;
 
+// What an open extent counts as. It errs towards delegating: a model with open extents is seldom
+// run on tiny tensors.
+inline constexpr size_t likely_extent = 64;
+
+// A rough count of operations.
+double work_of(const ir::Graph& graph, const ir::Node& node);
+
 // What a front end's mapping makes of some nodes.
 struct Verdict {
   std::string refusal;  // Why Idaten cannot run them; empty if it can.
-  double work = 0;      // A rough count of operations.
+  double work = 0;
 };
 
 // Calls `import`, and takes any Error that it throws as the refusal.
@@ -30,6 +37,7 @@ struct Candidate {
   Verdict verdict;
   // For a node that prepares a constant or dequantises, which costs nothing only beside its reader.
   bool stays_with_readers = false;
+  bool host_may_lack_it = false;  // It is then taken however slow it is.
 };
 
 using Group = std::vector<size_t>;  // Indices of candidates, ascending.

@@ -3,6 +3,7 @@
 #include <exception>
 #include <optional>
 
+#include "base/error.h"
 #include "common/options.h"
 #include "common/report.h"
 #include "executorch/blob.h"
@@ -17,6 +18,9 @@ class Planner {
  public:
   explicit Planner(const Blob& request) : graph_(request.graph), producers_(graph_.tensors.size()) {
     for (const auto& [key, value] : request.options) {
+      if (key == "slow_operators") {
+        fail(ErrorCode::InvalidArgument, "slow_operators is no option here: they are always taken");
+      }
       options_.set(key, value);
     }
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {

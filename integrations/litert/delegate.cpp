@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "common/claims.h"
 #include "common/options.h"
 #include "common/report.h"
 #include "litert/kernel.h"
@@ -45,7 +46,8 @@ class IdatenDelegate : public Delegate {
     const auto& self = *static_cast<const IdatenDelegate*>(subset.delegate);
     std::unique_ptr<Kernel> kernel;
     as_status(context, [&] {
-      kernel = std::make_unique<Kernel>(self.graph_.lock(), subset, self.options_.arithmetic);
+      kernel = std::make_unique<Kernel>(self.graph_.lock(), subset, self.options_.arithmetic,
+                                        self.threads_);
     });
     return kernel.release();
   }
@@ -70,8 +72,8 @@ class IdatenDelegate : public Delegate {
     const auto graph = std::make_shared<HostGraph>(context);
     graph_ = graph;
     const Partitioning partitioning =
-        partition(graph->candidates(), options_.least_work,
-                  [&](const Group& group) { return graph->judge(group); });
+        choose_claims({graph->candidates().begin(), graph->candidates().end()}, options_,
+                      [&](const Group& group) { return graph->import(group); });
     if (!options_.report_path.empty()) {
       options_.save_report(reports_ += report(graph->candidates(), partitioning));
     }
@@ -88,6 +90,7 @@ class IdatenDelegate : public Delegate {
   }
 
   Options options_;
+  std::shared_ptr<Threads> threads_ = std::make_shared<Threads>();
   std::mutex mutex_;
   std::weak_ptr<HostGraph> graph_;  // The one that is being claimed.
   std::string reports_;

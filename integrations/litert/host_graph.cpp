@@ -154,13 +154,15 @@ void HostGraph::add_node(const Node& node, const Registration& registration) {
   const size_t index = nodes_.size();
   const NodeView& view = nodes_.emplace_back(view_of(node, registration));
   const std::string_view refusal = refusal_by_host(view, tensors());
-  Candidate candidate = {
-      .name = view.outputs.empty() || view.outputs[0] == omitted
-                  ? formatted("node {}", plan_[index])
-                  : tensors()[view.outputs[0]].name,
-      .type = view.type.empty() ? formatted("operator {}", registration.builtin_code)
-                                : std::string(view.type),
-      .verdict = refusal.empty() ? judge({index}) : Verdict{std::string(refusal)}};
+  Candidate candidate = {.name = view.outputs.empty() || view.outputs[0] == omitted
+                                     ? formatted("node {}", plan_[index])
+                                     : tensors()[view.outputs[0]].name,
+                         .type = view.type.empty()
+                                     ? formatted("operator {}", registration.builtin_code)
+                                     : std::string(view.type),
+                         .verdict = refusal.empty() ? dry_run([&] { return import({index}); })
+                                                    : Verdict{std::string(refusal)},
+                         .host_may_lack_it = view.is_custom};
   bool prepares_constant = candidate.verdict.refusal.empty();
   for (const int32_t input : view.inputs) {
     if (input != omitted && producer_[input] != nobody) {
@@ -195,20 +197,18 @@ Piece HostGraph::with_ports(Group group) const {
   return piece;
 }
 
-Verdict HostGraph::judge(const Group& group) {
-  return dry_run([&] {
-    const Piece piece = with_ports(group);
-    std::vector<Shape> shapes;
-    for (const int32_t input : piece.inputs) {
-      const bool is_left_out = producer_[input] != nobody && tensors()[input].shape.empty();
-      shapes.push_back(is_left_out ? inferred_[input] : declared_shape(input));
-    }
-    ir::Graph graph = import(piece, shapes);
-    for (size_t index = 0; index < piece.outputs.size(); ++index) {
-      inferred_[piece.outputs[index]] = graph.value(graph.outputs()[index]).type.shape;
-    }
-    return graph;
-  });
+ir::Graph HostGraph::import(const Group& group) {
+  const Piece piece = with_ports(group);
+  std::vector<Shape> shapes;
+  for (const int32_t input : piece.inputs) {
+    const bool is_left_out = producer_[input] != nobody && tensors()[input].shape.empty();
+    shapes.push_back(is_left_out ? inferred_[input] : declared_shape(input));
+  }
+  ir::Graph graph = import(piece, shapes);
+  for (size_t index = 0; index < piece.outputs.size(); ++index) {
+    inferred_[piece.outputs[index]] = graph.value(graph.outputs()[index]).type.shape;
+  }
+  return graph;
 }
 
 Piece HostGraph::piece_of(const Subset& subset) const {

@@ -26,7 +26,8 @@ class HostGraph {
   // Nodes are numbered as in the execution plan, which gives the host's own index of each.
   std::span<const int> plan() const { return plan_; }
   std::span<const Candidate> candidates() const { return candidates_; }
-  Verdict judge(const Group& group);
+  // With the declared shapes, and every result as an output.
+  ir::Graph import(const Group& group);
 
   // It includes whatever prepares the subset's constants, wherever the host has placed that.
   Piece piece_of(const Subset& subset) const;

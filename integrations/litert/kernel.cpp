@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/pools.h"
 #include "base/error.h"
 
 namespace idaten::integrations::litert {
@@ -46,9 +45,24 @@ void check_room(const Tensor& tensor, const ir::TensorType& type) {
 
 }  // namespace
 
+Workers Threads::workers(size_t count) {
+  if (count == 1) {
+    return {};
+  }
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<platform::WorkerPool> pool = pools_[count].lock();
+  if (!pool) {
+    pools_[count] = pool = std::make_shared<platform::WorkerPool>(count);
+  }
+  return {pool, count};
+}
+
 Kernel::Kernel(std::shared_ptr<HostGraph> graph, const Subset& subset,
-               runtime::Arithmetic arithmetic)
-    : graph_(std::move(graph)), piece_(graph_->piece_of(subset)), arithmetic_(arithmetic) {
+               runtime::Arithmetic arithmetic, std::shared_ptr<Threads> threads)
+    : graph_(std::move(graph)),
+      piece_(graph_->piece_of(subset)),
+      arithmetic_(arithmetic),
+      threads_(std::move(threads)) {
   for (const int32_t input : piece_.inputs) {
     accepted_.push_back(graph_->declared_shape(input));
     inputs_.push_back({{graph_->dtype(input)}});
@@ -68,12 +82,8 @@ void Kernel::compile_for(const std::vector<Shape>& shapes) {
 }
 
 void Kernel::prepare(Context& context) {
-  // The host has no pool to lend, so all partitions share one of Idaten's.
-  if (const auto threads =
-          std::clamp<size_t>(std::max(context.threads, 1), 1, platform::max_threads);
-      threads != workers_.count) {
-    workers_ = {threads > 1 ? api::graph_pool(threads) : nullptr, threads};
-  }
+  workers_ =
+      threads_->workers(std::min<size_t>(std::max(context.threads, 1), platform::max_threads));
   std::vector<Shape> shapes;
   for (size_t index = 0; index < inputs_.size(); ++index) {
     inputs_[index].type.shape =

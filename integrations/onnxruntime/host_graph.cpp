@@ -60,6 +60,45 @@ PortView port_of(const OrtValueInfo* value) {
   return port;
 }
 
+// A value with too many axes for a port is no input of a partition, so its shape does not matter.
+PortView port_or_unranked(const OrtValueInfo* value) {
+  try {
+    return port_of(value);
+  } catch (const Error&) {
+    return {text(api->GetValueInfoName, value)};
+  }
+}
+
+// What a Loop's body is given after the iteration's number and the condition. Other graphs have
+// none.
+Infos loop_state_of(const OrtGraph* graph) {
+  const auto* parent = get<const OrtNode*>(api->Graph_GetParentNode, graph);
+  if (parent == nullptr || text(api->Node_GetOperatorType, parent) != "Loop") {
+    return {};
+  }
+  const Infos inputs =
+      list<const OrtValueInfo*>(api->Graph_GetNumInputs, api->Graph_GetInputs, graph);
+  return {inputs.begin() + std::min<ptrdiff_t>(2, std::ssize(inputs)), inputs.end()};
+}
+
+ir::Graph import_opened(const ModelView& model, const NameSet& doubtful) {
+  const auto is_doubtful = [&](const PortView& port) {
+    return port.shape.rank() != 0 && doubtful.contains(std::string(port.name));
+  };
+  if (std::ranges::none_of(model.graph.inputs, is_doubtful)) {
+    return import_model(model).graph;
+  }
+  ModelView opened = model;
+  for (PortView& port : opened.graph.inputs) {
+    port.shape = is_doubtful(port) ? Shape::filled(port.shape.rank(), dynamic) : port.shape;
+  }
+  try {
+    return import_model(opened).graph;
+  } catch (const Error&) {
+    return import_model(model).graph;
+  }
+}
+
 // Floats stay where they are until they are packed.
 ir::ValueId add_constant(ir::Graph& graph, const std::string& name, const OrtValue* value) {
   const TensorParts tensor(value);
@@ -113,7 +152,14 @@ Names split_texts(std::span<const char> texts) {
 
 }  // namespace
 
-HostGraph::HostGraph(const OrtGraph* graph) : opset_(standard_opset(graph)) {
+std::string_view label_of(const OrtNode* node) {
+  const std::string_view name = text(api->Node_GetName, node);
+  const Infos outputs = outputs_of(node);
+  const bool has_result = !outputs.empty() && outputs[0] != nullptr;
+  return name.empty() && has_result ? text(api->GetValueInfoName, outputs[0]) : name;
+}
+
+HostGraph::HostGraph(const OrtGraph* graph) : graph_(graph), opset_(standard_opset(graph)) {
   const auto hosts = list<const OrtNode*>(api->Graph_GetNumNodes, api->Graph_GetNodes, graph);
   GraphView all;
   std::vector<std::string> refusals(hosts.size());
@@ -206,10 +252,9 @@ std::vector<Candidate> HostGraph::candidates() const {
   for (const auto& [host, view, refusal] : nodes_) {
     const size_t index = candidates.size();
     Candidate candidate = {
-        .name =
-            std::string(view.name.empty() && !view.outputs.empty() ? view.outputs[0] : view.name),
+        .name = std::string(label_of(host)),
         .type = std::string(view.type),
-        .verdict = refusal.empty() ? judge({index}) : Verdict{refusal}};
+        .verdict = refusal.empty() ? dry_run([&] { return import({index}); }) : Verdict{refusal}};
     bool reads_constants = true;
     for (const std::string_view input : view.inputs) {
       if (const auto found = producers.find(input); found != producers.end()) {
@@ -230,7 +275,38 @@ std::vector<Candidate> HostGraph::candidates() const {
   return candidates;
 }
 
-Verdict HostGraph::judge(const Group& group) const {
+void HostGraph::add_doubtful_values(NameSet& doubtful) const {
+  std::unordered_set<std::string_view> varying;
+  const auto note_varying = [&](const PortView& port, bool may_be_shape) {
+    varying.insert(port.name);
+    // The length of a list of extents is a rank, which stays.
+    const bool is_shape = may_be_shape && port.shape.rank() == 1 &&
+                          port.element_type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
+    if (port.shape.is_fixed() && !is_shape) {
+      doubtful.emplace(port.name);
+    }
+  };
+  for (const OrtValueInfo* state : loop_state_of(graph_)) {
+    note_varying(port_or_unranked(state), false);
+  }
+  const auto varies = [&](std::string_view name) {
+    return !name.empty() &&
+           (varying.contains(name) || !port_or_unranked(values_.at(name)).shape.is_fixed());
+  };
+  for (const Node& node : nodes_) {
+    const bool is_loop = node.view.type == "Loop";
+    if (!is_loop && std::ranges::none_of(node.view.inputs, varies)) {
+      continue;
+    }
+    for (const std::string_view output : node.view.outputs) {
+      if (!output.empty()) {
+        note_varying(port_or_unranked(values_.at(output)), !is_loop);
+      }
+    }
+  }
+}
+
+ir::Graph HostGraph::import(const Group& group, const NameSet& doubtful) const {
   Names inputs;
   Names outputs;
   std::unordered_set<std::string_view> seen = {""};
@@ -242,10 +318,11 @@ Verdict HostGraph::judge(const Group& group) const {
     std::ranges::copy_if(view.outputs, std::back_inserter(outputs),
                          [&](std::string_view name) { return seen.insert(name).second; });
   }
-  return dry_run([&] { return import(group, inputs, outputs); });
+  return import(group, inputs, outputs, doubtful);
 }
 
-ir::Graph HostGraph::import_as(const OrtNode* fused, std::vector<size_t>& places) const {
+ir::Graph HostGraph::import_as(const OrtNode* fused, const NameSet& doubtful,
+                               std::vector<size_t>& places) const {
   Names inputs;
   const Infos given = inputs_of(fused);
   for (size_t place = 0; place < given.size(); ++place) {
@@ -261,10 +338,11 @@ ir::Graph HostGraph::import_as(const OrtNode* fused, std::vector<size_t>& places
   }
   Group all(nodes_.size());
   std::iota(all.begin(), all.end(), 0);
-  return import(all, inputs, outputs);
+  return import(all, inputs, outputs, doubtful);
 }
 
-ir::Graph HostGraph::import(const Group& group, const Names& inputs, const Names& outputs) const {
+ir::Graph HostGraph::import(const Group& group, const Names& inputs, const Names& outputs,
+                            const NameSet& doubtful) const {
   ModelView model = {.opset = opset_};
   GraphView& view = model.graph;
   std::unordered_set<std::string_view> seen;
@@ -279,7 +357,7 @@ ir::Graph HostGraph::import(const Group& group, const Names& inputs, const Names
   const auto port = [&](std::string_view name) { return port_of(values_.at(name)); };
   std::ranges::transform(inputs, std::back_inserter(view.inputs), port);
   std::ranges::transform(outputs, std::back_inserter(view.outputs), port);
-  ir::Graph graph = import_model(model).graph;
+  ir::Graph graph = import_opened(model, doubtful);
 
   // The host allocates each output for the type that it expects.
   for (size_t index = 0; index < outputs.size(); ++index) {

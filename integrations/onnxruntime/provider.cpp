@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/letter_case.h"
+#include "common/claims.h"
 #include "common/report.h"
-#include "onnxruntime/host_graph.h"
 
 namespace idaten::integrations::ort {
 namespace {
@@ -34,11 +34,11 @@ Options read_options(const OrtSessionOptions* session) {
 class FusedNode : public OrtNodeComputeInfo {
  public:
   FusedNode(const OrtGraph* graph, const OrtNode* node, const Options& options,
-            HostThreads& threads)
+            const NameSet& doubtful, HostThreads& threads)
       : OrtNodeComputeInfo{api_version},
         threads_(threads),
         // The host lends its threads only to a run, so this one packs the weights.
-        partition_(HostGraph(graph).import_as(node, places_), {}, options.arithmetic) {
+        partition_(HostGraph(graph).import_as(node, doubtful, places_), {}, options.arithmetic) {
     CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
       *state = nullptr;
       return nullptr;
@@ -92,8 +92,7 @@ std::string place_of(const OrtGraph* graph) {
     return "";
   }
   return formatted("graph '{}' of {} '{}'", get<const char*>(api->Graph_GetName, graph),
-                   get<const char*>(api->Node_GetOperatorType, parent),
-                   get<const char*>(api->Node_GetName, parent));
+                   get<const char*>(api->Node_GetOperatorType, parent), label_of(parent));
 }
 
 }  // namespace
@@ -111,7 +110,7 @@ Provider::Provider(const OrtSessionOptions* session, const OrtLogger* logger)
       std::vector<std::unique_ptr<FusedNode>> fused(count);
       for (size_t index = 0; index < count; ++index) {
         fused[index] = std::make_unique<FusedNode>(graphs[index], nodes[index], provider.options_,
-                                                   provider.threads_);
+                                                   provider.doubtful_, provider.threads_);
       }
       std::ranges::transform(fused, results, [](auto& node) { return node.release(); });
     });
@@ -133,8 +132,9 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
   }
   const HostGraph host(graph);
   const std::vector<Candidate> candidates = host.candidates();
-  const Partitioning partitioning = partition(
-      candidates, options_.least_work, [&](const Group& group) { return host.judge(group); });
+  host.add_doubtful_values(doubtful_);
+  const Partitioning partitioning = choose_claims(
+      candidates, options_, [&](const Group& group) { return host.import(group, doubtful_); });
   // Once the constants are packed, the host may free its own copies.
   const OrtNodeFusionOptions fusion = {api_version, true};
   for (const Group& group : partitioning.groups) {

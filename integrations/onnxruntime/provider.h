@@ -6,6 +6,7 @@
 
 #include "common/options.h"
 #include "onnxruntime/api.h"
+#include "onnxruntime/host_graph.h"
 #include "onnxruntime/host_threads.h"
 
 namespace idaten::integrations::ort {
@@ -24,6 +25,7 @@ class Provider : public OrtEp {
   Options options_;
   const OrtLogger* logger_;
   HostThreads threads_;
+  NameSet doubtful_;  // A group that comes to be compiled no longer shows what is around it.
   std::map<std::string, std::string> reports_;  // By the graph's place in the model.
 };
 

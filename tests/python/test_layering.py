@@ -70,7 +70,7 @@ def test_includes_point_down():
 def test_a_plug_in_includes_only_the_core_and_what_all_plug_ins_share():
     tree = ROOT / "integrations"
     hosts = {path.name for path in tree.iterdir() if path.is_dir()} - {"common"}
-    forbidden = hosts | set(LAYERS) - reachable("runtime") - {"frontends", "api"}
+    forbidden = hosts | set(LAYERS) - reachable("runtime") - {"frontends"}
     pairs = [
         (source.relative_to(tree).parts[0], name)
         for pattern in ("*.h", "*.cpp")

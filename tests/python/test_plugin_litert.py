@@ -3,6 +3,7 @@
 import ctypes
 import importlib
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,7 +52,7 @@ def steps(interpreter):
 
 
 def delegated_whole(net, feed=None):
-    interpreter = interpreter_of(net.serialised())
+    interpreter = interpreter_of(net.serialised(), slow_operators=True)
     assert steps(interpreter) == ["DELEGATE"]
     return run_interpreter(interpreter, net, feed)
 
@@ -108,6 +109,30 @@ def test_a_fragment_too_small_to_pay_stays_with_the_host():
     content = around_unsupported(rows=1).serialised()
     assert "DELEGATE" not in steps(interpreter_of(content))
     assert steps(interpreter_of(content, least_work=0)).count("DELEGATE") == 2
+
+
+def test_a_large_node_without_a_kernel_stays_with_the_host():
+    net = Net()
+    strides = options("Conv3D", strideD=1, strideH=1, strideW=1)
+    operands = [net.input(normal(1, 4, 8, 8, 4)), normal(3, 3, 3, 4, 64)]
+    volume = net.op("CONV_3D", operands, strides, shape=(1, 4, 8, 8, 64))
+    net.give(layer(net, volume, 256, 1))
+    interpreter = interpreter_of(net.serialised())
+    assert steps(interpreter) == ["CONV_3D", "DELEGATE"]
+    assert_close(run_interpreter(interpreter, net), in_litert(net))
+    assert_close(delegated_whole(net), in_litert(net))
+
+
+def test_a_delegates_partitions_share_threads_but_two_delegates_do_not():
+    def threads():
+        return {path.name for path in Path("/proc/self/task").iterdir()}
+
+    net = around_unsupported()
+    interpreters = [interpreter_of(net.serialised(), threads=3) for _ in range(2)]
+    for interpreter in interpreters:
+        before = threads()
+        interpreter.allocate_tensors()
+        assert len(threads() - before) == 2
 
 
 @pytest.mark.parametrize("signature", [[-1, 64], None])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, parser
 from onnx.backend.test.loader import load_model_tests
 
 from bench.graphs.agreement import disagreement
@@ -101,6 +101,90 @@ def test_a_fragment_too_small_to_pay_stays_with_the_host(tmp_path):
     assert partitions(session_of(net.model(), report=tmp_path / "report")) == []
     assert (tmp_path / "report").read_text().count("too small to pay") == 7
     assert len(partitions(session_of(net.model(), least_work=0))) == 2
+
+
+@pytest.mark.parametrize("dynamic_axes", [0, 1])
+def test_a_large_node_without_a_kernel_stays_with_the_host(tmp_path, dynamic_axes):
+    net = Net()
+    x = layers(net, net.input(net.floats(2, 4, 4, 8, 64)))
+    net.MatMul(net.Relu(net.Conv(x, net.floats(4, 4, 3, 3, 1))), net.floats(64, 64))
+    model = net.model(dynamic_axes)
+    session = session_of(model, report=tmp_path / "report")
+    assert partitions(session) == [["MatMul", "Relu"], ["MatMul", "Relu"]]
+    assert "keeps Conv 'n2': Idaten has no kernel" in (tmp_path / "report").read_text()
+    assert_same_as_host(session, model, net.feed)
+    assert_same_as_host(session_of(model, whole=True, slow_operators=True), model, net.feed)
+
+
+def test_a_node_without_a_kernel_is_taken_if_it_is_a_tiny_share_of_the_work():
+    net = Net()
+    x = net.Atan(net.input(net.floats(64, 1024)))
+    net.MatMul(x, net.floats(1024, 2048))
+    assert partitions(session_of(net.model())) == [["Atan", "MatMul"]]
+
+
+def test_a_convolution_whose_weight_is_dequantised_has_its_kernel():
+    net = Net()
+    weight = net.DequantizeLinear(net.codes(np.int8, 16, 16, 3, 3), np.float32(0.01))
+    net.Conv(net.input(net.floats(1, 16, 32, 32)), weight)
+    assert partitions(session_of(net.model())) == [["Conv", "DequantizeLinear"]]
+
+
+def parsed(text):
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>{text}')
+
+
+def test_a_loops_state_may_outgrow_its_declared_shape():
+    model = parsed("""
+        g (float[1] x, int64 n) => (float[N] y) <float[1] last> {
+            last = Loop(n, , x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[M] w) {
+                d = Identity(c)
+                e = Exp(v)
+                w = Concat<axis = 0>(v, e)
+            }>
+            y = Neg(last)
+        }""")
+    session = session_of(model, least_work=0)
+    assert ["Neg"] in partitions(session)
+    assert_same_as_host(session, model, {"x": np.float32([-1]), "n": np.array(3)})
+
+
+def test_a_batch_that_was_opened_after_the_export_passes_between_partitions():
+    model = parsed("""
+        g (float[N, 2, 2] x) => (float[N, 2, 2] y) <float[1, 2, 2] a, float[1, 2, 2] b> {
+            a = Exp(x)
+            b = com.microsoft.Inverse(a)
+            y = Neg(b)
+        }""")
+    session = session_of(model, least_work=0)
+    assert partitions(session) == [["Exp"], ["Neg"]]
+    assert_same_as_host(session, model, {"x": np.float32([np.eye(2) * n for n in (1, 2, 3)])})
+
+
+def test_control_flow_within_a_sequence_map_is_delegated_and_reported(tmp_path):
+    model = parsed("""
+        g (seq(float[N]) s, bool c, int64 n) => (seq(float[N]) y) {
+            y = SequenceMap(s) <body = each (float[N] e) => (float[N] o) {
+                first = If(c) <then_branch = yes () => (float[N] a) { a = Relu(e) },
+                               else_branch = no () => (float[N] b) { b = Neg(e) }>
+                second = If(c) <then_branch = yes () => (float[N] f) { f = Exp(first) },
+                                else_branch = no () => (float[N] h) { h = Abs(first) }>
+                o = Loop(n, , second) <body = b (int64 i, bool k, float[N] v)
+                                             => (bool d, float[N] w) {
+                    d = Identity(k)
+                    w = Add(v, e)
+                }>
+            }>
+        }""")
+    session = session_of(model, report=tmp_path / "report")
+    report = (tmp_path / "report").read_text()
+    assert all(f"1 {name}" in report for name in ("Relu", "Neg", "Exp", "Abs", "Add"))
+    for condition in (True, False):
+        feed = {"s": [np.float32([1, -2]), np.float32([-3])], "c": np.array(condition)}
+        feed["n"] = np.array(3)
+        (theirs,) = session_of(model, plugged=False).run(None, feed)
+        for pair in zip(session.run(None, feed)[0], theirs, strict=True):
+            np.testing.assert_allclose(*pair, rtol=1e-6, strict=True)
 
 
 def test_dynamic_shapes_stay_delegated_in_concurrent_runs():
@@ -224,7 +308,7 @@ def assert_value_matches(actual, expected, case):
 
 
 def run_node_test(case, plugged):
-    session = session_of(case.model, plugged=plugged, least_work=0)
+    session = session_of(case.model, plugged=plugged, least_work=0, slow_operators=True)
     for inputs, outputs in case.data_sets:
         names = [port.name for port in case.model.graph.input]
         feed = dict(zip(names, as_value(list(inputs)), strict=True))
