@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #include "base/arithmetic.h"
 
@@ -12,6 +13,7 @@ namespace {
 constexpr size_t alignment = 64;
 constexpr size_t worth_improving = size_t{64} << 10;
 constexpr size_t attempts = 12;
+constexpr size_t usual_hosts = 8;
 
 struct Extent {
   size_t begin;
@@ -34,11 +36,29 @@ size_t best_offset(const std::vector<Extent>& taken, size_t bytes) {
   return best_gap == std::numeric_limits<size_t>::max() ? free_from : best;
 }
 
-MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const size_t> order) {
+// A free place in the middle of one of the hosts.
+std::optional<size_t> centred_offset(const std::vector<Extent>& hosts,
+                                     const std::vector<Extent>& taken, size_t bytes) {
+  for (const Extent& host : hosts) {
+    const size_t offset = host.begin + (host.end - host.begin - bytes) / 2 / alignment * alignment;
+    if (std::ranges::all_of(taken, [&](const Extent& extent) {
+          return extent.end <= offset || extent.begin >= offset + bytes;
+        })) {
+      return offset;
+    }
+  }
+  return std::nullopt;
+}
+
+// The first `most_hosts` buffers that get places of their own offer their middles to later ones,
+// which must be no larger.
+MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const size_t> order,
+                          size_t most_hosts = 0) {
   MemoryPlan plan = {std::vector<size_t>(buffers.size())};
   // The extents in use at each step, so that a buffer meets only those it overlaps in time.
   std::vector<std::vector<Extent>> in_use;
   std::vector<Extent> taken;
+  std::vector<Extent> hosts;
   for (const size_t id : order) {
     const Lifetime& buffer = buffers[id];
     in_use.resize(std::max(in_use.size(), buffer.last_step + 1));
@@ -50,7 +70,11 @@ MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const siz
     std::ranges::sort(taken, {}, &Extent::begin);
 
     const size_t bytes = checked_add(buffer.bytes, alignment - 1) / alignment * alignment;
-    const size_t offset = best_offset(taken, bytes);
+    const std::optional<size_t> centred = centred_offset(hosts, taken, bytes);
+    const size_t offset = centred ? *centred : best_offset(taken, bytes);
+    if (!centred && hosts.size() < most_hosts) {
+      hosts.push_back({offset, offset + bytes});
+    }
     plan.offsets[id] = offset;
     plan.bytes = std::max(plan.bytes, checked_add(offset, bytes));
     for (std::vector<Extent>& extents : life) {
@@ -82,6 +106,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
     return best;
   }
 
+  const MemoryPlan centred = place_in_order(buffers, order, usual_hosts);
   const size_t least = std::ranges::max(live_bytes(buffers));
   const size_t enough = least + least / 20;
   MemoryPlan plan = best;
@@ -94,7 +119,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
       best = plan;
     }
   }
-  return best;
+  return centred.bytes <= best.bytes ? centred : best;
 }
 
 }  // namespace idaten::runtime

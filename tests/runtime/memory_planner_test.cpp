@@ -63,6 +63,19 @@ TEST(MemoryPlanner, FindsABetterOrderThanLargestFirst) {
   EXPECT_EQ(plan_memory(buffers).bytes, 5 * unit);
 }
 
+TEST(MemoryPlanner, ShrinkingBuffersKeepTheMiddlesOfThoseThatTheyReuse) {
+  Lifetimes chain;
+  for (size_t step = 0; step < 8; ++step) {
+    chain.push_back({size_t{1} << (20 - step), step, step + 1});
+  }
+  const MemoryPlan plan = plan_memory(chain);
+  EXPECT_EQ(plan.bytes, chain[0].bytes + chain[1].bytes);
+  const auto middle = [&](size_t id) { return plan.offsets[id] + chain[id].bytes / 2; };
+  for (size_t id = 2; id < chain.size(); ++id) {
+    EXPECT_EQ(middle(id), middle(id % 2)) << id;
+  }
+}
+
 TEST(MemoryPlanner, NeedsNoBytesForNoBuffers) {
   EXPECT_EQ(plan_memory({}).bytes, 0);
 }
