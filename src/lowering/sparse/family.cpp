@@ -79,13 +79,18 @@ struct Product {
   }
 };
 
-void emit(const Product& product, StepList& steps) {
+void emit(Product product, StepList& steps) {
+  // Two vectors of rows repay a pass over the weights, and need not cross to another core.
+  if (divide_up(product.rows, product.kernels->lanes) >= 2 * steps.workers()) {
+    product.tiles = std::max(product.tiles, steps.workers());
+  }
   const size_t blocks = product.weights->blocks();
   const size_t tile_bytes = product.tile_bytes();
   const StepLabel label = {"sparse matmul",
                            2.0 * product.rows * product.weights->columns * product.weights->depth,
                            product.weights->block_starts.back()};
-  const bool has_enough_tiles = blocks == 1 || product.tiles + 1 >= 2 * steps.workers();
+  const bool has_enough_tiles =
+      blocks == 1 || product.tiles == steps.workers() || product.tiles + 1 >= 2 * steps.workers();
   if (has_enough_tiles && !overwrites({&product.out, 1}, product.x)) {
     steps.add(
         label, product.x.used(std::array<Tensor, 3>{product.bias, product.residual, product.out}),
