@@ -305,6 +305,15 @@ TEST_P(IntegerLayersTest, EveryTileShapeAndChannelRemainder) {
   }
 }
 
+TEST_P(IntegerLayersTest, DeepLayersOfOneVectorAtEveryTileHeight) {
+  for (size_t rows = 1; rows <= 9; ++rows) {
+    for (const size_t depth : {size_t{64}, size_t{68}, size_t{69}}) {
+      check(varied({{rows, depth}, {lanes() - rows % 2, depth}}));
+    }
+    check(varied(convolution({1, 8, rows, 3}, lanes(), {{square(5)}})));
+  }
+}
+
 TEST_P(IntegerLayersTest, DepthwiseAtEveryChannelRemainder) {
   for (size_t channels = 1; channels <= 4 * lanes() + 2; ++channels) {
     const Axes window = square(channels % 5 == 0 ? 5 : 3, channels % 3 == 0 ? 2 : 1);

@@ -1,5 +1,6 @@
 // Dense integer layers, whose windows are read where they lie.
 #include "kernels/integer_layers/tile.h"
+#include "kernels/simd/transpose.h"
 
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 namespace {
@@ -41,6 +42,10 @@ IDATEN_INLINE void take_pixels(const PixelGrid& grid, Pass& pass,
   pass.columns_left = left;
 }
 
+// A panel of one vector has a load for every dot product, and AVX-512 waits for those.
+constexpr bool pairs_steps = has_masked_bytes && ProductDot::depth == 4;
+constexpr size_t least_paired_steps = 16;
+
 template <size_t Pixels, size_t Vectors>
 class WindowTile {
  public:
@@ -52,6 +57,11 @@ class WindowTile {
     for_each_pair<Pixels, Vectors>(
         [&](size_t pixel, size_t vector) { tile_.sums[pixel][vector] = pass.start[vector]; });
     const std::byte* weights = product.panel + Vectors * lanes * channel_header_bytes;
+    if constexpr (Vectors == 1 && pairs_steps) {
+      if (product.steps % 2 == 0 && product.runs * product.steps >= least_paired_steps) {
+        return add_step_pairs(product, weights, pass.upcoming);
+      }
+    }
     Upcoming upcoming = pass.upcoming;
     const ptrdiff_t* run = product.run_offsets;
     const ptrdiff_t* const end = run + product.runs;
@@ -102,6 +112,44 @@ class WindowTile {
   }
 
  private:
+  // One broadcast serves two steps, which each channel sums in neighbouring lanes.
+  IDATEN_INLINE void add_step_pairs(const IntegerProduct& product, const std::byte* weights,
+                                    Upcoming& shared) {
+    using Pairs [[gnu::vector_size(vector_bytes)]] = int64_t;
+    I32 halves[Pixels][2];
+    for_each_pair<Pixels, 2>([&](size_t pixel, size_t half) { halves[pixel][half] = I32{}; });
+    Upcoming upcoming = shared;
+    const ptrdiff_t* run = product.run_offsets;
+    do {
+      ptrdiff_t offset = *run;
+      const std::byte* const end = weights + product.steps * vector_bytes;
+      do {
+        __builtin_prefetch(upcoming.next, 0, 2);
+        upcoming.next += 2 * upcoming.step;
+        const I32 steps[] = {load<I32>(weights), load<I32>(weights + vector_bytes)};
+        const I32 columns[] = {kernels::IDATEN_ISA::interleave<0>(steps),
+                               kernels::IDATEN_ISA::interleave<1>(steps)};
+        repeat<Pixels>([&](size_t pixel) {
+          const auto x = bits_as<I32>(load<int64_t>(tile_.inputs[pixel] + offset) + Pairs{});
+          repeat<2>([&](size_t half) {
+            halves[pixel][half] = ProductDot::add(halves[pixel][half], x, columns[half]);
+          });
+        });
+        weights += 2 * vector_bytes;
+        offset = opaque(offset + 8);
+      } while (weights != end);
+    } while (++run != product.run_offsets + product.runs);
+    shared.next = upcoming.next;
+    repeat<Pixels>([&](size_t pixel) {
+      const I32 low = halves[pixel][0];
+      const I32 high = halves[pixel][1];
+      const I32 even = shuffle(low, high, [](size_t lane) { return 2 * lane; });
+      const I32 odd = shuffle(low, high, [](size_t lane) { return 2 * lane + 1; });
+      I32& sum = tile_.sums[pixel][0];
+      sum = bits_as<I32>(bits_as<U32>(sum) + bits_as<U32>(even) + bits_as<U32>(odd));
+    });
+  }
+
   Tile<ProductDot, Pixels, Vectors> tile_;
 };
 
