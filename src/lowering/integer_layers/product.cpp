@@ -56,7 +56,8 @@ Tiling choose_tiling(const Tiling::Extents& extents, double operations, size_t w
   const size_t most_tasks = static_cast<size_t>(std::min(operations / least_operations, 1e5)) + 1;
   if (extents.channels > 1 &&
       convolution::too_small_to_share(pixels / (weight_bytes > cached_bytes ? 6 : 1), workers)) {
-    return {extents, block_pixels, most_tasks, true};
+    // Equal shares also keep each panel in the cache of one worker, from run to run.
+    return {extents, block_pixels, round_up(most_tasks, std::min(most_tasks, workers)), true};
   }
   // Neighbouring bands both copy the rows between them.
   const size_t band = extents.rows > 1 ? std::min(4 * extents.columns, 3 * block_pixels) : 0;
@@ -232,8 +233,10 @@ void emit(const Layer& layer, std::shared_ptr<const Filters> filters, const Tens
       : transposed           ? "transposed integer gemm"
                              : "windowed integer gemm",
       2 * static_cast<double>(pixels) * static_cast<double>(filters->weights())};
+  // The padding of narrow or merged groups takes as long as their weights do.
+  const double operations = 2 * static_cast<double>(pixels) * static_cast<double>(filters->bytes());
   const Tiling tiling = choose_tiling(extents_of(layer, geometry, filters->panels().size()),
-                                      label.flops, filters->bytes(), steps.workers());
+                                      operations, filters->bytes(), steps.workers());
   ProductStep step(layer, std::move(filters), std::move(operand), weights, tiling, steps);
   const std::vector<Tensor> used = step.used();
 
