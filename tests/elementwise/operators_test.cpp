@@ -87,6 +87,17 @@ TEST_P(Operators, CopiesElementsOfEverySize) {
   });
 }
 
+TEST_P(Operators, TransposesNarrowElementsInSquaresOfEveryWidth) {
+  Trial trial(isa(), random);
+  for (const DType dtype : {DType::I8, DType::F16}) {
+    for (const Shape& shape : {Shape{31, 16}, Shape{32, 8}, Shape{63, 35}, Shape{64, 16},
+                               Shape{65, 17}, Shape{200, 150}}) {
+      trial.add_output(ir::apply(ir::Transpose{}, {trial.dense(shape, dtype)}));
+    }
+  }
+  EXPECT_TRUE(trial.matches_reference(0));
+}
+
 TEST_P(Operators, MovesIntegersThatLookLikeSignallingNans) {
   std::vector<int32_t> words(19 * widest);
   std::iota(words.begin(), words.end(), 0x7f800001);

@@ -94,32 +94,57 @@ void transpose_tiles(const Patch patch) {
   }
 }
 
-// A square of narrow elements with 16 bytes in each row. Zipping its upper half with its lower as
-// often as its side has bits transposes it.
-template <typename T, size_t... Lane>
-IDATEN_INLINE void transpose_square(const Patch& patch, size_t row, size_t column,
-                                    std::index_sequence<Lane...> /*lanes*/) {
-  constexpr size_t side = sizeof...(Lane);
-  using Row [[gnu::vector_size(16)]] = T;
-  Row rows[] = {load<Row>(address(patch.planes[1], row, column + Lane))...};
-  const auto zip = [&]<size_t Index>(Count<Index> /*index*/) {
-    return __builtin_shufflevector(rows[Index / 2], rows[(Index + side) / 2],
-                                   (Lane % 2 * side + (Index % 2 * side + Lane) / 2)...);
-  };
-  IDATEN_UNROLL
-  for (int bit = 0; bit < __builtin_ctz(side); ++bit) {
-    const Row zipped[] = {zip(Count<Lane>())...};
-    ((rows[Lane] = zipped[Lane]), ...);
+constexpr size_t square_bytes = 16;  // Of a row. Zips that stay within so many are the quick ones.
+
+// Rows of squares that lie `stride` apart, end to end.
+template <size_t... Byte>
+IDATEN_INLINE auto load_rows(const std::byte* from, ptrdiff_t stride,
+                             std::index_sequence<Byte...> /*bytes*/) {
+  constexpr ptrdiff_t squares = sizeof...(Byte) / square_bytes;
+  if constexpr (squares == 1) {
+    return load<ByteVector<square_bytes>>(from);
+  } else {
+    constexpr auto half = std::make_index_sequence<sizeof...(Byte) / 2>();
+    return __builtin_shufflevector(load_rows(from, stride, half),
+                                   load_rows(from + squares / 2 * stride, stride, half), Byte...);
   }
-  (store(address(patch.planes[0], row + Lane, column), rows[Lane]), ...);
 }
 
-template <typename T>
-[[gnu::flatten]] void transpose_squares(const Patch patch) {
-  constexpr size_t side = 16 / sizeof(T);
+// Alternates between the same half of two rows of each square.
+template <size_t Half, typename Row, size_t... Lane>
+IDATEN_INLINE Row zip_rows(Row first, Row second, std::index_sequence<Lane...> /*lanes*/) {
+  constexpr size_t side = square_bytes / sizeof(first[0]);
+  return __builtin_shufflevector(
+      first, second,
+      (Lane % 2 * sizeof...(Lane) + Lane / side * side + (Half * side + Lane % side) / 2)...);
+}
+
+// Squares of narrow elements, side by side in the result, where they take `Bytes` of each row.
+// Zipping a square's upper half with its lower as often as its side has bits transposes it.
+template <typename T, size_t Bytes, size_t... Line>
+[[gnu::flatten]] void transpose_squares(const Patch patch, std::index_sequence<Line...> /*lines*/) {
+  constexpr size_t side = sizeof...(Line);
+  constexpr size_t width = Bytes / sizeof(T);
+  using Row [[gnu::vector_size(Bytes)]] = T;
+  const Plane out = patch.planes[0];
+  const Plane in = patch.planes[1];
   for_each_overlapping<side>(patch.rows, [&](size_t row) {
-    for_each_overlapping<side>(patch.columns, [&](size_t column) {
-      transpose_square<T>(patch, row, column, std::make_index_sequence<side>());
+    for_each_overlapping<width>(patch.columns, [&](size_t column) {
+      Row rows[side];
+      const std::byte* from = address(in, row, column);
+      IDATEN_UNROLL
+      for (size_t line = 0; line < side; ++line, from = opaque(from + in.column_stride)) {
+        rows[line] = bits_as<Row>(load_rows(from, static_cast<ptrdiff_t>(side) * in.column_stride,
+                                            std::make_index_sequence<Bytes>()));
+      }
+      IDATEN_UNROLL
+      for (int bit = 0; bit < __builtin_ctz(side); ++bit) {
+        const Row zipped[] = {zip_rows<Line % 2>(rows[Line / 2], rows[(Line + side) / 2],
+                                                 std::make_index_sequence<width>())...};
+        ((rows[Line] = zipped[Line]), ...);
+      }
+      std::byte* to = address(out, row, column);
+      ((store(to, rows[Line]), to = opaque(to + out.row_stride)), ...);
     });
   });
 }
@@ -163,8 +188,12 @@ void transpose_patch(const Patch& patch) {
     return count >= 2 && count <= 4 && stride == static_cast<ptrdiff_t>(count * sizeof(T));
   };
   if constexpr (sizeof(T) < 4) {
-    if (smaller(patch.rows, patch.columns) >= 16 / sizeof(T)) {
-      return transpose_squares<T>(patch);
+    constexpr auto lines = std::make_index_sequence<square_bytes / sizeof(T)>();
+    if (smaller(patch.rows, patch.columns) >= lines.size()) {
+      // Only AVX-512 gains much from several squares at once: it stores whole cache lines.
+      constexpr size_t widest = has_masked_bytes ? vector_bytes : square_bytes;
+      return patch.columns * sizeof(T) >= widest ? transpose_squares<T, widest>(patch, lines)
+                                                 : transpose_squares<T, square_bytes>(patch, lines);
     }
   }
   if (patch.rows >= lanes && is_few(patch.columns, patch.planes[0].row_stride)) {

@@ -182,7 +182,8 @@ IDATEN_INLINE void sum_bytes(size_t count, const auto& vector_at, I32 (&places)[
     for (size_t line = 0; line < lines.count; ++line) {
       const std::byte* const start = in + line * lines.length;
       I32 sums = sums_of_bytes(load_bytes<vector_bytes>(start + lines.length - rest, rest) ^ flip);
-      for (size_t index = 0; index + vector_bytes <= lines.length; index += vector_bytes) {
+#pragma GCC unroll 4
+      for (size_t index = 0; index < lines.length - rest; index += vector_bytes) {
         sums += sums_of_bytes(load<U8>(start + index) ^ flip);
       }
       out[line] = static_cast<float>(sum_of_lanes(sums)[0] - excess) / divisor;

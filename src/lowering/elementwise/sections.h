@@ -104,7 +104,9 @@ void add_by_lines(Emission& steps, StepLabel label, std::span<const Tensor> used
               scratch);
       }
     };
-    steps.add_by_rows(std::move(label), used, outer, length, by_rows, 1,
+    // Narrow elements that are read in place cost only their bytes.
+    const size_t cost = x.is_widened ? length : divide_up(length * size, sizeof(float));
+    steps.add_by_rows(std::move(label), used, outer, cost, by_rows, 1,
                       x.is_widened ? most * length * sizeof(float) : 0);
     return;
   }
