@@ -355,6 +355,38 @@ def test_a_saturated_bias_does_not_wrap(is_convolution):
     assert_agrees(net, net.run_onnx_runtime())
 
 
+@pytest.mark.parametrize("largest", [2**30 - 1000, 2**31 - 1])
+@pytest.mark.parametrize("operator", ["QLinearConv", "QGemm"])
+def test_a_large_integer_bias_does_not_wrap(operator, largest):
+    """ONNX Runtime's own sums wrap, so the definition is worked out in doubles."""
+    net, scales = Net(), np.float32([1e-8, 1e-8, 5e-3])
+    x, x_coding, result = net.codes(np.uint8, 20, 8), coding(np.uint8, 0.02), coding(np.uint8, 0.01)
+    codes = np.int8([[100], [-100], [7]]).repeat(8, axis=1)
+    bias, zeros = np.int32([largest, -largest, 5]), np.zeros(3, np.int8)
+    sums = (np.float64(x) - x_coding[1]) @ codes.T + bias
+    expected = np.uint8(np.round(sums * x_coding[0] * scales / result[0]) + result[1])
+    if operator == "QGemm":
+        net.ms_QGemm(net.input(x), *x_coding, codes, scales, zeros, bias[None], *result, transB=1)
+    else:
+        x, codes, expected = (each[..., None, None] for each in (x, codes, expected))
+        net.QLinearConv(net.input(x), *x_coding, codes, scales, zeros, *result, bias)
+    assert_agrees(net, [expected])
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups", "message"),
+    [
+        ((0, 4, 1, 1), 1, r"a weight that is not empty, but its shape is \[0, 4, 1, 1\]"),
+        ((5, 2, 1, 1), 2, "a number of groups that divides its 5 output channels, not 2"),
+    ],
+)
+def test_a_weight_must_have_channels_for_every_group(shape, groups, message):
+    net = Net()
+    x = net.input(net.codes(np.int8, 1, 4, 3, 3))
+    net.ConvInteger(x, net.codes(np.int8, *shape), group=groups)
+    assert_invalid(net, message)
+
+
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "bits", "axis"),

@@ -39,8 +39,11 @@ void infer_convolved_shape(const Convolution& op, const Inputs& in, Shape& shape
   if (!weight.is_fixed()) {
     return;
   }
-  in.require(op.groups > 0 && weight.elements() != 0 && weight[0] % op.groups == 0,
-             "a weight that {} groups divide, not one of shape {}", op.groups, weight.to_string());
+  in.require(weight.elements() != 0, "a weight that is not empty, but its shape is {}",
+             weight.to_string());
+  in.require(op.groups > 0 && weight[0] % op.groups == 0,
+             "a number of groups that divides its {} {} channels, not {}", weight[0],
+             op.transposed ? "input" : "output", op.groups);
   const size_t channels = shape[1] = op.transposed ? weight[1] * op.groups : weight[0];
   in.expect(Convolution::Bias, {channels});
   Shape x = Shape::filled(spatial + 2, dynamic);

@@ -108,8 +108,10 @@ Results map_conv_integer(const Node& node) {
 }
 
 Results map_scaled_conv(const Node& node) {
-  return integer_convolution(node, read_quantised(node, 0), read_quantised(node, 3),
-                             node.optional_input(8), read_target(node, 6, node.input(0).dtype()));
+  const Quantised x = read_quantised(node, 0);
+  const Quantised weight = read_quantised(node, 3);
+  return integer_convolution(node, x, weight, safe_bias(node.optional_input(8), x, weight),
+                             read_target(node, 6, node.input(0).dtype()));
 }
 
 // The node that gives a value, before any cast to 16 bits, if it is a Dequantise.
@@ -183,6 +185,16 @@ Target read_target(const Node& node, size_t first, DType otherwise) {
             "one scale and one zero point for its result");
   }
   return {zero ? zero.dtype() : otherwise, checked_scale(node.input(first)), zero};
+}
+
+Value safe_bias(Value bias, const Quantised& x, const Quantised& weight) {
+  if (!bias || bias.dtype() != DType::I32 || !bias.info().is_constant() || !is_single(x.scale)) {
+    return bias;
+  }
+  const auto is_large = [](float code) { return std::abs(code) >= 0x1p30F; };
+  return std::ranges::any_of(bias.info().read()->view().to_vector<float>(), is_large)
+             ? cast(bias, DType::F32) * (reshape(x.scale, {}) * weight.scale)
+             : bias;
 }
 
 Quantised quantise_to_range(Value x) {

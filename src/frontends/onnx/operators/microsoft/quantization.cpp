@@ -96,7 +96,7 @@ Results map_gemm(const Node& node) {
   if (const float alpha = node.real("alpha", 1); alpha != 1) {
     left.scale = left.scale * alpha;
   }
-  Value bias = node.optional_input(6);
+  Value bias = safe_bias(node.optional_input(6), left, right);
   bias = bias && bias.shape().rank() == 2 && bias.shape()[0] == 1 ? squeeze(bias, {0}) : bias;
   return integer_matmul(
       left, right, bias,
