@@ -105,6 +105,7 @@ struct Samples {
 
 class Timer {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run times the same tokens.
   Timer(llm::Evaluator& evaluator, const Options& options)
       : evaluator_(evaluator), options_(options) {
     // Prefill is timed on one sequence.

@@ -217,6 +217,7 @@ class Backend final : public host::BackendInterface {
 };
 
 Backend backend;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): backends are registered only so.
 [[maybe_unused]] const host::Error registration =
     host::register_backend({"IdatenBackend", &backend});
 

@@ -30,7 +30,8 @@ class Guarded {
       throw std::bad_alloc();
     }
     std::memset(start_, fill, usable);
-    data_ = static_cast<T*>(start_) + usable / sizeof(T) - size;
+    const size_t room = usable / sizeof(T);
+    data_ = static_cast<T*>(start_) + room - size;
   }
   explicit Guarded(const std::vector<T>& values) : Guarded(values.size()) {
     std::copy(values.begin(), values.end(), data_);

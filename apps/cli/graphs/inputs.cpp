@@ -74,7 +74,7 @@ ir::Literal invent(const ir::TensorType& type) {
   platform::require_memory(type.bytes(), "an input");
   ir::Literal tensor(type);
   const ir::TensorView view = tensor.view();
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): runs are to be alike.
   std::uniform_real_distribution<float> uniform(-1, 1);
   for (size_t index = 0, count = view.size(); index < count; ++index) {
     view.set(index, is_float(type.dtype) ? uniform(random) : 1.0F);

@@ -26,7 +26,7 @@ std::string variable(std::initializer_list<const char*> names, std::string fallb
 
 // A tilde survives in values that come from a Dockerfile or a service file, with no shell between.
 fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
-  const std::string value = variable(names, fallback.string());
+  std::string value = variable(names, fallback.string());
   if (value != "~" && !value.starts_with("~/")) {
     return value;
   }
