@@ -67,7 +67,10 @@ function(idaten_add_isa name)
                              IDATEN_ISA_HEADER="kernels/simd/${header}.h")
   # Kernels are optimised in every build type and kept out of LTO, which could move their
   # instructions into common code. A sanitizer's checks on fully unrolled tiles compile too slowly.
-  set(level $<IF:$<BOOL:${IDATEN_SANITIZE}>,-O1,-O3>)
+  set(level -O3)
+  if(IDATEN_SANITIZE)
+    set(level -O1)
+  endif()
   target_compile_options(${target} PRIVATE ${level} -fno-exceptions ${isa_FLAGS})
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
                         IDATEN_FLAGS "${isa_FLAGS}" IDATEN_FEATURES "${isa_FEATURES}")
