@@ -66,13 +66,14 @@ function(idaten_add_isa name)
   target_compile_definitions(${target} PRIVATE IDATEN_ISA=${id}
                              IDATEN_ISA_HEADER="kernels/simd/${header}.h")
   # Kernels are optimised in every build type and kept out of LTO, which could move their
-  # instructions into common code. A sanitizer's checks on fully unrolled tiles compile too slowly.
+  # instructions into common code.
   set(level -O3)
   if(IDATEN_SANITIZE)
-    set(level -O1)
+    # Inlined into unrolled tiles, the checks take minutes a file to compile.
+    set(level -O1 $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   endif()
   target_compile_options(${target} PRIVATE ${level} -fno-exceptions ${isa_FLAGS})
-  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF IDATEN_KERNELS ON
                         IDATEN_FLAGS "${isa_FLAGS}" IDATEN_FEATURES "${isa_FEATURES}")
   if(isa_TEST_ONLY)
     set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL ON)

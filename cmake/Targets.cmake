@@ -35,6 +35,9 @@ endif()
 if(IDATEN_SANITIZE)
   target_compile_options(idaten_settings INTERFACE -fsanitize=${IDATEN_SANITIZE}
                          -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # These double a kernel's compile time, and a fault or AddressSanitizer reports what they would.
+  target_compile_options(idaten_settings INTERFACE
+    $<$<BOOL:$<TARGET_PROPERTY:IDATEN_KERNELS>>:-fno-sanitize=null$<COMMA>object-size>)
   target_link_options(idaten_settings INTERFACE -fsanitize=${IDATEN_SANITIZE})
 endif()
 
