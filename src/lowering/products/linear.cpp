@@ -1,6 +1,7 @@
 #include "lowering/products/linear.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -53,7 +54,11 @@ Tiling choose_tiling(const PackedMatrix& weights, size_t rows, size_t row_bytes,
 
   const size_t tile_rows = weights.kernel->tile_rows;
   const size_t for_cache = std::min(divide_up(rows * row_bytes, block_bytes), rows / tall_block);
-  const size_t for_workers = std::min(divide_up(4 * workers, weights.bundles), rows / tile_rows);
+  // Short blocks are slow, so there are only as many of those as give the workers equal shares.
+  const size_t worthwhile =
+      std::max(workers / std::gcd(workers, weights.bundles), 2 * rows / tall_block);
+  const size_t for_workers =
+      std::min({divide_up(4 * workers, weights.bundles), worthwhile, rows / tile_rows});
   const size_t blocks = std::max({for_cache, for_workers, size_t{1}});
   const size_t task_rows = round_up(divide_up(rows, blocks), tile_rows);
   return {rows, weights.bundles, task_rows,
