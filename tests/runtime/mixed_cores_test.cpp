@@ -61,7 +61,7 @@ TEST_P(MixedCores, ShareAMatmulAndGiveTheBitsOfEitherKindAlone) {
       continue;
     }
     Sketch sketch;
-    sketch.output(sketch.project(sketch.matrix(256), 70, {.format = info.format, .segments = 3}));
+    sketch.output(sketch.project(sketch.matrix(256), 134, {.format = info.format, .segments = 3}));
     Spy<false> usual(big, info.format);
     Spy<true> in_order(little, info.format);
     usual.isa.in_order = &in_order.isa;

@@ -12,14 +12,14 @@ using ir::Value;
 
 class Operands : public Sketch {
  public:
-  Value tensor(const Shape& shape) {
+  Value operand(const Shape& shape) {
     data.emplace_back(shape, random.floats(shape.elements()));
     return ir::input(graph, "operand", DType::F32, shape);
   }
 
   // A view of [batch, tokens, heads, size] in the given order.
   Value heads(size_t tokens, size_t size, const std::vector<size_t>& order) {
-    return ir::apply(ir::Transpose{order}, {tensor({2, tokens, 3, size})});
+    return ir::apply(ir::Transpose{order}, {operand({2, tokens, 3, size})});
   }
 
   // Also checks the kernel, and that threads do not change a bit.
@@ -43,16 +43,16 @@ TEST_P(Products, MatMulCoversEveryRemainderOfItsTiles) {
   for (size_t columns = 1; columns <= 8 * isa().dense().lanes; ++columns) {
     const size_t rows = 1 + columns % (2 * isa().dense().tile_rows + 1);
     Operands sketch;
-    const Value left = sketch.tensor({2, 1, rows, 5});
-    sketch.output(ir::apply(ir::MatMul{}, {left, sketch.tensor({3, 5, columns})}));
+    const Value left = sketch.operand({2, 1, rows, 5});
+    sketch.output(ir::apply(ir::MatMul{}, {left, sketch.operand({3, 5, columns})}));
     ASSERT_TRUE(sketch.matches_reference(isa(), "batched matmul")) << rows << " x " << columns;
   }
 }
 
 TEST_P(Products, MatMulIsCutIntoTasksBothWays) {
   Operands sketch;
-  const Value left = ir::apply(ir::Transpose{}, {sketch.tensor({600, 55})});
-  sketch.output(ir::apply(ir::MatMul{}, {left, sketch.tensor({600, 140})}));
+  const Value left = ir::apply(ir::Transpose{}, {sketch.operand({600, 55})});
+  sketch.output(ir::apply(ir::MatMul{}, {left, sketch.operand({600, 140})}));
   EXPECT_TRUE(sketch.matches_reference(isa(), "batched matmul"));
 }
 
@@ -65,7 +65,7 @@ TEST_P(Products, AttentionReadsStridedHeadsAndBroadcastMasks) {
       const Value values = sketch.heads(positions, positions == 32 ? 16 : 21, {0, 2, 1, 3});
       sketch.output(
           ir::apply(ir::DotProductAttention{0.3F},
-                    {queries, keys, values, mask.rank() == 0 ? Value() : sketch.tensor(mask)}));
+                    {queries, keys, values, mask.rank() == 0 ? Value() : sketch.operand(mask)}));
       ASSERT_TRUE(sketch.matches_reference(isa(), "attention"))
           << positions << " " << mask.to_string();
     }
@@ -103,13 +103,14 @@ TEST_P(Products, RecurrentLayersRunEitherWay) {
       op.activations.insert(op.activations.end(), functions.begin(),
                             full ? functions.end() : functions.begin());
       Operands sketch;
-      std::vector inputs = {sketch.tensor({4, batch, 5}), sketch.constant({ways, gates * width, 5}),
+      std::vector inputs = {sketch.operand({4, batch, 5}),
+                            sketch.constant({ways, gates * width, 5}),
                             sketch.constant({ways, gates * width, width})};
       if (full) {
         inputs.insert(inputs.end(),
                       {sketch.constant({ways, 2 * gates * width}), Value(),
-                       sketch.tensor({ways, batch, width}),
-                       cell == ir::Cell::Lstm ? sketch.tensor({ways, batch, width}) : Value()});
+                       sketch.operand({ways, batch, width}),
+                       cell == ir::Cell::Lstm ? sketch.operand({ways, batch, width}) : Value()});
       }
       for (const Value result : apply_all(op, inputs)) {
         sketch.output(result);
