@@ -1,56 +1,94 @@
 #!/usr/bin/env bash
-# Runs every test: the quick set with and without sanitizers, every emulated target, the comparisons
-# with transformers, llama.cpp and ONNX Runtime, every package, and the inner loops' bounds. It
-# needs Python 3.11, and downloads several gigabytes once.
+# Usage: scripts/test-full.sh [PART...]
+# Runs every test, or the named parts. On a new machine all of them take about four hours of two
+# cores, so a failed part does not stop the rest. It needs Python 3.11, and downloads several
+# gigabytes once.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-"$root/scripts/test.sh"
-"$root/scripts/lint.sh" --every-tier
-"$root/scripts/test.sh" sanitize
+parts=(quick lint sanitize threads numa windows bochs i386 arm64 arm64_program peers plugins
+  executorch soak packages inner_loops)
 
-say "ThreadSanitizer"
-configure thread-sanitize thread-sanitize
-for test in platform/platform runtime/runtime runtime/decoder llm/llm api/api; do
-  cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
-  # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
-  setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1
+part_quick() { "$root/scripts/test.sh"; }
+part_lint() { "$root/scripts/lint.sh" --every-tier; }
+part_sanitize() { "$root/scripts/test.sh" sanitize; }
+part_numa() { "$root/scripts/test-numa.sh"; }
+part_windows() { "$root/scripts/test-windows.sh"; }
+part_bochs() { "$root/scripts/test-bochs.sh"; }
+part_i386() { "$root/scripts/test-cross.sh" i386 all; }
+part_arm64() { "$root/scripts/test-cross.sh" arm64 all; }
+part_plugins() { "$root/scripts/test-plugins.sh"; }
+part_executorch() { "$root/scripts/test-executorch.sh"; }
+
+build_release() {
+  install_packages build test
+  use_python test package
+  configure_with_package release release
+  cmake --build "$root/build/release"
+}
+
+part_threads() {
+  install_packages build test
+  configure thread-sanitize thread-sanitize
+  for test in platform/platform runtime/runtime runtime/decoder llm/llm api/api; do
+    cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
+    # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
+    setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1
+  done
+}
+
+part_arm64_program() {
+  "$root/scripts/build-arm64.sh" -DIDATEN_WARNINGS_AS_ERRORS=ON
+  build_release
+  run_pytest release -m arm64
+}
+
+# Comparisons with transformers, llama.cpp and ONNX Runtime.
+part_peers() {
+  build_release
+  install_packages peers
+  use_python test package bench full graphs
+  # On a busy machine, the peers' spinning threads would take most of the time.
+  OMP_WAIT_POLICY=passive run_pytest release -m full
+}
+
+part_soak() {
+  build_release
+  run_pytest release -m soak -s
+}
+
+# A plain build, the wheel, the sdist, pip with git, add_subdirectory and the core-only build.
+part_packages() {
+  build_release
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cmake -S "$root" -B "$scratch" >/dev/null
+  grep -q '^CMAKE_BUILD_TYPE:STRING=Release$' "$scratch/CMakeCache.txt" ||
+    die "a plain build is not optimised"
+  install_packages ci
+  use_python test package wheel
+  run_pytest release -m packages
+}
+
+part_inner_loops() {
+  install_packages build mca
+  use_python test package
+  cd "$root" && "$python" -m bench.mca
+}
+
+(($#)) || set -- "${parts[@]}"
+for part in "$@"; do
+  [[ " ${parts[*]} " == *" $part "* ]] || die "there is no part \"$part\"; there are ${parts[*]}"
 done
+if (($# == 1)); then
+  "part_$1"
+  exit
+fi
 
-"$root/scripts/test-numa.sh"
-"$root/scripts/test-windows.sh"
-"$root/scripts/test-bochs.sh"
-"$root/scripts/test-cross.sh" i386 all
-
-say "Arm64: every test of the core, and the static program"
-"$root/scripts/test-cross.sh" arm64 all
-"$root/scripts/build-arm64.sh" -DIDATEN_WARNINGS_AS_ERRORS=ON
-use_python test package
-run_pytest release -m arm64
-
-say "Comparisons with transformers, llama.cpp and ONNX Runtime"
-install_packages peers
-use_python test package bench full graphs
-run_pytest release -m full
-
-"$root/scripts/test-plugins.sh"
-"$root/scripts/test-executorch.sh"
-
-say "Ten minutes of load on the server"
-run_pytest release -m soak -s
-
-say "A plain build is optimised"
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cmake -S "$root" -B "$scratch" >/dev/null
-grep -q '^CMAKE_BUILD_TYPE:STRING=Release$' "$scratch/CMakeCache.txt" ||
-  die "a plain build is not optimised"
-
-say "The wheel, the sdist, pip with git, add_subdirectory and the core-only build"
-install_packages ci
-use_python test package wheel
-run_pytest release -m packages
-
-say "Inner loops in llvm-mca"
-install_packages mca
-(cd "$root" && "$python" -m bench.mca)
+failed=()
+for part in "$@"; do
+  say "Part $part"
+  # A process of its own, since a function whose status is tested goes on after an error.
+  "$root/scripts/test-full.sh" "$part" || failed+=("$part")
+done
+((${#failed[@]} == 0)) || die "these parts failed: ${failed[*]}"
