@@ -57,8 +57,9 @@ function(idaten_add_test name)
   cmake_parse_arguments(test "" "" "SOURCES;USES" ${ARGN})
   add_executable(${name}_test ${test_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  # Tests spend their time compiling, not running.
-  target_compile_options(${name}_test PRIVATE -O0)
+  # Tests spend their time compiling, not running. Without any inlining, though, the operators'
+  # variant makes more section names than a COFF object holds.
+  target_compile_options(${name}_test PRIVATE $<IF:$<BOOL:${MINGW}>,-O1,-O0>)
   target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
