@@ -22,7 +22,7 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               ShapeOf, Range, Concat, Pad, Gather, GatherElements, GatherNd,  //
                               ScatterElements, ScatterNd, NonZero, TopK,                      //
                               Reduce, ArgReduce, CumulativeSum, Softmax, Norm, GroupNorm,     //
-                              Linear, MatMul, DotProductAttention, Recurrent,                 //
+                              Linear, MatMul, DotProductAttention, TextAttention, Recurrent,  //
                               Convolution, Pool, Unpool, Resize, GridSample,                  //
                               Quantise, Dequantise, QuantiseToRange, LookUp,                  //
                               Coded<Binary>, Coded<Pool>, Coded<Reduce>, Coded<Resize>,       //
