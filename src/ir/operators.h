@@ -13,6 +13,7 @@
 #include "ir/operators/quantised.h"
 #include "ir/operators/reductions.h"
 #include "ir/operators/shards.h"
+#include "ir/operators/state.h"
 #include "ir/operators/views.h"
 
 namespace idaten::ir {

@@ -23,6 +23,8 @@ struct Config {
   size_t vocabulary;
   size_t context;
   size_t window;  // Of attention; 0 for none.
+  // With LongRoPE, a longer sequence than this has other frequencies at all of its positions.
+  size_t short_context = 0;
   float norm_epsilon;
   RopeConfig rope;
 };

@@ -14,23 +14,15 @@ using ir::Value;
 ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config, quant::Format kv) {
   ir::Graph graph;
   Decoder decoder(checkpoint, config, kv, graph);
-  const Value logit_rows = ir::input(graph, "logit_rows", DType::I32, {dynamic});
   const Value logits = family_for_architecture(config.architecture).build(decoder);
-  graph.add_output(take_rows(logits, logit_rows).id);
+  graph.add_output(take_rows(logits, decoder.logit_rows()).id);
   decoder.check_all_tensors_used();
   return graph;
 }
 
 Decoder::Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv,
                  ir::Graph& graph)
-    : checkpoint_(checkpoint),
-      config_(config),
-      kv_(kv),
-      graph_(graph),
-      tokens_(ir::input(graph, "tokens", DType::I32, {dynamic})),
-      positions_(ir::input(graph, "positions", DType::I32, {dynamic})),
-      sequences_(ir::input(graph, "sequences", DType::I32, {dynamic})),
-      page_table_(ir::input(graph, "page_table", DType::I32, {dynamic, dynamic})) {}
+    : DecoderState(graph, kv), checkpoint_(checkpoint), config_(config), graph_(graph) {}
 
 // Absent if the checkpoint has no such tensor.
 Value Decoder::constant(const std::string& name, const Shape& shape) {
@@ -101,19 +93,14 @@ Value Decoder::rope(Value x, RopePairs pairs) {
     }
     rotary_table_ = ir::apply(
         ir::RotaryTable{interleaved, static_cast<float>(config_.rope.magnitude)},
-        {positions_, ir::constant(graph_, "rope_frequencies",
-                                  quant::from_floats({frequencies.size()}, frequencies))});
+        {positions(), ir::constant(graph_, "rope_frequencies",
+                                   quant::from_floats({frequencies.size()}, frequencies))});
   }
   return ir::apply(ir::Rope{interleaved}, {x, rotary_table_});
 }
 
-Value Decoder::attention(Value queries, Value keys, Value values) const {
-  const Value cache =
-      ir::apply(ir::StoreKv{kv_}, {keys, values, positions_, sequences_, page_table_});
-  const ir::Attention op = {.scale = 1 / std::sqrt(static_cast<float>(config_.head_size)),
-                            .window = config_.window};
-  const Value out = ir::apply(op, {queries, cache, positions_, sequences_, page_table_});
-  return reshape_rows(out, {out.shape().elements(1)});
+Value Decoder::attention(Value queries, Value keys, Value values) {
+  return attend(queries, cache(keys, values, config_.window));
 }
 
 void Decoder::check_all_tensors_used() const {

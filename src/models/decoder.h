@@ -8,17 +8,9 @@
 #include "ir/builder.h"
 #include "models/checkpoint.h"
 #include "models/config.h"
+#include "models/decoder_state.h"
 
 namespace idaten::models {
-
-// The inputs of a decoder's graph, all i32. Its one output is [logit rows, vocabulary].
-enum DecoderInput {
-  Tokens,     // [tokens]
-  Positions,  // [tokens]
-  Sequences,  // [tokens]: rows of the page table
-  PageTable,  // [sequences, pages]
-  LogitRows,  // [logit rows]: the tokens whose logits are wanted
-};
 
 // Throws if a tensor is missing, has the wrong shape, or has no place in the family's graph.
 ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config,
@@ -30,13 +22,11 @@ inline constexpr size_t mlp_segments = 24;
 
 enum class RopePairs { Adjacent, Halves };
 
-class Decoder {
+class Decoder : public DecoderState {
  public:
   Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv, ir::Graph& graph);
 
   const Config& config() const { return config_; }
-  ir::Value tokens() const { return tokens_; }
-  ir::Value positions() const { return positions_; }
 
   // The tensor NAME.weight, which must have this shape, and NAME.bias if there is one.
   ir::Parameters weights(const std::string& name, const Shape& shape);
@@ -56,7 +46,7 @@ class Decoder {
   ir::Value heads(ir::Value x) const;
   ir::Value rope(ir::Value x, RopePairs pairs);
   // Caches the keys and values, attends, and joins the heads again.
-  ir::Value attention(ir::Value queries, ir::Value keys, ir::Value values) const;
+  ir::Value attention(ir::Value queries, ir::Value keys, ir::Value values);
 
   void check_all_tensors_used() const;
 
@@ -65,12 +55,7 @@ class Decoder {
 
   const Checkpoint& checkpoint_;
   const Config& config_;
-  quant::Format kv_;
   ir::Graph& graph_;
-  ir::Value tokens_;
-  ir::Value positions_;
-  ir::Value sequences_;
-  ir::Value page_table_;
   ir::Value rotary_table_;
   std::map<std::string, ir::Value> constants_;
 };

@@ -39,12 +39,15 @@ struct StoreKv {
   enum Input { Keys, Values, Positions, Sequences, PageTable };
   // F16 or Q8_0, whose blocks start afresh in each head. Magnitudes stop at the largest f16.
   quant::Format format = quant::Format::F16;
+  // The widest window of its readers, which puts it in window pages; 0 for full pages.
+  size_t window = 0;
 };
 
 // Causal attention of queries [tokens, heads, head_size] over their sequences' cached positions.
-// Consecutive heads share a KV head.
+// Consecutive heads share a KV head. Only the pages that a token sees need exist. The optional
+// sinks, f32 [heads], are logits that join each head's softmax and have no value.
 struct Attention {
-  enum Input { Queries, Cache, Positions, Sequences, PageTable };
+  enum Input { Queries, Cache, Positions, Sequences, PageTable, Sinks };
   float scale;
   size_t window = 0;  // How many positions a token sees, its own included; 0 for all.
 };

@@ -84,7 +84,12 @@ void infer(const StoreKv& op, const Inputs& in, Results& out) {
 template <>
 Schema describe<Attention>() {
   return {"attention",
-          {{"queries"}, {"cache", Role::State}, {"positions"}, {"sequences"}, {"page_table"}}};
+          {{"queries"},
+           {"cache", Role::State},
+           {"positions"},
+           {"sequences"},
+           {"page_table"},
+           {"sinks", Role::Data, optional}}};
 }
 
 template <>
@@ -94,6 +99,8 @@ void infer(const Attention& /*op*/, const Inputs& in, Results& out) {
   in.require(queries[1] % in.shape(Attention::Cache)[0] == 0,
              "a whole number of query heads for each KV head");
   expect_placement<Attention>(in, queries[0]);
+  in.expect(Attention::Sinks, DType::F32);
+  in.expect(Attention::Sinks, {queries[1]});
   out[0].shape = queries;
 }
 

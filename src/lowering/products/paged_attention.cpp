@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "kernels/attention/kernels.h"
 #include "lowering/products/family.h"
 
@@ -27,10 +28,10 @@ struct Placement {
   size_t table_rows;
   size_t table_columns;
   RunState* state;
-  size_t part;  // Of the pages.
+  StatePlace place;
 
   template <typename Op>
-  static Placement of(const ir::Node& node, size_t part, Emission& steps) {
+  static Placement of(const ir::Node& node, const StatePlace& place, Emission& steps) {
     const Shape& table = steps.shape(node.inputs[Op::PageTable]);
     return {steps.dense_input(node.inputs[Op::Positions]),
             steps.dense_input(node.inputs[Op::Sequences]),
@@ -38,10 +39,10 @@ struct Placement {
             table[0],
             table[1],
             &steps.state(),
-            part};
+            place};
   }
 
-  std::span<std::byte* const> pages() const { return state->pages[part]; }
+  std::span<std::byte* const> pages() const { return place.pages(*state); }
   // Negative numbers become too large for any range.
   size_t position(size_t token) const { return *positions.row<uint32_t>(token); }
   size_t sequence(size_t token) const { return *sequences.row<uint32_t>(token); }
@@ -73,28 +74,20 @@ struct HeadTasks {
   size_t end(size_t task) const { return std::min(tokens, begin(task) + block_tokens); }
 };
 
-size_t part_of(ir::ValueId cache, const Compilation& compilation) {
-  const ir::Shard shard = compilation.graph.value(cache).shard;
-  return shard == ir::unsharded ? 0 : shard;
-}
-
 struct Cache {
   const kernels::AttentionKernel* kernel;
   size_t kv_heads;
   kernels::CachedHead head;
   size_t head_bytes;
-  size_t part;  // Of the pages.
-  size_t offset;
+  StatePlace place{};
 
-  Cache(ir::ValueId id, const Compilation& compilation)
+  Cache(ir::ValueId id, quant::Format format, const Compilation& compilation)
       : kernel(&compilation.isa.attention()),
         kv_heads(compilation.graph.value(id).type.shape[0]),
-        head{compilation.graph.value(id).type.shape[1], compilation.caches.at(id).format},
-        head_bytes(kernel->head_bytes(head)),
-        part(part_of(id, compilation)),
-        offset(compilation.caches.at(id).offset) {}
+        head{compilation.graph.value(id).type.shape[1], format},
+        head_bytes(kernel->head_bytes(head)) {}
 
-  size_t head_offset(size_t index) const { return offset + index * head_bytes; }
+  size_t head_offset(size_t index) const { return place.offset + index * head_bytes; }
 };
 
 // A head's tokens lie too far apart for the CPU's own prefetchers, so these are fetched this many
@@ -114,7 +107,7 @@ const float* source_of(const Lines& lines, size_t line) {
 void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
   const Lines keys = steps.input_lines(node.inputs[StoreKv::Keys]);
   const Runs values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
-  const auto placement = Placement::of<StoreKv>(node, cache.part, steps);
+  const auto placement = Placement::of<StoreKv>(node, cache.place, steps);
   const HeadTasks tasks = {steps.shape(node.inputs[StoreKv::Keys])[0], page_positions,
                            cache.kv_heads};
   const auto body = [=](size_t task, std::byte* scratch) {
@@ -295,7 +288,7 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
   const Shape& shape = steps.shape(node.output());
   const AttentionCalls calls = {op,
                                 cache,
-                                Placement::of<Attention>(node, cache.part, steps),
+                                Placement::of<Attention>(node, cache.place, steps),
                                 steps.input_lines(node.inputs[Attention::Queries]),
                                 steps.dense_output(node.output()),
                                 shape[1]};
@@ -322,15 +315,23 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
 }  // namespace
 
 Emitter lower(const StoreKv& op, const ir::Node& node, Compilation& compilation) {
-  size_t& part_bytes = compilation.page_bytes[part_of(node.output(), compilation)];
-  compilation.caches[node.output()] = {part_bytes, op.format};
-  const Cache cache(node.output(), compilation);
-  part_bytes = cache.head_offset(cache.kv_heads);
+  Cache cache(node.output(), op.format, compilation);
+  cache.place = compilation.state.reserve(
+      op.window == 0 ? ir::PageKind::Full : ir::PageKind::Window,
+      compilation.graph.value(node.output()).shard, cache.kv_heads * cache.head_bytes);
+  compilation.state.note_window(op.window);
+  compilation.caches[node.output()] = {cache.place, op};
   return [&node, cache](Emission& steps) { emit_store(node, cache, steps); };
 }
 
 Emitter lower(const Attention& op, const ir::Node& node, Compilation& compilation) {
-  const Cache cache(node.inputs[Attention::Cache], compilation);
+  const auto& [place, store] = compilation.caches.at(node.inputs[Attention::Cache]);
+  if (store.window != 0 && (op.window == 0 || op.window > store.window)) {
+    fail(ErrorCode::InvalidArgument, "attention needs more than its cache's window of {}",
+         store.window);
+  }
+  Cache cache(node.inputs[Attention::Cache], store.format, compilation);
+  cache.place = place;
   return [op, &node, cache](Emission& steps) { emit_attention(op, node, cache, steps); };
 }
 

@@ -77,7 +77,8 @@ Failure attend(const Attention& op, const Operands& in, size_t token, size_t hea
 
   // `out` is at each point the weighted mean of the values so far.
   std::fill_n(out, head_size, 0.0F);
-  double log_total = -HUGE_VAL;
+  const TensorView* sinks = in.find(Attention::Sinks);
+  double log_total = sinks != nullptr ? double{sinks->as<float>()[head]} : -HUGE_VAL;
   for (size_t position = op.window == 0 ? 0 : last - std::min(last, op.window - 1);
        position <= last; ++position) {
     const std::span slot = cached<Attention>(cache, in, token, position);

@@ -1,6 +1,8 @@
 // What the operators' definitions are written with. Each has a run(), which may assume that one of
-// its results is not empty, and a scratch_of() if it needs memory.
+// its results is not empty, a scratch_of() if it needs memory, and a state_of() if it is recurrent.
 #pragma once
+
+#include <algorithm>
 
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -28,6 +30,31 @@ class Operands {
   template <typename T>
   T* scratch() const {
     return reinterpret_cast<T*>(call_.scratch);
+  }
+
+  // Calls visit(first_token, tokens, state) for each stretch of the input, with the state before
+  // it, of `floats` elements, which it is to update.
+  template <typename Visit>
+  Failure for_each_stretch(size_t input, size_t floats, const Visit& visit) const {
+    const ir::TensorView& table = (*this)[input];
+    const auto page = [&](int32_t index) { return call_.state.subspan(index * floats, floats); };
+    for (const ir::Stretch& stretch : std::span(reinterpret_cast<const ir::Stretch*>(table.data),
+                                                table.size() / ir::Stretch::fields)) {
+      if (stretch.tokens == 0) {
+        continue;
+      }
+      if (!stretch.fits(result().shape()[0], call_.state.size() / floats)) {
+        return index_out_of_range;
+      }
+      if (stretch.from == ir::Stretch::zeros) {
+        std::ranges::fill(page(stretch.to), 0.0F);
+      } else if (stretch.from != stretch.to) {
+        std::ranges::copy(page(stretch.from), page(stretch.to).begin());
+      }
+      visit(static_cast<size_t>(stretch.first), static_cast<size_t>(stretch.tokens),
+            page(stretch.to));
+    }
+    return nullptr;
   }
 
  private:
