@@ -7,6 +7,7 @@
 #include "ir/operators/control.h"
 #include "ir/operators/decoding.h"
 #include "ir/operators/elementwise.h"
+#include "ir/operators/experts.h"
 #include "ir/operators/image.h"
 #include "ir/operators/indexing.h"
 #include "ir/operators/products.h"
@@ -30,6 +31,7 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               IntegerLinear, IntegerConvolution,                              //
                               Embedding, RotaryTable, Rope, StoreKv, Attention,               //
                               Scatter, PartialLinear, GatherSum, GatherColumns,               //
+                              GatherExperts, ChooseExperts, ExpertLinear, MixExperts,         //
                               If, Loop>;
 
 }  // namespace idaten::ir

@@ -115,6 +115,10 @@ Failure run(const ir::Scatter& op, const Operands& in);
 Failure run(const ir::PartialLinear& op, const Operands& in);
 Failure run(const ir::GatherSum& op, const Operands& in);
 Failure run(const ir::GatherColumns& op, const Operands& in);
+Failure run(const ir::GatherExperts& op, const Operands& in);
+Failure run(const ir::ChooseExperts& op, const Operands& in);
+Failure run(const ir::ExpertLinear& op, const Operands& in);
+Failure run(const ir::MixExperts& op, const Operands& in);
 
 size_t scratch_of(const ir::TopK& op, const Operands& in);
 size_t scratch_of(const ir::CumulativeSum& op, const Operands& in);
@@ -130,6 +134,7 @@ template <typename Op>
 size_t scratch_of(const ir::Coded<Op>& op, const Operands& in);
 size_t scratch_of(const ir::IntegerLinear& op, const Operands& in);
 size_t scratch_of(const ir::IntegerConvolution& op, const Operands& in);
+size_t scratch_of(const ir::MixExperts& op, const Operands& in);
 
 // With another epilogue than its own.
 void convolve(const ir::Convolution& op, const Epilogue& epilogue, const Operands& in);
