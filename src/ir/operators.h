@@ -6,6 +6,7 @@
 
 #include "ir/operators/control.h"
 #include "ir/operators/decoding.h"
+#include "ir/operators/delta_net.h"
 #include "ir/operators/elementwise.h"
 #include "ir/operators/experts.h"
 #include "ir/operators/image.h"
@@ -30,6 +31,7 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               Coded<Binary>, Coded<Pool>, Coded<Reduce>, Coded<Resize>,       //
                               IntegerLinear, IntegerConvolution,                              //
                               Embedding, RotaryTable, Rope, StoreKv, Attention,               //
+                              CausalConvolution, DeltaRule,                                   //
                               Scatter, PartialLinear, GatherSum, GatherColumns,               //
                               GatherExperts, ChooseExperts, ExpertLinear, MixExperts,         //
                               If, Loop>;

@@ -2,6 +2,7 @@
 
 #include "ir/views.h"
 #include "lowering/convolution/family.h"
+#include "lowering/delta_net/family.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/exchange.h"
 #include "lowering/integer_layers/family.h"

@@ -111,6 +111,8 @@ Failure run(const ir::RotaryTable& op, const Operands& in);
 Failure run(const ir::Rope& op, const Operands& in);
 Failure run(const ir::StoreKv& op, const Operands& in);
 Failure run(const ir::Attention& op, const Operands& in);
+Failure run(const ir::CausalConvolution& op, const Operands& in);
+Failure run(const ir::DeltaRule& op, const Operands& in);
 Failure run(const ir::Scatter& op, const Operands& in);
 Failure run(const ir::PartialLinear& op, const Operands& in);
 Failure run(const ir::GatherSum& op, const Operands& in);
@@ -135,6 +137,10 @@ size_t scratch_of(const ir::Coded<Op>& op, const Operands& in);
 size_t scratch_of(const ir::IntegerLinear& op, const Operands& in);
 size_t scratch_of(const ir::IntegerConvolution& op, const Operands& in);
 size_t scratch_of(const ir::MixExperts& op, const Operands& in);
+size_t scratch_of(const ir::DeltaRule& op, const Operands& in);
+
+size_t state_of(const ir::CausalConvolution& op, const Operands& in);
+size_t state_of(const ir::DeltaRule& op, const Operands& in);
 
 // With another epilogue than its own.
 void convolve(const ir::Convolution& op, const Epilogue& epilogue, const Operands& in);
