@@ -3,5 +3,5 @@ idaten_add_layer(llm
           gguf_vocabulary.cpp kv_pool.cpp model.cpp model_drafter.cpp ngram_drafter.cpp pass.cpp
           perplexity.cpp prefix_cache.cpp prompter.cpp quantize.cpp sampler.cpp scheduler.cpp
           sequence.cpp service.cpp session.cpp sharding.cpp speculator.cpp structured.cpp
-          type_mix.cpp
+          type_mix.cpp gguf_word_piece.cpp
   USES idaten_chat idaten_grammar idaten_models idaten_prompt idaten_runtime idaten_tokenizer)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "llm/gguf_word_piece.h"
 #include "text/tokenizer/merges.h"
 #include "text/tokenizer/split_pattern.h"
 
@@ -116,7 +117,7 @@ void apply_pre_tokenizer(std::string_view name, Vocabulary& vocabulary) {
 }
 
 std::string_view pre_tokenizer_name(const Vocabulary& vocabulary) {
-  if (vocabulary.alphabet == Alphabet::SentencePiece) {
+  if (vocabulary.alphabet != Alphabet::ByteLevel) {
     return "default";
   }
   const PreTokenizer* best = nullptr;
@@ -143,12 +144,14 @@ void read_model(const Metadata& metadata, Vocabulary& vocabulary) {
         metadata.flag(standard_key("add_space_prefix")).value_or(true);
     vocabulary.fuse_unknown = true;
     vocabulary.add_bos = true;
+  } else if (model == "bert") {
+    vocabulary.alphabet = Alphabet::WordPiece;
   } else if (model == "none" || model == "no_vocab") {
     fail(ErrorCode::Unsupported, "the file has no tokenizer ({} is {:?})", standard_key("model"),
          model);
   } else {
-    fail(ErrorCode::Unsupported, "the tokenizer model {:?} is not supported; gpt2 and llama are",
-         model);
+    fail(ErrorCode::Unsupported,
+         "the tokenizer model {:?} is not supported; bert, gpt2 and llama are", model);
   }
 }
 
@@ -368,8 +371,12 @@ Vocabulary read_vocabulary(const Metadata& metadata) {
   Vocabulary vocabulary;
   read_model(metadata, vocabulary);
   read_tokens(metadata, vocabulary);
-  read_merges(metadata, vocabulary);
-  read_roles(metadata, vocabulary);
+  if (vocabulary.alphabet == Alphabet::WordPiece) {
+    read_word_piece(metadata, vocabulary);
+  } else {
+    read_merges(metadata, vocabulary);
+    read_roles(metadata, vocabulary);
+  }
   read_end_tokens(metadata, vocabulary);
   read_own_keys(metadata, vocabulary);
   vocabulary.validate();
@@ -390,6 +397,9 @@ void write_vocabulary(const Vocabulary& vocabulary, size_t embedding_rows, Metad
   write_merges(vocabulary, embedding_rows, metadata);
   write_roles(vocabulary, metadata);
   write_own_keys(vocabulary, metadata);
+  if (vocabulary.alphabet == Alphabet::WordPiece) {
+    write_word_piece(vocabulary, metadata);
+  }
 }
 
 }  // namespace idaten::llm

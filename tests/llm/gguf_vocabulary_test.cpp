@@ -78,7 +78,7 @@ TEST(GgufVocabulary, NamesWhatItCannotRead) {
   };
   expect_refusal("model", std::string("none"), ErrorCode::Unsupported, "no tokenizer");
   expect_refusal("model", std::string("no_vocab"), ErrorCode::Unsupported, "no tokenizer");
-  expect_refusal("model", std::string("bert"), ErrorCode::Unsupported, "bert");
+  expect_refusal("model", std::string("t5"), ErrorCode::Unsupported, "t5");
   expect_refusal("pre", std::string("novel"), ErrorCode::Unsupported, "novel");
   expect_refusal("token_type", std::vector{1}, ErrorCode::InvalidFile, "1 entries for 9 tokens");
   expect_refusal("token_type", std::vector(9, 7), ErrorCode::InvalidFile, "unknown type 7");

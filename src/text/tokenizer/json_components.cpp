@@ -139,6 +139,34 @@ void read_pre_tokenizers(const std::vector<Step>& steps, Vocabulary& vocabulary)
   vocabulary.alphabet = alphabet.value_or(Alphabet::SentencePiece);
 }
 
+// WordPiece comes only with BERT's own normaliser and pre-tokenizer.
+void read_bert_steps(const std::vector<Step>& normalizers, const std::vector<Step>& pre_tokenizers,
+                     Vocabulary& vocabulary) {
+  for (const Step& step : normalizers) {
+    if (step.type != "BertNormalizer" || vocabulary.normalization.bert) {
+      step.refuse("with WordPiece");
+    }
+    const bool lowercase = step.flag("lowercase", true);
+    vocabulary.normalization.bert = {step.flag("clean_text", true),
+                                     step.flag("handle_chinese_chars", true),
+                                     step.flag("strip_accents", lowercase), lowercase};
+  }
+  for (const Step& step : pre_tokenizers) {
+    if (step.type != "BertPreTokenizer") {
+      step.refuse("with WordPiece");
+    }
+  }
+  if (pre_tokenizers.empty()) {
+    fail(ErrorCode::Unsupported, "WordPiece without BertPreTokenizer is not supported");
+  }
+}
+
+void read_bert_processing(const Step& step, Vocabulary& vocabulary) {
+  vocabulary.bos = step.settings->at("cls").at(1).get<TokenId>();
+  vocabulary.eos = step.settings->at("sep").at(1).get<TokenId>();
+  vocabulary.add_bos = vocabulary.add_eos = true;
+}
+
 // The template for a single text may put one token before it and one after.
 void read_template(const Step& step, Vocabulary& vocabulary) {
   bool is_before = true;
@@ -165,6 +193,9 @@ bool inverts(const Step& step, Alphabet alphabet) {
   if (alphabet == Alphabet::ByteLevel) {
     return step.type == "ByteLevel";
   }
+  if (alphabet == Alphabet::WordPiece) {
+    return step.type == "WordPiece";
+  }
   const bool strips_leading_space =
       step.type == "Strip" && step.text("content") == " " && member(*step.settings, "stop") == 0;
   return step.type == "Metaspace" || step.type == "ByteFallback" || step.type == "Fuse" ||
@@ -174,15 +205,22 @@ bool inverts(const Step& step, Alphabet alphabet) {
 }  // namespace
 
 void read_components(const Json& file, Vocabulary& vocabulary) {
-  for (const Step& step : steps_of(member(file, "normalizer"), "normalizer", "normalizers")) {
-    read_normalizer(step, vocabulary.normalization);
+  const auto normalizers = steps_of(member(file, "normalizer"), "normalizer", "normalizers");
+  const auto splitters = steps_of(member(file, "pre_tokenizer"), "pre-tokenizer", "pretokenizers");
+  if (vocabulary.alphabet == Alphabet::WordPiece) {
+    read_bert_steps(normalizers, splitters, vocabulary);
+  } else {
+    for (const Step& step : normalizers) {
+      read_normalizer(step, vocabulary.normalization);
+    }
+    read_pre_tokenizers(splitters, vocabulary);
   }
-  read_pre_tokenizers(steps_of(member(file, "pre_tokenizer"), "pre-tokenizer", "pretokenizers"),
-                      vocabulary);
   for (const Step& step :
        steps_of(member(file, "post_processor"), "post-processor", "processors")) {
     if (step.type == "TemplateProcessing") {
       read_template(step, vocabulary);
+    } else if (step.type == "BertProcessing") {
+      read_bert_processing(step, vocabulary);
     } else if (step.type != "ByteLevel") {  // This one only adjusts offsets.
       step.refuse();
     }
