@@ -231,6 +231,9 @@ List Extents::derive_extents(const Node& node) {
   if (is_any_of<MatMul>(op)) {
     return product(x, input(MatMul::Right));
   }
+  if (is_any_of<TextAttention>(op)) {
+    return x;
+  }
   if (is_any_of<DotProductAttention>(op)) {
     using Op = DotProductAttention;
     const List scores = product(x, input(Op::Keys));
