@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "kernels/elementwise/kernels.h"
 #include "lowering/products/family.h"
 
 namespace idaten::lowering {
