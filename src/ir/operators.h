@@ -14,6 +14,7 @@
 #include "ir/operators/products.h"
 #include "ir/operators/quantised.h"
 #include "ir/operators/reductions.h"
+#include "ir/operators/rotary.h"
 #include "ir/operators/shards.h"
 #include "ir/operators/state.h"
 #include "ir/operators/views.h"
@@ -25,6 +26,7 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               ShapeOf, Range, Concat, Pad, Gather, GatherElements, GatherNd,  //
                               ScatterElements, ScatterNd, NonZero, TopK,                      //
                               Reduce, ArgReduce, CumulativeSum, Softmax, Norm, GroupNorm,     //
+                              ResidualNorm,                                                   //
                               Linear, MatMul, DotProductAttention, TextAttention, Recurrent,  //
                               Convolution, Pool, Unpool, Resize, GridSample,                  //
                               Quantise, Dequantise, QuantiseToRange, LookUp,                  //

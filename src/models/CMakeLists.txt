@@ -1,4 +1,19 @@
 idaten_add_layer(models
-  SOURCES checkpoint.cpp config.cpp decoder.cpp family.cpp folder_config.cpp folder_import.cpp
-          decoder_state.cpp gpt2.cpp llama.cpp rope.cpp
+  SOURCES
+    blocks.cpp
+    checkpoint.cpp
+    config.cpp
+    decoder.cpp
+    decoder_state.cpp
+    family.cpp
+    folder_config.cpp
+    folder_import.cpp
+    gpt2.cpp
+    llama.cpp
+    llama_import.cpp
+    modules.cpp
+    rope.cpp
+    rope_import.cpp
+    settings.cpp
+    tensor_views.cpp
   USES idaten_containers idaten_ir)

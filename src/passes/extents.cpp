@@ -219,7 +219,8 @@ List Extents::derive_extents(const Node& node) {
   }
   List x = input(0);
   if (is_any_of<Unary, Cast, Softmax, Norm, GroupNorm, CumulativeSum, Linear, Rope, Attention,
-                ScatterElements, ScatterNd, Quantise, Dequantise, QuantiseToRange, LookUp>(op)) {
+                ResidualNorm, ScatterElements, ScatterNd, Quantise, Dequantise, QuantiseToRange,
+                LookUp>(op)) {
     return x;
   }
   if (is_any_of<Binary, Coded<Binary>, Select>(op)) {

@@ -16,20 +16,6 @@ struct Embedding {
   size_t rows_after = 0;
 };
 
-// The factors of a rotary embedding, [tokens, 2, head_size]: cosines, then signed sines, times
-// `magnitude`. Every layer shares them.
-struct RotaryTable {
-  enum Input { Positions, Frequencies };
-  bool interleaved;  // Whether element 2i turns with 2i + 1, or element i with i + head_size / 2.
-  float magnitude;
-};
-
-// y = x * cosines + partner(x) * sines, for x [tokens, heads, head_size].
-struct Rope {
-  enum Input { X, Table };
-  bool interleaved;
-};
-
 inline constexpr size_t page_positions = 64;
 
 // Writes keys and values [tokens, kv_heads, head_size] into paged state. Token i goes to
