@@ -63,16 +63,41 @@ void read_normalizer(const Step& step, Normalization& normalization) {
   }
 }
 
+// Empty unless it is a publisher's. Some files have line ends themselves where others have escapes.
+std::string_view publishers_pattern(std::string_view pattern) {
+  std::string escaped;
+  for (const char byte : pattern) {
+    escaped += byte == '\r' ? "\\r" : byte == '\n' ? "\\n" : std::string(1, byte);
+  }
+  using namespace patterns;
+  for (const std::string_view known : {qwen2, qwen35, llama3, minicpm5, tekken, gpt4o}) {
+    if (escaped == known) {
+      return known;
+    }
+  }
+  return "";
+}
+
 void read_split(const Step& step, Vocabulary& vocabulary) {
-  if (const std::string behavior = step.text("behavior"); behavior != "Isolated") {
+  const Json& pattern = member(*step.settings, "pattern");
+  // Gemma splits at spaces, of which its normaliser has left none.
+  if (vocabulary.normalization.mark_spaces && text_member(pattern, "String") == " " &&
+      step.text("behavior") == "MergedWithPrevious" && !step.flag("invert", false)) {
+    return;
+  }
+  const std::string regex = text_member(pattern, "Regex");
+  const std::string_view known = publishers_pattern(regex);
+  // Isolating the matches also isolates what lies between them, so `invert` changes nothing. Phi-4
+  // removes what lies between them instead, which is nothing.
+  const std::string behavior = step.text("behavior");
+  if (behavior != "Isolated" &&
+      (behavior != "Removed" || !step.flag("invert", false) || known.empty())) {
     step.refuse(formatted("with behavior {:?}", behavior));
   }
-  // Isolating the matches also isolates what lies between them, so `invert` changes nothing.
-  std::string pattern = text_member(member(*step.settings, "pattern"), "Regex");
-  if (pattern.empty()) {
+  if (regex.empty()) {
     step.refuse("without a Regex pattern");
   }
-  vocabulary.split_patterns.push_back(std::move(pattern));
+  vocabulary.split_patterns.emplace_back(known.empty() ? regex : known);
 }
 
 void read_byte_level(const Step& step, Vocabulary& vocabulary) {

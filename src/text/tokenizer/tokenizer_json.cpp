@@ -249,7 +249,10 @@ Vocabulary read_tokenizer_folder(const std::filesystem::path& folder) {
     const std::filesystem::path path = folder / name;
     if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
       const JsonTree config = read_json_object(path);
-      blaming(path, [&] { read_configuration(config, vocabulary); });
+      blaming(path, [&] {
+        read_configuration(config, vocabulary);
+        read_configuration(member(config, "text_config"), vocabulary);
+      });
     }
   }
   if (vocabulary.eos) {
