@@ -36,6 +36,7 @@ struct Options {
   std::optional<std::string> prompt;
   std::optional<std::string> file;
   std::optional<std::string> system;
+  std::optional<std::string> reasoning_effort;
   bool raw = false;
   std::optional<std::string> json_schema;  // A file, or the schema itself.
   llm::GenerationOptions generation;

@@ -1,5 +1,7 @@
 #include "common.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/partial_file.h"
 #include "containers/checks.h"
@@ -78,8 +80,16 @@ llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm:
   const CatchSignal interrupt(SIGINT);
   llm::GenerationOptions settings = options.generation;
   settings.logprobs = options.json;
+  bool is_reasoning = false;
+  if (!options.json) {
+    settings.on_reasoning = [&](std::string_view text) {
+      print_note(std::exchange(is_reasoning, true) ? "" : "[reasoning] ");
+      print_note(text);
+    };
+  }
   const auto show = [&](const std::string& text) {
     if (!options.json) {
+      print_note(std::exchange(is_reasoning, false) ? "\n\n" : "");
       print(text);
     }
     return true;

@@ -258,6 +258,12 @@ class Grammar {
         ->check(refuse_invalid_utf8);
   }
 
+  CLI::Option* add_effort(CLI::App& app) {
+    return add_text(app, "--reasoning-effort", options_.reasoning_effort,
+                    "How much a reasoning model thinks; default: as its template has it")
+        ->type_name("none|low|medium|high");
+  }
+
   void add_generation(CLI::App& app) {
     llm::GenerationOptions& generation = options_.generation;
     llm::SamplingOptions& sampling = generation.sampling;
@@ -313,12 +319,14 @@ class Grammar {
              "Answer with JSON that is valid under this schema: a file, or the schema itself");
     add_json(app);
     raw->excludes(add_system(app));
+    raw->excludes(add_effort(app));
     add_generation(app);
   }
 
   void add_chat() {
     CLI::App& app = add_model_command("chat", "Hold a conversation", chat);
     add_system(app);
+    add_effort(app);
     add_generation(app);
   }
 

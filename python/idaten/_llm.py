@@ -37,6 +37,8 @@ class SamplingOptions(TypedDict, total=False):
     """What to add to these tokens' logits, from -100 to 100."""
     json_schema: Mapping[str, object] | str | None
     """The answer is JSON that is valid under this schema, unless it is cut short."""
+    reasoning_effort: str | None
+    """For messages only: "none", "low", "medium" or "high", as far as the model heeds it."""
 
 
 class Stream(Iterator[str]):
@@ -64,6 +66,12 @@ class Stream(Iterator[str]):
         """One of "end", "stop", "length", "context" and "cancelled"; None until the end."""
         result = self._stream.result()
         return None if result is None else result.finish_reason
+
+    @property
+    def reasoning(self) -> str | None:
+        """What the model thought in answering messages; None until the end."""
+        result = self._stream.result()
+        return None if result is None else result.reasoning
 
 
 class LLM:
@@ -146,7 +154,8 @@ class LLM:
     ) -> str:
         """Answers a conversation of {"role": ..., "content": ...}, or one message from the user.
 
-        It goes through the model's chat template, and its messages always stay text.
+        It goes through the model's chat template, and its messages always stay text. Reasoning is
+        not part of the answer; a `stream` has it.
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
@@ -219,6 +228,8 @@ class LLM:
     def _text_prompts(
         self, texts: Sequence[object], options: SamplingOptions, settings: _native.GenerationOptions
     ) -> list[_native.Prompt]:
+        if options.get("reasoning_effort") is not None:
+            raise TypeError("reasoning_effort is for messages, not for a text to continue")
         if (schema := _schema_text(options)) is not None:
             self._model.structure_text(schema, settings)
         return list(map(self._text_prompt, texts))
@@ -227,7 +238,9 @@ class LLM:
         self, messages: Messages, options: SamplingOptions, settings: _native.GenerationOptions
     ) -> _native.Prompt:
         turns = [_read_message(message) for message in messages]
-        return self._model.chat_prompt(turns, _schema_text(options), settings)
+        effort = options.get("reasoning_effort")
+        effort = None if effort is None else _text("reasoning_effort", effort)
+        return self._model.chat_prompt(turns, _schema_text(options), effort, settings)
 
     def _answer(
         self, prompts: list[_native.Prompt], settings: _native.GenerationOptions
@@ -249,8 +262,8 @@ class LLM:
             if name not in SamplingOptions.__annotations__:
                 known = ", ".join(SamplingOptions.__annotations__)
                 raise TypeError(f"there is no option {name}; there are {known}")
-            if value is None or name == "json_schema":  # That one goes with the prompt.
-                continue
+            if value is None or name in ("json_schema", "reasoning_effort"):
+                continue  # These two go with the prompt.
             if name == "stop":
                 stops = value if isinstance(value, list | tuple | set) else [value]
                 settings.stop = [_text("a stop string", stop) for stop in stops]

@@ -117,10 +117,13 @@ void Answer::append(std::string_view text) {
 
 void Answer::keep(std::span<const text::ReplyEvent> events) {
   for (const text::ReplyEvent& event : events) {
-    std::string& kept =
-        event.kind == text::ReplyEvent::Kind::Reasoning ? result_.reasoning : result_.text;
+    const bool is_reasoning = event.kind == text::ReplyEvent::Kind::Reasoning;
+    std::string& kept = is_reasoning ? result_.reasoning : result_.text;
     const size_t first = kept.empty() ? event.text.find_first_not_of(" \t\r\n") : 0;
     kept.append(event.text, std::min(first, event.text.size()));
+    if (is_reasoning && options_.on_reasoning) {
+      options_.on_reasoning(event.text);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // One answer in the making: its tokens so far, its sampler and its text.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -36,6 +37,8 @@ struct GenerationOptions {
   std::vector<TokenId> spelled_tokens;  // Control tokens whose spelling goes into the text.
   // With one, the text is the content alone, from its first visible character.
   std::optional<text::ReplyFormat> reply_format;
+  // If set, it gets each piece of the reasoning, on the thread that runs the pass.
+  std::function<void(std::string_view)> on_reasoning;
 };
 
 enum class FinishReason { End, Stop, Length, Context, Cancelled };
