@@ -135,18 +135,23 @@ void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
             tasks.count(), cache.head.size * sizeof(float), body);
 }
 
+size_t first_seen(size_t position, size_t window) {
+  return window == 0 ? 0 : position - std::min(position, window - 1);
+}
+
 // An Attention node's tensors, as calls of the kernel.
 struct AttentionCalls {
   Attention op;
   Cache cache;
   Placement placement;
   Lines queries;
+  Tensor sinks;
   Tensor out;
   size_t heads;
 
   std::vector<Tensor> used(const Tensor& results = {}) const {
-    return queries.used(
-        std::array{out, placement.positions, placement.sequences, placement.page_table, results});
+    return queries.used(std::array{out, sinks, placement.positions, placement.sequences,
+                                   placement.page_table, results});
   }
 
   // Calls visit(call, first_token, first_head) for each run of a task's tokens that are of one
@@ -157,11 +162,13 @@ struct AttentionCalls {
     const size_t head = tasks.head(task) * task_heads;
     const size_t stop = tasks.end(task);
     for (size_t begin = tasks.begin(task), end = begin; begin < stop; begin = end) {
+      size_t first_position = placement.position(begin);
       size_t last_position = 0;
       for (; end < stop && placement.sequence(end) == placement.sequence(begin); ++end) {
+        first_position = std::min(first_position, placement.position(end));
         last_position = std::max(last_position, placement.position(end));
       }
-      if (!placement.check(begin, 0, last_position)) {
+      if (!placement.check(begin, first_seen(first_position, op.window), last_position)) {
         return;
       }
       visit({.out = out.row(begin) + head * cache.head.size,
@@ -171,6 +178,7 @@ struct AttentionCalls {
              .head = cache.head,
              .scale = op.scale,
              .window = op.window,
+             .sinks = sinks.slot != nullptr ? sinks.data() + head : nullptr,
              .positions = placement.positions.row<int32_t>(begin),
              .page_ids = placement.page_ids(begin),
              .pages = placement.pages().data(),
@@ -205,8 +213,9 @@ struct AttentionCalls {
 };
 
 size_t chunks_in(const kernels::Attention& call) {
-  const int32_t last = *std::max_element(call.positions, call.positions + call.tokens);
-  return static_cast<size_t>(last) / kernels::chunk_positions + 1;
+  const auto [first, last] = std::minmax_element(call.positions, call.positions + call.tokens);
+  return static_cast<size_t>(*last) / kernels::chunk_positions + 1 -
+         first_seen(static_cast<size_t>(*first), call.window) / kernels::chunk_positions;
 }
 
 // A context of one chunk needs no merging. Returns false if the chunks' results would take too much
@@ -243,6 +252,7 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
       }
       const size_t first = team * call.heads / teams;
       call.out += first * call.head.size;
+      call.sinks = call.sinks != nullptr ? call.sinks + first : nullptr;
       call.heads = (team + 1) * call.heads / teams - first;
       std::byte* rest = calls.add_queries(call, token, head + first, scratch);
       if (used > 1) {
@@ -290,6 +300,7 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
                                 cache,
                                 Placement::of<Attention>(node, cache.place, steps),
                                 steps.input_lines(node.inputs[Attention::Queries]),
+                                steps.dense_input(node.inputs[Attention::Sinks]),
                                 steps.dense_output(node.output()),
                                 shape[1]};
   const size_t workers = steps.workers();
