@@ -63,7 +63,7 @@ ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& 
   const runtime::Program program(file.graph, pool, lowering::default_isa(), nullptr,
                                  runtime::Program::Weights::Unread);
   runtime::Execution execution(program, pool, std::make_shared<runtime::Workspace>(), sync);
-  execution.reshape(input_shapes(1, divide_up(file.config.context, ir::page_positions), 1));
+  execution.reshape(input_shapes(program.graph(), 1, pages_for(file.config.context), 1));
 
   std::vector<ShardSummary> shards(pool.groups().size());
   count_pieces(program.graph(), pool, shards);
@@ -72,6 +72,9 @@ ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& 
   }
   for (size_t shard = 0; shard < shards.size(); ++shard) {
     shards[shard].kv_bytes_per_position = program.page_bytes()[shard] / ir::page_positions;
+    shards[shard].window_bytes_per_position =
+        program.page_bytes(PageKind::Window)[shard] / ir::page_positions;
+    shards[shard].recurrent_bytes = program.page_bytes(PageKind::Recurrent)[shard];
   }
   for (const runtime::MemoryReport& arena : execution.memory_reports()) {
     if (arena.group != platform::all_groups) {
@@ -84,7 +87,7 @@ ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& 
     shards[step.group].remote_bytes += step.remote_bytes;
     ++shards[step.group].steps;
   }
-  return {shards, most_waits(steps, shards.size()),
+  return {shards, program.window(), most_waits(steps, shards.size()),
           divide_up(most_waits(steps_of_layers(steps), shards.size()), file.config.layers)};
 }
 
@@ -96,8 +99,10 @@ std::vector<ShardPlacement> find_placement(const Session& session,
     lower_to(shards[group].weights, {buffer->data(), buffer->size()}, pool.groups()[group].node);
   }
   for (size_t group = 0; group < shards.size(); ++group) {
-    for (const platform::Buffer& slab : session.kv().slabs(group)) {
-      lower_to(shards[group].kv, {slab.data(), slab.size()}, pool.groups()[group].node);
+    for (const PageKind kind : ir::page_kinds) {
+      for (const platform::Buffer& slab : session.kv()[kind].slabs(group)) {
+        lower_to(shards[group].kv, {slab.data(), slab.size()}, pool.groups()[group].node);
+      }
     }
   }
   for (const runtime::MemoryReport& arena : session.execution().memory_reports()) {
