@@ -52,7 +52,8 @@ bool takes_lines(const ir::Node& node, size_t input) {
   using std::holds_alternative;
   return (holds_alternative<ir::Linear>(node.op) && input == ir::Linear::X) ||
          (holds_alternative<ir::Rope>(node.op) && input == ir::Rope::X) ||
-         (holds_alternative<ir::StoreKv>(node.op) && input == ir::StoreKv::Keys) ||
+         (holds_alternative<ir::StoreKv>(node.op) &&
+          (input == ir::StoreKv::Keys || input == ir::StoreKv::Values)) ||
          (holds_alternative<ir::Attention>(node.op) && input == ir::Attention::Queries);
 }
 

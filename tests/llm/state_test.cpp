@@ -136,7 +136,8 @@ TEST_P(StateTest, ChunksThreadsAndShardsNeverChangeTheLogits) {
     EXPECT_TRUE(follow(Session(model, pool, {.prefill_chunk = chunk}).append(tokens), tokens));
   }
   for (const size_t groups : {1, 3}) {
-    platform::WorkerPool many({.threads = 3, .groups = {groups, {3 / groups}}});
+    platform::WorkerPool many(
+        platform::WorkerLayout{std::vector(groups, platform::WorkerGroup{3 / groups}), 3});
     const Model spread = decoder.load(many);
     Session other(spread, many, {.prefill_chunk = 200});
     other.append(std::span(tokens).first(339));

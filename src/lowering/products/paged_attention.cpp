@@ -106,7 +106,7 @@ const float* source_of(const Lines& lines, size_t line) {
 
 void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
   const Lines keys = steps.input_lines(node.inputs[StoreKv::Keys]);
-  const Runs values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
+  const Lines values = steps.input_lines(node.inputs[StoreKv::Values]);
   const auto placement = Placement::of<StoreKv>(node, cache.place, steps);
   const HeadTasks tasks = {steps.shape(node.inputs[StoreKv::Keys])[0], page_positions,
                            cache.kv_heads};
@@ -114,6 +114,7 @@ void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
     const size_t head = tasks.head(task);
     const size_t size = cache.head.size;
     auto* key = reinterpret_cast<float*>(scratch);
+    float* value = key + size;
     for (size_t token = tasks.begin(task), end = tasks.end(task); token < end; ++token) {
       const size_t position = placement.position(token);
       if (!placement.check(token, position, position)) {
@@ -121,18 +122,18 @@ void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
       }
       if (const size_t later = token + token_lead; later < end) {
         prefetch(source_of(keys, later * cache.kv_heads + head), size);
-        prefetch(values.run(later) + head * size, size);
+        prefetch(source_of(values, later * cache.kv_heads + head), size);
       }
       std::byte* page = placement.pages()[placement.page_ids(token)[position / page_positions]];
       keys.compute(token * cache.kv_heads + head, 1, key);
-      cache.kernel->store(cache.head, key, values.run(token) + head * size,
-                          position % page_positions, page + cache.head_offset(head));
+      values.compute(token * cache.kv_heads + head, 1, value);
+      cache.kernel->store(cache.head, key, value, position % page_positions,
+                          page + cache.head_offset(head));
     }
   };
-  steps.add({"store kv"},
-            keys.used(std::array<Tensor, 4>{values, placement.positions, placement.sequences,
-                                            placement.page_table}),
-            tasks.count(), cache.head.size * sizeof(float), body);
+  const std::array places = {placement.positions, placement.sequences, placement.page_table};
+  steps.add({"store kv"}, keys.used(values.used(places)), tasks.count(),
+            2 * cache.head.size * sizeof(float), body);
 }
 
 size_t first_seen(size_t position, size_t window) {
