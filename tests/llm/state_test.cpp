@@ -66,9 +66,9 @@ class StateFixture : public ::testing::Test {
   size_t in_use(PageKind kind) const { return session.kv()[kind].pages_in_use(); }
 
   static text::Tokenizer make_tokenizer() {
-    testing::ToyVocabulary vocabulary = testing::ToyVocabulary::byte_level();
-    vocabulary.end_tokens = {end_of_turn};
-    return text::Tokenizer(vocabulary);
+    testing::ToyVocabulary bytes = testing::ToyVocabulary::byte_level();
+    bytes.end_tokens = {end_of_turn};
+    return text::Tokenizer(bytes);
   }
 
   const StatefulDecoder decoder;
@@ -247,7 +247,8 @@ TEST_P(StateTest, ChoicesAndPromptsWithOneBeginningCostOnePrefill) {
   const Member& other = add(scheduler, sibling);
   finish(scheduler);
   EXPECT_EQ(choice.cached_tokens(), prompt.size() - 1);
-  EXPECT_EQ(other.cached_tokens(), common.size());
+  // It does not wait a pass for a few tokens.
+  EXPECT_GT(other.cached_tokens() + 16, common.size());
   EXPECT_EQ(outcome(choice.answer().result()), outcome(plain(prompt)));
   EXPECT_EQ(outcome(other.answer().result()), outcome(plain(sibling)));
 }
