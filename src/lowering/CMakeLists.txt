@@ -5,6 +5,6 @@ idaten_add_layer(lowering
   USES idaten_ir idaten_kernels idaten_platform idaten_reference)
 set_property(SOURCE weights_identity.cpp
              PROPERTY COMPILE_DEFINITIONS IDATEN_VERSION="${PROJECT_VERSION}")
-foreach(family convolution delta_net elementwise integer_layers products sparse)
+foreach(family convolution delta_net elementwise experts integer_layers products sparse)
   add_subdirectory(${family})
 endforeach()

@@ -229,6 +229,10 @@ List Extents::derive_extents(const Node& node) {
     }
     return x;
   }
+  if (is_any_of<ChooseExperts, ExpertLinear, MixExperts>(op) && !x.empty()) {
+    x.resize(is_any_of<ExpertLinear>(op) ? 3 : 2, one);
+    return x;
+  }
   if (is_any_of<MatMul>(op)) {
     return product(x, input(MatMul::Right));
   }
