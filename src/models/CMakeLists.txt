@@ -5,10 +5,12 @@ idaten_add_layer(models
     config.cpp
     decoder.cpp
     decoder_state.cpp
+    experts.cpp
     family.cpp
     folder_config.cpp
     folder_import.cpp
     gpt2.cpp
+    gpt_oss.cpp
     llama.cpp
     llama_import.cpp
     modules.cpp

@@ -1,14 +1,16 @@
 // A mixture of experts, as every family that has one builds and imports it.
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 
 #include "ir/builder.h"
+#include "models/folder_import.h"
 
 namespace idaten::models {
 
 class Decoder;
-class FolderImport;
 
 struct Mixture {
   size_t experts = 0;  // Zero for a dense model.
@@ -33,8 +35,17 @@ struct Routing {
 ir::Value mix_experts(Decoder& d, const Mixture& mixture, const std::string& layer, ir::Value x,
                       const Routing& routing = {});
 
-// Writes the settings, all but the gate. Splits each ffn_gate_up_exps.weight, whose experts have
-// their gate's rows first, into the two tensors that every reader of GGUF knows.
-void import_mixture(const Mixture& mixture, FolderImport& import);
+// From config.json, where the count has two names.
+Mixture mixture_of(const FolderConfig& config, const std::string& width_key);
+
+// The router and the experts, fused or one by one, as transformers names them.
+std::span<const Renaming> expert_renamings();
+
+// Gives the gate (0) or its operand (1) of a fused tensor.
+using HalfOfBoth = std::function<quant::StoredTensor(const quant::StoredTensor&, size_t half)>;
+
+// Writes the settings, all but the gate. Splits each ffn_gate_up_exps into the two tensors that
+// every reader of GGUF knows. Without `half_of`, an expert has its gate's rows first.
+void import_mixture(const Mixture& mixture, FolderImport& import, const HalfOfBoth& half_of = {});
 
 }  // namespace idaten::models

@@ -22,10 +22,13 @@ struct Family {
 };
 
 extern const Family gpt2;
+extern const Family gpt_oss;
 extern const Family llama;
 extern const Family mistral;
+extern const Family mixtral;
 extern const Family qwen2;
 extern const Family qwen3;
+extern const Family qwen3_moe;
 
 // Both throw Unsupported, listing the known names.
 const Family& family_for_architecture(std::string_view architecture);

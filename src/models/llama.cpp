@@ -1,5 +1,7 @@
-// Llama, and the families that differ from it in a detail: Mistral, Qwen2 and Qwen3.
+// Llama, and the families that differ from it in a detail: Mistral, Qwen2 and Qwen3, and their
+// mixtures of experts, Mixtral and Qwen3-MoE.
 #include "models/blocks.h"
+#include "models/experts.h"
 #include "models/family.h"
 #include "models/llama_import.h"
 
@@ -8,13 +10,29 @@ namespace {
 
 using ir::Value;
 
-Value build_llama(Decoder& d) {
+// A model with experts may still have dense layers.
+Value build_with_any_experts(Decoder& d, AttentionVariant variant) {
+  const Mixture mixture = read_mixture(d);
   Value x = d.embed(d.tokens(), "token_embd", d.config().vocabulary);
   for (size_t layer = 0; layer < d.config().layers; ++layer) {
-    x = llama_layer(d, x, layer_prefix(layer),
-                    {.pairs = RopePairs::Adjacent, .window = d.window(layer)});
+    const std::string name = layer_prefix(layer);
+    variant.window = d.window(layer);
+    if (mixture.experts == 0 || d.has(name + "ffn_down.weight")) {
+      x = llama_layer(d, x, name, variant);
+    } else {
+      x = x + self_attention(d, d.rms_norm(x, name + "attn_norm"), name, variant);
+      x = x + mix_experts(d, mixture, name, d.rms_norm(x, name + "ffn_norm"));
+    }
   }
   return d.logits(d.rms_norm(x, "output_norm"));
+}
+
+Value build_llama(Decoder& d) {
+  return build_with_any_experts(d, {.pairs = RopePairs::Adjacent});
+}
+
+Value build_qwen3_moe(Decoder& d) {
+  return build_with_any_experts(d, {.pairs = RopePairs::Halves, .normalises_heads = true});
 }
 
 // Qwen keeps its window to some layers, and GGUF does not say which, so a window is refused.
@@ -71,11 +89,39 @@ void import_mistral(const FolderConfig& config, FolderImport& import) {
   }
 }
 
+void import_mixtral(const FolderConfig& folder, FolderImport& import) {
+  const FolderConfig config = folder.with_defaults(R"({
+    "num_experts_per_tok": 2, "num_key_value_heads": 8, "num_local_experts": 8,
+    "rms_norm_eps": 1e-5, "rope_theta": 1000000})");
+  interleave_rotated_rows(import, import_like_llama(config, import, expert_renamings()));
+  check_attention_biases(config, import);
+  import_mixture(mixture_of(config, "intermediate_size"), import);
+  if (const auto window = config.find<uint32_t>("sliding_window")) {
+    import.set_count("attention.sliding_window", *window);
+  }
+}
+
+void import_qwen3_moe(const FolderConfig& folder, FolderImport& import) {
+  const FolderConfig config = folder.with_defaults(R"({
+    "moe_intermediate_size": 768, "num_experts_per_tok": 8, "num_key_value_heads": 4,
+    "num_local_experts": 128, "sliding_window": 4096})");
+  import_like_llama(config, import, expert_renamings());
+  check_attention_biases(config, import);
+  Mixture mixture = mixture_of(config, "moe_intermediate_size");
+  mixture.normalised = config.get("norm_topk_prob", false);
+  import_mixture(mixture, import);
+  if (config.get("use_sliding_window", false) && config.has("sliding_window")) {
+    import.set_count("attention.sliding_window", config.get<uint32_t>("sliding_window"));
+  }
+}
+
 }  // namespace
 
 const Family llama = {"llama", "llama", import_llama, build_llama};
 const Family mistral = {"llama", "mistral", import_mistral, build_llama};
+const Family mixtral = {"llama", "mixtral", import_mixtral, build_llama};
 const Family qwen2 = {"qwen2", "qwen2", import_qwen2, build_qwen2};
 const Family qwen3 = {"qwen3", "qwen3", import_qwen3, build_qwen3};
+const Family qwen3_moe = {"qwen3moe", "qwen3_moe", import_qwen3_moe, build_qwen3_moe};
 
 }  // namespace idaten::models

@@ -8,18 +8,6 @@
 
 namespace idaten::models {
 
-quant::StoredTensor reshaped(const quant::StoredTensor& source, const Shape& shape) {
-  quant::StoredTensor result = {source.format, shape, {}, source.by_columns};
-  if (result.columns() != source.columns() || result.rows() != source.rows()) {
-    fail(ErrorCode::InvalidFile, "the shape {} cannot be seen as {}", source.shape.to_string(),
-         shape.to_string());
-  }
-  // Shared, because the source may hold hundreds of parts.
-  result.read = [shared = std::make_shared<const quant::StoredTensor>(source)](
-                    const quant::Region& region, std::byte* out) { shared->read(region, out); };
-  return result;
-}
-
 quant::StoredTensor stacked(const std::vector<quant::StoredTensor>& parts) {
   const Shape& shape = parts.front().shape;
   std::vector<quant::StoredTensor> matrices;

@@ -4,12 +4,10 @@
 #include <functional>
 #include <vector>
 
-#include "quant/stored_tensor.h"
+#include "quant/stacks.h"
 
 namespace idaten::models {
 
-// The same rows under other leading axes.
-quant::StoredTensor reshaped(const quant::StoredTensor& source, const Shape& shape);
 // Matrices or vectors of one shape and format, along a new first axis.
 quant::StoredTensor stacked(const std::vector<quant::StoredTensor>& parts);
 // A function of each element, in f32.
