@@ -48,6 +48,7 @@ Report describe_sharding(const llm::ShardingSummary& summary, const platform::Wo
         {{"heads", shard.heads},
          {"kv_heads", shard.kv_heads},
          {"feed_forward", shard.feed_forward},
+         {"experts", shard.experts},
          {"vocabulary", shard.vocabulary},
          {"weight_bytes", shard.weight_bytes},
          {"kv_per_token_bytes", shard.kv_bytes_per_position + shard.window_bytes_per_position},

@@ -26,6 +26,9 @@ void count_pieces(const ir::Graph& graph, const platform::WorkerPool& pool,
       shards[group].kv_heads = shape_of(ir::Attention::Cache)[0];
     } else if (reads("ffn_down.weight")) {
       shards[group].feed_forward = shape_of(ir::Linear::X)[1];
+    } else if (reads("ffn_gate_up_exps.weight") || reads("ffn_up_exps.weight")) {
+      shards[group].experts = shape_of(ir::ExpertLinear::Weight)[0];
+      shards[group].feed_forward = graph.value(node.output()).type.shape[2];
     } else if (std::holds_alternative<ir::Embedding>(node.op) && reads("token_embd.weight")) {
       shards[group].vocabulary = shape_of(ir::Embedding::Table)[0];
     }
@@ -40,13 +43,14 @@ size_t most_waits(std::span<const StepReport> steps, size_t groups) {
   return std::ranges::max(waits);
 }
 
-// From the first matmul to the last sum of one; the embedding and the head lie outside.
+// From the first matmul to the last gather of a layer; the embedding and the head lie outside.
 std::span<const StepReport> steps_of_layers(std::span<const StepReport> steps) {
-  const auto is_sum = [](const StepReport& step) {
-    return step.node != nullptr && std::holds_alternative<ir::GatherSum>(step.node->op);
+  const auto is_gather = [](const StepReport& step) {
+    // Only the gathers within the layers give each shard a copy.
+    return step.node != nullptr && step.node->outputs.size() > 1 && step.waits_for_others;
   };
   const auto first = std::ranges::find_if(steps, &StepReport::weight_bytes);
-  return {first, std::max(first, std::ranges::find_if(std::views::reverse(steps), is_sum).base())};
+  return {first, std::max(first, std::ranges::find_if(std::views::reverse(steps), is_gather).base())};
 }
 
 void lower_to(std::optional<double>& least, std::span<const std::byte> bytes,

@@ -14,6 +14,7 @@ struct ShardSummary {
   size_t heads = 0;
   size_t kv_heads = 0;
   size_t feed_forward = 0;
+  size_t experts = 0;  // Of which it has `feed_forward` columns each.
   size_t vocabulary = 0;
 
   size_t weight_bytes = 0;
