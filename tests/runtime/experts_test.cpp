@@ -30,8 +30,8 @@ struct ToyMixture {
 
 constexpr ir::ExpertGate clamped_gate = {.sharpness = 1.702F, .limit = 0.7F, .offset = 1};
 
-// The router's logits are the second input, so that no rounding can change the choices. The segments
-// of the layer before are what makes a graph worth sharding.
+// The router's logits are the second input, so that no rounding can change the choices. The
+// segments of the layer before are what makes a graph worth sharding.
 ir::Graph mixture_graph(const ToyMixture& toy) {
   Sketch sketch;
   const auto experts = [&](size_t columns, size_t depth) {
@@ -119,9 +119,11 @@ TEST(Experts, HaveTheSameBitsWhetherShardedOrPlacedWhole) {
     const ir::Graph graph = mixture_graph(toy);
     Runner single(graph, {.threads = 1});
     // Five shards are the most that the width allows, and nine are more than the experts.
-    for (const std::vector<size_t>& groups :
-         {std::vector<size_t>{1, 1}, {3, 1, 2}, {1, 1, 1, 1, 1}, std::vector<size_t>(6, 1),
-          std::vector<size_t>(9, 1)}) {
+    for (const std::vector<size_t>& groups : {std::vector<size_t>{1, 1},
+                                              {3, 1, 2},
+                                              {1, 1, 1, 1, 1},
+                                              std::vector<size_t>(6, 1),
+                                              std::vector<size_t>(9, 1)}) {
       Runner sharded(graph, in_shards(groups));
       const auto& nodes = sharded.program.graph().nodes();
       EXPECT_EQ(std::ranges::any_of(nodes,
@@ -159,10 +161,10 @@ TEST(Experts, OfEqualLogitsTheFirstIsChosenAndNanBeforeAll) {
   Sketch sketch;
   const ir::Value choices = ir::apply(ir::ChooseExperts{2}, {sketch.matrix(4)});
   sketch.output(ir::apply(ir::Cast{DType::F32}, {choices}));
-  const Feeds feeds = {Feed({5, 4}, Floats{1,         1,  1,         1,          //
-                                           -0.0F,     -1, 0,         0,          //
-                                           -3,        -2, -4,        -1,         //
-                                           1,         2,  infinity,  -nan,       //
+  const Feeds feeds = {Feed({5, 4}, Floats{1,         1,  1,         1,     //
+                                           -0.0F,     -1, 0,         0,     //
+                                           -3,        -2, -4,        -1,    //
+                                           1,         2,  infinity,  -nan,  //
                                            -infinity, 5,  -infinity, -infinity})};
   const Results expected = {{0, 1, 0, 2, 1, 3, 2, 3, 0, 1}};
   EXPECT_EQ(Runner(sketch.graph, {}).run(feeds), expected);
@@ -177,7 +179,7 @@ TEST(Experts, AChoiceOutOfRangeIsAnError) {
   Runner runner(sketch.graph, {});
   for (const Indices& bad : {Indices{3}, Indices{0, -1}}) {
     const Feeds feeds = {Feed({bad.size(), 8}, Floats(8 * bad.size())), Feed({bad.size(), 1}, bad)};
-    EXPECT_FAILS(runner.run(feeds));
+    EXPECT_THAT([&] { runner.run(feeds); }, fails_with(ErrorCode::InvalidArgument, "out of range"));
   }
 }
 
@@ -190,7 +192,12 @@ TEST(Experts, DecodingReadsOnlyTheChosenAndAllocatesNothing) {
     bytes += std::holds_alternative<ir::ExpertLinear>(step.node->op) ? step.weight_bytes : 0;
   }
   EXPECT_EQ(bytes, toy.chosen * 3 * toy.hidden * toy.width * sizeof(float));
-  ALLOC
+  for (const size_t tokens : {1, 20}) {
+    runner.run(mixture_feeds(toy, tokens));
+    const size_t before = allocations();
+    runner.execution.invoke();
+    EXPECT_EQ(allocations(), before);
+  }
 }
 
 }  // namespace
