@@ -221,10 +221,10 @@ class Planner {
       return {Method::Partial, {work}};
     }
     // A node reads a matrix this small, such as a router, sooner than it could wait for the others.
-    constexpr size_t small_bytes = size_t{1} << 20;
+    constexpr size_t small_matrix = size_t{1} << 20;
     const auto pieces = piecework(graph, node, divide(even_cuts(shape[1]), strengths_));
     if (!pieces ||
-        (!is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_bytes)) {
+        (!is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_matrix)) {
       return {Method::Replicated, {work}};
     }
     return {Method::Joined, {*pieces}};
