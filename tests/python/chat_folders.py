@@ -22,4 +22,7 @@ def give_template(folder, source, words=()):
         added.append(added[0] | {"id": index, "content": spelling, "special": spelling in control})
     (folder / "tokenizer.json").write_text(json.dumps(file))
     (folder / "chat_template.jinja").write_text(source)
+    ends = ["<end_of_turn>", "<turn|>", "<|call|>" if "<|call|>" in source else "<|end|>"]
+    config = {"eos_token_id": [new_ids[token] for token in ends if token in new_ids]}
+    (folder / "generation_config.json").write_text(json.dumps(config))
     return model["vocab"]
