@@ -431,6 +431,22 @@ void write_own_keys(const Vocabulary& vocabulary, Metadata& metadata) {
               [&](const AddedToken& token) { return stays_normal(vocabulary, token.id); });
 }
 
+// Gemma 3's text models have no row for its last added token, which stands for an image.
+Vocabulary fitted(Vocabulary vocabulary, size_t rows) {
+  vocabulary.validate();
+  const auto is_beyond = [&](const AddedToken& token) {
+    return std::cmp_greater_equal(token.id, rows);
+  };
+  if (vocabulary.size() > rows + std::erase_if(vocabulary.added_tokens, is_beyond)) {
+    fail(ErrorCode::InvalidArgument, "the tokenizer has {} tokens, but the model embeds only {}",
+         vocabulary.size(), rows);
+  }
+  vocabulary.spellings.resize(std::min(vocabulary.size(), rows));
+  vocabulary.kinds.resize(vocabulary.size());
+  vocabulary.validate();
+  return vocabulary;
+}
+
 }  // namespace
 
 Vocabulary read_vocabulary(const Metadata& metadata) {
@@ -452,12 +468,8 @@ Vocabulary read_vocabulary(const Metadata& metadata) {
   return vocabulary;
 }
 
-void write_vocabulary(const Vocabulary& vocabulary, size_t embedding_rows, Metadata& metadata) {
-  vocabulary.validate();
-  if (vocabulary.size() > embedding_rows) {
-    fail(ErrorCode::InvalidArgument, "the tokenizer has {} tokens, but the model embeds only {}",
-         vocabulary.size(), embedding_rows);
-  }
+void write_vocabulary(const Vocabulary& whole, size_t embedding_rows, Metadata& metadata) {
+  const Vocabulary vocabulary = fitted(whole, embedding_rows);
   metadata.set(standard_key("pre"), std::string(pre_tokenizer_name(vocabulary)));
   metadata.set(standard_key("model"), model_name(vocabulary, metadata));
   metadata.set(standard_key("add_space_prefix"), vocabulary.adds_leading_space());

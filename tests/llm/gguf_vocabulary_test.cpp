@@ -182,6 +182,14 @@ TEST(GgufVocabulary, LetsPhi3sTokensSwallowWhiteSpace) {
   EXPECT_EQ(pieces(read_vocabulary(metadata), "<|user|> a<s> a"), "<|user|> ▁ a <s> ▁ ▁ a");
 }
 
+TEST(GgufVocabulary, DropsAddedTokensThatTheModelDoesNotEmbed) {
+  auto toy = ToyVocabulary::sentencepiece();
+  const TokenId image = toy.add("<image>", TokenKind::Control);
+  Metadata metadata;
+  write_vocabulary(toy, image, metadata);
+  EXPECT_EQ(read_vocabulary(metadata).size(), toy.size() - 1);
+}
+
 TEST(GgufVocabulary, KeepsAnAddedRunOfSpacesNormal) {
   auto toy = ToyVocabulary::sentencepiece();
   toy.merge("▁", "▁");
