@@ -2,9 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <limits>
+#include <numeric>
 
 #include "passes/passes.h"
-#include "quant/codec.h"
 #include "quant/stacks.h"
 #include "runtime/allocations.h"
 #include "runtime/runner.h"
@@ -68,8 +68,8 @@ Feeds mixture_feeds(const ToyMixture& toy, size_t tokens, size_t first = 0) {
   return {Feed({tokens, 64}, x), Feed({tokens, toy.experts}, logits)};
 }
 
-Runner::Options in_shards(std::vector<size_t> groups) {
-  return {.groups = std::move(groups)};
+Runner::Options in_shards(const std::vector<size_t>& groups) {
+  return {.threads = std::accumulate(groups.begin(), groups.end(), size_t{0}), .groups = groups};
 }
 
 using ExpertsTest = IsaTest;
@@ -96,19 +96,18 @@ TEST_P(ExpertsTest, AgreeWithTheReference) {
 
 TEST_P(ExpertsTest, ATokenHasTheSameBitsAloneAndInAnyBatch) {
   constexpr size_t tokens = 141;
-  for (const auto& [format, name, block, bytes] : quant::formats) {
-    if (!quant::can_encode(format) || quant::is_affine(format)) {
-      continue;
-    }
-    const size_t size = std::max<size_t>(block, 64);
-    const ToyMixture toy = {.format = format, .hidden = size, .width = size, .experts = 5};
+  // Floats, bytes, nibbles, and a format whose activations carry sums for its minima.
+  for (const Format format :
+       {Format::F32, Format::BF16, Format::Q8_0, Format::Q4_0, Format::Q4_K}) {
+    const size_t size = std::max<size_t>(quant::info(format).block_elements, 64);
+    const ToyMixture toy = {.format = format, .hidden = size, .width = size, .chosen = 2};
     Runner runner(mixture_graph(toy), {.threads = 3, .isa = isa()});
     const Floats all = runner.run(mixture_feeds(toy, tokens))[0];
     for (const size_t count : {1, 2, 13}) {
       const size_t first = tokens - count - 3;
       EXPECT_TRUE(same_bits(runner.run(mixture_feeds(toy, count, first))[0],
                             part(all, first * size, count * size)))
-          << name << ", " << count << " tokens";
+          << quant::info(format).name << ", " << count << " tokens";
     }
   }
 }
