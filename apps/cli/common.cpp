@@ -75,6 +75,18 @@ Engine::Engine(const llm::ModelFile& file, const Options& options, const text::T
       model(file, pool, cache.get()),
       session(model, pool, session_options) {}
 
+EmbeddingEngine::EmbeddingEngine(const llm::ModelFile& file, const Options& options)
+    : pool(worker_layout(options)),
+      cache(open_weights_cache(options)),
+      model(file, options.session.context, pool, cache.get()),
+      embedder(model, pool, prepare_session(options, nullptr, pool, cache.get())) {}
+
+llm::ModelFile open_any_model(const Options& options) {
+  llm::ModelOptions loading = options.loading;
+  loading.kind.reset();
+  return llm::ModelFile(locate_model(options), loading);
+}
+
 llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm::Prompt& prompt,
                        const Options& options) {
   const CatchSignal interrupt(SIGINT);

@@ -1,4 +1,5 @@
 // `idaten inspect`: what a model is, and the plan that it would run as. It reads no matrices.
+#include <array>
 #include <map>
 
 #include "common.h"
@@ -66,6 +67,16 @@ Report describe_sharding(const llm::ShardingSummary& summary, const platform::Wo
           {"remote_bytes_per_token", remote_bytes}};
 }
 
+Report describe_embedding(const models::EmbeddingConfig& embedding, size_t context) {
+  constexpr std::array poolings = {"mean", "first", "last", "rank"};
+  return {{"pooling", poolings.at(static_cast<size_t>(embedding.pooling) - 1)},
+          {"normalised", embedding.normalises},
+          {"sigmoid", embedding.has_sigmoid},
+          {"max_tokens", embedding.limit_within(context)},
+          {"prompts", embedding.prompts},
+          {"default_prompt", embedding.default_prompt.value_or("")}};
+}
+
 }  // namespace
 
 void inspect(const Options& options) {
@@ -73,7 +84,7 @@ void inspect(const Options& options) {
     inspect_graph(options);
     return;
   }
-  const llm::ModelFile file(locate_model(options), options.loading);
+  const llm::ModelFile file = open_any_model(options);
   const models::Config& config = file.config;
   size_t parameters = 0;
   std::map<std::string_view, size_t> types;
@@ -99,12 +110,18 @@ void inspect(const Options& options) {
                    {"head_size", config.head_size},
                    {"vocabulary", config.vocabulary},
                    {"context", config.context}};
-  platform::WorkerPool pool(worker_layout(options));
-  const llm::ShardingSummary summary = llm::summarise_sharding(file, pool, options.session.sync);
-  report.update(describe_state(file, summary));
-  report["chat_template"] = llm::load_chat_template(file).has_value();
-  report["operators"] = runtime::count_operators(passes::optimise(file.graph));
-  report.update(describe_sharding(summary, pool));
+  const Report operators = runtime::count_operators(passes::optimise(file.graph));
+  if (file.embedding) {
+    report["embedding"] = describe_embedding(*file.embedding, config.context);
+    report["operators"] = operators;
+  } else {
+    platform::WorkerPool pool(worker_layout(options));
+    const llm::ShardingSummary summary = llm::summarise_sharding(file, pool, options.session.sync);
+    report.update(describe_state(file, summary));
+    report["chat_template"] = llm::load_chat_template(file).has_value();
+    report["operators"] = operators;
+    report.update(describe_sharding(summary, pool));
+  }
   if (options.json) {
     report["tensors"] = tensors;
   }

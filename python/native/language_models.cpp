@@ -127,12 +127,12 @@ std::unique_ptr<Lender> load(const std::filesystem::path& name, size_t threads, 
                              const CachePath& cache_path, const std::string& quant,
                              const std::string& kv, const std::filesystem::path& draft) {
   const auto cache = open_cache(cache_path);
-  const auto stop_at_signal = [](std::string_view /*file*/, uint64_t /*done*/, uint64_t /*total*/) {
-    const nb::gil_scoped_acquire gil;
-    check_signals();
-  };
-  const api::ModelSettings settings = {
-      api::language_model_pool(threads), cache.get(), quant, kv, draft.string(), stop_at_signal};
+  const api::ModelSettings settings = {api::language_model_pool(threads),
+                                       cache.get(),
+                                       quant,
+                                       kv,
+                                       draft.string(),
+                                       stop_download_at_signal};
   std::shared_ptr<const api::LanguageModel> model;
   {
     const ReleasedGil released;

@@ -30,7 +30,11 @@ bool is_size_list(const Json& list) {
   return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
 }
 
-bool is_attention_mask(std::string_view name, std::string_view dtype) {
+// A causal mask, or BERT's list of positions.
+bool is_derived_buffer(std::string_view name, std::string_view dtype) {
+  if (dtype == "I64") {
+    return name.ends_with("embeddings.position_ids");
+  }
   return (dtype == "BOOL" || dtype == "U8") &&
          (name.ends_with(".attn.bias") || name.ends_with(".crossattention.bias"));
 }
@@ -74,13 +78,17 @@ std::vector<TensorEntry> parse_entries(const Json& header) {
     const auto* format = std::ranges::find(quant::formats, *dtype, &quant::FormatInfo::name);
     const bool is_raw = is_mxfp4_part(name, *dtype);
     if (!is_raw && (format == quant::formats.end() || format->block_elements != 1)) {
-      if (!is_attention_mask(name, *dtype)) {
+      if (!is_derived_buffer(name, *dtype)) {
         unsupported.add(*dtype, name);
       }
       continue;
     }
 
-    TensorEntry entry{name, is_raw ? quant::Format::MXFP4 : format->format, {}, offsets[0].get<uint64_t>(), is_raw};
+    TensorEntry entry{name,
+                      is_raw ? quant::Format::MXFP4 : format->format,
+                      {},
+                      offsets[0].get<uint64_t>(),
+                      is_raw};
     for (const Json& extent : shape) {
       entry.shape.push_back(
           static_cast<size_t>(std::min<uint64_t>(extent.get<uint64_t>(), dynamic)));
@@ -107,7 +115,8 @@ TensorMap read_file(const fs::path& path, ByteTensors& halves) {
     const std::vector<TensorEntry> entries = parse_entries(header);
     const uint64_t start = sizeof(uint64_t) + text.size();
     for (const TensorEntry& entry : entries) {
-      if (entry.is_raw && !halves.emplace(entry.name, ByteTensor{entry.shape, file, start + entry.offset}).second) {
+      if (entry.is_raw &&
+          !halves.emplace(entry.name, ByteTensor{entry.shape, file, start + entry.offset}).second) {
         fail(ErrorCode::InvalidFile, "tensor {} is also in another shard", printable(entry.name));
       }
     }
@@ -148,7 +157,8 @@ TensorMap read_safetensors(const fs::path& folder) {
     fail_without_weights(folder);
   }
   ByteTensors halves;
-  TensorMap tensors = is_one_file ? read_file(folder / safetensors_file, halves) : read_shards(folder, halves);
+  TensorMap tensors =
+      is_one_file ? read_file(folder / safetensors_file, halves) : read_shards(folder, halves);
   with_subject(folder.string(), [&] { add_mxfp4_pairs(halves, tensors); });
   return tensors;
 }

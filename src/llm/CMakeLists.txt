@@ -6,3 +6,4 @@ idaten_add_layer(llm
           service.cpp session.cpp sharding.cpp snapshot.cpp speculator.cpp structured.cpp
           type_mix.cpp
   USES idaten_chat idaten_grammar idaten_models idaten_prompt idaten_runtime idaten_tokenizer)
+add_subdirectory(embedding)

@@ -56,7 +56,8 @@ Format matrix_format(const models::Config& config, uint64_t experts, const TypeM
 // Rounding a router would change which experts are chosen, and llama.cpp insists on the others.
 bool stays_f32(std::string_view name, const quant::StoredTensor& tensor) {
   return tensor.rows() < 2 || !name.ends_with(".weight") || name == "position_embd.weight" ||
-         name.ends_with(".ffn_gate_inp.weight") || name.ends_with(".ssm_conv1d.weight");
+         name == "token_types.weight" || name.ends_with(".ffn_gate_inp.weight") ||
+         name.ends_with(".ssm_conv1d.weight");
 }
 
 // For rows that are not whole blocks: a format with shorter blocks that is no less exact.

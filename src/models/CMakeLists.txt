@@ -1,10 +1,12 @@
 idaten_add_layer(models
   SOURCES
+    bert.cpp
     blocks.cpp
     checkpoint.cpp
     config.cpp
     decoder.cpp
     decoder_state.cpp
+    embedding_config.cpp
     experts.cpp
     family.cpp
     folder_config.cpp
@@ -16,6 +18,7 @@ idaten_add_layer(models
     modules.cpp
     rope.cpp
     rope_import.cpp
+    sentence_transformers.cpp
     settings.cpp
     tensor_views.cpp
   USES idaten_containers idaten_ir)

@@ -1,9 +1,12 @@
 #include "models/config.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
+#include "models/bert.h"
+#include "models/embedding_config.h"
 #include "models/family.h"
 #include "models/rope.h"
 #include "models/settings.h"
@@ -53,7 +56,7 @@ void read_lengths(const Checkpoint& checkpoint, const Settings& keys, Config& co
 }
 
 void refuse_other_attention(const Settings& keys, const Config& config) {
-  if (!keys.flag("attention.causal").value_or(true)) {
+  if (config.architecture != bert_architecture && !keys.flag("attention.causal").value_or(true)) {
     fail(ErrorCode::Unsupported, "{}.attention.causal is false; only causal attention is supported",
          config.architecture);
   }
@@ -62,6 +65,29 @@ void refuse_other_attention(const Settings& keys, const Config& config) {
   if (const double scale = keys.number("attention.scale").value_or(0);
       scale != 0 && !(std::abs(scale / usual - 1) < 1e-6)) {
     keys.require("attention.scale", usual);
+  }
+}
+
+// These decoders end in their output head, so leaving that out gives the states to pool.
+void refuse_other_pooling(const Settings& keys, const Config& config) {
+  constexpr std::array<std::string_view, 4> poolable = {bert_architecture, "llama", "qwen2",
+                                                        "qwen3"};
+  const uint64_t pooling = keys.count("pooling_type").value_or(0);
+  if (pooling != 0 && std::ranges::count(poolable, config.architecture) == 0) {
+    fail(ErrorCode::Unsupported, "embeddings from {} ({}) are not supported", config.architecture,
+         keys.name("pooling_type"));
+  }
+  // llama.cpp's converter gives a reranker none, and drops the pooler that its scores need.
+  if (pooling == 0 && config.architecture == bert_architecture) {
+    fail(ErrorCode::Unsupported,
+         "the file has no {}; use the model's folder, or convert that with `idaten quantize`",
+         keys.name("pooling_type"));
+  }
+  const bool ranks = pooling == static_cast<uint64_t>(Pooling::Rank);
+  if (config.architecture != bert_architecture &&
+      (ranks || pooling == static_cast<uint64_t>(Pooling::First))) {
+    fail(ErrorCode::Unsupported, "{} is {}, but only an encoder can {}", keys.name("pooling_type"),
+         pooling, ranks ? "rerank" : "pool its first token");
   }
 }
 
@@ -86,7 +112,7 @@ Config read_config(const Checkpoint& checkpoint) {
       "attention.layer_norm_rms_epsilon", keys.number("attention.layer_norm_epsilon")));
 
   refuse_other_attention(keys, config);
-  keys.require("pooling_type", 0);
+  refuse_other_pooling(keys, config);
   keys.require("attention.value_length", config.head_size);
   return config;
 }

@@ -29,6 +29,10 @@ Decoder::Decoder(const Checkpoint& checkpoint, const Config& config, quant::Form
     : DecoderState(graph, kv), Modules(checkpoint, config, graph) {}
 
 Value Decoder::logits(Value x) {
+  if (settings().count("pooling_type").value_or(0) != 0) {
+    ignore("output.");
+    return x;
+  }
   return project(x, has("output.weight") ? "output" : "token_embd", config().vocabulary);
 }
 
@@ -74,8 +78,9 @@ Rotary Decoder::rotary(const RopeConfig& rope, RopePairs pairs) {
   }
   const Value short_set = frequencies(rope, "rope_factors_short.weight");
   const Value long_set = frequencies(rope, "rope_factors_long.weight");
-  return {config().short_context == 0 ? ir::apply(op, {positions(), short_set})
-                                      : ir::apply(op, {positions(), short_set, long_set, regimes()}),
+  return {config().short_context == 0
+              ? ir::apply(op, {positions(), short_set})
+              : ir::apply(op, {positions(), short_set, long_set, regimes()}),
           op.interleaved};
 }
 

@@ -13,7 +13,8 @@
 namespace idaten::models {
 namespace {
 
-constexpr std::array families = {&gpt2, &gpt_oss, &llama, &mistral, &mixtral, &qwen2, &qwen3, &qwen3_moe};
+constexpr std::array families = {&bert,    &distilbert, &gpt2,  &gpt_oss, &llama,
+                                 &mistral, &mixtral,    &qwen2, &qwen3,   &qwen3_moe};
 
 const Family& find(std::string_view Family::* key, std::string_view name) {
   std::set<std::string_view> known;

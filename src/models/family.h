@@ -17,10 +17,12 @@ struct Family {
   std::string_view model_type;    // As config.json has it.
   // Restates a Hugging Face folder in GGUF's terms.
   void (*import)(const FolderConfig& config, FolderImport& import);
-  // Returns the logits of every token.
+  // Returns the logits of every token. Null for an encoder; see bert.h.
   ir::Value (*build)(Decoder& decoder);
 };
 
+extern const Family bert;
+extern const Family distilbert;
 extern const Family gpt2;
 extern const Family gpt_oss;
 extern const Family llama;

@@ -62,6 +62,11 @@ FolderImport::FolderImport(std::string_view architecture, containers::TensorMap 
   checkpoint_.metadata.set("general.architecture", architecture_);
 }
 
+void FolderImport::declare(const EmbeddingConfig& config) {
+  write_embedding_config(config, checkpoint_.metadata);
+  kind_ = config.kind();
+}
+
 void FolderImport::set_count(const std::string& key, uint32_t value) {
   set(key, value);
 }
@@ -83,8 +88,8 @@ void FolderImport::rename(std::initializer_list<std::string_view> prefixes,
   std::map<std::string, containers::TensorMap> experts;
   for (const auto& entry : source_) {
     const std::string_view name = entry.first;
-    const auto* prefix =
-        std::ranges::find_if(prefixes, [&](std::string_view text) { return name.starts_with(text); });
+    const auto* prefix = std::ranges::find_if(
+        prefixes, [&](std::string_view text) { return name.starts_with(text); });
     const std::string_view rest = name.substr(prefix == prefixes.end() ? 0 : prefix->size());
     std::optional<NewName> result;
     for (size_t index = 0; index < renamings.size() && !result; ++index) {
@@ -101,8 +106,8 @@ void FolderImport::rename(std::initializer_list<std::string_view> prefixes,
     }
   }
   for (const auto& entry : experts) {
-    checkpoint_.tensors[entry.first] = with_subject(
-        "tensor " + containers::printable(entry.first), [&] { return stack_experts(entry.second); });
+    checkpoint_.tensors[entry.first] = with_subject("tensor " + containers::printable(entry.first),
+                                                    [&] { return stack_experts(entry.second); });
   }
 }
 
@@ -126,14 +131,18 @@ void FolderImport::check_biases(const FolderConfig& config, const std::string& s
     const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
     if (std::ranges::any_of(modules, is_weight_of) &&
         checkpoint_.tensors.contains(bias) != wanted) {
-      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, but there is {} tensor {}", config.name(setting),
-           wanted, wanted ? "no" : "a", bias);
+      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, but there is {} tensor {}",
+           config.name(setting), wanted, wanted ? "no" : "a", bias);
     }
   }
 }
 
 void FolderImport::tie_output(bool tied) {
   containers::TensorMap& tensors = checkpoint_.tensors;
+  if (kind_ != ModelKind::Generator) {
+    tensors.erase("output.weight");
+    return;
+  }
   const auto output = tensors.find("output.weight");
   const auto embedding = tensors.find("token_embd.weight");
   if (output == tensors.end() && !tied) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "models/checkpoint.h"
+#include "models/embedding_config.h"
 #include "models/folder_config.h"
 
 namespace idaten::models {
@@ -23,6 +24,10 @@ struct Renaming {
 class FolderImport {
  public:
   FolderImport(std::string_view architecture, containers::TensorMap tensors);
+
+  // Makes it an embedding model or a reranker, which has no output head.
+  void declare(const EmbeddingConfig& config);
+  ModelKind kind() const { return kind_; }
 
   // Keys go under the architecture's prefix.
   void set_count(const std::string& key, uint32_t value);
@@ -52,6 +57,7 @@ class FolderImport {
   std::string architecture_;
   containers::TensorMap source_;
   Checkpoint checkpoint_;
+  ModelKind kind_ = ModelKind::Generator;
 };
 
 }  // namespace idaten::models
