@@ -22,16 +22,37 @@ bool is_quantised(Format format) {
 }
 
 // The first and last eighths of the layers, and every third one between them.
-bool is_sensitive_layer(std::string_view name, size_t layers) {
-  size_t layer = 0;
-  std::from_chars(name.data() + name.find('.') + 1, name.data() + name.size(), layer);
+bool is_sensitive_layer(size_t layer, size_t layers) {
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
+size_t layer_of(std::string_view name) {
+  size_t layer = 0;
+  std::from_chars(name.data() + name.find('.') + 1, name.data() + name.size(), layer);
+  return layer;
+}
+
+bool projects_values(std::string_view name) {
+  return name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight");
+}
+
+// Only layers that project values are counted, which in Gemma 4 are not all.
+bool has_sensitive_values(const containers::TensorMap& tensors, size_t layer) {
+  size_t earlier = 0;
+  size_t all = 0;
+  for (const auto& entry : tensors) {
+    if (projects_values(entry.first)) {
+      earlier += layer_of(entry.first) < layer ? 1 : 0;
+      ++all;
+    }
+  }
+  return is_sensitive_layer(earlier, all);
+}
+
 // The choices are llama.cpp's, so that a mix's name means the same size and speed everywhere.
-Format matrix_format(const models::Config& config, uint64_t experts, const TypeMix& mix,
-                     std::string_view name) {
-  const bool has_values = name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight");
+Format matrix_format(const containers::TensorMap& tensors, const models::Config& config,
+                     uint64_t experts, const TypeMix& mix, std::string_view name) {
+  const bool has_values = projects_values(name);
   // Beside Mixtral's eight wide experts, attention is small, so more bits there cost little.
   if (experts == 8 && is_quantised(mix.matrices)) {
     if (has_values || name.ends_with(".attn_k.weight")) {
@@ -44,8 +65,9 @@ Format matrix_format(const models::Config& config, uint64_t experts, const TypeM
   if (!mix.widens_some) {
     return mix.matrices;
   }
-  if ((has_values || name.find(".ffn_down") != std::string_view::npos) &&
-      is_sensitive_layer(name, config.layers)) {
+  const bool is_down = name.find(".ffn_down") != std::string_view::npos;
+  if ((has_values && has_sensitive_values(tensors, layer_of(name))) ||
+      (is_down && is_sensitive_layer(layer_of(name), config.layers))) {
     return Format::Q6_K;
   }
   // The same holds for the values of the largest dense models, which many heads share.
@@ -90,8 +112,14 @@ Format choose_format(const models::Checkpoint& checkpoint, const models::Config&
   }
   const uint64_t experts =
       checkpoint.metadata.count(config.architecture + ".expert_count").value_or(0);
-  Format format = matrix_format(config, experts, mix, name);
-  if (is_output_head(checkpoint.tensors, name)) {
+  if (name == "per_layer_model_proj.weight" && is_quantised(mix.matrices)) {
+    return Format::F16;
+  }
+  Format format = matrix_format(checkpoint.tensors, config, experts, mix, name);
+  // Gemma 4's second table of embeddings takes the type of the first.
+  if (is_output_head(checkpoint.tensors, name == "per_layer_token_embd.weight"
+                                             ? std::string("token_embd.weight")
+                                             : name)) {
     format = mix.output_head;
   }
   while (tensor.columns() % quant::info(format).block_elements != 0) {

@@ -4,15 +4,29 @@ namespace idaten::models {
 
 using ir::Value;
 
+void split_fused_heads(Modules& d, const std::string& name, size_t queries, size_t keys) {
+  if (d.has(name + "attn_qkv.weight")) {
+    d.split(name + "attn_qkv",
+            {{name + "attn_q", queries}, {name + "attn_k", keys}, {name + "attn_v", keys}});
+  }
+}
+
+Heads project_heads(Decoder& d, Value h, const std::string& name) {
+  const size_t queries = d.config().heads * d.config().head_size;
+  const size_t keys = d.config().kv_heads * d.config().head_size;
+  split_fused_heads(d, name, queries, keys);
+  return {d.heads(d.project(h, name + "attn_q", queries)),
+          d.heads(d.project(h, name + "attn_k", keys)),
+          d.heads(d.project(h, name + "attn_v", keys))};
+}
+
 Value self_attention(Decoder& d, Value h, const std::string& name,
                      const AttentionVariant& variant) {
   const Config& config = d.config();
+  auto [q, k, v] = project_heads(d, h, name);
   if (variant.needs_qkv_biases) {
     d.require_biases(name, {"attn_q", "attn_k", "attn_v"});
   }
-  Value q = d.heads(d.project(h, name + "attn_q", config.heads * config.head_size));
-  Value k = d.heads(d.project(h, name + "attn_k", config.kv_heads * config.head_size));
-  const Value v = d.heads(d.project(h, name + "attn_v", config.kv_heads * config.head_size));
   if (variant.normalises_heads) {
     q = d.rms_norm(q, name + "attn_q_norm");
     k = d.rms_norm(k, name + "attn_k_norm");

@@ -16,6 +16,17 @@ struct AttentionVariant {
   size_t window = 0;
 };
 
+// If the layer has attn_qkv, makes attn_q, attn_k and attn_v of it, with these numbers of columns.
+void split_fused_heads(Modules& d, const std::string& name, size_t queries, size_t keys);
+
+struct Heads {
+  ir::Value queries;
+  ir::Value keys;
+  ir::Value values;
+};
+
+Heads project_heads(Decoder& d, ir::Value h, const std::string& name);
+
 // From the normalised state, through attn_q, attn_k and attn_v, to the result of attn_output.
 ir::Value self_attention(Decoder& d, ir::Value h, const std::string& name,
                          const AttentionVariant& variant);

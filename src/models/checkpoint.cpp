@@ -16,9 +16,8 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) {
   }
   containers::TensorMap tensors = containers::read_safetensors(path);
   const FolderConfig config(path / "config.json");
-  const Family& family = with_subject(path.string(), [&]() -> const Family& {
-    return family_for_model_type(config.get<std::string>("model_type"));
-  });
+  const Family& family =
+      with_subject(path.string(), [&]() -> const Family& { return family_for_folder(config); });
   const auto embedding = read_sentence_transformers(path, family.build == nullptr);
   return with_subject(path.string(), [&] {
     FolderImport import(family.architecture, std::move(tensors));

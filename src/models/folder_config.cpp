@@ -100,7 +100,8 @@ std::optional<T> FolderConfig::find(const std::string& key) const {
   if constexpr (std::is_same_v<T, uint32_t>) {
     const auto number = value.get<double>();
     if (number < 0 || number > UINT32_MAX || number != std::floor(number)) {
-      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, which is not a count", name(key), number);
+      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, which is not a count", name(key),
+           number);
     }
   }
   return value.get<T>();

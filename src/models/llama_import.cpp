@@ -27,7 +27,7 @@ constexpr auto llama_renamings = std::to_array<Renaming>({
     {"lm_head", "output"},
 });
 
-constexpr std::array towers = {"audio_tower",     "embed_audio",  "embed_vision", "visual",
+constexpr std::array towers = {"audio_tower",     "embed_audio",  "embed_vision",         "visual",
                                "vision_embedder", "vision_tower", "multi_modal_projector"};
 
 }  // namespace
@@ -103,6 +103,24 @@ std::vector<bool> layers_of_type(const FolderConfig& config, std::string_view ty
            config.name("layer_types"), marks.size(), containers::printable(listed), type);
     }
     marks.push_back(listed == type);
+  }
+  return marks;
+}
+
+std::vector<bool> all_layers_but_every(const FolderConfig& config, FolderImport& import,
+                                       const std::string& key, uint32_t fallback) {
+  const auto layers = config.get<uint32_t>("num_hidden_layers");
+  if (layers > import.tensors().size()) {
+    fail(ErrorCode::InvalidFile, "in config.json, {} is {}, but there are only {} tensors",
+         config.name("num_hidden_layers"), layers, import.tensors().size());
+  }
+  const uint32_t period = config.get(key, fallback);
+  if (period == 0) {
+    fail(ErrorCode::InvalidFile, "in config.json, {} is 0; it must be positive", config.name(key));
+  }
+  std::vector<bool> marks;
+  for (size_t layer = 0; layer < layers; ++layer) {
+    marks.push_back((layer + 1) % period != 0);
   }
   return marks;
 }

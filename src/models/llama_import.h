@@ -9,8 +9,8 @@
 
 namespace idaten::models {
 
-// The sizes that Config has, but for the width of an MLP that config.json does not give. Returns the
-// head size.
+// The sizes that Config has, but for the width of an MLP that config.json does not give. Returns
+// the head size.
 uint32_t import_sizes(const FolderConfig& config, FolderImport& import);
 
 // Renames the tensors, by `own` where it applies and otherwise as Llama's, and drops what a
@@ -32,5 +32,8 @@ void interleave_rotated_rows(FolderImport& import, size_t head_size);
 // Whether each layer has this type in layer_types, where the others must be "full_attention". Empty
 // if there is no such list.
 std::vector<bool> layers_of_type(const FolderConfig& config, std::string_view type);
+// Marks all layers but every nth, where `key` gives n. The tensors have been renamed.
+std::vector<bool> all_layers_but_every(const FolderConfig& config, FolderImport& import,
+                                       const std::string& key, uint32_t fallback);
 
 }  // namespace idaten::models

@@ -29,7 +29,9 @@ double blend(double share, double factor) {
 }
 
 void read_yarn(const Settings& settings, RopeConfig& rope) {
-  const auto key = [&](const char* name) { return formatted("rope.scaling.{}{}", name, rope.suffix); };
+  const auto key = [&](const char* name) {
+    return formatted("rope.scaling.{}{}", name, rope.suffix);
+  };
   settings.require(key("yarn_log_multiplier"), 0);
   // To llama.cpp a negative one means the default.
   if (!(settings.number(key("yarn_ext_factor")).value_or(1) < 0)) {
@@ -74,7 +76,8 @@ RopeConfig read_rope(const Settings& settings, size_t head_size, const std::stri
   }
   // Some files give a factor of 0 to mean that there is none.
   for (const std::string& factor : {key("scale_linear"), key("scaling.factor")}) {
-    rope.factor = settings.number(factor).value_or(0) == 0 ? rope.factor : settings.positive(factor);
+    rope.factor =
+        settings.number(factor).value_or(0) == 0 ? rope.factor : settings.positive(factor);
   }
   if (type == "yarn") {
     read_yarn(settings, rope);

@@ -66,7 +66,6 @@ class RopeImporter {
              config_.name(section));
       }
     }
-    // "type" is the older key, so it can precede a newer section's rope_type.
     for (const std::string& section : source_.sections) {
       for (const char* name : {"/rope_type", "/type"}) {
         if (const auto type = config_.find<std::string>(section + name)) {

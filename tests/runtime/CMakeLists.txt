@@ -1,6 +1,6 @@
 idaten_add_test(runtime
   SOURCES allocations.cpp cuts_test.cpp execution_test.cpp memory_planner_test.cpp
-          products_test.cpp sharing_test.cpp sparse_test.cpp step_order_test.cpp
+          products_test.cpp row_operators_test.cpp sharing_test.cpp sparse_test.cpp step_order_test.cpp
           weights_cache_test.cpp
   USES idaten_runtime idaten_test_kernels)
 

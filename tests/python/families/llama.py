@@ -1,5 +1,6 @@
-"""Llama, Mistral, Qwen2 and Qwen3."""
+"""Llama, Mistral, Qwen2, Qwen3 and SmolLM3."""
 
+from dataclasses import replace
 from functools import partial
 
 from families.spec import Spec, add_attention, decoder, decoder_weights
@@ -17,6 +18,7 @@ FAMILIES = {
         adds_bos=True,
         for_llama_cpp={"sliding_window": None},  # It ignores a window in the llama architecture.
     ),
+    "smollm3": Spec(decoder("SmolLM3", 72, 4, 2, 107, num_hidden_layers=5, pad_token_id=None)),
 }
 LLAMA = FAMILIES["llama"]
 STRETCH = {"factor": 16.0, "original_max_position_embeddings": 64}
@@ -24,6 +26,8 @@ ROPE_SCALINGS = {
     "linear": {"type": "linear", "factor": 4.0},  # The oldest spelling of `rope_type`.
     "llama3": {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **STRETCH},
     "yarn": {"rope_type": "yarn", **STRETCH},
+    "tuned yarn": {"rope_type": "yarn", "mscale": 1.0, "mscale_all_dim": 0.5, **STRETCH},
+    "proportional": {"rope_type": "proportional", "partial_rotary_factor": 0.5, "factor": 2.0},
     # Within max_position_embeddings, this one must change nothing.
     "dynamic": {"rope_type": "dynamic", "factor": 4.0},
 }
@@ -34,5 +38,14 @@ VARIANTS = {
     "llama biases": LLAMA.changed(attention_bias=True, mlp_bias=True),
     "llama wide heads": LLAMA.changed(head_dim=34),
     "mistral no window": FAMILIES["mistral"].changed(sliding_window=None),
+    # llama.cpp has settings for neither of these.
+    "llama smooth yarn": replace(
+        LLAMA.changed(rope_scaling=ROPE_SCALINGS["yarn"] | {"truncate": False, "beta_fast": 4}),
+        for_llama_cpp={"rope_scaling": ROPE_SCALINGS["yarn"]},
+    ),
+    "smollm3 listed": replace(
+        FAMILIES["smollm3"].changed(no_rope_layers=[0, 1, 1, 1, 0]),
+        for_llama_cpp={"no_rope_layers": [1, 1, 1, 0, 1]},
+    ),
     **{f"llama {name}": LLAMA.changed(rope_scaling=rope) for name, rope in ROPE_SCALINGS.items()},
 }

@@ -89,6 +89,11 @@ def decoder_weights(config, attention=add_attention, mlp=add_mlp):
     return weights
 
 
+def longrope(pairs):
+    short = np.linspace(1, 2, pairs)
+    return {"type": "longrope", "short_factor": list(short), "long_factor": list(short**4)}
+
+
 def whole_blocks(hidden):
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": hidden // 4}
     return {"hidden_size": hidden, "intermediate_size": 352, **heads}
