@@ -70,6 +70,26 @@ std::optional<Split> cache_split(const Graph& graph, const Node& attention, cons
   return split;
 }
 
+// Nothing unless each shard has whole groups of heads.
+std::optional<Piecework> delta_rule_piecework(const DeltaRule& op, Piecework work) {
+  const size_t group = op.value_heads * op.value_size;
+  const auto cuts_group = [&](const Interval& range) { return range.end % group != 0; };
+  if (std::ranges::any_of(work.split, cuts_group) || work.split.front().begin % group != 0) {
+    return std::nullopt;
+  }
+  const auto cut = [&](size_t input, size_t group_columns) {
+    for (Interval& range : work.inputs[input].emplace(work.split)) {
+      range = {range.begin / group * group_columns, range.end / group * group_columns};
+    }
+  };
+  cut(DeltaRule::X, op.group_width());
+  cut(DeltaRule::Gates, group);
+  for (const size_t input : {DeltaRule::Steps, DeltaRule::Strengths, DeltaRule::Decays}) {
+    cut(input, op.value_heads);
+  }
+  return work;
+}
+
 // Where a Slice of a matrix's columns starts.
 std::optional<size_t> first_column(const Graph& graph, const Node& slice) {
   const auto listed = [&](size_t input) { return integers_of(graph, slice.inputs[input]); };
@@ -97,6 +117,12 @@ std::optional<Piecework> piecework(const Graph& graph, const Node& node, const S
   const Shape& shape = shape_of(graph, node.output());
   if (!has_fixed_rows(shape)) {
     return std::nullopt;
+  }
+  if (is_any_of<CausalConvolution>(node.op)) {
+    return cutting({CausalConvolution::X, CausalConvolution::Weights});
+  }
+  if (const auto* rule = op_if<DeltaRule>(&node)) {
+    return delta_rule_piecework(*rule, work);
   }
   const bool has_heads = shape.rank() == 3;
   if (is_any_of<Linear>(node.op) && !has_heads) {
@@ -131,16 +157,23 @@ std::optional<Piecework> piecework(const Graph& graph, const Node& node, const S
 }
 
 // A depth is cut between segments. If it is attention's result, the cuts are between heads too, and
-// for as long as there are enough, between KV heads.
+// for as long as there are enough, between KV heads. A delta rule's is cut between its groups.
 Cuts depth_cuts(const Dataflow& flow, const Node& linear) {
   const Graph& graph = flow.graph();
   const Node* source = flow.producer(linear.inputs[Linear::X]);
-  while (source != nullptr && keeps_rows(graph, *source)) {
+  // A gate multiplies attention's result from the right.
+  while (source != nullptr &&
+         (keeps_rows(graph, *source) || is_binary(source, BinaryKind::Multiply))) {
     source = flow.producer(source->inputs[0]);
   }
-  const bool attends = op_if<Attention>(source) != nullptr;
-  const size_t head = attends ? shape_of(graph, source->output())[2] : 1;
-  const size_t group = attends ? query_group_width(graph, *source) : 1;
+  size_t head = 1;
+  size_t group = 1;
+  if (op_if<Attention>(source) != nullptr) {
+    head = shape_of(graph, source->output())[2];
+    group = query_group_width(graph, *source);
+  } else if (const auto* rule = op_if<DeltaRule>(source)) {
+    head = group = rule->value_heads * rule->value_size;
+  }
 
   Cuts cuts = {{0}, {0}};
   std::vector<size_t> inside;
