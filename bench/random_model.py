@@ -45,7 +45,7 @@ FLOAT_MATRICES = ("ffn_gate_inp", "ssm_conv1d")
 # Random layers make all tokens' activations alike, and a router would send them to the same few
 # experts. An embedding of this deviation keeps them apart.
 ROUTED_EMBEDDING_DEVIATION = 2.0
-# Of the logarithms of a router's rows' lengths. It gives the busiest experts about three times
+# Of the logarithms of a router's rows' lengths. It gives the busiest experts 3 to 5 times
 # their share of the tokens, and leaves some nearly idle.
 ROUTER_SKEW = 0.25
 

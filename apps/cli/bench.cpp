@@ -1,5 +1,6 @@
 // `idaten bench`: prefill and decode speed, beside the memory bandwidth that bounds decoding.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -102,6 +103,11 @@ double bytes_per_pass(const llm::ModelFile& file, const llm::Model& model, const
   for (const ir::Node& node : file.graph.nodes()) {
     if (std::holds_alternative<ir::Linear>(node.op)) {
       bytes += file.graph.value(node.inputs[ir::Linear::Weight]).stored->bytes();
+    } else if (std::holds_alternative<ir::ExpertLinear>(node.op)) {
+      // Sequences that choose the same expert share one reading. They are taken to choose evenly.
+      const auto& experts = *file.graph.value(node.inputs[ir::ExpertLinear::Weight]).stored;
+      const double chosen = file.graph.value(node.output()).type.shape[1];
+      bytes += experts.bytes() * (1 - std::pow(1 - chosen / experts.shape[0], options.parallel));
     }
   }
   return bytes + options.parallel * state_bytes_per_token(file, model, options);
