@@ -6,6 +6,7 @@ idaten_add_layer(models
     config.cpp
     decoder.cpp
     decoder_state.cpp
+    delta_net.cpp
     embedding_config.cpp
     experts.cpp
     family.cpp
@@ -22,6 +23,7 @@ idaten_add_layer(models
     minicpm.cpp
     modules.cpp
     phi3.cpp
+    qwen35.cpp
     rope.cpp
     rope_import.cpp
     sentence_transformers.cpp

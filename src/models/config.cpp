@@ -113,6 +113,10 @@ Config read_config(const Checkpoint& checkpoint) {
 
   refuse_other_attention(keys, config);
   refuse_other_pooling(keys, config);
+  if (checkpoint.metadata.count("prism.hadamard.version")) {
+    fail(ErrorCode::Unsupported,
+         "prism.hadamard.version is set; rotated weights are not supported");
+  }
   keys.require("attention.value_length", config.head_size);
   return config;
 }

@@ -13,11 +13,29 @@
 namespace idaten::models {
 namespace {
 
-constexpr std::array families = {&bert,    &distilbert,  &gemma3,         &gemma3_text,
-                                 &gemma4,  &gemma4_text, &gemma4_unified, &gemma4_unified_text,
-                                 &gpt2,    &gpt_oss,     &llama,          &minicpm,
-                                 &mistral, &mixtral,     &phi3,           &qwen2,
-                                 &qwen3,   &qwen3_moe,   &smollm3};
+constexpr std::array families = {&bert,
+                                 &distilbert,
+                                 &gemma3,
+                                 &gemma3_text,
+                                 &gemma4,
+                                 &gemma4_text,
+                                 &gemma4_unified,
+                                 &gemma4_unified_text,
+                                 &gpt2,
+                                 &gpt_oss,
+                                 &llama,
+                                 &minicpm,
+                                 &mistral,
+                                 &mixtral,
+                                 &phi3,
+                                 &qwen2,
+                                 &qwen3,
+                                 &qwen3_moe,
+                                 &qwen35,
+                                 &qwen35_moe,
+                                 &qwen35_moe_text_only,
+                                 &qwen35_text_only,
+                                 &smollm3};
 
 const Family& find(std::string_view Family::* key, std::string_view name) {
   std::set<std::string_view> known;

@@ -39,6 +39,10 @@ extern const Family phi3;
 extern const Family qwen2;
 extern const Family qwen3;
 extern const Family qwen3_moe;
+extern const Family qwen35;
+extern const Family qwen35_moe;
+extern const Family qwen35_moe_text_only;
+extern const Family qwen35_text_only;
 extern const Family smollm3;
 
 // Both throw Unsupported, listing the known names.

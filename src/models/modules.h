@@ -28,6 +28,9 @@ class Modules {
   const quant::StoredTensor& stored(const std::string& name, const Shape& shape);
   ir::Value tensor(const std::string& name, const Shape& shape);
   bool has(const std::string& name) const { return tensors_.contains(name); }
+  bool has(const std::string& name, const Shape& shape) const {
+    return has(name) && tensors_.at(name).shape == shape;
+  }
   // Lets the tensors whose names start so go unused.
   void ignore(const std::string& prefix);
 

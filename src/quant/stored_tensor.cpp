@@ -282,6 +282,11 @@ StoredTensor permute_columns(const StoredTensor& source, size_t length,
       for (size_t column = region.first_column, count = 0; column < end; column += count) {
         count = std::min(end - column, length - column % length);
         const size_t from = source_run(column / length) * length + column % length;
+        if (from >= source.columns()) {
+          fail(ErrorCode::InvalidArgument,
+               "a permutation asks for column {} of a tensor of shape {}", from,
+               source.shape.to_string());
+        }
         out = std::copy_n(whole + bytes(from), bytes(count), out);
       }
     }
