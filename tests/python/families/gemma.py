@@ -6,7 +6,6 @@ import numpy as np
 
 from families.experts import with_steady_routing
 from families.spec import (
-    QUERY_GAIN,
     VOCABULARY_SIZE,
     RandomWeights,
     Spec,
@@ -126,7 +125,7 @@ GEMMA3 = Spec(
         "gemma3",
         *(76, 4, 2, 109),
         head_dim=22,
-        query_pre_attn_scalar=22 * QUERY_GAIN,
+        query_pre_attn_scalar=44,
         sliding_window_pattern=2,
         rope_theta=2000.0,
         rope_local_base_freq=100.0,
