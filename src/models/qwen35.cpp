@@ -45,11 +45,7 @@ Value project_half_of_q(Decoder& d, Value h, const std::string& name, size_t hal
 Value gated_attention(Decoder& d, Value h, const std::string& name) {
   const Config& config = d.config();
   const size_t kv_width = config.kv_heads * config.head_size;
-  if (d.has(name + "attn_qkv.weight")) {
-    d.split(name + "attn_qkv", {{name + "attn_q", 2 * config.heads * config.head_size},
-                                {name + "attn_k", kv_width},
-                                {name + "attn_v", kv_width}});
-  }
+  split_fused_heads(d, name, 2 * config.heads * config.head_size, kv_width);
   const Value q = d.rms_norm(d.heads(project_half_of_q(d, h, name, 0)), name + "attn_q_norm");
   const Value k =
       d.rms_norm(d.heads(d.project(h, name + "attn_k", kv_width)), name + "attn_k_norm");
