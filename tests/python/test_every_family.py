@@ -84,17 +84,19 @@ def check_logits(idaten, folder, file, type_name, kv):
 
 
 def check_speculation(idaten, file, stranger, kv):
-    def run(*options):
-        prompt = ["--raw", "-p", TEXT[:140], "-n", 24, "--seed", 1]
+    def run(seed, *options):
+        prompt = ["--raw", "-p", TEXT[:140], "-n", 24, "--seed", seed]
         answer = json_output(idaten, "run", file, *prompt, *options, *kv)
         timings = answer.pop("timings")
         return answer, timings["drafted_tokens"], timings["accepted_tokens"]
 
-    plain, _, _ = run(*PLAIN)
-    answer, drafted, accepted = run(*SPREAD, "--draft", file)
+    # An answer that ends at once would never be drafted.
+    answers = ((seed, run(seed, *PLAIN)[0]) for seed in range(20))
+    seed, plain = next(pair for pair in answers if pair[1]["finish_reason"] == "length")
+    answer, drafted, accepted = run(seed, *SPREAD, "--draft", file)
     assert answer == plain
     assert accepted > 0
-    answer, drafted, accepted = run("-t", 1, "--draft", stranger)
+    answer, drafted, accepted = run(seed, "-t", 1, "--draft", stranger)
     assert answer == plain
     assert accepted < drafted  # So state was rolled back.
 
