@@ -27,7 +27,7 @@ def test_a_layers_steps_and_waits(idaten, tmp_path, spec, steps):
         fewer, more = (count(json_output(idaten, "inspect", path, *options)) for path in folders)
         return (more - fewer) / 4
 
-    assert growth(lambda report: report["nodes"][0]["steps_per_token"], "--numa", "off") == steps
+    assert growth(lambda report: report["nodes"][0]["steps_per_token"], "-t", 1) == steps
     assert growth(lambda report: report["global_waits_per_token"], "--numa", 2) == 2
 
 
