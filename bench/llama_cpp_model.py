@@ -72,8 +72,7 @@ class LlamaCppModel:
 
     def truncate(self, length: int) -> None:
         for sequence in range(self._sequences):
-            if not llama.llama_memory_seq_rm(self._memory, sequence, length, -1):
-                raise RuntimeError("llama.cpp cannot take a recurrent state back")
+            llama.llama_memory_seq_rm(self._memory, sequence, length, -1)
 
     def save(self) -> bytes:
         """The first sequence's keys and values."""

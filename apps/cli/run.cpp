@@ -35,11 +35,10 @@ std::optional<std::string> read_schema(const std::optional<std::string>& argumen
   return is_inline ? *argument : read_text(argument);
 }
 
-// A schema and the format of the reply go into the options of the generation.
+// A schema goes into the options of the generation.
 llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
                         const std::optional<std::string>& schema, Options& options) {
-  if (options.raw ||
-      (!prompter.has_chat_template() && !options.system && !options.reasoning_effort)) {
+  if (options.raw || (!prompter.has_chat_template() && !options.system)) {
     if (schema) {
       llm::structure_text(prompter, *schema, options.generation);
     }
@@ -50,8 +49,8 @@ llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
   }
   std::vector<text::Message> messages = start_conversation(options);
   messages.push_back({"user", text});
-  return llm::structure_chat(prompter, messages, {schema, options.reasoning_effort},
-                             options.generation);
+  return schema ? llm::structure_chat(prompter, messages, *schema, options.generation)
+                : prompter.chat(messages);
 }
 
 }  // namespace

@@ -22,18 +22,16 @@ llm::ModelOptions model_options(const ModelSettings& settings) {
   return options;
 }
 
-}  // namespace
-
-llm::ModelFile open_model(std::string_view name, const ModelSettings& settings,
-                          models::ModelKind kind) {
+llm::ModelFile open(std::string_view name, const ModelSettings& settings) {
   // A bad setting shows before a download.
-  llm::ModelOptions options = model_options(settings);
-  options.kind = kind;
+  const llm::ModelOptions options = model_options(settings);
   return llm::ModelFile(locate(name, settings), options);
 }
 
+}  // namespace
+
 LanguageModel::LanguageModel(std::string_view name, const ModelSettings& settings)
-    : LanguageModel(open_model(name, settings, models::ModelKind::Generator), settings) {}
+    : LanguageModel(open(name, settings), settings) {}
 
 LanguageModel::LanguageModel(const llm::ModelFile& file, const ModelSettings& settings)
     : pool_(settings.pool),

@@ -61,14 +61,13 @@ Prompt Prompter::raw(std::string_view text) const {
   return prompt;
 }
 
-PreparedChat Prompter::chat(std::span<const text::Message> messages,
-                            const nlohmann::ordered_json& variables) const {
+Prompt Prompter::chat(std::span<const text::Message> messages) const {
   if (messages.empty()) {
     fail(ErrorCode::InvalidArgument, "the conversation has no messages");
   }
   const ChatPreparer& preparer = this->preparer();
   try {
-    return preparer.prepare(messages, variables);
+    return preparer.prompt(messages);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}; `idaten run --raw` does without the chat template", model_path_,
          error.what());

@@ -10,7 +10,6 @@
 #include "kernels/kernel_sets.h"
 #include "lowering/constants.h"
 #include "lowering/emission.h"
-#include "lowering/state.h"
 
 namespace idaten::lowering {
 
@@ -29,10 +28,11 @@ struct Compilation {
   Arithmetic arithmetic = Arithmetic::F32;
   // The inputs, by index, that the current node packs. Its other constants are kept as tensors.
   std::set<size_t> taken_inputs;
-  StateLayout state = StateLayout(graph);
+  // Every cache has a place in its shard's part of every KV page. An unsharded graph has one part.
+  std::vector<size_t> page_bytes = std::vector<size_t>(std::max<size_t>(graph.shards(), 1));
   struct CachePlace {
-    StatePlace place;
-    ir::StoreKv op;
+    size_t offset;
+    quant::Format format;
   };
   std::map<ir::ValueId, CachePlace> caches;
 };

@@ -11,8 +11,6 @@
 
 namespace idaten::text {
 
-class ReplyMachine;
-
 struct ReplyEvent {
   enum class Kind {
     Reasoning,
@@ -28,9 +26,8 @@ struct ReplyEvent {
   bool operator==(const ReplyEvent&) const = default;
 };
 
-// Reasoning comes first unless it is interleaved, and a call is complete before anything else
-// starts. Once neighbours of one kind are joined, the events do not depend on how the text is
-// divided among calls to push.
+// Reasoning comes first, and a call is complete before anything else starts. Once neighbours of one
+// kind are joined, the events do not depend on how the text is divided among calls to push.
 class ReplyParser {
  public:
   explicit ReplyParser(ReplyFormat format = {});
@@ -44,7 +41,8 @@ class ReplyParser {
   std::vector<ReplyEvent> finish();
 
  private:
-  std::unique_ptr<ReplyMachine> machine_;
+  class Machine;
+  std::unique_ptr<Machine> machine_;
 };
 
 }  // namespace idaten::text
