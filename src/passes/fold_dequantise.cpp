@@ -286,8 +286,8 @@ class DequantiseFolder {
                                  ? target_.value(layer[IntegerLayer::Weight]).literal.get()
                                  : nullptr;
     if (own.empty() || x.size() != 1 || weight.empty() || !zeros ||
-        std::ranges::count(*zeros, 0) != std::ssize(*zeros) ||
-        (codes && !leaves_room_for_sums(*codes, filters, weight_zeros.value_or(*zeros)))) {
+        std::ranges::count(*zeros, 0) != std::ssize(*zeros) || !codes ||
+        !leaves_room_for_sums(*codes, filters, weight_zeros.value_or(*zeros))) {
       return std::nullopt;
     }
     for (size_t channel = 0; channel < std::max(own.size(), weight.size()); ++channel) {

@@ -343,11 +343,13 @@ def test_block_products_of_zeros_and_of_no_rows():
 
 
 @pytest.mark.parametrize("is_convolution", [False, True])
-def test_a_saturated_bias_does_not_wrap(is_convolution):
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_a_saturated_bias_does_not_wrap(is_constant, is_convolution):
     net, x_scale, scales = Net(), np.float32(0.02), np.float32([1e-8, 1e-8, 1e-4])
     x = net.DequantizeLinear(net.input(net.codes(np.uint8, 1, 8, 3, 8)), x_scale)
     codes = np.int8([[100], [-100], [7]]).repeat(8, axis=1)
-    bias = net.DequantizeLinear(np.int32([2**31 - 1, -(2**31), 5]), scales * x_scale, axis=0)
+    bias = np.int32([2**31 - 1, -(2**31), 5])
+    bias = net.DequantizeLinear(bias if is_constant else net.input(bias), scales * x_scale, axis=0)
     if is_convolution:
         net.Conv(x, net.DequantizeLinear(codes[..., None, None], scales, axis=0), bias)
     else:
@@ -357,7 +359,8 @@ def test_a_saturated_bias_does_not_wrap(is_convolution):
 
 @pytest.mark.parametrize("largest", [2**30 - 1000, 2**31 - 1])
 @pytest.mark.parametrize("operator", ["QLinearConv", "QGemm"])
-def test_a_large_integer_bias_does_not_wrap(operator, largest):
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_a_large_integer_bias_does_not_wrap(is_constant, operator, largest):
     """ONNX Runtime's own sums wrap, so the definition is worked out in doubles."""
     net, scales = Net(), np.float32([1e-8, 1e-8, 5e-3])
     x, x_coding, result = net.codes(np.uint8, 20, 8), coding(np.uint8, 0.02), coding(np.uint8, 0.01)
@@ -365,8 +368,10 @@ def test_a_large_integer_bias_does_not_wrap(operator, largest):
     bias, zeros = np.int32([largest, -largest, 5]), np.zeros(3, np.int8)
     sums = (np.float64(x) - x_coding[1]) @ codes.T + bias
     expected = np.uint8(np.round(sums * x_coding[0] * scales / result[0]) + result[1])
+    bias = bias[None] if operator == "QGemm" else bias
+    bias = bias if is_constant else net.input(bias)
     if operator == "QGemm":
-        net.ms_QGemm(net.input(x), *x_coding, codes, scales, zeros, bias[None], *result, transB=1)
+        net.ms_QGemm(net.input(x), *x_coding, codes, scales, zeros, bias, *result, transB=1)
     else:
         x, codes, expected = (each[..., None, None] for each in (x, codes, expected))
         net.QLinearConv(net.input(x), *x_coding, codes, scales, zeros, *result, bias)

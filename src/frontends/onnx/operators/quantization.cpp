@@ -188,13 +188,15 @@ Target read_target(const Node& node, size_t first, DType otherwise) {
 }
 
 Value safe_bias(Value bias, const Quantised& x, const Quantised& weight) {
-  if (!bias || bias.dtype() != DType::I32 || !bias.info().is_constant() || !is_single(x.scale)) {
+  if (!bias || bias.dtype() != DType::I32) {
     return bias;
   }
-  const auto is_large = [](float code) { return std::abs(code) >= 0x1p30F; };
-  return std::ranges::any_of(bias.info().read()->view().to_vector<float>(), is_large)
-             ? cast(bias, DType::F32) * (reshape(x.scale, {}) * weight.scale)
-             : bias;
+  const auto is_small = [](float code) { return std::abs(code) < 0x1p30F; };
+  if (bias.info().is_constant() &&
+      std::ranges::all_of(bias.info().read()->view().to_vector<float>(), is_small)) {
+    return bias;
+  }
+  return cast(bias, DType::F32) * (reshape(x.scale, {}) * weight.scale);
 }
 
 Quantised quantise_to_range(Value x) {

@@ -28,8 +28,8 @@ struct Target {
 // From two inputs in a row: one scale and an optional zero point, which has the dtype if present.
 Target read_target(const Node& node, size_t first, DType otherwise);
 
-// A constant i32 bias as f32 if the sums could wrap with it. Quantisers saturate the bias of a
-// channel whose weights are tiny.
+// An i32 bias as f32, unless it is known to leave room for the sums. Quantisers saturate the bias
+// of a channel whose weights are tiny. Operators with a bias have one scale for x.
 Value safe_bias(Value bias, const Quantised& x, const Quantised& weight);
 
 Quantised quantise_to_range(Value x);
