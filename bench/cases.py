@@ -31,6 +31,7 @@ GROUPS = {
     "one-thread": Group(),
     "prompts": Group(),
     "shapes": Group(("smollm2-360m", "llama-3.2-1b")),
+    "families": Group(("qwen3-30b-a3b-12-layers", "qwen3.5-0.8b", "gemma-3-1b")),
 }
 
 

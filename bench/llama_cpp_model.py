@@ -72,7 +72,8 @@ class LlamaCppModel:
 
     def truncate(self, length: int) -> None:
         for sequence in range(self._sequences):
-            llama.llama_memory_seq_rm(self._memory, sequence, length, -1)
+            if not llama.llama_memory_seq_rm(self._memory, sequence, length, -1):
+                raise RuntimeError("llama.cpp cannot take a recurrent state back")
 
     def save(self) -> bytes:
         """The first sequence's keys and values."""

@@ -11,6 +11,7 @@ from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
 
 from bench.random_blocks import random_matrix
+from bench.shapes import SHAPES, Shape, add_hyperparameters, layer_dimensions
 from bench.type_mixes import TYPE_MIXES, TypeMix
 from bench.vocabulary import (
     CHAT_TEMPLATE,
@@ -21,19 +22,6 @@ from bench.vocabulary import (
 )
 
 __all__ = ["SHAPES", "TYPE_MIXES", "Shape", "cached_model", "write_model"]
-
-
-@dataclass(frozen=True)
-class Shape:
-    layers: int
-    hidden: int
-    feed_forward: int
-    heads: int
-    kv_heads: int = 8
-    head_size: int = 128
-    vocabulary: int = 151936
-    context: int = 40960
-    architecture: str = "qwen3"  # Or llama.
 
 
 @dataclass(frozen=True)
@@ -48,68 +36,57 @@ class Tensor:
         return math.prod(self.shape) // block_length * block_size
 
 
-SHAPES = {
-    "qwen3-0.6b": Shape(layers=28, hidden=1024, feed_forward=3072, heads=16),
-    "qwen3-4b": Shape(layers=36, hidden=2560, feed_forward=9728, heads=32),
-    "smollm2-360m": Shape(32, 960, 2560, 15, 5, 64, 49152, 8192, "llama"),
-    "llama-3.2-1b": Shape(16, 2048, 8192, 32, 8, 64, 128256, 131072, "llama"),
-}
 # These make attention and the output about as peaked as a trained model's. Flat attention would
-# average the positions together, and give nearly the same logits at each.
-NORM_GAINS = {"attn_q_norm": 2.0, "output_norm": 3.0}
+# average the positions together, and give nearly the same logits at each. The last keeps Gemma,
+# which magnifies its tied embedding, from only repeating its input.
+NORM_GAINS = {"attn_q_norm": 2.0, "output_norm": 3.0, "post_ffw_norm": 4.0}
+# The matrices that quantisers leave alone.
+FLOAT_MATRICES = ("ffn_gate_inp", "ssm_conv1d")
+# Random layers make all tokens' activations alike, and a router would send them to the same few
+# experts. An embedding of this deviation keeps them apart.
+ROUTED_EMBEDDING_DEVIATION = 2.0
+# Of the logarithms of a router's rows' lengths. It gives the busiest experts 3 to 5 times
+# their share of the tokens, and leaves some nearly idle.
+ROUTER_SKEW = 0.25
 
 
 def list_tensors(shape: Shape, mix: TypeMix) -> list[Tensor]:
-    queries, keys = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
-    layer: dict[str, tuple[int, ...]] = {
-        "attn_norm": (shape.hidden,),
-        "attn_q": (queries, shape.hidden),
-        "attn_k": (keys, shape.hidden),
-        "attn_v": (keys, shape.hidden),
-        "attn_q_norm": (shape.head_size,),
-        "attn_k_norm": (shape.head_size,),
-        "attn_output": (shape.hidden, queries),
-        "ffn_norm": (shape.hidden,),
-        "ffn_gate": (shape.feed_forward, shape.hidden),
-        "ffn_up": (shape.feed_forward, shape.hidden),
-        "ffn_down": (shape.hidden, shape.feed_forward),
-    }
-    if shape.architecture == "llama":
-        del layer["attn_q_norm"], layer["attn_k_norm"]
-
     def type_of(name: str, dims: tuple[int, ...], index: int) -> TensorType:
-        return mix.layer_type(name, dims[1], index, shape.layers) if dims[1:] else TensorType.F32
+        module = name.split(".")[0].removesuffix("_exps")
+        if len(dims) == 1 or module in FLOAT_MATRICES:
+            return TensorType.F32
+        return mix.layer_type(module, dims[-1], index, shape.layers)
 
+    table, head_type = (shape.vocabulary, shape.hidden), mix.head_type(shape.hidden)
+    tables = [Tensor("token_embd.weight", table, head_type)]
+    if shape.experts:
+        tables.append(Tensor("output.weight", table, head_type))
     return [
-        Tensor("token_embd.weight", (shape.vocabulary, shape.hidden), mix.head_type(shape.hidden)),
+        *tables,
         Tensor("output_norm.weight", (shape.hidden,), TensorType.F32),
         *(
-            Tensor(f"blk.{i}.{name}.weight", dims, type_of(name, dims, i))
+            Tensor(f"blk.{i}.{name}", dims, type_of(name, dims, i))
             for i in range(shape.layers)
-            for name, dims in layer.items()
+            for name, dims in layer_dimensions(shape, i).items()
         ),
     ]
 
 
-def random_data(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
+def random_data(tensor: Tensor, shape: Shape, random: np.random.Generator) -> NDArray[Any]:
+    module = tensor.name.removesuffix(".weight").split(".")[-1]
+    deviation = tensor.shape[-1] ** -0.5  # Keeps the scale of the activations through a matmul.
+    if module == "ssm_a":
+        # The heads' memories last from about one token to a thousand.
+        return -(10 ** random.uniform(-3, 0, tensor.shape)).astype(np.float32)
     if len(tensor.shape) == 1:
-        gain = NORM_GAINS.get(tensor.name.split(".")[-2], 1.0)
+        gain = NORM_GAINS.get(module, 1.0)
         return (gain * random.uniform(0.8, 1.2, tensor.shape)).astype(np.float32)
-    deviation = tensor.shape[1] ** -0.5  # Keeps the scale of the activations through a matmul.
+    if module == "ffn_gate_inp":
+        lengths = random.lognormal(0, ROUTER_SKEW, (tensor.shape[0], 1))
+        return (lengths * random.normal(0, deviation, tensor.shape)).astype(np.float32)
+    if module == "token_embd" and shape.experts:
+        deviation = ROUTED_EMBEDDING_DEVIATION
     return random_matrix(tensor.type, math.prod(tensor.shape), deviation, random)
-
-
-def add_hyperparameters(writer: GGUFWriter, shape: Shape) -> None:
-    writer.add_block_count(shape.layers)
-    writer.add_context_length(shape.context)
-    writer.add_embedding_length(shape.hidden)
-    writer.add_feed_forward_length(shape.feed_forward)
-    writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.kv_heads)
-    writer.add_key_length(shape.head_size)
-    writer.add_value_length(shape.head_size)
-    writer.add_rope_freq_base(1e6)
-    writer.add_layer_norm_rms_eps(1e-6)
 
 
 def add_tokenizer(writer: GGUFWriter, size: int) -> None:
@@ -150,7 +127,7 @@ def write_model(path: Path, shape: Shape, mix: TypeMix) -> Path:
     random = np.random.default_rng(0)
     writer = write_header(partial, shape, mix)
     for tensor in list_tensors(shape, mix):
-        writer.write_tensor_data(random_data(tensor, random))
+        writer.write_tensor_data(random_data(tensor, shape, random))
     writer.close()
     return partial.replace(path)
 

@@ -42,7 +42,7 @@ def ends_and_every_third(layer: int, layers: int) -> TensorType | None:
     return None if is_inner and (layer - layers // 8) % 3 != 2 else TensorType.Q6_K
 
 
-MEDIUM = dict.fromkeys(["attn_v", "ffn_down"], ends_and_every_third)
+MEDIUM = dict.fromkeys(["attn_v", "attn_qkv", "ffn_down"], ends_and_every_third)
 Q3_K_MEDIUM: dict[str, Promotion] = {
     "attn_v": lambda layer, _: TensorType.Q5_K if layer < 2 else TensorType.Q4_K,
     "attn_output": lambda *_: TensorType.Q4_K,

@@ -49,6 +49,7 @@ function(idaten_add_layer name)
   # The hot loops are all in the kernels' objects, which are no layers.
   if(idaten_compact)
     target_compile_options(idaten_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+    target_compile_definitions(idaten_${name} PRIVATE IDATEN_COMPACT)
   endif()
 endfunction()
 

@@ -9,7 +9,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 nanobind_add_module(idaten_python NB_SUPPRESS_WARNINGS NOMINSIZE
-                    native/arrays.cpp native/graphs.cpp native/interruption.cpp
+                    native/arrays.cpp native/embeddings.cpp native/graphs.cpp native/interruption.cpp
                     native/language_models.cpp native/module.cpp native/runners.cpp
                     native/session.cpp native/tflite_models.cpp)
 target_link_libraries(idaten_python PRIVATE idaten_api)
@@ -19,8 +19,8 @@ set_target_properties(idaten_python PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(MAKE_DIRECTORY ${package})
-foreach(name __init__.py _arguments.py _graph.py _interpreter.py _llm.py _native.pyi _options.py
-             _session.py _subgraph.py py.typed)
+foreach(name __init__.py _arguments.py _embeddings.py _graph.py _interpreter.py _llm.py _native.pyi
+             _options.py _session.py _subgraph.py py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/idaten/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 

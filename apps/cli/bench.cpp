@@ -1,5 +1,6 @@
 // `idaten bench`: prefill and decode speed, beside the memory bandwidth that bounds decoding.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -77,21 +78,43 @@ class BandwidthProbe {
   std::map<size_t, std::vector<double>> rates_;  // By the number of streams.
 };
 
-// The matrices as the file stores them, and the mean of the KV cache over the tokens decoded.
+// What a sequence reads of its keys, values and recurrent state, as the mean over the tokens
+// decoded.
+double state_bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
+                             const Options& options) {
+  const std::span<const size_t> parts = model.program.page_bytes(ir::PageKind::Recurrent);
+  double bytes = std::accumulate(parts.begin(), parts.end(), 0.0);
+  const quant::FormatInfo& format = quant::info(options.loading.kv);
+  const double positions = options.depth + (options.decode_tokens + 1) / 2.0;
+  for (const ir::Node& node : file.graph.nodes()) {
+    if (const auto* attention = std::get_if<ir::Attention>(&node.op)) {
+      const Shape& cache = file.graph.value(node.inputs[ir::Attention::Cache]).type.shape;
+      const double seen =
+          attention->window == 0 ? positions : std::min<double>(positions, attention->window);
+      bytes += 2 * seen * cache.elements() * format.block_bytes / format.block_elements;
+    }
+  }
+  return bytes;
+}
+
+// The matrices as the file stores them, and the sequences' state.
 double bytes_per_pass(const llm::ModelFile& file, const llm::Model& model, const Options& options) {
   double bytes = 0;
   for (const ir::Node& node : file.graph.nodes()) {
     if (std::holds_alternative<ir::Linear>(node.op)) {
       bytes += file.graph.value(node.inputs[ir::Linear::Weight]).stored->bytes();
+    } else if (std::holds_alternative<ir::ExpertLinear>(node.op)) {
+      // Sequences that choose the same expert share one reading. They are taken to choose evenly.
+      const auto& experts = *file.graph.value(node.inputs[ir::ExpertLinear::Weight]).stored;
+      const double chosen = file.graph.value(node.output()).type.shape[1];
+      bytes += experts.bytes() * (1 - std::pow(1 - chosen / experts.shape[0], options.parallel));
     }
   }
-  double positions = options.depth + (options.decode_tokens + 1) / 2.0;
-  if (file.config.window != 0) {
-    positions = std::min<double>(positions, file.config.window);
-  }
-  positions *= options.parallel;
-  const std::span<const size_t> parts = model.program.page_bytes();
-  return bytes + positions * std::accumulate(parts.begin(), parts.end(), 0.0) / ir::page_positions;
+  return bytes + options.parallel * state_bytes_per_token(file, model, options);
+}
+
+size_t longest_sequence(const Options& options) {
+  return options.depth + std::max(options.prefill_tokens, options.decode_tokens);
 }
 
 struct Samples {
@@ -110,7 +133,7 @@ class Timer {
       : evaluator_(evaluator), options_(options) {
     // Prefill is timed on one sequence.
     while (sequences_.size() < (options.decode_tokens != 0 ? options.parallel : 1)) {
-      sequences_.emplace_back(evaluator.kv());
+      sequences_.emplace_back(evaluator.kv()).aim_at(longest_sequence(options));
     }
     if (options.depth != 0) {
       fill_context();
@@ -152,28 +175,33 @@ class Timer {
     return tokens;
   }
 
-  // Attention takes as long whatever it reads, so copies of the first pages stand for the rest,
-  // which could take minutes to evaluate.
+  // A pass takes as long whatever the state holds, so one page of each kind is evaluated, and its
+  // copies stand for the rest, which could take minutes.
   void fill_context() {
-    constexpr size_t evaluated = 8 * ir::page_positions;
-    evaluator_.append(sequences_.front(), random_tokens(std::min(options_.depth, evaluated)));
-    const std::span<const int32_t> first_pages = sequences_.front().pages();
-    const std::vector<int32_t> sources(first_pages.begin(), first_pages.end());
-    const std::span<const size_t> part_bytes = evaluator_.model().program.page_bytes();
+    llm::Sequence source(evaluator_.kv());
+    source.aim_at(longest_sequence(options_));
+    evaluator_.append(source, random_tokens(std::min(options_.depth, ir::page_positions)));
     for (llm::Sequence& sequence : sequences_) {
-      const size_t filled = sequence.pages().size();
-      const std::vector<llm::TokenId> rest = random_tokens(options_.depth - sequence.size());
-      sequence.reserve(rest.size());
-      for (size_t page = filled; page < sequence.pages().size(); ++page) {
-        for (size_t part = 0; part < part_bytes.size(); ++part) {
-          const std::span<std::byte* const> memory = evaluator_.kv().pages(part);
-          std::memcpy(memory[sequence.pages()[page]], memory[sources[page % sources.size()]],
-                      part_bytes[part]);
-        }
+      while (sequence.size() < options_.depth) {
+        const size_t count = std::min(options_.depth - sequence.size(), ir::page_positions);
+        sequence.reserve(count);
+        copy_last_page(ir::PageKind::Full, source.pages(), sequence.pages());
+        copy_last_page(ir::PageKind::Window, source.state().window(), sequence.state().window());
+        sequence.extend(random_tokens(count));
       }
-      sequence.extend(rest);
     }
   }
+
+  void copy_last_page(ir::PageKind kind, const llm::PageRun& from, const llm::PageRun& to) const {
+    const std::span<const size_t> part_bytes = evaluator_.model().program.page_bytes(kind);
+    for (size_t part = 0; part < part_bytes.size() && from.end() != 0; ++part) {
+      const std::span<std::byte* const> memory = evaluator_.kv()[kind].pages(part);
+      std::copy_n(memory[from[from.end() - 1]], part_bytes[part], memory[to[to.end() - 1]]);
+    }
+  }
+
+  // Every round starts from the same depth.
+  llm::Rollback to_depth() const { return {.marks = {&options_.depth, 1}}; }
 
   void rewind() {
     kv_bytes_ = std::max(kv_bytes_, evaluator_.kv().bytes_in_use());
@@ -185,7 +213,7 @@ class Timer {
   double time_prefill() {
     const std::vector<llm::TokenId> tokens = random_tokens(options_.prefill_tokens);
     const Stopwatch clock;
-    evaluator_.append(sequences_.front(), tokens);
+    evaluator_.append(sequences_.front(), tokens, to_depth());
     const double seconds = clock.seconds();
     rewind();
     return seconds;
@@ -199,7 +227,7 @@ class Timer {
       std::vector<llm::Continuation> batch;
       batch.reserve(sequences_.size());
       for (llm::Sequence& sequence : sequences_) {
-        batch.push_back({&sequence, std::span(tokens).subspan(batch.size(), 1), 1});
+        batch.push_back({&sequence, std::span(tokens).subspan(batch.size(), 1), 1, to_depth()});
       }
       const Stopwatch clock;
       evaluator_.evaluate(batch);
@@ -234,7 +262,7 @@ Report time_model(const Options& options) {
   const std::filesystem::path path = locate_model(options);
   const Stopwatch clock;
   const llm::ModelFile file(path, options.loading);
-  const size_t longest = options.depth + std::max(options.prefill_tokens, options.decode_tokens);
+  const size_t longest = longest_sequence(options);
   llm::check_fits(longest, file.config.context);
   Engine engine(file, options);
   const double load_seconds = clock.seconds();

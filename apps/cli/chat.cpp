@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "common.h"
+#include "llm/structured.h"
 #include "terminal.h"
 
 namespace idaten::cli {
@@ -125,8 +126,10 @@ void chat(const Options& options) {
     } else if (!command.empty()) {
       messages.push_back({"user", *message});
       try {
-        messages.push_back(
-            {"assistant", answer(engine, prompter, prompter.chat(messages), options).text});
+        Options turn = options;
+        const llm::Prompt prompt = llm::structure_chat(
+            prompter, messages, {.reasoning_effort = options.reasoning_effort}, turn.generation);
+        messages.push_back({"assistant", answer(engine, prompter, prompt, turn).text});
       } catch (const Error& error) {
         if (error.code() != ErrorCode::ContextOverflow) {
           throw;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "llm/draft_choice.h"
+#include "llm/embedding/text_preparer.h"
 #include "llm/generation.h"
 #include "llm/scheduler.h"
 #include "llm/session.h"
@@ -19,6 +20,12 @@ struct GraphOptions {
   std::optional<std::string> output_folder;
   std::optional<std::string> memory_plan;
   bool native_f16 = false;
+};
+
+struct EmbedOptions {
+  std::vector<std::string> texts;
+  llm::TextOptions text;
+  size_t dimensions = 0;  // 0 for all.
 };
 
 // Each command reads the ones that it declares.
@@ -36,6 +43,7 @@ struct Options {
   std::optional<std::string> prompt;
   std::optional<std::string> file;
   std::optional<std::string> system;
+  std::optional<std::string> reasoning_effort;
   bool raw = false;
   std::optional<std::string> json_schema;  // A file, or the schema itself.
   llm::GenerationOptions generation;
@@ -44,6 +52,10 @@ struct Options {
   server::ServerOptions server;
   llm::SchedulerLimits scheduler;
   std::optional<std::string> model_name;
+  // The name of one that was given and means nothing to an embedding model.
+  std::optional<std::string> generation_option;
+
+  EmbedOptions embed;
 
   bool no_special = false;
   std::string output;
@@ -64,6 +76,7 @@ bool names_graph(const Options& options);
 void run(const Options& options);
 void chat(const Options& options);
 void serve(const Options& options);
+void embed(const Options& options);
 void tokenize(const Options& options);
 void perplexity(const Options& options);
 void quantize(const Options& options);

@@ -1,5 +1,7 @@
 #include "common.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/partial_file.h"
 #include "containers/checks.h"
@@ -73,13 +75,33 @@ Engine::Engine(const llm::ModelFile& file, const Options& options, const text::T
       model(file, pool, cache.get()),
       session(model, pool, session_options) {}
 
+EmbeddingEngine::EmbeddingEngine(const llm::ModelFile& file, const Options& options)
+    : pool(worker_layout(options)),
+      cache(open_weights_cache(options)),
+      model(file, options.session.context, pool, cache.get()),
+      embedder(model, pool, prepare_session(options, nullptr, pool, cache.get())) {}
+
+llm::ModelFile open_any_model(const Options& options) {
+  llm::ModelOptions loading = options.loading;
+  loading.kind.reset();
+  return llm::ModelFile(locate_model(options), loading);
+}
+
 llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm::Prompt& prompt,
                        const Options& options) {
   const CatchSignal interrupt(SIGINT);
   llm::GenerationOptions settings = options.generation;
   settings.logprobs = options.json;
+  bool is_reasoning = false;
+  if (!options.json) {
+    settings.on_reasoning = [&](std::string_view text) {
+      print_note(std::exchange(is_reasoning, true) ? "" : "[reasoning] ");
+      print_note(text);
+    };
+  }
   const auto show = [&](const std::string& text) {
     if (!options.json) {
+      print_note(std::exchange(is_reasoning, false) ? "\n\n" : "");
       print(text);
     }
     return true;

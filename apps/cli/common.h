@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "commands.h"
+#include "llm/embedding/embedder.h"
 #include "llm/model.h"
 #include "llm/session.h"
 #include "report.h"
@@ -36,6 +37,19 @@ struct Engine {
   llm::Model model;
   llm::Session session;
 };
+
+// The same for an embedding model or a reranker.
+struct EmbeddingEngine {
+  EmbeddingEngine(const llm::ModelFile& file, const Options& options);
+
+  platform::WorkerPool pool;
+  std::unique_ptr<runtime::WeightsCache> cache;
+  llm::EmbeddingModel model;
+  llm::Embedder embedder;
+};
+
+// Opens a model of any kind.
+llm::ModelFile open_any_model(const Options& options);
 
 // Streams to standard output, unless the options ask for JSON, until the end or Ctrl-C.
 llm::Generation answer(Engine& engine, const llm::Prompter& prompter, const llm::Prompt& prompt,

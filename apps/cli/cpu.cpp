@@ -7,6 +7,7 @@
 #include "common.h"
 #include "kernels/attention/kernels.h"
 #include "kernels/convolution/kernels.h"
+#include "kernels/delta_net/kernels.h"
 #include "lowering/isa_choice.h"
 #include "platform/cpu_features.h"
 #include "platform/topology.h"
@@ -25,6 +26,9 @@ std::array<size_t, 2> tile_of(const kernels::Isa& isa, std::string_view family) 
   }
   if (family == "attention") {
     return {isa.attention().tile_rows, isa.attention().tile_columns};
+  }
+  if (family == "delta_net") {
+    return {1, isa.delta_net().strip_columns};
   }
   if (family == "dense") {
     return {isa.dense().tile_rows, isa.dense().tile_columns};

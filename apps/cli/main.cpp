@@ -74,6 +74,11 @@ std::string refuse_invalid_utf8(const std::string& value) {
   return text::is_valid_utf8(value) ? "" : "this is not UTF-8 text";
 }
 
+// A slip must not cost the file of texts.
+std::string refuse_other_than_npy(const std::string& name) {
+  return name.ends_with(".npy") ? "" : "the name must end in .npy";
+}
+
 class Grammar {
  public:
   Grammar() {
@@ -85,10 +90,12 @@ class Grammar {
         "  idaten quantize hf:HuggingFaceTB/SmolLM2-360M-Instruct smol.gguf --type q8_0\n"
         "  idaten chat smol.gguf\n"
         "  idaten serve smol.gguf --port 8080\n"
+        "  idaten embed hf:sentence-transformers/all-MiniLM-L6-v2 \"A cat sat.\" \"It rains.\"\n"
         "  idaten infer resnet.onnx --input image=cat.npy --output-dir results --profile");
     add_run();
     add_chat();
     add_serve();
+    add_embed();
     add_tokenize();
     add_perplexity();
     add_quantize();
@@ -102,6 +109,7 @@ class Grammar {
     try {
       app_.parse(argc, argv);
       check_model_kind();
+      note_generation_option();
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -147,6 +155,17 @@ class Grammar {
                                      is_graph ? "this is for language models"
                                               : "this is for .onnx files and .tflite files");
         }
+      }
+    }
+  }
+
+  // Only the model shows whether `serve` generates.
+  void note_generation_option() {
+    constexpr std::array names = {"--max-tokens", "--draft", "--parallel", "--queue",
+                                  "--kv-tokens"};
+    for (const CLI::Option* option : app_.get_subcommand("serve")->parse_order()) {
+      if (option->get_group() == "Sampling" || std::ranges::count(names, option->get_name()) != 0) {
+        options_.generation_option = option->get_name();
       }
     }
   }
@@ -258,6 +277,12 @@ class Grammar {
         ->check(refuse_invalid_utf8);
   }
 
+  CLI::Option* add_effort(CLI::App& app) {
+    return add_text(app, "--reasoning-effort", options_.reasoning_effort,
+                    "How much a reasoning model thinks; default: as its template has it")
+        ->type_name("none|low|medium|high");
+  }
+
   void add_generation(CLI::App& app) {
     llm::GenerationOptions& generation = options_.generation;
     llm::SamplingOptions& sampling = generation.sampling;
@@ -313,12 +338,14 @@ class Grammar {
              "Answer with JSON that is valid under this schema: a file, or the schema itself");
     add_json(app);
     raw->excludes(add_system(app));
+    raw->excludes(add_effort(app));
     add_generation(app);
   }
 
   void add_chat() {
     CLI::App& app = add_model_command("chat", "Hold a conversation", chat);
     add_system(app);
+    add_effort(app);
     add_generation(app);
   }
 
@@ -360,6 +387,41 @@ class Grammar {
                       "For requests to finish after SIGTERM")}) {
       option->capture_default_str()->group("Limits");
     }
+  }
+
+  void add_embed() {
+    CLI::App& app = add_model_command("embed", "Turn texts into vectors, or rerank them", embed);
+    EmbedOptions& wanted = options_.embed;
+    // As an ordinary list it would read "[a,b]" as two texts.
+    constexpr int any_number = CLI::detail::expected_max_vector_size;
+    CLI::Option* texts =
+        app.add_option("TEXT", wanted.texts, "Default: each line of standard input")
+            ->expected(any_number, any_number)
+            ->allow_extra_args(false)
+            ->take_all()
+            ->check(refuse_invalid_utf8);
+    add_text(app, "-f,--file", options_.file, "A file with a text on each line")->excludes(texts);
+    const auto add_words = [&](const std::string& name, std::optional<std::string>& words,
+                               const std::string& summary) {
+      return add_text(app, name, words, summary)->check(refuse_invalid_utf8);
+    };
+    CLI::Option* rerank =
+        add_words("--rerank", wanted.text.query, "Order the texts by their fit to this query")
+            ->type_name("QUERY");
+    CLI::Option* prompt = add_words("--prompt", wanted.text.prompt, "Put this before each text");
+    add_words("--prompt-name", wanted.text.prompt_name, "Or the model's prompt of this name")
+        ->excludes(prompt);
+    add_count(app, "--dimensions", wanted.dimensions, "Keep only this many numbers", 1)
+        ->excludes(rerank);
+    app.add_flag("--truncate", wanted.text.truncate, "Cut a text that is too long for the model");
+    add_count(app, "--context", options_.session.context,
+              "The most tokens of a text, in place of the limit that the model declares", 1);
+    add_json(app);
+    app.add_option("-o,--output", options_.output, "Write the results as a NumPy array")
+        ->type_name("FILE.npy")
+        ->check(refuse_other_than_npy)
+        ->excludes("--json");
+    add_engine(app);
   }
 
   void add_tokenize() {

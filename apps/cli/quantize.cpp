@@ -25,7 +25,7 @@ void check_replaceable(const std::filesystem::path& path) {
 
 void quantize(const Options& options) {
   check_replaceable(options.output);
-  const llm::ModelFile file(locate_model(options));
+  const llm::ModelFile file = open_any_model(options);
   for (const std::string& source : containers::gguf_shard_names(file.path.string())) {
     if (std::error_code absent; std::filesystem::equivalent(source, options.output, absent)) {
       fail(ErrorCode::InvalidArgument, "{} is the model itself; name another file for the output",

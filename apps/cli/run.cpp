@@ -35,10 +35,11 @@ std::optional<std::string> read_schema(const std::optional<std::string>& argumen
   return is_inline ? *argument : read_text(argument);
 }
 
-// A schema goes into the options of the generation.
+// A schema and the format of the reply go into the options of the generation.
 llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
                         const std::optional<std::string>& schema, Options& options) {
-  if (options.raw || (!prompter.has_chat_template() && !options.system)) {
+  if (options.raw ||
+      (!prompter.has_chat_template() && !options.system && !options.reasoning_effort)) {
     if (schema) {
       llm::structure_text(prompter, *schema, options.generation);
     }
@@ -49,8 +50,8 @@ llm::Prompt make_prompt(const llm::Prompter& prompter, const std::string& text,
   }
   std::vector<text::Message> messages = start_conversation(options);
   messages.push_back({"user", text});
-  return schema ? llm::structure_chat(prompter, messages, *schema, options.generation)
-                : prompter.chat(messages);
+  return llm::structure_chat(prompter, messages, {schema, options.reasoning_effort},
+                             options.generation);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // `idaten serve`: a model behind OpenAI's and Anthropic's APIs.
 #include <cstdlib>
+#include <functional>
 
 #include "apis/apis.h"
 #include "base/error.h"
@@ -30,6 +31,30 @@ std::string default_name(const std::string& model) {
   return (name.extension() == ".gguf" ? name.stem() : name).string();
 }
 
+using RunServer = std::function<void(const server::ServedModel&)>;
+
+void serve_generator(const llm::ModelFile& file, const Options& options, const std::string& name,
+                     const RunServer& run_server) {
+  const llm::Prompter prompter(file);
+  Engine engine(file, options, &prompter.tokenizer());
+  llm::Service service(engine.session, prompter.tokenizer(), CatchSignal::flag(),
+                       options.scheduler);
+  server::Backend backend = {name, prompter, service, options.generation};
+  run_server({name, service.context(), models::ModelKind::Generator, &backend});
+}
+
+void serve_embedder(const llm::ModelFile& file, const Options& options, const std::string& name,
+                    const RunServer& run_server) {
+  if (options.generation_option) {
+    fail(ErrorCode::InvalidArgument, "{} is for a model that generates text, which {} does not",
+         *options.generation_option, name);
+  }
+  EmbeddingEngine engine(file, options);
+  llm::EmbeddingQueue queue(engine.embedder);
+  server::EmbeddingBackend backend = {name, engine.model, queue};
+  run_server({name, engine.model.most_tokens, engine.model.config.kind(), nullptr, &backend});
+}
+
 }  // namespace
 
 void serve(const Options& options) {
@@ -37,16 +62,14 @@ void serve(const Options& options) {
   print(formatted("Listening on {}\n", server.url()));
 
   const Stopwatch clock;
-  const llm::ModelFile file(locate_model(options), options.loading);
-  const llm::Prompter prompter(file);
-  Engine engine(file, options, &prompter.tokenizer());
-  llm::Service service(engine.session, prompter.tokenizer(), CatchSignal::flag(),
-                       options.scheduler);
-  server::Backend backend = {options.model_name.value_or(default_name(options.model)), prompter,
-                             service, options.generation};
-  print_note(formatted("Loaded {} in {:.2f} s, with a context of {} tokens.\n", backend.model_name,
-                       clock.seconds(), service.context()));
-  server.run(backend);
+  const auto run_server = [&](const server::ServedModel& model) {
+    print_note(formatted("Loaded {} in {:.2f} s, with a context of {} tokens.\n", model.name,
+                         clock.seconds(), model.context));
+    server.run(model);
+  };
+  const llm::ModelFile file = open_any_model(options);
+  const std::string name = options.model_name.value_or(default_name(options.model));
+  (file.embedding ? serve_embedder : serve_generator)(file, options, name, run_server);
 }
 
 }  // namespace idaten::cli

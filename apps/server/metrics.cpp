@@ -54,12 +54,19 @@ std::string Metrics::text(const llm::SchedulerStatistics& statistics) const {
   add("generated_tokens_total", statistics.generated_tokens, "Tokens of answers.");
   add("passes_total", statistics.passes, "Passes through the model.");
   add("preemptions_total", statistics.preemptions, "Times that an answer gave up its KV pages.");
-  add("evictions_total", statistics.evictions, "Cached KV pages that have made room for others.");
+  add("evictions_total", statistics.evictions, "Cached pages and checkpoints that have made room.");
   add("answers_running", statistics.running, "Answers in the batch.");
   add("answers_waiting", statistics.waiting, "Answers in the queue.");
-  add("kv_pages_limit", statistics.page_limit, "KV pages that may be used.");
-  add("kv_pages_active", statistics.active_pages, "KV pages that answers hold.");
-  add("kv_pages_cached", statistics.cached_pages, "KV pages that are held for later prompts.");
+  const auto add_pages = [&](ir::PageKind kind, std::string_view name, std::string_view what) {
+    const llm::PageStatistics& pages = statistics.pages[kind];
+    add(formatted("{}_limit", name), pages.limit, formatted("{} that may be used.", what));
+    add(formatted("{}_active", name), pages.active, formatted("{} that answers hold.", what));
+    add(formatted("{}_cached", name), pages.cached,
+        formatted("{} that are held for later prompts.", what));
+  };
+  add_pages(ir::PageKind::Full, "kv_pages", "KV pages");
+  add_pages(ir::PageKind::Window, "window_pages", "KV pages of sliding windows");
+  add_pages(ir::PageKind::Recurrent, "recurrent_states", "Recurrent states");
 
   const std::lock_guard lock(mutex_);
   text += heading("requests_total", "counter", "Requests that have ended.");

@@ -94,6 +94,20 @@ void log(const Exchange& exchange, int status) {
   std::fputs((line + '\n').c_str(), stderr);
 }
 
+llm::SchedulerStatistics statistics_of(const ServedModel* model) {
+  if (model == nullptr) {
+    return {};
+  }
+  if (model->generation != nullptr) {
+    return model->generation->service.statistics();
+  }
+  const auto [tokens, batches] = model->embedding->queue.statistics();
+  llm::SchedulerStatistics statistics;
+  statistics.prompt_tokens = tokens;
+  statistics.passes = batches;
+  return statistics;
+}
+
 }  // namespace
 
 struct Router::Route {
@@ -108,13 +122,15 @@ const Router::Route* Router::find_route(std::string_view path) {
       {.path = "/", .method = "GET", .handle = &Router::page, .is_public = true},
       {.path = "/health", .method = "GET", .handle = &Router::health, .is_public = true},
       {"/metrics", "GET", &Router::metrics},
-      {"/v1/models", "GET", &Router::call<models>},
-      {"/v1/models/*", "GET", &Router::call<models>},
+      {"/v1/models", "GET", &Router::describe_model},
+      {"/v1/models/*", "GET", &Router::describe_model},
       {"/v1/chat/completions", "POST", &Router::call<chat_completions>},
       {"/v1/completions", "POST", &Router::call<completions>},
       {"/v1/responses", "POST", &Router::call<responses>},
       {"/v1/messages", "POST", &Router::call<messages>},
       {"/v1/messages/count_tokens", "POST", &Router::call<count_tokens>},
+      {"/v1/embeddings", "POST", &Router::call_embedder<embeddings, models::ModelKind::Embedder>},
+      {"/v1/rerank", "POST", &Router::call_embedder<rerank, models::ModelKind::Reranker>},
   };
   if (find_page_file(path) != nullptr) {
     path = "/";
@@ -167,20 +183,41 @@ void Router::dispatch(HttpExchange& exchange, const Route* route) const {
   (this->*route->handle)(exchange);
 }
 
-Backend& Router::backend() const {
-  Backend* backend = backend_;
-  if (backend == nullptr) {
+const ServedModel& Router::model() const {
+  const ServedModel* loaded = model_;
+  if (loaded == nullptr) {
     throw HttpError{503, "the model is still loading", "", "model_loading"};
   }
-  return *backend;
+  return *loaded;
+}
+
+const ServedModel& Router::admit(const HttpExchange& exchange,
+                                 std::optional<models::ModelKind> kind) const {
+  if (exchange.is_over_limit) {
+    throw HttpError{429, "the requests under way are at the limit that --max-connections sets"};
+  }
+  const ServedModel& served = model();
+  try {
+    require_kind(served.kind, kind.value_or(served.kind));
+  } catch (const Error& error) {
+    throw HttpError{400, formatted("{}: {}", served.name, error.what()), "model",
+                    "wrong_model_kind"};
+  }
+  return served;
 }
 
 template <void (*handler)(Backend&, Exchange&)>
 void Router::call(HttpExchange& exchange) const {
-  if (exchange.is_over_limit) {
-    throw HttpError{429, "the requests under way are at the limit that --max-connections sets"};
-  }
-  handler(backend(), exchange);
+  handler(*admit(exchange, models::ModelKind::Generator).generation, exchange);
+}
+
+template <void (*handler)(EmbeddingBackend&, Exchange&), models::ModelKind kind>
+void Router::call_embedder(HttpExchange& exchange) const {
+  handler(*admit(exchange, kind).embedding, exchange);
+}
+
+void Router::describe_model(HttpExchange& exchange) const {
+  list_models(admit(exchange, std::nullopt), exchange);
 }
 
 void Router::page(HttpExchange& exchange) const {
@@ -191,15 +228,13 @@ void Router::page(HttpExchange& exchange) const {
 }
 
 void Router::health(HttpExchange& exchange) const {
-  backend();
+  model();
   exchange.respond(200, "application/json", R"({"status":"ok"})");
 }
 
 void Router::metrics(HttpExchange& exchange) const {
-  const Backend* loaded = backend_;
-  exchange.respond(
-      200, "text/plain; version=0.0.4; charset=utf-8",
-      metrics_.text(loaded != nullptr ? loaded->service.statistics() : llm::SchedulerStatistics()));
+  exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8",
+                   metrics_.text(statistics_of(model_)));
 }
 
 }  // namespace idaten::server

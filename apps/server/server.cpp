@@ -80,9 +80,9 @@ const std::string& Server::url() const {
   return state_->url;
 }
 
-void Server::run(Backend& backend) {
+void Server::run(const ServedModel& model) {
   phase = Phase::Serving;
-  state_->router.set_backend(backend);
+  state_->router.set_model(model);
   while (sem_wait(&drain_requested) != 0) {
   }
   state_->http.drain();

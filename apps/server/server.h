@@ -9,7 +9,7 @@
 
 namespace idaten::server {
 
-struct Backend;
+struct ServedModel;
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
@@ -29,7 +29,7 @@ class Server {
   const std::string& url() const;
   // Returns after a signal, when the last request has ended. After a second signal, or a drain that
   // takes too long, it ends the process with status 1.
-  void run(Backend& backend);
+  void run(const ServedModel& model);
 
  private:
   struct State;

@@ -398,6 +398,7 @@ typedef struct idt_answer {
   idt_finish_reason finish_reason;
   double prefill_seconds;
   double decode_seconds;
+  const char* reasoning; /* Terminated. What the model thought in a chat, which is not in `text`. */
 } idt_answer;
 
 IDT_API idt_status idt_session_create(const idt_model* model, const idt_session_options* options,

@@ -1,9 +1,11 @@
 """Runs neural networks on the CPU.
 
-`LLM` runs a language model, `InferenceSession` runs a graph as ONNX Runtime does, `Interpreter`
-runs a TFLite model as LiteRT does, and `Graph` builds a network from NumPy arrays.
+`LLM` runs a language model, `Embedder` and `Reranker` turn texts into vectors and scores,
+`InferenceSession` runs a graph as ONNX Runtime does, `Interpreter` runs a TFLite model as LiteRT
+does, and `Graph` builds a network from NumPy arrays.
 """
 
+from ._embeddings import Embedder, Reranker
 from ._graph import Graph, Value
 from ._interpreter import Interpreter, OpResolverType, SignatureRunner
 from ._llm import LLM, SamplingOptions, Stream
@@ -20,6 +22,7 @@ from ._session import (
 __all__ = [
     "LLM",
     "ContextOverflowError",
+    "Embedder",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -29,6 +32,7 @@ __all__ = [
     "Interpreter",
     "NodeArg",
     "OpResolverType",
+    "Reranker",
     "RunOptions",
     "SamplingOptions",
     "SessionOptions",

@@ -24,3 +24,10 @@ def thread_count(threads: int) -> int:
             "or 0 for the default"
         )
     return threads
+
+
+def checked_text(name: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a str, not {type(text).__name__}")
+    text.encode()  # Names a lone surrogate, and where it is.
+    return text

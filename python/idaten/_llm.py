@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast, overload
 
 from . import _native
-from ._arguments import Location, thread_count, whole_number
+from ._arguments import Location, checked_text, thread_count, whole_number
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,6 +37,8 @@ class SamplingOptions(TypedDict, total=False):
     """What to add to these tokens' logits, from -100 to 100."""
     json_schema: Mapping[str, object] | str | None
     """The answer is JSON that is valid under this schema, unless it is cut short."""
+    reasoning_effort: str | None
+    """For messages only: "none", "low", "medium" or "high", as far as the model heeds it."""
 
 
 class Stream(Iterator[str]):
@@ -64,6 +66,12 @@ class Stream(Iterator[str]):
         """One of "end", "stop", "length", "context" and "cancelled"; None until the end."""
         result = self._stream.result()
         return None if result is None else result.finish_reason
+
+    @property
+    def reasoning(self) -> str | None:
+        """What the model thought in answering messages; None until the end."""
+        result = self._stream.result()
+        return None if result is None else result.reasoning
 
 
 class LLM:
@@ -146,7 +154,8 @@ class LLM:
     ) -> str:
         """Answers a conversation of {"role": ..., "content": ...}, or one message from the user.
 
-        It goes through the model's chat template, and its messages always stay text.
+        It goes through the model's chat template, and its messages always stay text. Reasoning is
+        not part of the answer; a `stream` has it.
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
@@ -170,7 +179,7 @@ class LLM:
 
     def tokenize(self, text: str, *, special: bool = True) -> list[int]:
         """Adds no BOS. Without `special`, the spellings of special tokens stay text."""
-        return self._model.tokenize(_text("the text", text), bool(special))
+        return self._model.tokenize(checked_text("the text", text), bool(special))
 
     def detokenize(self, tokens: Iterable[int]) -> str:
         """What the tokens print. Control tokens print nothing."""
@@ -214,11 +223,13 @@ class LLM:
         return self._model.threads
 
     def _text_prompt(self, text: object) -> _native.Prompt:
-        return self._model.text_prompt(_text("a prompt", text))
+        return self._model.text_prompt(checked_text("a prompt", text))
 
     def _text_prompts(
         self, texts: Sequence[object], options: SamplingOptions, settings: _native.GenerationOptions
     ) -> list[_native.Prompt]:
+        if options.get("reasoning_effort") is not None:
+            raise TypeError("reasoning_effort is for messages, not for a text to continue")
         if (schema := _schema_text(options)) is not None:
             self._model.structure_text(schema, settings)
         return list(map(self._text_prompt, texts))
@@ -227,7 +238,9 @@ class LLM:
         self, messages: Messages, options: SamplingOptions, settings: _native.GenerationOptions
     ) -> _native.Prompt:
         turns = [_read_message(message) for message in messages]
-        return self._model.chat_prompt(turns, _schema_text(options), settings)
+        effort = options.get("reasoning_effort")
+        effort = None if effort is None else checked_text("reasoning_effort", effort)
+        return self._model.chat_prompt(turns, _schema_text(options), effort, settings)
 
     def _answer(
         self, prompts: list[_native.Prompt], settings: _native.GenerationOptions
@@ -249,11 +262,11 @@ class LLM:
             if name not in SamplingOptions.__annotations__:
                 known = ", ".join(SamplingOptions.__annotations__)
                 raise TypeError(f"there is no option {name}; there are {known}")
-            if value is None or name == "json_schema":  # That one goes with the prompt.
-                continue
+            if value is None or name in ("json_schema", "reasoning_effort"):
+                continue  # These two go with the prompt.
             if name == "stop":
                 stops = value if isinstance(value, list | tuple | set) else [value]
-                settings.stop = [_text("a stop string", stop) for stop in stops]
+                settings.stop = [checked_text("a stop string", stop) for stop in stops]
             elif name == "logit_bias":
                 bias = dict(cast("Mapping[int, float]", value))
                 tokens = list(map(operator.index, bias))
@@ -269,7 +282,9 @@ class LLM:
 def _read_message(message: Mapping[str, str]) -> tuple[str, str]:
     if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
         raise TypeError(f'a message must be {{"role": str, "content": str}}, not {message!r:.200}')
-    return _text("a role", message["role"]), _text("a message's content", message["content"])
+    return checked_text("a role", message["role"]), checked_text(
+        "a message's content", message["content"]
+    )
 
 
 def _schema_text(options: SamplingOptions) -> str | None:
@@ -278,14 +293,7 @@ def _schema_text(options: SamplingOptions) -> str | None:
         return json.dumps(dict(schema), allow_nan=False)
     if schema is not None and not isinstance(schema, str):
         raise TypeError(f"json_schema must be a dict or a str, not {type(schema).__name__}")
-    return None if schema is None else _text("json_schema", schema)
-
-
-def _text(name: str, text: object) -> str:
-    if not isinstance(text, str):
-        raise TypeError(f"{name} must be a str, not {type(text).__name__}")
-    text.encode()  # Names a lone surrogate, and where it is.
-    return text
+    return None if schema is None else checked_text("json_schema", schema)
 
 
 def _warn_cut_short(context: int, stacklevel: int) -> None:

@@ -10,6 +10,7 @@
 
 namespace idaten::python {
 
+void define_embeddings(nb::module_& module);
 void define_graphs(nb::module_& module);
 void define_language_models(nb::module_& module);
 void define_tflite_models(nb::module_& module);

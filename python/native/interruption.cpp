@@ -53,4 +53,9 @@ void check_signals() {
   }
 }
 
+void stop_download_at_signal(std::string_view /*file*/, uint64_t /*done*/, uint64_t /*total*/) {
+  const nb::gil_scoped_acquire gil;
+  check_signals();
+}
+
 }  // namespace idaten::python

@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "interpreter.h"
 
@@ -24,6 +26,8 @@ class Interruption {
 
 // Runs Python's handlers for the signals that have come, and throws what they raise.
 void check_signals();
+// The same as the progress callback of a download, which runs without the GIL.
+void stop_download_at_signal(std::string_view file, uint64_t done, uint64_t total);
 
 // Calls work() without the GIL. Once Ctrl-C has set `flag`, it may return or throw.
 template <typename Work>

@@ -127,12 +127,12 @@ std::unique_ptr<Lender> load(const std::filesystem::path& name, size_t threads, 
                              const CachePath& cache_path, const std::string& quant,
                              const std::string& kv, const std::filesystem::path& draft) {
   const auto cache = open_cache(cache_path);
-  const auto stop_at_signal = [](std::string_view /*file*/, uint64_t /*done*/, uint64_t /*total*/) {
-    const nb::gil_scoped_acquire gil;
-    check_signals();
-  };
-  const api::ModelSettings settings = {
-      api::language_model_pool(threads), cache.get(), quant, kv, draft.string(), stop_at_signal};
+  const api::ModelSettings settings = {api::language_model_pool(threads),
+                                       cache.get(),
+                                       quant,
+                                       kv,
+                                       draft.string(),
+                                       stop_download_at_signal};
   std::shared_ptr<const api::LanguageModel> model;
   {
     const ReleasedGil released;
@@ -176,18 +176,17 @@ nb::object logits(Lender& lender, const Prompt& prompt, bool every_position) {
   return nb::borrow(array.object());
 }
 
-// A schema goes into the options.
+// The schema and the format of the reply go into the options.
 Prompt chat_prompt(const Lender& lender,
                    const std::vector<std::pair<std::string, std::string>>& turns,
-                   const std::optional<std::string>& schema, GenerationOptions& options) {
+                   const std::optional<std::string>& schema,
+                   const std::optional<std::string>& effort, GenerationOptions& options) {
   const ReleasedGil released;
   std::vector<text::Message> messages(turns.size());
   for (size_t index = 0; index < turns.size(); ++index) {
     std::tie(messages[index].role, messages[index].content) = turns[index];
   }
-  const llm::Prompter& prompter = lender.model().prompter();
-  return schema ? llm::structure_chat(prompter, messages, *schema, options)
-                : prompter.chat(messages);
+  return llm::structure_chat(lender.model().prompter(), messages, {schema, effort}, options);
 }
 
 void structure_text(const Lender& lender, std::string_view schema, GenerationOptions& options) {
@@ -233,6 +232,7 @@ void define_values(nb::module_& module) {
   nb::class_<Prompt>(module, "Prompt").def(nb::init<std::vector<llm::TokenId>>());
   nb::class_<llm::Generation>(module, "Generation")
       .def_ro("text", &llm::Generation::text)
+      .def_ro("reasoning", &llm::Generation::reasoning)
       .def_ro("tokens", &llm::Generation::tokens)
       .def_prop_ro("finish_reason",
                    [](const llm::Generation& answer) { return name_of(answer.finish_reason); });
@@ -254,7 +254,7 @@ void define_language_models(nb::module_& module) {
                    [](const Lender& self) { return self.model().prompter().has_chat_template(); })
       .def("options", [](const Lender& self) { return self.model().generation_options(); })
       .def("text_prompt", text_prompt)
-      .def("chat_prompt", chat_prompt, nb::arg(), nb::arg().none(), nb::arg())
+      .def("chat_prompt", chat_prompt, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("structure_text", structure_text)
       .def("tokenize", tokenize)
       .def("token_bytes", token_bytes)

@@ -100,6 +100,7 @@ void define(nb::module_& module) {
   add_exceptions(module);
   define_graphs(module);
   define_language_models(module);
+  define_embeddings(module);
 
   nb::class_<RunOptions>(module, "RunOptions", "Setting `terminate` stops the runs that use it.")
       .def(nb::init<>())

@@ -22,16 +22,18 @@ llm::ModelOptions model_options(const ModelSettings& settings) {
   return options;
 }
 
-llm::ModelFile open(std::string_view name, const ModelSettings& settings) {
+}  // namespace
+
+llm::ModelFile open_model(std::string_view name, const ModelSettings& settings,
+                          models::ModelKind kind) {
   // A bad setting shows before a download.
-  const llm::ModelOptions options = model_options(settings);
+  llm::ModelOptions options = model_options(settings);
+  options.kind = kind;
   return llm::ModelFile(locate(name, settings), options);
 }
 
-}  // namespace
-
 LanguageModel::LanguageModel(std::string_view name, const ModelSettings& settings)
-    : LanguageModel(open(name, settings), settings) {}
+    : LanguageModel(open_model(name, settings, models::ModelKind::Generator), settings) {}
 
 LanguageModel::LanguageModel(const llm::ModelFile& file, const ModelSettings& settings)
     : pool_(settings.pool),

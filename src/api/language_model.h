@@ -22,6 +22,10 @@ struct ModelSettings {
   decltype(containers::HubOptions::progress) progress;
 };
 
+// Downloads the model if need be. Throws if it is of another kind.
+llm::ModelFile open_model(std::string_view name, const ModelSettings& settings,
+                          models::ModelKind kind);
+
 // Immutable, so any number of threads may share it.
 class LanguageModel {
  public:

@@ -1,5 +1,5 @@
 idaten_add_layer(containers
-  SOURCES checks.cpp gguf_reader.cpp gguf_shards.cpp metadata.cpp safetensors.cpp
+  SOURCES checks.cpp gguf_reader.cpp gguf_shards.cpp metadata.cpp mxfp4_pairs.cpp safetensors.cpp
   USES idaten_json idaten_quant)
 
 if(NOT IDATEN_CORE_ONLY)

@@ -20,24 +20,6 @@ bool is_control(char c) {
   return static_cast<unsigned char>(c) < 0x20 || c == 0x7f;
 }
 
-// Scales are checked as they are read, while they are in the cache and on the reader's threads.
-quant::StoredTensor open_tensor(const TensorEntry& entry, const std::shared_ptr<const File>& file,
-                                uint64_t start) {
-  quant::StoredTensor tensor = quant::from_file(entry.format, entry.shape, file, start);
-  tensor.read = [read = std::move(tensor.read), format = entry.format, name = entry.name, file](
-                    const quant::Region& region, std::byte* out) {
-    read(region, out);
-    const size_t row_bytes = quant::stored_bytes(format, region.columns);
-    if (const auto block = quant::find_bad_scale(format, {out, region.rows * row_bytes})) {
-      fail(ErrorCode::InvalidFile,
-           "{}: tensor {} has a scale that is not finite, in row {}; the file is damaged",
-           file->path().string(), printable(name),
-           region.first_row + *block * quant::info(format).block_bytes / row_bytes);
-    }
-  };
-  return tensor;
-}
-
 }  // namespace
 
 std::string printable(std::string_view text) {
@@ -75,6 +57,27 @@ uint64_t tensor_bytes(std::string_view name, quant::Format format, const Shape& 
   return quant::stored_bytes(format, shape.elements());
 }
 
+// Scales are checked as they are read, while they are in the cache and on the reader's threads.
+quant::StoredTensor with_checked_scales(quant::StoredTensor tensor, const std::string& name,
+                                        const std::shared_ptr<const File>& file) {
+  tensor.read = [read = std::move(tensor.read), format = tensor.format, name, file](
+                    const quant::Region& region, std::byte* out) {
+    read(region, out);
+    const size_t row_bytes = quant::stored_bytes(format, region.columns);
+    if (const auto block = quant::find_bad_scale(format, {out, region.rows * row_bytes})) {
+      fail(ErrorCode::InvalidFile,
+           "{}: tensor {} has a scale that is not finite, in row {}; the file is damaged",
+           file->path().string(), printable(name),
+           region.first_row + *block * quant::info(format).block_bytes / row_bytes);
+    }
+  };
+  return tensor;
+}
+
+uint64_t TensorEntry::bytes() const {
+  return is_raw ? tensor_bytes(name, quant::Format::F16, shape) / 2 : tensor_bytes(name, format, shape);
+}
+
 TensorMap open_tensors(const std::vector<TensorEntry>& entries,
                        const std::shared_ptr<const File>& file, uint64_t data_start) {
   TensorMap tensors;
@@ -88,9 +91,11 @@ TensorMap open_tensors(const std::vector<TensorEntry>& entries,
            entry.offset);
     }
     const uint64_t start = data_start + entry.offset;
-    extents.emplace_back(start, start + tensor_bytes(entry.name, entry.format, entry.shape),
+    extents.emplace_back(start, start + entry.bytes(),
                          entry.name);
-    tensors.emplace(entry.name, open_tensor(entry, file, start));
+    if (!entry.is_raw) {
+tensors.emplace(entry.name, with_checked_scales(quant::from_file(entry.format, entry.shape, file, start), entry.name, file));
+}
   }
   std::ranges::sort(extents);
 

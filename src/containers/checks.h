@@ -29,10 +29,17 @@ struct TensorEntry {
   quant::Format format = quant::Format::F32;
   Shape shape;
   uint64_t offset = 0;  // From the start of the file's tensor data.
+  bool is_raw = false;  // Its elements are bytes, in no format. It is checked, but not opened.
+
+  uint64_t bytes() const;
 };
 
+// Reading it throws at a scale that is not finite.
+quant::StoredTensor with_checked_scales(quant::StoredTensor tensor, const std::string& name,
+                                        const std::shared_ptr<const File>& file);
+
 // Throws InvalidFile unless the tensors have different names, lie inside the file and are disjoint.
-// Reading one throws at a scale that is not finite.
+// Their scales are checked.
 TensorMap open_tensors(const std::vector<TensorEntry>& entries,
                        const std::shared_ptr<const File>& file, uint64_t data_start);
 

@@ -28,13 +28,16 @@ using namespace std::chrono_literals;
 constexpr std::string_view scheme = "hf:";
 constexpr std::string_view config_file = "config.json";
 constexpr std::string_view tokenizer_file = "tokenizer.json";
-constexpr std::array<std::string_view, 7> description_files = {config_file,
-                                                               "generation_config.json",
-                                                               "tokenizer_config.json",
-                                                               "special_tokens_map.json",
-                                                               "chat_template.jinja",
-                                                               "chat_template.json",
-                                                               tokenizer_file};
+constexpr std::array<std::string_view, 10> description_files = {config_file,
+                                                                "modules.json",
+                                                                "sentence_bert_config.json",
+                                                                "config_sentence_transformers.json",
+                                                                "generation_config.json",
+                                                                "tokenizer_config.json",
+                                                                "special_tokens_map.json",
+                                                                "chat_template.jinja",
+                                                                "chat_template.json",
+                                                                tokenizer_file};
 
 // owner/name[/file.gguf] or owner/name/file.{onnx,tflite,task}
 struct HubName {
@@ -61,6 +64,12 @@ bool is_onnx_name(std::string_view file) {
 
 bool is_tflite_name(std::string_view file) {
   return has_tflite_extension(file) && stays_inside(file);
+}
+
+// sentence-transformers keeps each module's options in a folder, such as 1_Pooling.
+bool is_module_config(std::string_view file) {
+  return (file.ends_with("Pooling/config.json") || file.ends_with("Normalize/config.json")) &&
+         stays_inside(file);
 }
 
 std::optional<HubName> parse_hub_name(std::string_view text) {
@@ -208,6 +217,11 @@ class Resolver {
     }
     for (const std::string_view file : description_files) {
       if (listing.files.contains(file)) {
+        obtain(file);
+      }
+    }
+    for (const std::string& file : listing.files) {
+      if (options_.weights && is_module_config(file)) {
         obtain(file);
       }
     }

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "containers/checks.h"
 #include "containers/gguf_reader.h"
+#include "containers/mxfp4_pairs.h"
 #include "json/json_file.h"
 
 namespace idaten::containers {
@@ -29,7 +30,11 @@ bool is_size_list(const Json& list) {
   return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
 }
 
-bool is_attention_mask(std::string_view name, std::string_view dtype) {
+// A causal mask, or BERT's list of positions.
+bool is_derived_buffer(std::string_view name, std::string_view dtype) {
+  if (dtype == "I64") {
+    return name.ends_with("embeddings.position_ids");
+  }
   return (dtype == "BOOL" || dtype == "U8") &&
          (name.ends_with(".attn.bias") || name.ends_with(".crossattention.bias"));
 }
@@ -71,20 +76,25 @@ std::vector<TensorEntry> parse_entries(const Json& header) {
            printable(name));
     }
     const auto* format = std::ranges::find(quant::formats, *dtype, &quant::FormatInfo::name);
-    if (format == quant::formats.end() || format->block_elements != 1) {
-      if (!is_attention_mask(name, *dtype)) {
+    const bool is_raw = is_mxfp4_part(name, *dtype);
+    if (!is_raw && (format == quant::formats.end() || format->block_elements != 1)) {
+      if (!is_derived_buffer(name, *dtype)) {
         unsupported.add(*dtype, name);
       }
       continue;
     }
 
-    TensorEntry entry{name, format->format, {}, offsets[0].get<uint64_t>()};
+    TensorEntry entry{name,
+                      is_raw ? quant::Format::MXFP4 : format->format,
+                      {},
+                      offsets[0].get<uint64_t>(),
+                      is_raw};
     for (const Json& extent : shape) {
       entry.shape.push_back(
           static_cast<size_t>(std::min<uint64_t>(extent.get<uint64_t>(), dynamic)));
     }
     const uint64_t held = offsets[1].get<uint64_t>() - entry.offset;
-    if (const uint64_t needed = tensor_bytes(name, entry.format, entry.shape); held != needed) {
+    if (const uint64_t needed = entry.bytes(); held != needed) {
       fail(ErrorCode::InvalidFile, "tensor {} has {} bytes, but {} {} takes {}", printable(name),
            held, *dtype, entry.shape.to_string(), needed);
     }
@@ -94,21 +104,30 @@ std::vector<TensorEntry> parse_entries(const Json& header) {
   return entries;
 }
 
-TensorMap read_file(const fs::path& path) {
+// The halves of an MXFP4 tensor may be in different files.
+TensorMap read_file(const fs::path& path, ByteTensors& halves) {
   const auto file = std::make_shared<const File>(path);
   reject_lfs_pointer(*file);
   return with_subject(path.string(), [&] {
     const std::string text = read_header(*file);
     const JsonTree header =
         with_subject("the header is not valid JSON", [&] { return parse_json_object(text); });
-    return open_tensors(parse_entries(header), file, sizeof(uint64_t) + text.size());
+    const std::vector<TensorEntry> entries = parse_entries(header);
+    const uint64_t start = sizeof(uint64_t) + text.size();
+    for (const TensorEntry& entry : entries) {
+      if (entry.is_raw &&
+          !halves.emplace(entry.name, ByteTensor{entry.shape, file, start + entry.offset}).second) {
+        fail(ErrorCode::InvalidFile, "tensor {} is also in another shard", printable(entry.name));
+      }
+    }
+    return open_tensors(entries, file, start);
   });
 }
 
-TensorMap read_shards(const fs::path& folder) {
+TensorMap read_shards(const fs::path& folder, ByteTensors& halves) {
   TensorMap tensors;
   for (const std::string& name : read_shard_names(folder / safetensors_index)) {
-    TensorMap shard = read_file(folder / name);
+    TensorMap shard = read_file(folder / name, halves);
     tensors.merge(shard);
     if (!shard.empty()) {
       fail(ErrorCode::InvalidFile, "{}: tensor {} is also in another shard",
@@ -133,13 +152,15 @@ TensorMap read_shards(const fs::path& folder) {
 }  // namespace
 
 TensorMap read_safetensors(const fs::path& folder) {
-  if (is_present(folder / safetensors_file)) {
-    return read_file(folder / safetensors_file);
+  const bool is_one_file = is_present(folder / safetensors_file);
+  if (!is_one_file && !is_present(folder / safetensors_index)) {
+    fail_without_weights(folder);
   }
-  if (is_present(folder / safetensors_index)) {
-    return read_shards(folder);
-  }
-  fail_without_weights(folder);
+  ByteTensors halves;
+  TensorMap tensors =
+      is_one_file ? read_file(folder / safetensors_file, halves) : read_shards(folder, halves);
+  with_subject(folder.string(), [&] { add_mxfp4_pairs(halves, tensors); });
+  return tensors;
 }
 
 std::set<std::string> read_shard_names(const fs::path& index) {

@@ -14,8 +14,8 @@ inline constexpr std::string_view safetensors_file = "model.safetensors";
 inline constexpr std::string_view safetensors_index = "model.safetensors.index.json";
 
 // Reads the one file, or else the shards that the index names. The tensors keep their files open
-// and read their data on demand. Attention masks that old checkpoints store as bool or uint8 are
-// left out.
+// and read their data on demand. The attention masks and lists of positions that old checkpoints
+// store as integers are left out, and the two halves of an MXFP4 tensor become one.
 TensorMap read_safetensors(const std::filesystem::path& folder);
 
 // The files that an index names, relative to its folder and certain to be inside it.

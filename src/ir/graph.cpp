@@ -88,11 +88,12 @@ ValueId Graph::add_constant(const ValueInfo& constant) {
 }
 
 Shard Graph::shard_of_result(const Node& node, size_t result) const {
-  if (std::holds_alternative<Scatter>(node.op) || std::holds_alternative<GatherSum>(node.op)) {
+  if (std::holds_alternative<Scatter>(node.op) || std::holds_alternative<GatherSum>(node.op) ||
+      std::holds_alternative<GatherExperts>(node.op)) {
     return result;
   }
-  if (std::holds_alternative<GatherColumns>(node.op)) {
-    return unsharded;
+  if (const auto* gather = std::get_if<GatherColumns>(&node.op)) {
+    return gather->shards != 0 ? result : unsharded;
   }
   std::optional<Shard> shard;
   for (const ValueId id : node.inputs) {

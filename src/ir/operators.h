@@ -6,13 +6,17 @@
 
 #include "ir/operators/control.h"
 #include "ir/operators/decoding.h"
+#include "ir/operators/delta_net.h"
 #include "ir/operators/elementwise.h"
+#include "ir/operators/experts.h"
 #include "ir/operators/image.h"
 #include "ir/operators/indexing.h"
 #include "ir/operators/products.h"
 #include "ir/operators/quantised.h"
 #include "ir/operators/reductions.h"
+#include "ir/operators/rotary.h"
 #include "ir/operators/shards.h"
+#include "ir/operators/state.h"
 #include "ir/operators/views.h"
 
 namespace idaten::ir {
@@ -22,13 +26,16 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               ShapeOf, Range, Concat, Pad, Gather, GatherElements, GatherNd,  //
                               ScatterElements, ScatterNd, NonZero, TopK,                      //
                               Reduce, ArgReduce, CumulativeSum, Softmax, Norm, GroupNorm,     //
-                              Linear, MatMul, DotProductAttention, Recurrent,                 //
+                              ResidualNorm,                                                   //
+                              Linear, MatMul, DotProductAttention, TextAttention, Recurrent,  //
                               Convolution, Pool, Unpool, Resize, GridSample,                  //
                               Quantise, Dequantise, QuantiseToRange, LookUp,                  //
                               Coded<Binary>, Coded<Pool>, Coded<Reduce>, Coded<Resize>,       //
                               IntegerLinear, IntegerConvolution,                              //
                               Embedding, RotaryTable, Rope, StoreKv, Attention,               //
+                              CausalConvolution, DeltaRule,                                   //
                               Scatter, PartialLinear, GatherSum, GatherColumns,               //
+                              GatherExperts, ChooseExperts, ExpertLinear, MixExperts,         //
                               If, Loop>;
 
 }  // namespace idaten::ir

@@ -1,10 +1,11 @@
 # The kernel list, which drives dispatch, tests and microbenchmarks. cmake/Kernels.cmake explains
 # the columns.
 
-# Only language models have KV pages.
+# Only language models have KV pages and recurrent state.
 if(NOT idaten_compact)
   set(attention attention)
   idaten_add_family(attention AttentionKernel attention_kernel attention/paged.cpp)
+  idaten_add_family(delta_net DeltaNetKernels delta_net_kernels delta_net/delta_net.cpp)
 endif()
 idaten_add_family(dense DenseKernels dense_kernels dense.cpp)
 idaten_add_family(rows RowKernels row_kernels rows.cpp)

@@ -10,6 +10,7 @@ namespace idaten::kernels {
 
 struct AttentionKernel;
 struct ConvolutionKernels;
+struct DeltaNetKernels;
 struct ElementwiseKernels;
 struct IntegerLayerKernels;
 struct SparseKernels;
@@ -18,6 +19,7 @@ struct SparseKernels;
 // layouts.
 struct KernelSet {
   const AttentionKernel* attention;
+  const DeltaNetKernels* delta_net;
   const DenseKernels* dense;
   const RowKernels* rows;
   const ConvolutionKernels* convolution;
@@ -51,6 +53,7 @@ struct Isa {
 
   const MatmulKernel& matmul(quant::Format format) const;
   const AttentionKernel& attention() const { return *kernels->attention; }
+  const DeltaNetKernels& delta_net() const { return *kernels->delta_net; }
   const ConvolutionKernels& convolution() const { return *kernels->convolution; }
   const ElementwiseKernels& elementwise() const { return *kernels->elementwise; }
   const DenseKernels& dense() const { return *kernels->dense; }

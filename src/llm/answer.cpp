@@ -21,7 +21,8 @@ double Generation::decode_tokens_per_second() const {
 
 Answer::Answer(const Evaluator& evaluator, Sequence& sequence, const text::Tokenizer& tokenizer,
                const Prompt& prompt, const GenerationOptions& options)
-    : sequence_(sequence),
+    : kv_(evaluator.kv()),
+      sequence_(sequence),
       tokenizer_(tokenizer),
       kernels_(evaluator.model().program.isa().rows()),
       options_(options),
@@ -47,6 +48,9 @@ Answer::Answer(const Evaluator& evaluator, Sequence& sequence, const text::Token
   if (options.grammar) {
     matcher_ = std::make_unique<text::grammar::Matcher>(options.grammar, drop_space_);
   }
+  if (kv_.needs_checkpoints()) {
+    mark_turns();
+  }
 }
 
 Answer::Answer(Answer&& other) noexcept = default;
@@ -59,6 +63,27 @@ std::string Answer::take_text() {
 void Answer::cancel() {
   if (!finished_) {
     finish(FinishReason::Cancelled);
+  }
+}
+
+void Answer::mark(size_t length) {
+  if (const auto place = std::ranges::lower_bound(marks_, length);
+      place == marks_.end() || *place != length) {
+    marks_.insert(place, length);
+  }
+}
+
+// The same prompt may come again. The next turn's template may rewrite all that follows the last
+// message, to drop the reasoning. And other conversations may have the same first message.
+void Answer::mark_turns() {
+  const auto ends_message = [&](TokenId token) { return is_end_token(tokenizer_, token); };
+  const std::span<const TokenId> known = tokens().first(tokens_.size() - 1);
+  mark(known.size());
+  mark(
+      static_cast<size_t>(known.rend() - std::find_if(known.rbegin(), known.rend(), ends_message)));
+  const auto first = static_cast<size_t>(std::ranges::find_if(known, ends_message) - known.begin());
+  if (first >= ir::page_positions && first != known.size()) {
+    mark(first + 1);
   }
 }
 
@@ -117,10 +142,13 @@ void Answer::append(std::string_view text) {
 
 void Answer::keep(std::span<const text::ReplyEvent> events) {
   for (const text::ReplyEvent& event : events) {
-    std::string& kept =
-        event.kind == text::ReplyEvent::Kind::Reasoning ? result_.reasoning : result_.text;
+    const bool is_reasoning = event.kind == text::ReplyEvent::Kind::Reasoning;
+    std::string& kept = is_reasoning ? result_.reasoning : result_.text;
     const size_t first = kept.empty() ? event.text.find_first_not_of(" \t\r\n") : 0;
     kept.append(event.text, std::min(first, event.text.size()));
+    if (is_reasoning && options_.on_reasoning) {
+      options_.on_reasoning(event.text);
+    }
   }
 }
 
@@ -137,7 +165,8 @@ size_t Answer::room_for_draft() const {
   if (result_.tokens.empty()) {
     return 0;
   }
-  return std::min({options_.draft_tokens.value_or(max_draft_tokens), max_draft_tokens,
+  return std::min({options_.draft_tokens.value_or(max_draft_tokens),
+                   kv_.room_for_draft(tokens_.size()),
                    options_.max_tokens - result_.tokens.size() - 1, context_ - tokens_.size()});
 }
 

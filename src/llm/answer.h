@@ -1,6 +1,7 @@
 // One answer in the making: its tokens so far, its sampler and its text.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -36,6 +37,8 @@ struct GenerationOptions {
   std::vector<TokenId> spelled_tokens;  // Control tokens whose spelling goes into the text.
   // With one, the text is the content alone, from its first visible character.
   std::optional<text::ReplyFormat> reply_format;
+  // If set, it gets each piece of the reasoning, on the thread that runs the pass.
+  std::function<void(std::string_view)> on_reasoning;
 };
 
 enum class FinishReason { End, Stop, Length, Context, Cancelled };
@@ -78,10 +81,14 @@ class Answer {
   std::string take_text();
   // Ends it as cancelled, unless it has ended.
   void cancel();
+  // The lengths, in order, at which later prompts are likely to depart from its tokens.
+  std::span<const size_t> marks() const { return marks_; }
+  void mark(size_t length);
 
  private:
   friend class Pass;
 
+  void mark_turns();
   // Samples the next token.
   void accept(std::span<const float> logits);
   std::optional<FinishReason> add_text(TokenId token);
@@ -91,12 +98,14 @@ class Answer {
   // The longest draft that is asked for and that could be used whole.
   size_t room_for_draft() const;
 
+  const KvPools& kv_;
   Sequence& sequence_;
   const text::Tokenizer& tokenizer_;
   const kernels::RowKernels& kernels_;
   GenerationOptions options_;
   size_t context_;
   std::vector<TokenId> tokens_;
+  std::vector<size_t> marks_;
   Sampler sampler_;
   std::unique_ptr<text::grammar::Matcher> matcher_;  // If there is a grammar.
   NgramDrafter ngrams_;

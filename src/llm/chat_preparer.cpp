@@ -25,10 +25,11 @@ std::vector<TokenId> find_markup(const text::Vocabulary& vocabulary, std::string
   std::vector<TokenId> markup;
   for (const text::AddedToken& token : vocabulary.added_tokens) {
     const std::string& spelling = vocabulary.spellings[token.id];
-    const bool is_tag = (spelling.starts_with('<') && spelling.ends_with('>')) ||
+    const bool is_tag = (spelling.starts_with('<') && spelling.size() > 2) ||
                         (spelling.starts_with('[') && spelling.ends_with(']'));
-    if (is_tag && vocabulary.kinds[token.id] != text::TokenKind::Control &&
-        (contains(common, spelling) || contains(source, spelling))) {
+    if (vocabulary.kinds[token.id] != text::TokenKind::Control &&
+        ((is_tag && (contains(common, spelling) || contains(source, spelling))) ||
+         std::ranges::count(vocabulary.end_tokens, token.id) != 0)) {
       markup.push_back(token.id);
     }
   }
@@ -37,6 +38,9 @@ std::vector<TokenId> find_markup(const text::Vocabulary& vocabulary, std::string
 }
 
 void check_variables(const nlohmann::ordered_json& variables) {
+  if (!variables.is_null() && !variables.is_object()) {
+    fail(ErrorCode::InvalidArgument, "variables: must be an object");
+  }
   for (const char* name :
        {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}) {
     if (variables.contains(name)) {
@@ -63,17 +67,24 @@ ChatPreparer::ChatPreparer(text::Tokenizer tokenizer, text::GrammarCompiler comp
                            std::string template_source)
     : tokenizer_(std::move(tokenizer)),
       source_(std::move(template_source)),
+      thoughts_(text::reasoning_syntax_of(source_)),
       compiler_(std::move(compiler)) {}
 
-Prompt ChatPreparer::prompt(std::span<const text::Message> messages) const {
+PreparedChat ChatPreparer::prepare(std::span<const text::Message> messages,
+                                   const nlohmann::ordered_json& variables) const {
   std::vector<text::MessageText> answers;
   for (size_t index = 0; index < messages.size(); ++index) {
     if (messages[index].role == "assistant") {
       answers.push_back({index, "content", text::as_generated(messages[index].content)});
     }
   }
-  const text::RenderedPrompt rendered = parsed().chat_template.render(messages, answers);
-  return {tokenizer_.encode(rendered.text, rendered.literal, parsed().markup), true};
+  const nlohmann::ordered_json adapted = template_variables(variables);
+  const text::RenderedPrompt rendered = parsed().chat_template.render(messages, answers, &adapted);
+  PreparedChat prepared;
+  prepared.prompt = {tokenizer_.encode(rendered.text, rendered.literal, parsed().markup), true};
+  prepared.format = {.reasoning = reasoning_after(rendered.text), .thoughts = &thoughts_};
+  prepared.spelled_tokens = spelled_tokens(prepared.format);
+  return prepared;
 }
 
 PreparedChat ChatPreparer::prepare(const Chat& chat) const {
@@ -82,18 +93,25 @@ PreparedChat ChatPreparer::prepare(const Chat& chat) const {
     fail(ErrorCode::InvalidArgument,
          "response_format: a schema cannot be enforced on a message that is already begun");
   }
-  const text::CallSyntax& syntax = traits().calls ? *traits().calls : text::hermes_syntax();
+  const text::CallSyntax& syntax = *traits().calls;
   const std::shared_ptr<const text::ToolSet> tools = read_tools(chat);
+  const bool is_harmony = &thoughts_ == &text::harmony::analysis;
+  if (tools && is_harmony != (&syntax == &text::harmony_syntax())) {
+    fail(ErrorCode::Unsupported,
+         "tools: the chat template is in the harmony format, but does not write calls in it");
+  }
   const bool may_call = tools && chat.tool_choice != ToolChoice::None;
   // Tools that may not be called stay in the prompt, for the prefix cache, if a call opens with one
-  // token. Barred from a longer opening, a model would write a near miss of it.
+  // token or is a message of its own. Barred from a longer opening, a model would write a near
+  // miss.
   const bool shows_tools =
-      may_call || (tools && syntax.bare_openings.empty() && is_token(syntax.marker));
+      may_call ||
+      (tools && (is_harmony || (syntax.bare_openings.empty() && is_token(syntax.marker))));
 
-  const text::RenderedPrompt rendered =
-      text::render_conversation(parsed().chat_template, traits(),
-                                {chat.messages, shows_tools ? &chat.tools : nullptr, chat.variables,
-                                 chat.continue_final_message});
+  const nlohmann::ordered_json variables = template_variables(chat.variables);
+  const text::RenderedPrompt rendered = text::render_conversation(
+      parsed().chat_template, traits(),
+      {chat.messages, shows_tools ? &chat.tools : nullptr, variables, chat.continue_final_message});
   if (chat.screen) {
     chat.screen(rendered.text);
   }
@@ -101,11 +119,14 @@ PreparedChat ChatPreparer::prepare(const Chat& chat) const {
   PreparedChat prepared;
   prepared.prompt = {tokenizer_.encode(rendered.text, rendered.literal, parsed().markup),
                      !chat.continue_final_message};
-  prepared.format = {.reasoning = reasoning_after(chat, rendered.text),
+  prepared.format = {.reasoning = chat.continue_final_message
+                                      ? reasoning_within(chat.messages.back())
+                                      : reasoning_after(rendered.text),
                      .calls = may_call ? &syntax : nullptr,
                      .tools = may_call ? tools : nullptr,
                      .json_content = !chat.schema.is_null(),
-                     .continues = chat.continue_final_message};
+                     .continues = chat.continue_final_message,
+                     .thoughts = &thoughts_};
   prepared.spelled_tokens = spelled_tokens(prepared.format);
   if (shows_tools || !chat.schema.is_null()) {
     const bool is_named = chat.tool_choice == ToolChoice::Named;
@@ -147,22 +168,42 @@ bool ChatPreparer::is_token(std::string_view spelling) const {
   });
 }
 
-text::Reasoning ChatPreparer::reasoning_after(const Chat& chat, std::string_view prompt) const {
-  using text::think_close;
-  using text::think_open;
-  if (!contains(source_, think_close) && !contains(source_, think_open) && !is_token(think_open)) {
+bool ChatPreparer::has_reasoning() const {
+  return contains(source_, thoughts_.close) || contains(source_, thoughts_.open) ||
+         is_token(thoughts_.open);
+}
+
+text::Reasoning ChatPreparer::reasoning_after(std::string_view prompt) const {
+  prompt = prompt.substr(0, prompt.find_last_not_of(text::white_space) + 1);
+  if (!has_reasoning() || prompt.ends_with(thoughts_.close)) {
     return text::Reasoning::Never;
   }
-  if (chat.continue_final_message) {
-    const auto& content = text::field(chat.messages.back(), "content");
-    const std::string begun = content.is_string() ? content.get<std::string>() : "";
-    return begun.starts_with(think_open) && !contains(begun, think_close) ? text::Reasoning::Open
-                                                                          : text::Reasoning::Never;
+  return prompt.ends_with(formatted("{}{}", thoughts_.open, thoughts_.label))
+             ? text::Reasoning::Open
+             : text::Reasoning::Optional;
+}
+
+// Templates with interleaved reasoning do not let it stand in the content.
+text::Reasoning ChatPreparer::reasoning_within(const nlohmann::ordered_json& message) const {
+  const auto& content = text::field(message, "content");
+  const std::string begun = content.is_string() ? content.get<std::string>() : "";
+  const bool is_open = has_reasoning() && !thoughts_.is_interleaved &&
+                       begun.starts_with(thoughts_.open) && !contains(begun, thoughts_.close);
+  return is_open ? text::Reasoning::Open : text::Reasoning::Never;
+}
+
+// gpt-oss knows three efforts, and always reasons.
+nlohmann::ordered_json ChatPreparer::template_variables(nlohmann::ordered_json given) const {
+  if (&thoughts_ == &text::harmony::analysis) {
+    const nlohmann::ordered_json effort = text::field(given, "reasoning_effort");
+    if (effort == "none" || effort == "minimal" ||
+        (effort.is_null() && text::field(given, "enable_thinking") == false)) {
+      given["reasoning_effort"] = "low";
+    } else if (effort == "xhigh" || effort == "max") {
+      given["reasoning_effort"] = "high";
+    }
   }
-  prompt = prompt.substr(0, prompt.find_last_not_of(text::white_space) + 1);
-  return prompt.ends_with(think_open)    ? text::Reasoning::Open
-         : prompt.ends_with(think_close) ? text::Reasoning::Never
-                                         : text::Reasoning::Optional;
+  return given;
 }
 
 std::vector<TokenId> ChatPreparer::spelled_tokens(const text::ReplyFormat& format) const {
@@ -170,10 +211,8 @@ std::vector<TokenId> ChatPreparer::spelled_tokens(const text::ReplyFormat& forma
   std::vector<TokenId> spelled;
   for (const text::AddedToken& token : vocabulary.added_tokens) {
     const std::string& spelling = vocabulary.spellings[token.id];
-    const bool is_think = spelling == text::think_open || spelling == text::think_close;
     if (vocabulary.kinds[token.id] == text::TokenKind::Control && !spelling.empty() &&
-        (is_think ? format.reasoning != text::Reasoning::Never
-                  : format.calls != nullptr && format.calls->uses(spelling))) {
+        format.uses(spelling)) {
       spelled.push_back(token.id);
     }
   }

@@ -23,7 +23,9 @@ class ChatPreparer {
   ChatPreparer(text::Tokenizer tokenizer, text::GrammarCompiler compiler,
                std::string template_source);
 
-  Prompt prompt(std::span<const text::Message> messages) const;
+  // The messages go to the template as they are. `variables` is an object, or null.
+  PreparedChat prepare(std::span<const text::Message> messages,
+                       const nlohmann::ordered_json& variables) const;
   PreparedChat prepare(const Chat& chat) const;
 
  private:
@@ -39,13 +41,17 @@ class ChatPreparer {
   const text::TemplateTraits& traits() const;
 
   bool is_token(std::string_view spelling) const;
-  text::Reasoning reasoning_after(const Chat& chat, std::string_view prompt) const;
+  bool has_reasoning() const;
+  text::Reasoning reasoning_after(std::string_view prompt) const;
+  text::Reasoning reasoning_within(const nlohmann::ordered_json& message) const;
+  nlohmann::ordered_json template_variables(nlohmann::ordered_json given) const;
   std::vector<TokenId> spelled_tokens(const text::ReplyFormat& format) const;
   Grammar grammar_for(const Chat& chat, const text::ReplyRules& rules,
                       std::span<const TokenId> spelled_tokens) const;
 
   text::Tokenizer tokenizer_;
   std::string source_;
+  const text::ReasoningSyntax& thoughts_;
   text::GrammarCompiler compiler_;
 
   mutable std::mutex mutex_;

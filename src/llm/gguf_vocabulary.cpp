@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "llm/gguf_word_piece.h"
+#include "text/tokenizer/alphabet.h"
 #include "text/tokenizer/merges.h"
 #include "text/tokenizer/split_pattern.h"
 
@@ -73,30 +76,22 @@ struct PreTokenizer {
 };
 
 const std::vector<PreTokenizer>& pre_tokenizers() {
-  using text::patterns::byte_level;
-  constexpr std::string_view qwen2 =
-      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  constexpr std::string_view llama3 =
-      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  constexpr std::string_view tekken =
-      R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-      R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-      R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  using namespace text::patterns;
   static const std::vector<PreTokenizer> table = {
       {.names = {"gpt-2", "phi-2"}, .patterns = {byte_level}},
-      {.names = {"smollm", "starcoder", "refact"}, .patterns = {text::patterns::digit, byte_level}},
+      {.names = {"smollm", "starcoder", "refact"}, .patterns = {digit, byte_level}},
       {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {qwen2}, .nfc = true},
+      {.names = {"qwen35"}, .patterns = {qwen35}, .nfc = true},
       {.names = {"llama-bpe", "llama3", "llama-v3"},
        .patterns = {llama3},
        .ignore_merges = true,
        .add_bos = true},
       {.names = {"smaug-bpe", "dbrx"}, .patterns = {llama3}},
       {.names = {"tekken"}, .patterns = {tekken}, .ignore_merges = true, .add_bos = true},
+      {.names = {"gpt-4o"}, .patterns = {gpt4o}},
+      {.names = {"minicpm5"}, .patterns = {R"(\p{N}{1,3})", minicpm5}, .ignore_merges = true},
       // No publisher's: llama.cpp's guess for files from before the key existed.
-      {.names = {"default"},
-       .patterns = {R"([\p{P}$+<=>^~|]+)", byte_level, text::patterns::digits, "[0-9]{3}"}},
+      {.names = {"default"}, .patterns = {R"([\p{P}$+<=>^~|]+)", byte_level, digits, "[0-9]{3}"}},
   };
   return table;
 }
@@ -116,7 +111,7 @@ void apply_pre_tokenizer(std::string_view name, Vocabulary& vocabulary) {
 }
 
 std::string_view pre_tokenizer_name(const Vocabulary& vocabulary) {
-  if (vocabulary.alphabet == Alphabet::SentencePiece) {
+  if (vocabulary.alphabet != Alphabet::ByteLevel) {
     return "default";
   }
   const PreTokenizer* best = nullptr;
@@ -137,18 +132,20 @@ void read_model(const Metadata& metadata, Vocabulary& vocabulary) {
   const std::string model = metadata.text(standard_key("model")).value_or("none");
   if (model == "gpt2") {
     apply_pre_tokenizer(metadata.text(standard_key("pre")).value_or("default"), vocabulary);
-  } else if (model == "llama") {
+  } else if (model == "llama" || model == "gemma4") {
     vocabulary.alphabet = Alphabet::SentencePiece;
     vocabulary.normalization.prepend_space =
-        metadata.flag(standard_key("add_space_prefix")).value_or(true);
+        metadata.flag(standard_key("add_space_prefix")).value_or(model == "llama");
     vocabulary.fuse_unknown = true;
     vocabulary.add_bos = true;
+  } else if (model == "bert") {
+    vocabulary.alphabet = Alphabet::WordPiece;
   } else if (model == "none" || model == "no_vocab") {
     fail(ErrorCode::Unsupported, "the file has no tokenizer ({} is {:?})", standard_key("model"),
          model);
   } else {
-    fail(ErrorCode::Unsupported, "the tokenizer model {:?} is not supported; gpt2 and llama are",
-         model);
+    fail(ErrorCode::Unsupported,
+         "the tokenizer model {:?} is not supported; bert, gemma4, gpt2 and llama are", model);
   }
 }
 
@@ -212,12 +209,16 @@ std::optional<TokenId> read_id(const Metadata& metadata, std::string_view role,
   return is_valid ? std::optional(static_cast<TokenId>(id)) : std::nullopt;
 }
 
+bool has_own_keys(const Metadata& metadata) {
+  return metadata.count(own_key("ensure_space")).has_value();
+}
+
 void read_roles(const Metadata& metadata, Vocabulary& vocabulary) {
-  const bool is_ours = metadata.count(own_key("ensure_space")).has_value();
-  const bool has_defaults = !is_ours && vocabulary.alphabet == Alphabet::SentencePiece;
+  const bool is_ours = has_own_keys(metadata);
+  const bool has_defaults = !is_ours && metadata.text(standard_key("model")) == "llama";
   const auto by_default = [&](TokenId id) { return has_defaults ? id : -1; };
   // Other converters name an unknown token even for a byte-level model that never emits one.
-  if (is_ours || has_defaults) {
+  if (is_ours || vocabulary.alphabet == Alphabet::SentencePiece) {
     vocabulary.unknown = read_id(metadata, "unknown", vocabulary, by_default(0));
   }
   vocabulary.bos = read_id(metadata, "bos", vocabulary, by_default(1));
@@ -225,6 +226,37 @@ void read_roles(const Metadata& metadata, Vocabulary& vocabulary) {
   vocabulary.add_bos = metadata.flag(standard_key("add_bos_token"))
                            .value_or(vocabulary.add_bos && vocabulary.bos.has_value());
   vocabulary.add_eos = metadata.flag(standard_key("add_eos_token")).value_or(false);
+  // Gemma 4's first files say that it needs no BOS, and llama.cpp overrides them too.
+  if (!is_ours && metadata.text(standard_key("model")) == "gemma4") {
+    vocabulary.add_bos = vocabulary.bos.has_value();
+  }
+}
+
+std::optional<TokenId> find_added(const Vocabulary& vocabulary, std::string_view spelling) {
+  for (const AddedToken& token : vocabulary.added_tokens) {
+    if (vocabulary.spellings[token.id] == spelling) {
+      return token.id;
+    }
+  }
+  return std::nullopt;
+}
+
+// Phi-3's other added tokens swallow the white space after them, for which GGUF has no key.
+constexpr std::array<std::string_view, 3> phi3_plain_tokens = {"<unk>", "<s>", "<|endoftext|>"};
+
+bool is_phi3(const Metadata& metadata, const Vocabulary& vocabulary) {
+  const auto has = [&](std::string_view spelling) {
+    return find_added(vocabulary, spelling).has_value();
+  };
+  return metadata.text("general.architecture") == "phi3" &&
+         vocabulary.alphabet == Alphabet::SentencePiece && has("</s>") &&
+         std::ranges::all_of(phi3_plain_tokens, has);
+}
+
+void strip_as_phi3(Vocabulary& vocabulary) {
+  for (AddedToken& token : vocabulary.added_tokens) {
+    token.strip_right = std::ranges::count(phi3_plain_tokens, vocabulary.spellings[token.id]) == 0;
+  }
 }
 
 void read_end_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
@@ -242,13 +274,17 @@ void read_end_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
     return;
   }
   // Most files name only EOS, and count on their reader to know the others.
-  constexpr std::array<std::string_view, 7> well_known = {
-      "<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>",
-      "<|eom_id|>",    "<|end|>",    "<end_of_turn>"};
+  constexpr auto well_known = std::to_array<std::string_view>(
+      {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|end|>",
+       "<end_of_turn>", "<eos>", "<turn|>", "<|tool_response>", "<|return|>", "<|call|>"});
   for (const AddedToken& token : vocabulary.added_tokens) {
     if (std::ranges::find(well_known, vocabulary.spellings[token.id]) != well_known.end()) {
       vocabulary.add_end_token(token.id);
     }
+  }
+  // In harmony, it ends only one message of a reply.
+  if (find_added(vocabulary, "<|return|>") && find_added(vocabulary, "<|call|>")) {
+    std::erase(vocabulary.end_tokens, find_added(vocabulary, "<|end|>"));
   }
 }
 
@@ -265,6 +301,11 @@ void read_own_keys(const Metadata& metadata, Vocabulary& vocabulary) {
   if (const auto* patterns = metadata.list<std::string>(own_key("split_patterns"))) {
     vocabulary.split_patterns = *patterns;
   }
+  if (const auto* ids = metadata.list<TokenId>(own_key("normal_added_token_ids"))) {
+    for (const TokenId id : *ids) {
+      vocabulary.added_tokens.push_back({id});
+    }
+  }
   for (const auto& [name, option] : added_token_options) {
     if (const auto* sorted_ids = metadata.list<TokenId>(own_key(name))) {
       for (AddedToken& token : vocabulary.added_tokens) {
@@ -272,6 +313,29 @@ void read_own_keys(const Metadata& metadata, Vocabulary& vocabulary) {
       }
     }
   }
+}
+
+// llama.cpp would print the space marks of a user-defined token as they are spelled.
+bool stays_normal(const Vocabulary& vocabulary, TokenId id) {
+  return vocabulary.alphabet == Alphabet::SentencePiece &&
+         vocabulary.kinds[id] == TokenKind::Normal &&
+         vocabulary.spellings[id].find(text::space_mark) != std::string::npos;
+}
+
+// Only scores give equal ranks, and only scores can restore them.
+bool has_equal_ranks(const Vocabulary& vocabulary) {
+  return std::ranges::adjacent_find(vocabulary.merges, {}, &text::Merge::rank) !=
+         vocabulary.merges.end();
+}
+
+// As "gemma4", llama.cpp follows the merges instead of the scores, and always adds BOS.
+std::string model_name(const Vocabulary& vocabulary, const Metadata& metadata) {
+  if (vocabulary.alphabet == Alphabet::ByteLevel) {
+    return "gpt2";
+  }
+  const bool is_gemma4 = metadata.text("general.architecture") == "gemma4" && vocabulary.bos &&
+                         !vocabulary.adds_leading_space() && !has_equal_ranks(vocabulary);
+  return is_gemma4 ? "gemma4" : "llama";
 }
 
 void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata) {
@@ -290,7 +354,9 @@ void write_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& metadata)
     }
   }
   for (const AddedToken& token : vocabulary.added_tokens) {
-    types[token.id] = types[token.id] == Normal ? UserDefined : types[token.id];
+    if (types[token.id] == Normal && !stays_normal(vocabulary, token.id)) {
+      types[token.id] = UserDefined;
+    }
   }
   if (vocabulary.unknown && types[*vocabulary.unknown] == Control) {
     types[*vocabulary.unknown] = Unknown;
@@ -304,9 +370,7 @@ void write_merges(const Vocabulary& vocabulary, size_t rows, Metadata& metadata)
     std::vector<float> scores = text::scores_from_merges(vocabulary);
     scores.resize(rows);
     metadata.set(standard_key("scores"), std::move(scores));
-    // Only scores give equal ranks, and only scores can restore them.
-    if (std::ranges::adjacent_find(vocabulary.merges, {}, &text::Merge::rank) !=
-        vocabulary.merges.end()) {
+    if (has_equal_ranks(vocabulary)) {
       return;
     }
   }
@@ -350,16 +414,37 @@ void write_own_keys(const Vocabulary& vocabulary, Metadata& metadata) {
   metadata.set(own_key("ensure_space"), static_cast<uint32_t>(vocabulary.ensure_space));
   write_list("split_patterns", vocabulary.split_patterns);
   write_list("end_token_ids", vocabulary.end_tokens);
-  for (const auto& [name, option] : added_token_options) {
+  const auto write_added = [&](std::string_view name, const auto& is_listed) {
     std::vector<TokenId> ids;
     for (const AddedToken& token : vocabulary.added_tokens) {
-      if (token.*option) {
+      if (std::invoke(is_listed, token)) {
         ids.push_back(token.id);
       }
     }
     std::ranges::sort(ids);
     write_list(name, ids);
+  };
+  for (const auto& [name, option] : added_token_options) {
+    write_added(name, option);
   }
+  write_added("normal_added_token_ids",
+              [&](const AddedToken& token) { return stays_normal(vocabulary, token.id); });
+}
+
+// Gemma 3's text models have no row for its last added token, which stands for an image.
+Vocabulary fitted(Vocabulary vocabulary, size_t rows) {
+  vocabulary.validate();
+  const auto is_beyond = [&](const AddedToken& token) {
+    return std::cmp_greater_equal(token.id, rows);
+  };
+  if (vocabulary.size() > rows + std::erase_if(vocabulary.added_tokens, is_beyond)) {
+    fail(ErrorCode::InvalidArgument, "the tokenizer has {} tokens, but the model embeds only {}",
+         vocabulary.size(), rows);
+  }
+  vocabulary.spellings.resize(std::min(vocabulary.size(), rows));
+  vocabulary.kinds.resize(vocabulary.size());
+  vocabulary.validate();
+  return vocabulary;
 }
 
 }  // namespace
@@ -368,28 +453,37 @@ Vocabulary read_vocabulary(const Metadata& metadata) {
   Vocabulary vocabulary;
   read_model(metadata, vocabulary);
   read_tokens(metadata, vocabulary);
-  read_merges(metadata, vocabulary);
-  read_roles(metadata, vocabulary);
+  if (vocabulary.alphabet == Alphabet::WordPiece) {
+    read_word_piece(metadata, vocabulary);
+  } else {
+    read_merges(metadata, vocabulary);
+    read_roles(metadata, vocabulary);
+  }
   read_end_tokens(metadata, vocabulary);
+  if (!has_own_keys(metadata) && is_phi3(metadata, vocabulary)) {
+    strip_as_phi3(vocabulary);
+  }
   read_own_keys(metadata, vocabulary);
   vocabulary.validate();
   return vocabulary;
 }
 
-void write_vocabulary(const Vocabulary& vocabulary, size_t embedding_rows, Metadata& metadata) {
-  vocabulary.validate();
-  if (vocabulary.size() > embedding_rows) {
-    fail(ErrorCode::InvalidArgument, "the tokenizer has {} tokens, but the model embeds only {}",
-         vocabulary.size(), embedding_rows);
-  }
-  const bool is_byte_level = vocabulary.alphabet == Alphabet::ByteLevel;
+void write_vocabulary(const Vocabulary& whole, size_t embedding_rows, Metadata& metadata) {
+  const Vocabulary vocabulary = fitted(whole, embedding_rows);
   metadata.set(standard_key("pre"), std::string(pre_tokenizer_name(vocabulary)));
-  metadata.set(standard_key("model"), std::string(is_byte_level ? "gpt2" : "llama"));
+  metadata.set(standard_key("model"), model_name(vocabulary, metadata));
   metadata.set(standard_key("add_space_prefix"), vocabulary.adds_leading_space());
   write_tokens(vocabulary, embedding_rows, metadata);
   write_merges(vocabulary, embedding_rows, metadata);
   write_roles(vocabulary, metadata);
   write_own_keys(vocabulary, metadata);
+  // llama.cpp knows Phi-3's tokens by the model's name.
+  if (is_phi3(metadata, vocabulary) && !metadata.text("general.name")) {
+    metadata.set("general.name", std::string("Phi3"));
+  }
+  if (vocabulary.alphabet == Alphabet::WordPiece) {
+    write_word_piece(vocabulary, metadata);
+  }
 }
 
 }  // namespace idaten::llm

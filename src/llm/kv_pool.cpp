@@ -52,22 +52,22 @@ bool KvPool::try_to_have_free(size_t count) {
   }
 }
 
-void KvPool::share(int32_t page) {
-  active_pages_ += uses_[page].sequences++ == 0 ? 1 : 0;
+void KvPool::share(int32_t page, Holder holder) {
+  if (holder == Holder::Cache) {
+    ++uses_[page].caches;
+  } else if (uses_[page].sequences++ == 0) {
+    ++active_pages_;
+  }
 }
 
-void KvPool::release(int32_t page) {
-  active_pages_ -= --uses_[page].sequences == 0 ? 1 : 0;
-  free_if_unused(page);
-}
-
-void KvPool::set_cached(int32_t page, bool cached) {
-  uses_[page].cached = cached;
-  free_if_unused(page);
-}
-
-void KvPool::free_if_unused(int32_t page) {
-  if (uses_[page].sequences == 0 && !uses_[page].cached) {
+void KvPool::release(int32_t page, Holder holder) {
+  Use& use = uses_[page];
+  if (holder == Holder::Cache) {
+    --use.caches;
+  } else if (--use.sequences == 0) {
+    --active_pages_;
+  }
+  if (use.sequences + use.caches == 0) {
     free_.push_back(page);
   }
 }
@@ -88,10 +88,17 @@ void KvPool::settle(int32_t page) const {
   }
 }
 
+void KvPool::settle_once(int32_t page) {
+  if (!std::exchange(uses_[page].is_settled, true)) {
+    settle(page);
+  }
+}
+
 void KvPool::grow() {
   // Slabs let small pages share huge ones. Only what is touched becomes resident.
   constexpr size_t slab_bytes = size_t{32} << 20;
-  const size_t count = divide_up(slab_bytes, page_bytes_);
+  constexpr size_t empty_pages = 256;
+  const size_t count = page_bytes_ == 0 ? empty_pages : divide_up(slab_bytes, page_bytes_);
   platform::require_memory(count * page_bytes_, "more of the KV cache");
   uses_.resize(pages(0).size() + count);
   free_.reserve(uses_.capacity());  // So that releasing a page never allocates.
@@ -113,6 +120,26 @@ void KvPool::grow() {
   for (size_t index = 0; index < count; ++index) {
     free_[index] = static_cast<int32_t>(pages(0).size() - 1 - index);
   }
+}
+
+Page& Page::operator=(Page&& other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(id_, other.id_);
+  std::swap(holder_, other.holder_);
+  return *this;
+}
+
+Page::~Page() {
+  if (pool_ != nullptr) {
+    pool_->release(id_, holder_);
+  }
+}
+
+Page Page::copy() const {
+  Page fresh;
+  fresh.id_ = pool_->acquire_copy(id_);
+  fresh.pool_ = pool_;
+  return fresh;
 }
 
 }  // namespace idaten::llm

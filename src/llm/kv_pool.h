@@ -1,15 +1,18 @@
-// The KV cache's pages. Memory is taken as they are needed, so there is no size to set.
+// The pages of one kind. Memory is taken as they are needed, so there is no size to set.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "platform/memory.h"
 
 namespace idaten::llm {
+
+enum class Holder { Sequence, Cache };
 
 class KvPool {
  public:
@@ -27,17 +30,18 @@ class KvPool {
   // Whether memory allows this many more pages, which acquire() then has ready.
   bool try_to_have_free(size_t count);
 
-  // A page is free once every sequence has released it and it is not cached.
-  void share(int32_t page);
-  void release(int32_t page);
-  void set_cached(int32_t page, bool cached);
+  // A page is free once every holder has released it. Acquiring one holds it for a sequence.
+  void share(int32_t page, Holder holder = Holder::Sequence);
+  void release(int32_t page, Holder holder = Holder::Sequence);
   // Whether one of its sequences must not write to it.
-  bool is_shared(int32_t page) const { return uses_[page].sequences > 1 || uses_[page].cached; }
+  bool is_shared(int32_t page) const { return uses_[page].sequences + uses_[page].caches > 1; }
 
   // The memory of the pages that were first acquired since the last call, and are still zero.
   std::vector<std::span<std::byte>> take_untouched();
   // For a page that has been written to: see platform::settle().
   void settle(int32_t page) const;
+  // For one that has been written whole, and so is resident for good.
+  void settle_once(int32_t page);
 
   // A shard's part of each page. Valid until the next acquire().
   std::span<std::byte* const> pages(size_t shard) const { return shards_[shard].pages; }
@@ -57,12 +61,12 @@ class KvPool {
 
   struct Use {
     uint32_t sequences = 0;
-    bool cached = false;
+    uint32_t caches = 0;
     bool was_acquired = false;
+    bool is_settled = false;
   };
 
   void grow();
-  void free_if_unused(int32_t page);
 
   size_t page_bytes_ = 0;
   std::vector<Shard> shards_;
@@ -70,6 +74,30 @@ class KvPool {
   std::vector<int32_t> free_;
   std::vector<int32_t> untouched_;
   size_t active_pages_ = 0;
+};
+
+// One holder's use of a page.
+class Page {
+ public:
+  // A fresh one. Throws OutOfMemory.
+  explicit Page(KvPool& pool) : pool_(&pool), id_(pool.acquire()) {}
+  Page(KvPool& pool, int32_t id, Holder holder) : pool_(&pool), id_(id), holder_(holder) {
+    pool.share(id, holder);
+  }
+  Page(Page&& other) noexcept { *this = std::move(other); }
+  Page& operator=(Page&& other) noexcept;
+  ~Page();
+
+  int32_t id() const { return id_; }
+  // A fresh one with the same bytes.
+  Page copy() const;
+
+ private:
+  Page() = default;
+
+  KvPool* pool_ = nullptr;
+  int32_t id_ = 0;
+  Holder holder_ = Holder::Sequence;
 };
 
 }  // namespace idaten::llm

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/letter_case.h"
 #include "containers/checks.h"
+#include "models/bert.h"
 #include "models/decoder.h"
 
 namespace idaten::llm {
@@ -21,12 +22,20 @@ ModelFile::ModelFile(std::filesystem::path location, const ModelOptions& options
     : path(std::move(location)) {
   const OpenedFiles opened;
   checkpoint = models::open_checkpoint(path);
-  config = with_subject(path.string(), [&] { return models::read_config(checkpoint); });
+  with_subject(path.string(), [&] {
+    config = models::read_config(checkpoint);
+    embedding = models::read_embedding_config(checkpoint.metadata);
+    const models::ModelKind kind = embedding ? embedding->kind() : models::ModelKind::Generator;
+    require_kind(kind, options.kind.value_or(kind));
+  });
   if (options.quant) {
     checkpoint = convert_weights(checkpoint, config, *options.quant, path);
   }
-  graph = with_subject(path.string(),
-                       [&] { return models::build_graph(checkpoint, config, options.kv); });
+  graph = with_subject(path.string(), [&] {
+    return config.architecture == models::bert_architecture
+               ? models::build_encoder_graph(checkpoint, config)
+               : models::build_graph(checkpoint, config, options.kv);
+  });
   graph.set_source_files(opened.stamps());
 }
 

@@ -7,6 +7,7 @@
 
 #include "llm/type_mix.h"
 #include "models/config.h"
+#include "models/embedding_config.h"
 #include "runtime/program.h"
 
 namespace idaten::llm {
@@ -14,6 +15,8 @@ namespace idaten::llm {
 struct ModelOptions {
   quant::Format kv = quant::Format::F16;  // Of the KV cache.
   std::optional<TypeMix> quant;  // What float weights become as they load; see parse_type_mix.
+  // A model of another kind is refused. Without one, any will do.
+  std::optional<models::ModelKind> kind = models::ModelKind::Generator;
 };
 
 // "f16" or "q8_0", in either case. Throws InvalidArgument for any other name.
@@ -29,6 +32,7 @@ struct ModelFile {
   std::filesystem::path path;
   models::Checkpoint checkpoint;
   models::Config config;
+  std::optional<models::EmbeddingConfig> embedding;  // Unless the model generates text.
   ir::Graph graph;
 };
 

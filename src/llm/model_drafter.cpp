@@ -63,7 +63,10 @@ Draft ModelDrafter::draft(const DraftRequest& request, const PassCosts& costs, d
   if (request.most == 0 || !can_read(request.context)) {
     return draft;
   }
-  const size_t most = std::min(request.most, session_.context() - request.context.size() + 1);
+  // The last token of a draft is not evaluated.
+  const size_t room = std::min(session_.context() - request.context.size(),
+                               session_.kv().room_for_draft(request.context.size()));
+  const size_t most = std::min(request.most, room + 1);
   if (request.adaptive && resting_passes_ != 0) {
     --resting_passes_;
     return draft;
@@ -77,7 +80,8 @@ Draft ModelDrafter::draft(const DraftRequest& request, const PassCosts& costs, d
   const kernels::RowKernels& kernels = model_->program.isa().rows();
   std::vector<TokenId> text(request.context.begin(), request.context.end());
   while (true) {
-    const std::span<const float> logits = logits_after(text);
+    const std::span<const float> logits =
+        logits_after(text, {draft.tokens.empty() ? 0 : size_t{1}, request.marks});
     const TokenId token = text.emplace_back(sampler.sample(logits));
     const double confidence = std::exp(log_probability(kernels, logits, token));
     last_confidences_.push_back(
@@ -90,10 +94,11 @@ Draft ModelDrafter::draft(const DraftRequest& request, const PassCosts& costs, d
   }
 }
 
-std::span<const float> ModelDrafter::logits_after(std::span<const TokenId> text) {
+std::span<const float> ModelDrafter::logits_after(std::span<const TokenId> text,
+                                                  const Rollback& rollback) {
   // After a draft that was right throughout, two tokens are new. More than that is catching up.
   const bool is_step = text.size() - session_.sequence().reusable(text) <= 2;
-  const std::span<const float> logits = session_.assign(text);
+  const std::span<const float> logits = session_.assign(text, rollback);
   if (is_step) {
     drafting_seconds_ += session_.evaluator().pass_seconds();
     follow_duration(token_seconds_, session_.evaluator().pass_seconds());

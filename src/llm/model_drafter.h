@@ -16,7 +16,8 @@ struct DraftRequest {
   std::span<const TokenId> context;
   const Sampler& sampler;
   size_t most;
-  bool adaptive;  // Otherwise the draft is as long as it can be.
+  bool adaptive;                  // Otherwise the draft is as long as it can be.
+  std::span<const size_t> marks;  // See Rollback.
 };
 
 // Of the pass that checked the last draft.
@@ -38,7 +39,7 @@ class ModelDrafter {
 
  private:
   bool can_read(std::span<const TokenId> context) const;
-  std::span<const float> logits_after(std::span<const TokenId> text);
+  std::span<const float> logits_after(std::span<const TokenId> text, const Rollback& rollback);
   double speed(const Draft& draft, const PassCosts& costs) const;
   double best_speed_beyond(Draft draft, size_t most, const PassCosts& costs) const;
 

@@ -68,7 +68,7 @@ class Pass {
   void choose_rows(std::span<Answer* const> answers) {
     std::vector<Answer*> prefilling;
     for (Answer* answer : answers) {
-      answer->sequence_.truncate(answer->sequence_.reusable(answer->tokens()));
+      answer->sequence_.prepare_for(answer->tokens());
       (uncached(*answer).size() == 1 ? answers_ : prefilling).push_back(answer);
     }
     answers_.insert(answers_.end(), prefilling.begin(), prefilling.end());
@@ -76,8 +76,10 @@ class Pass {
     for (size_t index = 0; index < answers_.size() && room != 0; ++index) {
       const std::span<const TokenId> tokens = uncached(*answers_[index]);
       const size_t count = next_chunk(tokens.size(), room);
-      batch_.push_back({&answers_[index]->sequence_, tokens.first(count),
-                        count == tokens.size() ? size_t{1} : 0});
+      batch_.push_back({&answers_[index]->sequence_,
+                        tokens.first(count),
+                        count == tokens.size() ? size_t{1} : 0,
+                        {.marks = answers_[index]->marks()}});
       room -= count;
     }
   }
@@ -85,10 +87,12 @@ class Pass {
   void add_draft(const Answer& answer, Continuation& part) {
     const size_t most = std::min(answer.room_for_draft(), evaluator_.prefill_chunk() - 1);
     drafted_rows_ = speculator_.propose(
-        {answer.tokens(), answer.sampler_, most, !answer.options_.draft_tokens}, answer.ngrams_);
+        {answer.tokens(), answer.sampler_, most, !answer.options_.draft_tokens, answer.marks()},
+        answer.ngrams_);
     drafted_rows_.insert(drafted_rows_.begin(), part.tokens.front());
     part.tokens = drafted_rows_;
     part.logit_rows = drafted_rows_.size();
+    part.rollback.tentative = drafted_rows_.size() - 1;
   }
 
   // A row is sampled only if all before it held the tokens that were sampled, so the sampler sees
@@ -102,6 +106,7 @@ class Pass {
       answer.accept(evaluator_.logits(row + ++accepted));
     }
     answer.sequence_.truncate(known + accepted);
+    answer.sequence_.commit();
     answer.result_.drafted_tokens += draft.size();
     answer.result_.accepted_tokens += accepted;
     return accepted;

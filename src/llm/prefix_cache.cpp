@@ -7,16 +7,34 @@
 namespace idaten::llm {
 
 void PrefixCache::clear() {
-  while (!nodes_.empty()) {
-    erase(nodes_.begin());
+  checkpoints_.clear();
+  oldest_first_.clear();
+  nodes_.clear();
+}
+
+void PrefixCache::remember(Sequence& sequence) {
+  remember_checkpoints(sequence);
+  remember_pages(sequence);
+  if (kv_.needs_checkpoints()) {
+    checkpoints_.remember(sequence, sequence.state());
   }
 }
 
-void PrefixCache::remember(const Sequence& sequence) {
+void PrefixCache::remember_checkpoints(Sequence& sequence) {
+  const std::vector<Snapshot> taken = sequence.take_checkpoints();
+  if (!taken.empty()) {
+    remember_pages(sequence);
+  }
+  for (const Snapshot& checkpoint : taken) {
+    checkpoints_.remember(sequence, checkpoint);
+  }
+}
+
+void PrefixCache::remember_pages(const Sequence& sequence) {
   std::vector<Nodes::iterator> path;
   path.reserve(pages_for(sequence.size()));
   while (path.size() < pages_for(sequence.size())) {
-    Key key = key_after(path, sequence.tokens());
+    Key key = key_after(path, sequence.tokens(), sequence.is_long());
     const Match match = best_match(key);
     if (match.tokens == key.second.size()) {
       path.push_back(match.node);
@@ -31,24 +49,36 @@ void PrefixCache::remember(const Sequence& sequence) {
   mark_used(path);
 }
 
-void PrefixCache::restore(Sequence& sequence, std::span<const TokenId> tokens) {
+size_t PrefixCache::restore(Sequence& sequence, std::span<const TokenId> tokens) {
+  const bool is_long = kv_.is_long(tokens.size());
   std::vector<Nodes::iterator> path;
   std::vector<int32_t> pages;
   size_t known = 0;
   while (known == path.size() * ir::page_positions) {
-    const Match match = best_match(key_after(path, tokens));
+    const Match match = best_match(key_after(path, tokens.first(tokens.size() - 1), is_long));
     if (match.tokens == 0) {
       break;
     }
     path.push_back(match.node);
-    pages.push_back(match.node->second.page);
+    pages.push_back(match.node->second.page.id());
     known += match.tokens;
   }
   mark_used(path);
-  sequence.share(tokens.first(known), std::move(pages));
+  if (!kv_.needs_checkpoints()) {
+    sequence.share(tokens, known, pages, Snapshot(kv_));
+  } else if (const auto [state, size] = checkpoints_.find(tokens.first(known), is_long);
+             size != 0) {
+    sequence.share(tokens, size, pages, *state);
+  } else {
+    sequence.share(tokens, 0, {}, Snapshot(kv_));
+  }
+  return known;
 }
 
-bool PrefixCache::evict() {
+bool PrefixCache::evict(PageKind kind) {
+  if (kind != PageKind::Full) {
+    return checkpoints_.evict();
+  }
   if (nodes_.empty()) {
     return false;
   }
@@ -57,10 +87,11 @@ bool PrefixCache::evict() {
 }
 
 PrefixCache::Key PrefixCache::key_after(std::span<const Nodes::iterator> path,
-                                        std::span<const TokenId> tokens) {
+                                        std::span<const TokenId> tokens, bool is_long) {
+  const int32_t root = is_long ? -2 : -1;
   tokens = tokens.subspan(path.size() * ir::page_positions);
   tokens = tokens.first(std::min(tokens.size(), ir::page_positions));
-  return {path.empty() ? -1 : path.back()->second.page, {tokens.begin(), tokens.end()}};
+  return {path.empty() ? root : path.back()->second.page.id(), {tokens.begin(), tokens.end()}};
 }
 
 // In sorted order, the key that shares the most with this one is next to it.
@@ -78,15 +109,16 @@ PrefixCache::Match PrefixCache::best_match(const Key& key) {
 // It goes in as the oldest, which keeps the order of ages if remember() ends early.
 PrefixCache::Nodes::iterator PrefixCache::insert(Key key, int32_t page) {
   std::list<const Key*> age(1);
-  const auto node = nodes_.emplace(std::move(key), Node{page, age.begin()}).first;
+  const auto node = nodes_
+                        .emplace(std::move(key),
+                                 Node{Page(kv_[PageKind::Full], page, Holder::Cache), age.begin()})
+                        .first;
   age.front() = &node->first;
   oldest_first_.splice(oldest_first_.begin(), age);
-  kv_.set_cached(page, true);
   return node;
 }
 
 void PrefixCache::erase(Nodes::iterator node) {
-  kv_.set_cached(node->second.page, false);
   oldest_first_.erase(node->second.age);
   nodes_.erase(node);
 }

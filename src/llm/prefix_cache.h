@@ -7,30 +7,35 @@
 #include <utility>
 #include <vector>
 
-#include "llm/sequence.h"
+#include "llm/checkpoint_cache.h"
 
 namespace idaten::llm {
 
-// A tree with a page for each node. The pool must outlive it, and have no other cache.
+// A tree with a full page for each node, and checkpoints if the model needs them. The pools must
+// outlive it.
 class PrefixCache {
  public:
-  explicit PrefixCache(KvPool& kv) : kv_(kv) {}
-  ~PrefixCache() { clear(); }
+  explicit PrefixCache(KvPools& kv) : kv_(kv) {}
   PrefixCache(const PrefixCache&) = delete;
   PrefixCache& operator=(const PrefixCache&) = delete;
 
-  void remember(const Sequence& sequence);
-  // Makes `sequence` the longest beginning of `tokens` that is known, to the token.
-  void restore(Sequence& sequence, std::span<const TokenId> tokens);
-  // Forgets the page that has gone unused for longest. Returns false if there is none.
-  bool evict();
+  // Both take over the sequence's checkpoints. The first also keeps its present state.
+  void remember(Sequence& sequence);
+  void remember_checkpoints(Sequence& sequence);
+  // Makes `sequence` as much of `tokens` but the last as can be reused. Returns how many of them
+  // are known, which is more if there is no checkpoint at that length.
+  size_t restore(Sequence& sequence, std::span<const TokenId> tokens);
+  // Forgets the page, or the checkpoint, that has gone unused for longest. Returns false if there
+  // is none.
+  bool evict(PageKind kind);
   void clear();
 
  private:
-  // The page before, and the tokens. Of one page's children, none begins with another.
+  // The page before or the regime's root, and the tokens. Of one page's children, none begins with
+  // another.
   using Key = std::pair<int32_t, std::vector<TokenId>>;
   struct Node {
-    int32_t page;
+    Page page;
     std::list<const Key*>::iterator age;
   };
   using Nodes = std::map<Key, Node>;
@@ -39,13 +44,16 @@ class PrefixCache {
     size_t tokens = 0;
   };
 
-  static Key key_after(std::span<const Nodes::iterator> path, std::span<const TokenId> tokens);
+  static Key key_after(std::span<const Nodes::iterator> path, std::span<const TokenId> tokens,
+                       bool is_long);
+  void remember_pages(const Sequence& sequence);
   Match best_match(const Key& key);
   Nodes::iterator insert(Key key, int32_t page);
   void erase(Nodes::iterator node);
   void mark_used(std::span<const Nodes::iterator> path);
 
-  KvPool& kv_;
+  KvPools& kv_;
+  CheckpointCache checkpoints_;
   Nodes nodes_;
   // A node is older than its parent, so the oldest is a leaf.
   std::list<const Key*> oldest_first_;

@@ -61,13 +61,14 @@ Prompt Prompter::raw(std::string_view text) const {
   return prompt;
 }
 
-Prompt Prompter::chat(std::span<const text::Message> messages) const {
+PreparedChat Prompter::chat(std::span<const text::Message> messages,
+                            const nlohmann::ordered_json& variables) const {
   if (messages.empty()) {
     fail(ErrorCode::InvalidArgument, "the conversation has no messages");
   }
   const ChatPreparer& preparer = this->preparer();
   try {
-    return preparer.prompt(messages);
+    return preparer.prepare(messages, variables);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}; `idaten run --raw` does without the chat template", model_path_,
          error.what());

@@ -47,8 +47,10 @@ class Prompter {
   // The spellings of special tokens in `text` are those tokens.
   Prompt raw(std::string_view text) const;
   // The spellings of special tokens in messages stay text. Throws if there is no template.
-  Prompt chat(std::span<const text::Message> messages) const;
-  // The same with tools, reasoning and schemas; see llm/chat.h. No error names the model's path.
+  // `variables` are the template's, or null. The result is in llm/chat.h.
+  PreparedChat chat(std::span<const text::Message> messages,
+                    const nlohmann::ordered_json& variables) const;
+  // The same with tools, past reasoning and schemas. No error names the model's path.
   PreparedChat prepare(const Chat& chat) const;
 
  private:

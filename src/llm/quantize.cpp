@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "llm/gguf_vocabulary.h"
 #include "llm/prompter.h"
+#include "models/bert.h"
 
 namespace idaten::llm {
 namespace {
@@ -34,6 +35,13 @@ containers::TensorSet quantize(const ModelFile& file, const TypeMix& mix,
   }
   if (std::filesystem::is_directory(file.path)) {
     write_vocabulary(load_tokenizer(file.path).vocabulary(), file.config.vocabulary, out.metadata);
+    // llama.cpp insists on it, even for an encoder that has no table of types.
+    if (file.config.architecture == models::bert_architecture) {
+      const auto types = out.tensors.find("token_types.weight");
+      out.metadata.set(
+          "tokenizer.ggml.token_type_count",
+          static_cast<uint32_t>(types == out.tensors.end() ? 1 : types->second.rows()));
+    }
     if (const auto source = load_chat_template(file)) {
       out.metadata.set(std::string(chat_template_key), *source);
     }

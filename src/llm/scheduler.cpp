@@ -3,19 +3,24 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "llm/page_budget.h"
 #include "llm/pass.h"
 #include "platform/resource_limits.h"
 
 namespace idaten::llm {
 namespace {
 
-// Cached prefixes fill any limit in time, so this one leaves memory for the machine's other work.
-size_t default_page_limit(const Evaluator& evaluator) {
-  constexpr size_t ample_positions = 131072;
+// Waiting a pass, or taking a checkpoint, for fewer tokens than this costs more than evaluating
+// them twice.
+constexpr size_t worth_sharing = 16;
+
+// Cached prefixes fill any limit in time, so this leaves memory for the machine's other work.
+PageCounts limits_within_memory(const Evaluator& evaluator, const SchedulerLimits& limits) {
   const uint64_t memory = platform::read_resource_limits().memory_bytes.value_or(SIZE_MAX);
-  return static_cast<size_t>(
-      std::clamp<uint64_t>(memory / 2 / evaluator.kv().page_bytes(), 1,
-                           pages_for(std::max(ample_positions, evaluator.context()))));
+  return page_limits(
+      evaluator.kv(),
+      {limits.sequences, limits.positions, evaluator.context(), evaluator.prefill_chunk()},
+      memory / 2);
 }
 
 }  // namespace
@@ -25,10 +30,11 @@ Scheduler::Scheduler(Session& session, const SchedulerLimits& limits, Pace pace)
       kv_(session.evaluator().kv()),
       sequences_(limits.sequences),
       pace_(pace),
-      foreign_pages_(kv_.pages_in_use()),
-      cache_(kv_),
-      totals_{.page_limit = limits.positions == 0 ? default_page_limit(session.evaluator())
-                                                  : pages_for(limits.positions)} {
+      limits_(limits_within_memory(session.evaluator(), limits)),
+      cache_(kv_) {
+  for (const PageKind kind : ir::page_kinds) {
+    foreign_pages_[kind] = kv_[kind].pages_in_use();
+  }
   if (limits.sequences == 0) {
     fail(ErrorCode::InvalidArgument, "a batch must have room for at least one sequence");
   }
@@ -57,6 +63,8 @@ bool Scheduler::step() {
   for (Member* member : chosen) {
     if (member->answer_.finished() || member->error_) {
       cancel(*member);
+    } else {
+      cache_.remember_checkpoints(member->sequence_);
     }
   }
   return completed;
@@ -66,37 +74,34 @@ SchedulerStatistics Scheduler::statistics() const {
   SchedulerStatistics statistics = totals_;
   statistics.running = std::ranges::count_if(members_, &Member::running_);
   statistics.waiting = members_.size() - statistics.running;
-  statistics.active_pages = kv_.active_pages() - foreign_pages_;
-  statistics.cached_pages = kv_.pages_in_use() - kv_.active_pages();
+  for (const PageKind kind : ir::page_kinds) {
+    const KvPool& pool = kv_[kind];
+    statistics.pages[kind] = {limits_[kind], pool.active_pages() - foreign_pages_[kind],
+                              pool.pages_in_use() - pool.active_pages()};
+  }
   return statistics;
 }
 
 std::vector<Member*> Scheduler::choose() {
   std::vector<Member*> chosen;
-  // Waiting a pass for fewer tokens than this costs more than evaluating them twice.
-  constexpr size_t worth_waiting = 16;
-  const auto is_being_evaluated = [&](const Member& member) {
-    const std::span<const TokenId> tokens = member.answer_.tokens();
-    const auto first_prompt = std::ranges::find_if_not(chosen, &Member::is_decoding);
-    return std::any_of(first_prompt, chosen.end(), [&](const Member* other) {
-      const size_t evaluated = other->sequence_.size();
-      // A far longer prompt that is not the first may get no rows for a long time.
-      return other->uncached() >= worth_waiting &&
-             common_prefix(tokens, other->answer_.tokens()) >= evaluated + worth_waiting &&
-             (other == *first_prompt || other->uncached() <= 2 * (tokens.size() - evaluated));
-    });
-  };
-  size_t promised = 0;
+  PageCounts promised;
   size_t places = sequences_;
   for (auto next = members_.begin(); next != members_.end() && places != 0; ++next, --places) {
     Member& member = **next;
-    if (!member.running_) {
-      if (is_being_evaluated(member)) {
+    if (member.running_) {
+      member.sequence_.aim_at(member.answer_.tokens().size());
+    } else {
+      const size_t known = reuse_prefix(member);
+      if (waits_for_prefix(member, chosen, promised)) {
+        member.sequence_.truncate(0);
         continue;
       }
-      reuse_prefix(member);
+      // Where two prompts have parted, a third is likely to.
+      if (known >= member.sequence_.size() + worth_sharing) {
+        member.answer_.mark(known);
+      }
     }
-    if (!find_pages(member, promised)) {
+    if (!find_pages(member, chosen.empty(), promised)) {
       if (!chosen.empty()) {
         totals_.preemptions += member.running_ ? 1 : 0;
         suspend(member);
@@ -113,26 +118,73 @@ std::vector<Member*> Scheduler::choose() {
   return chosen;
 }
 
-void Scheduler::reuse_prefix(Member& member) {
+// Returns how many of its tokens have been seen before, whether or not all can be reused.
+size_t Scheduler::reuse_prefix(Member& member) {
   const std::span<const TokenId> tokens = member.answer_.tokens();
-  cache_.restore(member.sequence_, tokens.first(tokens.size() - 1));
+  const size_t known = cache_.restore(member.sequence_, tokens);
+  // A running answer is about to overwrite its recurrent state. Its checkpoints are in the cache.
+  if (kv_.is_recurrent()) {
+    return known;
+  }
   for (const Member* other : members_) {
-    if (const size_t known = other->sequence_.reusable(tokens); known > member.sequence_.size()) {
-      const std::span<const int32_t> pages = other->sequence_.pages().first(pages_for(known));
-      member.sequence_.share(tokens.first(known), {pages.begin(), pages.end()});
+    const Sequence& source = other->sequence_;
+    if (const size_t size = source.state().reach(source.reusable(tokens));
+        size > member.sequence_.size()) {
+      std::vector<int32_t> pages(source.pages().end());
+      source.pages().list(pages);
+      member.sequence_.share(tokens, size, pages, source.state());
     }
   }
+  return known;
 }
 
-// For all of its tokens, although a pass may take only some: a prompt that has begun is not undone
-// by a later one. `promised` counts the pages that are found and not yet taken.
-bool Scheduler::find_pages(Member& member, size_t& promised) {
-  const size_t rows = member.uncached() + (member.is_decoding() ? max_draft_tokens : 0);
-  const size_t count = std::min(rows, session_.context() - member.sequence_.size());
+// Whether a chosen prompt is about to evaluate the same beginning, and leave it fit to be shared.
+bool Scheduler::waits_for_prefix(const Member& member, std::span<Member* const> chosen,
+                                 PageCounts& promised) {
+  const std::span<const TokenId> tokens = member.answer_.tokens();
+  const auto first_prompt = std::ranges::find_if_not(chosen, &Member::is_decoding);
+  for (Member* other : std::span(first_prompt, chosen.end())) {
+    const std::span<const TokenId> theirs = other->answer_.tokens();
+    const size_t evaluated = other->sequence_.size();
+    const size_t common =
+        common_prefix(tokens.first(tokens.size() - 1), theirs.first(theirs.size() - 1));
+    if (common < std::max(evaluated, member.sequence_.size() + worth_sharing) ||
+        other->sequence_.is_long() != member.sequence_.is_long()) {
+      continue;
+    }
+    // A far longer prompt that is not the first may get no rows for a long time.
+    if (other != *first_prompt && other->uncached() > 2 * (tokens.size() - evaluated)) {
+      continue;
+    }
+    PageCounts checkpoint;
+    const bool is_marked = std::ranges::binary_search(other->answer_.marks(), common);
+    checkpoint[PageKind::Recurrent] = kv_.is_recurrent() && !is_marked ? 1 : 0;
+    if (promise(checkpoint, promised)) {
+      other->answer_.mark(common);
+      return true;
+    }
+  }
+  return false;
+}
+
+// Full pages are for all of its tokens, although a pass may take only some: a prompt that has begun
+// is not undone by a later one. The other kinds are released as it goes, so they are for one pass.
+PageCounts Scheduler::pages_to_add(const Member& member, bool is_first) const {
+  const Sequence& sequence = member.sequence_;
+  const size_t draft = member.is_decoding() ? kv_.room_for_draft(sequence.size() + 1) : 0;
+  const size_t count = std::min(member.uncached() + draft, session_.context() - sequence.size());
+  // Only an answer that has a pass to itself checks a draft.
+  const size_t rows = kv_.is_recurrent() && !is_first ? member.uncached() : count;
+  PageCounts pages =
+      sequence.pages_to_add(std::min(rows, session_.evaluator().prefill_chunk()),
+                            {member.is_decoding() ? rows - 1 : 0, member.answer_.marks()});
+  pages[PageKind::Full] = sequence.pages().pages_to_add(sequence.size(), count);
+  return pages;
+}
+
+bool Scheduler::find_pages(Member& member, bool is_first, PageCounts& promised) {
   for (auto latest = members_.rbegin();; ++latest) {
-    const size_t needed = member.sequence_.pages_to_add(count);
-    if (make_room(promised + needed)) {
-      promised += needed;
+    if (promise(pages_to_add(member, is_first), promised)) {
       return true;
     }
     latest = std::find_if(latest, members_.rend(),
@@ -145,16 +197,27 @@ bool Scheduler::find_pages(Member& member, size_t& promised) {
   }
 }
 
-bool Scheduler::make_room(size_t pages) {
-  const size_t limit = totals_.page_limit + foreign_pages_;
-  if (kv_.active_pages() + pages > limit) {
+// `promised` counts the pages that are found and not yet taken. These join them if there is room.
+bool Scheduler::promise(const PageCounts& pages, PageCounts& promised) {
+  const auto exceeds_limit = [&](PageKind kind, size_t held) {
+    return held + promised[kind] + pages[kind] > limits_[kind] + foreign_pages_[kind];
+  };
+  if (std::ranges::any_of(ir::page_kinds, [&](PageKind kind) {
+        return exceeds_limit(kind, kv_[kind].active_pages());
+      })) {
     return false;
   }
-  while (kv_.pages_in_use() + pages > limit || !kv_.try_to_have_free(pages)) {
-    if (!cache_.evict()) {
-      return false;
+  for (const PageKind kind : ir::page_kinds) {
+    while (exceeds_limit(kind, kv_[kind].pages_in_use()) ||
+           !kv_[kind].try_to_have_free(promised[kind] + pages[kind])) {
+      if (!cache_.evict(kind)) {
+        return false;
+      }
+      ++totals_.evictions;
     }
-    ++totals_.evictions;
+  }
+  for (const PageKind kind : ir::page_kinds) {
+    promised[kind] += pages[kind];
   }
   return true;
 }
@@ -212,7 +275,9 @@ bool Scheduler::run(std::span<Member* const> chosen) {
   bool had_prompt = false;
   for (size_t index = 0; index < chosen.size(); ++index) {
     const Member& member = *chosen[index];
-    const size_t evaluated = member.sequence_.size() - before[index].evaluated;
+    // A pass that fails may lose tokens.
+    const size_t evaluated =
+        std::max(member.sequence_.size(), before[index].evaluated) - before[index].evaluated;
     rows += evaluated;
     totals_.generated_tokens += member.answer_.result().tokens.size() - before[index].generated;
     had_prompt = had_prompt || (evaluated != 0 && !before[index].decoding);

@@ -1,4 +1,4 @@
-// Continuous batching: answers come and go between passes, and share one budget of KV pages.
+// Continuous batching: answers come and go between passes, and share one budget of pages.
 #pragma once
 
 #include <exception>
@@ -23,18 +23,22 @@ struct SchedulerLimits {
   size_t positions = 0;   // Of the KV cache, cached prefixes included; 0 for what memory allows.
 };
 
+struct PageStatistics {
+  size_t limit = 0;
+  size_t active = 0;  // Held by answers.
+  size_t cached = 0;  // Held only for later prompts.
+};
+
 struct SchedulerStatistics {
   size_t running = 0;
   size_t waiting = 0;
-  size_t page_limit = 0;
-  size_t active_pages = 0;  // Held by answers.
-  size_t cached_pages = 0;  // Held only for later prompts.
+  ir::ByPageKind<PageStatistics> pages;
   // Totals.
   size_t prompt_tokens = 0;
   size_t cached_tokens = 0;  // Of those.
   size_t generated_tokens = 0;
   size_t preemptions = 0;
-  size_t evictions = 0;  // Of cached pages.
+  size_t evictions = 0;  // Of cached pages and checkpoints.
   size_t passes = 0;
 };
 
@@ -87,22 +91,27 @@ class Scheduler {
   // ends only the members that it concerns. Returns false if the session was cancelled.
   bool step();
   SchedulerStatistics statistics() const;
+  const PageCounts& page_limits() const { return limits_; }
 
  private:
   std::vector<Member*> choose();
-  void reuse_prefix(Member& member);
-  bool find_pages(Member& member, size_t& promised);
-  bool make_room(size_t pages);
+  size_t reuse_prefix(Member& member);
+  bool waits_for_prefix(const Member& member, std::span<Member* const> chosen,
+                        PageCounts& promised);
+  PageCounts pages_to_add(const Member& member, bool is_first) const;
+  bool find_pages(Member& member, bool is_first, PageCounts& promised);
+  bool promise(const PageCounts& pages, PageCounts& promised);
   void start(Member& member);
   void suspend(Member& member);
   size_t rows_for(std::span<Member* const> chosen) const;
   bool run(std::span<Member* const> chosen);
 
   Session& session_;
-  KvPool& kv_;
+  KvPools& kv_;
   size_t sequences_;
   Pace pace_;
-  size_t foreign_pages_;  // The session's own, which count against no limit.
+  PageCounts limits_;
+  PageCounts foreign_pages_;  // The session's own, which count against no limit.
   PrefixCache cache_;
   std::list<Member*> members_;
   double seconds_per_row_ = 0;  // In passes with prompts.

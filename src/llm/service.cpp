@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "ir/operators/decoding.h"
+#include "llm/page_budget.h"
 #include "platform/memory.h"
 
 namespace idaten::llm {
@@ -105,11 +106,11 @@ class Service::State {
         scheduler_(session, limits, Scheduler::Pace::Interactive),
         statistics_(scheduler_.statistics()) {
     // Cached prefixes fill any limit in time, and the system would then kill the process.
-    const size_t page_bytes = evaluator_.kv().page_bytes();
-    platform::require_memory(
-        std::min(statistics_.page_limit, SIZE_MAX / page_bytes) * page_bytes,
-        formatted("a KV cache of {} tokens", statistics_.page_limit * ir::page_positions));
-    evaluator_.limit_context(statistics_.page_limit * ir::page_positions);
+    const PageCounts& pages = scheduler_.page_limits();
+    const size_t positions = pages[PageKind::Full] * ir::page_positions;
+    platform::require_memory(bytes_of(evaluator_.kv(), pages),
+                             formatted("a KV cache of {} tokens", positions));
+    evaluator_.limit_context(positions);
     thread_ = std::thread([this] { serve(); });
   }
 

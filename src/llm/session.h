@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,10 +22,10 @@ class Session {
 
   const Model& model() const { return evaluator_.model(); }
   size_t context() const { return evaluator_.context(); }
-  // Those whose keys and values are cached.
-  std::span<const TokenId> tokens() const { return sequence_.tokens(); }
-  const KvPool& kv() const { return evaluator_.kv(); }
-  // Invoking it repeats the last pass, which changes nothing.
+  // What the next append() continues.
+  std::span<const TokenId> tokens() const { return sequence_.text(); }
+  const KvPools& kv() const { return evaluator_.kv(); }
+  // Invoking it repeats the last pass, which spoils a recurrent state.
   runtime::Execution& execution() { return evaluator_.execution(); }
   const runtime::Execution& execution() const { return evaluator_.execution(); }
 
@@ -38,14 +39,16 @@ class Session {
   void append(std::span<const TokenId> tokens,
               const std::function<void(std::span<const float> logits)>& visit);
   // Makes `tokens` the whole sequence, keeping the prefix that it shares with the current one.
-  std::span<const float> assign(std::span<const TokenId> tokens);
+  std::span<const float> assign(std::span<const TokenId> tokens,
+                                const std::optional<Rollback>& rollback = {});
   void truncate(size_t size) { sequence_.truncate(size); }
 
  private:
-  // Replaces all but the first `kept` tokens.
-  std::span<const float> continue_from(size_t kept, std::span<const TokenId> tokens);
-  // A copy, since a caller may pass a part of tokens(), which evaluation moves and overwrites.
-  std::span<const TokenId> hold(std::span<const TokenId> tokens);
+  // Keeps the first `kept` tokens, and returns what must be evaluated for `tokens` to follow them.
+  // That is a copy, since a caller may pass a part of tokens(), which evaluation overwrites.
+  std::span<const TokenId> replace_from(size_t kept, std::span<const TokenId> tokens);
+  std::span<const float> evaluate(std::span<const TokenId> tokens,
+                                  const std::optional<Rollback>& rollback);
 
   Evaluator evaluator_;
   Sequence sequence_;

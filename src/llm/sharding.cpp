@@ -26,6 +26,9 @@ void count_pieces(const ir::Graph& graph, const platform::WorkerPool& pool,
       shards[group].kv_heads = shape_of(ir::Attention::Cache)[0];
     } else if (reads("ffn_down.weight")) {
       shards[group].feed_forward = shape_of(ir::Linear::X)[1];
+    } else if (reads("ffn_gate_up_exps.weight") || reads("ffn_up_exps.weight")) {
+      shards[group].experts = shape_of(ir::ExpertLinear::Weight)[0];
+      shards[group].feed_forward = graph.value(node.output()).type.shape[2];
     } else if (std::holds_alternative<ir::Embedding>(node.op) && reads("token_embd.weight")) {
       shards[group].vocabulary = shape_of(ir::Embedding::Table)[0];
     }
@@ -40,13 +43,14 @@ size_t most_waits(std::span<const StepReport> steps, size_t groups) {
   return std::ranges::max(waits);
 }
 
-// From the first matmul to the last sum of one; the embedding and the head lie outside.
+// From the first matmul to the last gather of a layer; the embedding and the head lie outside.
 std::span<const StepReport> steps_of_layers(std::span<const StepReport> steps) {
-  const auto is_sum = [](const StepReport& step) {
-    return step.node != nullptr && std::holds_alternative<ir::GatherSum>(step.node->op);
+  const auto is_gather = [](const StepReport& step) {
+    // Only the gathers within the layers give each shard a copy.
+    return step.node != nullptr && step.node->outputs.size() > 1 && step.waits_for_others;
   };
   const auto first = std::ranges::find_if(steps, &StepReport::weight_bytes);
-  return {first, std::max(first, std::ranges::find_if(std::views::reverse(steps), is_sum).base())};
+  return {first, std::max(first, std::ranges::find_if(std::views::reverse(steps), is_gather).base())};
 }
 
 void lower_to(std::optional<double>& least, std::span<const std::byte> bytes,
@@ -63,7 +67,7 @@ ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& 
   const runtime::Program program(file.graph, pool, lowering::default_isa(), nullptr,
                                  runtime::Program::Weights::Unread);
   runtime::Execution execution(program, pool, std::make_shared<runtime::Workspace>(), sync);
-  execution.reshape(input_shapes(1, divide_up(file.config.context, ir::page_positions), 1));
+  execution.reshape(input_shapes(program.graph(), 1, pages_for(file.config.context), 1));
 
   std::vector<ShardSummary> shards(pool.groups().size());
   count_pieces(program.graph(), pool, shards);
@@ -72,6 +76,9 @@ ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& 
   }
   for (size_t shard = 0; shard < shards.size(); ++shard) {
     shards[shard].kv_bytes_per_position = program.page_bytes()[shard] / ir::page_positions;
+    shards[shard].window_bytes_per_position =
+        program.page_bytes(PageKind::Window)[shard] / ir::page_positions;
+    shards[shard].recurrent_bytes = program.page_bytes(PageKind::Recurrent)[shard];
   }
   for (const runtime::MemoryReport& arena : execution.memory_reports()) {
     if (arena.group != platform::all_groups) {
@@ -84,7 +91,7 @@ ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& 
     shards[step.group].remote_bytes += step.remote_bytes;
     ++shards[step.group].steps;
   }
-  return {shards, most_waits(steps, shards.size()),
+  return {shards, program.window(), most_waits(steps, shards.size()),
           divide_up(most_waits(steps_of_layers(steps), shards.size()), file.config.layers)};
 }
 
@@ -96,8 +103,10 @@ std::vector<ShardPlacement> find_placement(const Session& session,
     lower_to(shards[group].weights, {buffer->data(), buffer->size()}, pool.groups()[group].node);
   }
   for (size_t group = 0; group < shards.size(); ++group) {
-    for (const platform::Buffer& slab : session.kv().slabs(group)) {
-      lower_to(shards[group].kv, {slab.data(), slab.size()}, pool.groups()[group].node);
+    for (const PageKind kind : ir::page_kinds) {
+      for (const platform::Buffer& slab : session.kv()[kind].slabs(group)) {
+        lower_to(shards[group].kv, {slab.data(), slab.size()}, pool.groups()[group].node);
+      }
     }
   }
   for (const runtime::MemoryReport& arena : session.execution().memory_reports()) {

@@ -14,10 +14,13 @@ struct ShardSummary {
   size_t heads = 0;
   size_t kv_heads = 0;
   size_t feed_forward = 0;
+  size_t experts = 0;  // Of which it has `feed_forward` columns each.
   size_t vocabulary = 0;
 
   size_t weight_bytes = 0;
-  size_t kv_bytes_per_position = 0;
+  size_t kv_bytes_per_position = 0;      // In the layers that see all positions.
+  size_t window_bytes_per_position = 0;  // In the others.
+  size_t recurrent_bytes = 0;            // For each sequence.
   // The rest are for decoding one token.
   size_t activation_bytes = 0;
   size_t read_bytes = 0;  // Of matrices. An embedding that is not the head is held, but not read.
@@ -27,6 +30,7 @@ struct ShardSummary {
 
 struct ShardingSummary {
   std::vector<ShardSummary> shards;
+  size_t window = 0;
   // How often a group waits for the others, for the group that does so most.
   size_t global_waits_per_token = 0;
   size_t global_waits_per_layer = 0;

@@ -17,23 +17,69 @@ namespace {
 
 using quant::Format;
 
+bool is_quantised(Format format) {
+  return quant::info(format).block_elements != 1;
+}
+
 // The first and last eighths of the layers, and every third one between them.
-bool is_sensitive_layer(std::string_view name, size_t layers) {
-  size_t layer = 0;
-  std::from_chars(name.data() + name.find('.') + 1, name.data() + name.size(), layer);
+bool is_sensitive_layer(size_t layer, size_t layers) {
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
+size_t layer_of(std::string_view name) {
+  size_t layer = 0;
+  std::from_chars(name.data() + name.find('.') + 1, name.data() + name.size(), layer);
+  return layer;
+}
+
+bool projects_values(std::string_view name) {
+  return name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight");
+}
+
+// Only layers that project values are counted, which in Gemma 4 are not all.
+bool has_sensitive_values(const containers::TensorMap& tensors, size_t layer) {
+  size_t earlier = 0;
+  size_t all = 0;
+  for (const auto& entry : tensors) {
+    if (projects_values(entry.first)) {
+      earlier += layer_of(entry.first) < layer ? 1 : 0;
+      ++all;
+    }
+  }
+  return is_sensitive_layer(earlier, all);
+}
+
 // The choices are llama.cpp's, so that a mix's name means the same size and speed everywhere.
-Format widened(const models::Config& config, const TypeMix& mix, std::string_view name) {
-  const bool has_values = name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight");
-  if ((has_values || name.ends_with(".ffn_down.weight")) &&
-      is_sensitive_layer(name, config.layers)) {
+Format matrix_format(const containers::TensorMap& tensors, const models::Config& config,
+                     uint64_t experts, const TypeMix& mix, std::string_view name) {
+  const bool has_values = projects_values(name);
+  // Beside Mixtral's eight wide experts, attention is small, so more bits there cost little.
+  if (experts == 8 && is_quantised(mix.matrices)) {
+    if (has_values || name.ends_with(".attn_k.weight")) {
+      return Format::Q8_0;
+    }
+    if (name.ends_with(".attn_output.weight") && mix.matrices == Format::Q4_K) {
+      return Format::Q5_K;
+    }
+  }
+  if (!mix.widens_some) {
+    return mix.matrices;
+  }
+  const bool is_down = name.find(".ffn_down") != std::string_view::npos;
+  if ((has_values && has_sensitive_values(tensors, layer_of(name))) ||
+      (is_down && is_sensitive_layer(layer_of(name), config.layers))) {
     return Format::Q6_K;
   }
-  // In the largest models, many heads share each value head, so more bits there cost little.
-  const bool is_large = config.layers >= 80 && config.kv_heads < config.heads;
+  // The same holds for the values of the largest dense models, which many heads share.
+  const bool is_large = experts == 0 && config.layers >= 80 && config.kv_heads < config.heads;
   return has_values && is_large ? Format::Q5_K : mix.matrices;
+}
+
+// Rounding a router would change which experts are chosen, and llama.cpp insists on the others.
+bool stays_f32(std::string_view name, const quant::StoredTensor& tensor) {
+  return tensor.rows() < 2 || !name.ends_with(".weight") || name == "position_embd.weight" ||
+         name == "token_types.weight" || name.ends_with(".ffn_gate_inp.weight") ||
+         name.ends_with(".ssm_conv1d.weight");
 }
 
 // For rows that are not whole blocks: a format with shorter blocks that is no less exact.
@@ -54,14 +100,26 @@ bool is_output_head(const containers::TensorMap& tensors, std::string_view name)
   return name == (tensors.contains("output.weight") ? "output.weight" : "token_embd.weight");
 }
 
-Format choose_format(const containers::TensorMap& tensors, const models::Config& config,
+Format choose_format(const models::Checkpoint& checkpoint, const models::Config& config,
                      const TypeMix& mix, const std::string& name) {
-  const quant::StoredTensor& tensor = tensors.at(name);
-  if (tensor.shape.rank() < 2 || name == "position_embd.weight") {
+  const quant::StoredTensor& tensor = checkpoint.tensors.at(name);
+  if (stays_f32(name, tensor)) {
     return Format::F32;
   }
-  Format format = mix.widens_some ? widened(config, mix, name) : mix.matrices;
-  if (is_output_head(tensors, name)) {
+  // Such experts were trained in this format, so no other is as small and as exact.
+  if (tensor.format == Format::MXFP4 && tensor.shape.rank() == 3 && is_quantised(mix.matrices)) {
+    return Format::MXFP4;
+  }
+  const uint64_t experts =
+      checkpoint.metadata.count(config.architecture + ".expert_count").value_or(0);
+  if (name == "per_layer_model_proj.weight" && is_quantised(mix.matrices)) {
+    return Format::F16;
+  }
+  Format format = matrix_format(checkpoint.tensors, config, experts, mix, name);
+  // Gemma 4's second table of embeddings takes the type of the first.
+  if (is_output_head(checkpoint.tensors, name == "per_layer_token_embd.weight"
+                                             ? std::string("token_embd.weight")
+                                             : name)) {
     format = mix.output_head;
   }
   while (tensor.columns() % quant::info(format).block_elements != 0) {
@@ -163,8 +221,8 @@ models::Checkpoint convert_weights(const models::Checkpoint& checkpoint,
   for (const auto& [name, tensor] : checkpoint.tensors) {
     const std::string subject =
         formatted("{}: tensor {}", path.string(), containers::printable(name));
-    const Format format = choose_format(checkpoint.tensors, config, mix, name);
-    if (quant::info(tensor.format).block_elements == 1 || quant::info(format).block_elements == 1) {
+    const Format format = choose_format(checkpoint, config, mix, name);
+    if (!is_quantised(tensor.format) || !is_quantised(format)) {
       out.tensors[name] = encoded(tensor, subject, format,
                                   is_output_head(checkpoint.tensors, name)
                                       ? head_importances(checkpoint.tensors, tensor.columns())

@@ -10,6 +10,7 @@
 #include "kernels/kernel_sets.h"
 #include "lowering/constants.h"
 #include "lowering/emission.h"
+#include "lowering/state.h"
 
 namespace idaten::lowering {
 
@@ -28,11 +29,10 @@ struct Compilation {
   Arithmetic arithmetic = Arithmetic::F32;
   // The inputs, by index, that the current node packs. Its other constants are kept as tensors.
   std::set<size_t> taken_inputs;
-  // Every cache has a place in its shard's part of every KV page. An unsharded graph has one part.
-  std::vector<size_t> page_bytes = std::vector<size_t>(std::max<size_t>(graph.shards(), 1));
+  StateLayout state = StateLayout(graph);
   struct CachePlace {
-    size_t offset;
-    quant::Format format;
+    StatePlace place;
+    ir::StoreKv op;
   };
   std::map<ir::ValueId, CachePlace> caches;
 };

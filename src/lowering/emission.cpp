@@ -51,8 +51,11 @@ bool rearranges(const ir::Node& node, ir::ValueId id) {
 bool takes_lines(const ir::Node& node, size_t input) {
   using std::holds_alternative;
   return (holds_alternative<ir::Linear>(node.op) && input == ir::Linear::X) ||
+         (holds_alternative<ir::ExpertLinear>(node.op) && input == ir::ExpertLinear::X) ||
+         (holds_alternative<ir::MixExperts>(node.op) && input == ir::MixExperts::Slots) ||
          (holds_alternative<ir::Rope>(node.op) && input == ir::Rope::X) ||
-         (holds_alternative<ir::StoreKv>(node.op) && input == ir::StoreKv::Keys) ||
+         (holds_alternative<ir::StoreKv>(node.op) &&
+          (input == ir::StoreKv::Keys || input == ir::StoreKv::Values)) ||
          (holds_alternative<ir::Attention>(node.op) && input == ir::Attention::Queries);
 }
 

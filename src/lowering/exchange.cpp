@@ -90,6 +90,36 @@ void emit_sum(Emission& steps, std::vector<Sum::Term> terms, std::span<const ir:
             });
 }
 
+// Some columns of one of the parts that are joined.
+struct Strip {
+  Tensor part;
+  size_t part_width;
+  size_t part_column;
+  size_t column;
+  size_t width;
+};
+
+// Its tasks go part by part, so that if all groups share them, most are run where their part lies.
+void emit_join(Emission& steps, const std::vector<Strip>& strips, ir::ValueId result) {
+  const Tensor out = steps.dense_output(result);
+  std::vector<Tensor> used = {out};
+  std::ranges::transform(strips, std::back_inserter(used), &Strip::part);
+  const size_t width = steps.shape(result).back();
+  const size_t rows = steps.shape(result).elements() / width;
+  const auto body = [=](size_t first, size_t count) {
+    for (size_t index = first; index < first + count; ++index) {
+      const Strip& strip = strips[index / rows];
+      const size_t row = index % rows;
+      std::copy_n(strip.part.data() + row * strip.part_width + strip.part_column, strip.width,
+                  out.data() + row * width + strip.column);
+    }
+  };
+  // Another node's memory is this much slower to read, so smaller tasks are worth sharing out.
+  constexpr size_t remote_cost = 4;
+  steps.add_by_rows({"join of shards"}, used, strips.size() * rows,
+                    remote_cost * strips.front().width, body);
+}
+
 }  // namespace
 
 Emitter lower(const ir::Scatter& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {
@@ -122,38 +152,56 @@ Emitter lower(const GatherSum& op, const ir::Node& node, Compilation& /*compilat
   };
 }
 
-// All groups run it as one. Its tasks go part by part, so most are run where their part lies.
+// Without copies, all groups run it as one.
 Emitter lower(const ir::GatherColumns& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {
   return [&node](Emission& steps) {
-    struct Strip {
-      Tensor part;
-      size_t part_column;
-      size_t column;
-      size_t width;
-    };
     constexpr size_t strip_width = 4096;
     std::vector<Strip> strips;
-    std::vector<Tensor> used;
     size_t column = 0;
     for (const ir::ValueId id : node.inputs) {
-      used.push_back(published(steps, id));
-      const size_t width = steps.shape(id)[1];
+      const Tensor part = published(steps, id);
+      const size_t width = steps.shape(id).back();
       for (size_t first = 0; first < width; first += strip_width) {
-        strips.push_back(
-            {used.back(), first, column + first, std::min(strip_width, width - first)});
+        strips.push_back({part, width, first, column + first, std::min(strip_width, width - first)});
       }
       column += width;
     }
-    steps.move_to(ir::unsharded);
-    const Tensor out = used.emplace_back(steps.dense_output(node.output()));
-    steps.add({"join of shards"}, used, strips.size(), 0,
-              [=, rows = steps.shape(node.output())[0]](size_t task, std::byte* /*scratch*/) {
-                const Strip& strip = strips[task];
-                for (size_t row = 0; row < rows; ++row) {
-                  std::copy_n(strip.part.row(row) + strip.part_column, strip.width,
-                              out.row(row) + strip.column);
-                }
-              });
+    steps.meet();
+    for (const ir::ValueId result : node.outputs) {
+      steps.move_to(steps.shard(result));
+      emit_join(steps, strips, result);
+    }
+  };
+}
+
+Emitter lower(const ir::GatherExperts& op, const ir::Node& node, Compilation& /*compilation*/) {
+  return [&op, &node](Emission& steps) {
+    std::vector<Tensor> parts(op.ends.size());
+    for (size_t part = 0; part < parts.size(); ++part) {
+      parts[part] = published(steps, node.inputs[part]);
+    }
+    steps.meet();
+    for (ir::Shard shard = 0; shard < op.shards; ++shard) {
+      steps.move_to(shard);
+      const Tensor choices = steps.dense_input(node.inputs[parts.size() + shard]);
+      const Tensor out = steps.dense_output(node.outputs[shard]);
+      const Shape& shape = steps.shape(node.outputs[shard]);
+      const auto body = [=, &op, &state = steps.state(), width = shape[2]](size_t first,
+                                                                           size_t count) {
+        for (size_t slot = first; slot < first + count; ++slot) {
+          const auto end = std::ranges::upper_bound(op.ends, size_t{choices.data<uint32_t>()[slot]});
+          if (end == op.ends.end()) {
+            state.fail("an expert's index is out of range");
+            return;
+          }
+          std::copy_n(parts[end - op.ends.begin()].data() + slot * width, width,
+                      out.data() + slot * width);
+        }
+      };
+      std::vector<Tensor> used = parts;
+      used.insert(used.end(), {choices, out});
+      steps.add_by_rows({"join of experts"}, used, shape[0] * shape[1], shape[2], body);
+    }
   };
 }
 

@@ -2,8 +2,10 @@
 
 #include "ir/views.h"
 #include "lowering/convolution/family.h"
+#include "lowering/delta_net/family.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/exchange.h"
+#include "lowering/experts/family.h"
 #include "lowering/integer_layers/family.h"
 #include "lowering/products/family.h"
 #include "reference/input_views.h"

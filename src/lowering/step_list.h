@@ -48,7 +48,7 @@ struct Tensor {
 
 // What steps share while they run.
 struct RunState {
-  std::vector<std::span<std::byte* const>> pages;  // Each shard's part of them.
+  ir::ByPageKind<std::vector<std::span<std::byte* const>>> pages;  // Each shard's part of them.
   const std::atomic<bool>* cancel = nullptr;
   std::atomic<bool> halt = false;
   std::atomic<const char*> fault = nullptr;

@@ -1,4 +1,33 @@
 idaten_add_layer(models
-  SOURCES checkpoint.cpp config.cpp decoder.cpp family.cpp folder_config.cpp folder_import.cpp
-          gpt2.cpp llama.cpp rope.cpp
+  SOURCES
+    bert.cpp
+    blocks.cpp
+    checkpoint.cpp
+    config.cpp
+    decoder.cpp
+    decoder_state.cpp
+    delta_net.cpp
+    embedding_config.cpp
+    experts.cpp
+    family.cpp
+    folder_config.cpp
+    folder_import.cpp
+    gemma.cpp
+    gemma3.cpp
+    gemma4.cpp
+    gemma4_import.cpp
+    gpt2.cpp
+    gpt_oss.cpp
+    llama.cpp
+    llama_import.cpp
+    minicpm.cpp
+    modules.cpp
+    phi3.cpp
+    qwen35.cpp
+    rope.cpp
+    rope_import.cpp
+    sentence_transformers.cpp
+    settings.cpp
+    smollm3.cpp
+    tensor_views.cpp
   USES idaten_containers idaten_ir)

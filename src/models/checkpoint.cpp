@@ -6,6 +6,7 @@
 #include "models/family.h"
 #include "models/folder_config.h"
 #include "models/folder_import.h"
+#include "models/sentence_transformers.h"
 
 namespace idaten::models {
 
@@ -15,9 +16,14 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) {
   }
   containers::TensorMap tensors = containers::read_safetensors(path);
   const FolderConfig config(path / "config.json");
+  const Family& family =
+      with_subject(path.string(), [&]() -> const Family& { return family_for_folder(config); });
+  const auto embedding = read_sentence_transformers(path, family.build == nullptr);
   return with_subject(path.string(), [&] {
-    const Family& family = family_for_model_type(config.get<std::string>("model_type"));
     FolderImport import(family.architecture, std::move(tensors));
+    if (embedding) {
+      import.declare(*embedding);
+    }
     family.import(config, import);
     return import.finish();
   });

@@ -1,122 +1,62 @@
 #include "models/config.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
-#include "containers/checks.h"
+#include "models/bert.h"
+#include "models/embedding_config.h"
 #include "models/family.h"
+#include "models/rope.h"
+#include "models/settings.h"
 
 namespace idaten::models {
 namespace {
 
-// The keys under one architecture's prefix. One without a fallback is required.
-class Keys {
- public:
-  Keys(const containers::Metadata& metadata, const std::string& architecture)
-      : metadata_(metadata), prefix_(architecture + ".") {}
-
-  std::optional<uint64_t> count(const std::string& key) const {
-    return metadata_.count(prefix_ + key);
+void read_sizes(const Settings& keys, Config& config) {
+  // Layers that predict further tokens follow the model's own.
+  const size_t blocks = keys.size("block_count");
+  const uint64_t predictors = keys.count("nextn_predict_layers").value_or(0);
+  if (predictors >= blocks) {
+    fail(ErrorCode::InvalidFile, "{} is {}, of only {} layers", keys.name("nextn_predict_layers"),
+         predictors, blocks);
   }
-  std::optional<double> number(const std::string& key) const {
-    return metadata_.number(prefix_ + key);
+  config.layers = blocks - static_cast<size_t>(predictors);
+  const size_t last = config.layers - 1;
+  config.hidden = keys.size("embedding_length");
+  if (keys.count("expert_count").value_or(0) == 0 ||
+      keys.of_layer("feed_forward_length", last).value_or(0) != 0) {
+    config.feed_forward = keys.size_of_layer("feed_forward_length", last);
   }
-  std::optional<bool> flag(const std::string& key) const { return metadata_.flag(prefix_ + key); }
-  std::optional<std::string> text(const std::string& key) const {
-    return metadata_.text(prefix_ + key);
+  config.heads = keys.size("attention.head_count");
+  config.kv_heads = keys.size_of_layer("attention.head_count_kv", last, config.heads);
+  keys.require_multiple("attention.head_count", "attention.head_count_kv", last);
+  if (!keys.number("attention.key_length")) {
+    keys.require_multiple("embedding_length", "attention.head_count");
   }
-
-  size_t size(const std::string& key, std::optional<size_t> fallback = {}) const {
-    const double value = positive(key, fallback);
-    if (value != std::floor(value) || value > INT32_MAX) {
-      fail(ErrorCode::InvalidFile, "{}{} is {}, which is not a usable size", prefix_, key, value);
-    }
-    return static_cast<size_t>(value);
-  }
-
-  double positive(const std::string& key, std::optional<double> fallback = {}) const {
-    const std::optional<double> value = number(key) ? number(key) : fallback;
-    if (!value) {
-      fail(ErrorCode::InvalidFile, "the setting {}{} is missing", prefix_, key);
-    }
-    if (!std::isfinite(*value) || *value <= 0) {
-      fail(ErrorCode::InvalidFile, "{}{} is {}; it must be positive", prefix_, key, *value);
-    }
-    return *value;
-  }
-
-  void require(const std::string& key, double supported) const {
-    if (number(key).value_or(supported) != supported) {
-      fail(ErrorCode::Unsupported, "{}{} is {}; only {} is supported", prefix_, key, *number(key),
-           supported);
-    }
-  }
-
-  void require_multiple(const std::string& key, const std::string& divisor_key) const {
-    if (size(key) % size(divisor_key, 1) != 0) {
-      fail(ErrorCode::InvalidFile, "{0}{1} ({2}) is not a multiple of {0}{3} ({4})", prefix_, key,
-           size(key), divisor_key, size(divisor_key));
-    }
-  }
-
- private:
-  const containers::Metadata& metadata_;
-  std::string prefix_;
-};
-
-RopeConfig read_rope(const Keys& keys, size_t context) {
-  RopeConfig rope = {.base = keys.positive("rope.freq_base", 10000),
-                     .magnitude = keys.positive("rope.scaling.attn_factor", 1)};
-  const std::string type = keys.text("rope.scaling.type").value_or("linear");
-  if (type == "none") {
-    return rope;
-  }
-  if (type != "linear" && type != "yarn") {
-    fail(ErrorCode::Unsupported, "the RoPE scaling \"{}\" is not supported",
-         containers::printable(type));
-  }
-  // Some files give a factor of 0 to mean that there is none.
-  for (const std::string key : {"rope.scale_linear", "rope.scaling.factor"}) {
-    rope.factor = keys.number(key).value_or(0) == 0 ? rope.factor : keys.positive(key);
-  }
-  if (type == "yarn") {
-    keys.require("rope.scaling.yarn_log_multiplier", 0);
-    // To llama.cpp a negative one means the default.
-    if (!(keys.number("rope.scaling.yarn_ext_factor").value_or(1) < 0)) {
-      keys.require("rope.scaling.yarn_ext_factor", 1);
-    }
-    rope.yarn = {.original_context = keys.positive("rope.scaling.original_context_length", context),
-                 .beta_fast = keys.positive("rope.scaling.yarn_beta_fast", 32),
-                 .beta_slow = keys.positive("rope.scaling.yarn_beta_slow", 1)};
-    // This is the attention_factor of config.json, which replaces the usual magnitude.
-    rope.magnitude *= keys.positive("rope.scaling.yarn_attn_factor", yarn_magnitude(rope.factor));
-  }
-  return rope;
+  config.head_size = keys.size("attention.key_length", config.hidden / config.heads);
 }
 
-// A model with YaRN may declare the context that it had before it was stretched.
-size_t stretched_context(size_t declared, const RopeConfig& rope) {
+void read_lengths(const Checkpoint& checkpoint, const Settings& keys, Config& config) {
+  // A model with YaRN may declare the context that it had before it was stretched.
+  const RopeConfig rope = read_rope(keys, config.head_size);
   const double stretched = rope.yarn ? rope.factor * rope.yarn->original_context : 0;
-  return static_cast<size_t>(std::min<double>(std::max<double>(declared, stretched), max_context));
+  config.context = static_cast<size_t>(
+      std::min<double>(std::max<double>(keys.size("context_length"), stretched), max_context));
+
+  const auto unless_whole = [&](uint64_t length) {
+    return length < config.context ? static_cast<size_t>(length) : 0;
+  };
+  config.window = unless_whole(keys.count("attention.sliding_window").value_or(0));
+  if (checkpoint.tensors.contains("rope_factors_long.weight")) {
+    config.short_context =
+        unless_whole(keys.size("rope.scaling.original_context_length", config.context));
+  }
 }
 
-// Other architectures keep their window to some layers, and GGUF does not say which.
-size_t read_window(const Keys& keys, const Config& config) {
-  const size_t window = keys.count("attention.sliding_window").value_or(0);
-  if (config.architecture == llama.architecture) {
-    return window;
-  }
-  if (window != 0 && window < config.context) {
-    fail(ErrorCode::Unsupported,
-         "{}.attention.sliding_window is {}, in a context of {}; only llama may have a window",
-         config.architecture, window, config.context);
-  }
-  return 0;
-}
-
-void refuse_other_attention(const Keys& keys, const Config& config) {
-  if (!keys.flag("attention.causal").value_or(true)) {
+void refuse_other_attention(const Settings& keys, const Config& config) {
+  if (config.architecture != bert_architecture && !keys.flag("attention.causal").value_or(true)) {
     fail(ErrorCode::Unsupported, "{}.attention.causal is false; only causal attention is supported",
          config.architecture);
   }
@@ -125,6 +65,29 @@ void refuse_other_attention(const Keys& keys, const Config& config) {
   if (const double scale = keys.number("attention.scale").value_or(0);
       scale != 0 && !(std::abs(scale / usual - 1) < 1e-6)) {
     keys.require("attention.scale", usual);
+  }
+}
+
+// These decoders end in their output head, so leaving that out gives the states to pool.
+void refuse_other_pooling(const Settings& keys, const Config& config) {
+  constexpr std::array<std::string_view, 4> poolable = {bert_architecture, "llama", "qwen2",
+                                                        "qwen3"};
+  const uint64_t pooling = keys.count("pooling_type").value_or(0);
+  if (pooling != 0 && std::ranges::count(poolable, config.architecture) == 0) {
+    fail(ErrorCode::Unsupported, "embeddings from {} ({}) are not supported", config.architecture,
+         keys.name("pooling_type"));
+  }
+  // llama.cpp's converter gives a reranker none, and drops the pooler that its scores need.
+  if (pooling == 0 && config.architecture == bert_architecture) {
+    fail(ErrorCode::Unsupported,
+         "the file has no {}; use the model's folder, or convert that with `idaten quantize`",
+         keys.name("pooling_type"));
+  }
+  const bool ranks = pooling == static_cast<uint64_t>(Pooling::Rank);
+  if (config.architecture != bert_architecture &&
+      (ranks || pooling == static_cast<uint64_t>(Pooling::First))) {
+    fail(ErrorCode::Unsupported, "{} is {}, but only an encoder can {}", keys.name("pooling_type"),
+         pooling, ranks ? "rerank" : "pool its first token");
   }
 }
 
@@ -142,29 +105,19 @@ Config read_config(const Checkpoint& checkpoint) {
   }
   config.vocabulary = embedding->second.rows();
 
-  const Keys keys(checkpoint.metadata, config.architecture);
-  config.layers = keys.size("block_count");
-  config.hidden = keys.size("embedding_length");
-  config.feed_forward = keys.size("feed_forward_length");
-  config.heads = keys.size("attention.head_count");
-  config.kv_heads = keys.size("attention.head_count_kv", config.heads);
-  keys.require_multiple("attention.head_count", "attention.head_count_kv");
-  if (!keys.number("attention.key_length")) {
-    keys.require_multiple("embedding_length", "attention.head_count");
-  }
-  config.head_size = keys.size("attention.key_length", config.hidden / config.heads);
+  const Settings keys(checkpoint.metadata, config.architecture);
+  read_sizes(keys, config);
+  read_lengths(checkpoint, keys, config);
   config.norm_epsilon = static_cast<float>(keys.positive(
       "attention.layer_norm_rms_epsilon", keys.number("attention.layer_norm_epsilon")));
-  const size_t declared_context = keys.size("context_length");
-  config.rope = read_rope(keys, declared_context);
-  config.context = stretched_context(declared_context, config.rope);
-  config.window = read_window(keys, config);
 
   refuse_other_attention(keys, config);
-  keys.require("pooling_type", 0);
+  refuse_other_pooling(keys, config);
+  if (checkpoint.metadata.count("prism.hadamard.version")) {
+    fail(ErrorCode::Unsupported,
+         "prism.hadamard.version is set; rotated weights are not supported");
+  }
   keys.require("attention.value_length", config.head_size);
-  keys.require("rope.dimension_count", config.head_size);
-  keys.require("expert_count", 0);
   return config;
 }
 

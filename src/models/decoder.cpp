@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "containers/checks.h"
 #include "models/family.h"
+#include "models/tensor_views.h"
 
 namespace idaten::models {
 
@@ -14,115 +14,93 @@ using ir::Value;
 ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config, quant::Format kv) {
   ir::Graph graph;
   Decoder decoder(checkpoint, config, kv, graph);
-  const Value logit_rows = ir::input(graph, "logit_rows", DType::I32, {dynamic});
   const Value logits = family_for_architecture(config.architecture).build(decoder);
-  graph.add_output(take_rows(logits, logit_rows).id);
-  decoder.check_all_tensors_used();
+  graph.add_output(take_rows(logits, decoder.logit_rows()).id);
+  decoder.check_all_used();
   return graph;
+}
+
+Value Rotary::operator()(Value heads) const {
+  return ir::apply(ir::Rope{interleaved}, {heads, table});
 }
 
 Decoder::Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv,
                  ir::Graph& graph)
-    : checkpoint_(checkpoint),
-      config_(config),
-      kv_(kv),
-      graph_(graph),
-      tokens_(ir::input(graph, "tokens", DType::I32, {dynamic})),
-      positions_(ir::input(graph, "positions", DType::I32, {dynamic})),
-      sequences_(ir::input(graph, "sequences", DType::I32, {dynamic})),
-      page_table_(ir::input(graph, "page_table", DType::I32, {dynamic, dynamic})) {}
-
-// Absent if the checkpoint has no such tensor.
-Value Decoder::constant(const std::string& name, const Shape& shape) {
-  const auto tensor = checkpoint_.tensors.find(name);
-  if (tensor == checkpoint_.tensors.end()) {
-    return {};
-  }
-  if (tensor->second.shape != shape) {
-    fail(ErrorCode::InvalidFile, "tensor {} has the shape {}, but the model's settings need {}",
-         name, tensor->second.shape.to_string(), shape.to_string());
-  }
-  if (!constants_.contains(name)) {
-    constants_[name] = ir::constant(graph_, name, tensor->second);
-  }
-  return constants_[name];
-}
-
-ir::Parameters Decoder::weights(const std::string& name, const Shape& shape) {
-  const Value weight = constant(name + ".weight", shape);
-  if (!weight) {
-    fail(ErrorCode::InvalidFile, "there is no tensor {}.weight", name);
-  }
-  return {weight, constant(name + ".bias", {shape[0]})};
-}
-
-void Decoder::require_biases(const std::string& prefix,
-                             std::initializer_list<std::string_view> modules) const {
-  for (const std::string_view module : modules) {
-    if (const auto name = formatted("{}{}.bias", prefix, module);
-        !checkpoint_.tensors.contains(name)) {
-      fail(ErrorCode::InvalidFile, "there is no tensor {}", name);
-    }
-  }
-}
-
-Value Decoder::project(Value x, const std::string& name, size_t columns, size_t segments) {
-  return linear(x, weights(name, {columns, x.shape().back()}), segments);
-}
-
-Value Decoder::rms_norm(Value x, const std::string& name) {
-  return ir::rms_norm(x, weights(name, {x.shape().back()}), config_.norm_epsilon);
-}
-
-Value Decoder::layer_norm(Value x, const std::string& name) {
-  return ir::layer_norm(x, weights(name, {x.shape().back()}), config_.norm_epsilon);
-}
-
-Value Decoder::embed(Value indices, const std::string& name, size_t rows) {
-  return embedding(weights(name, {rows, config_.hidden}).weight, indices);
-}
+    : DecoderState(graph, kv), Modules(checkpoint, config, graph) {}
 
 Value Decoder::logits(Value x) {
-  const bool tied = !checkpoint_.tensors.contains("output.weight");
-  return project(x, tied ? "token_embd" : "output", config_.vocabulary);
+  if (settings().count("pooling_type").value_or(0) != 0) {
+    ignore("output.");
+    return x;
+  }
+  return project(x, has("output.weight") ? "output" : "token_embd", config().vocabulary);
 }
 
-Value Decoder::heads(Value x) const {
-  return reshape_rows(x, {x.shape().back() / config_.head_size, config_.head_size});
+Value Decoder::heads(Value x, size_t head_size) {
+  return reshape_rows(x, {x.shape().back() / head_size, head_size});
 }
 
 Value Decoder::rope(Value x, RopePairs pairs) {
-  const bool interleaved = pairs == RopePairs::Adjacent;
-  if (!rotary_table_) {
-    std::vector<float> frequencies = rope_frequencies(config_.rope, config_.head_size);
-    if (const Value stored = constant("rope_freqs.weight", {frequencies.size()})) {
-      const std::vector<float> divisors = graph_.value(stored.id).stored->to_floats();
-      std::ranges::transform(frequencies, divisors, frequencies.begin(), std::divides());
-    }
-    rotary_table_ = ir::apply(
-        ir::RotaryTable{interleaved, static_cast<float>(config_.rope.magnitude)},
-        {positions_, ir::constant(graph_, "rope_frequencies",
-                                  quant::from_floats({frequencies.size()}, frequencies))});
+  if (!rotary_) {
+    rotary_ = rotary(read_rope(settings(), config().head_size), pairs);
   }
-  return ir::apply(ir::Rope{interleaved}, {x, rotary_table_});
+  return (*rotary_)(x);
 }
 
-Value Decoder::attention(Value queries, Value keys, Value values) const {
-  const Value cache =
-      ir::apply(ir::StoreKv{kv_}, {keys, values, positions_, sequences_, page_table_});
-  const ir::Attention op = {.scale = 1 / std::sqrt(static_cast<float>(config_.head_size)),
-                            .window = config_.window};
-  const Value out = ir::apply(op, {queries, cache, positions_, sequences_, page_table_});
-  return reshape_rows(out, {out.shape().elements(1)});
-}
-
-void Decoder::check_all_tensors_used() const {
-  for (const auto& [name, tensor] : checkpoint_.tensors) {
-    if (!constants_.contains(name)) {
-      fail(ErrorCode::Unsupported, "tensor {} has no place in the {} architecture as it is known",
-           containers::printable(name), config_.architecture);
+// They are computed when read, by which time the weights have confirmed the head size.
+Value Decoder::frequencies(const RopeConfig& rope, const std::string& divisors) {
+  const Shape shape = {rope.width / 2};
+  std::vector<float> factors;
+  if (!divisors.empty()) {
+    factors = stored(divisors, shape).to_floats();
+    if (!std::ranges::all_of(factors, [](float factor) { return factor > 0; })) {
+      fail(ErrorCode::InvalidFile, "tensor {} has a factor that is not positive", divisors);
     }
   }
+  const auto compute = [=] {
+    std::vector<float> values = rope_frequencies(rope);
+    std::ranges::transform(values, factors, values.begin(), std::divides());
+    return values;
+  };
+  return ir::constant(graph(), "rope_frequencies", computed_vector(shape[0], compute));
+}
+
+Rotary Decoder::rotary(const RopeConfig& rope, RopePairs pairs) {
+  if (rope.width % 2 != 0) {
+    fail(ErrorCode::InvalidFile, "RoPE turns pairs, and so needs an even head size, not {} ({})",
+         rope.width, settings().name("rope.dimension_count" + rope.suffix));
+  }
+  const ir::RotaryTable op = {pairs == RopePairs::Adjacent, static_cast<float>(rope.magnitude)};
+  if (!rope.suffix.empty() || !has("rope_factors_long.weight")) {
+    const std::string divisors = formatted("rope_freqs{}.weight", rope.suffix);
+    return {ir::apply(op, {positions(), frequencies(rope, has(divisors) ? divisors : "")}),
+            op.interleaved};
+  }
+  const Value short_set = frequencies(rope, "rope_factors_short.weight");
+  const Value long_set = frequencies(rope, "rope_factors_long.weight");
+  return {config().short_context == 0
+              ? ir::apply(op, {positions(), short_set})
+              : ir::apply(op, {positions(), short_set, long_set, regimes()}),
+          op.interleaved};
+}
+
+bool Decoder::is_windowed(size_t layer, size_t period) const {
+  const std::string key = "attention.sliding_window_pattern";
+  if (settings().is_list(key)) {
+    return settings().of_layer(key, layer) != 0.0;
+  }
+  const uint64_t every = settings().count(key).value_or(period);
+  return every == 0 || (layer + 1) % every != 0;
+}
+
+size_t Decoder::window(size_t layer, size_t period) const {
+  return settings().count("attention.sliding_window") && is_windowed(layer, period)
+             ? config().window
+             : 0;
+}
+
+Value Decoder::attention(Value queries, Value keys, Value values, size_t window) {
+  return attend(queries, cache(keys, values, window));
 }
 
 }  // namespace idaten::models

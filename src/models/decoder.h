@@ -1,26 +1,16 @@
 // What a family builds its graph with: the weights by name, and the parts that involve positions.
 #pragma once
 
-#include <initializer_list>
-#include <map>
-#include <string>
+#include <optional>
 
-#include "ir/builder.h"
-#include "models/checkpoint.h"
-#include "models/config.h"
+#include "models/decoder_state.h"
+#include "models/modules.h"
+#include "models/rope.h"
 
 namespace idaten::models {
 
-// The inputs of a decoder's graph, all i32. Its one output is [logit rows, vocabulary].
-enum DecoderInput {
-  Tokens,     // [tokens]
-  Positions,  // [tokens]
-  Sequences,  // [tokens]: rows of the page table
-  PageTable,  // [sequences, pages]
-  LogitRows,  // [logit rows]: the tokens whose logits are wanted
-};
-
-// Throws if a tensor is missing, has the wrong shape, or has no place in the family's graph.
+// Throws if a tensor is missing, has the wrong shape, or has no place in the family's graph, and
+// for a setting that the family does not implement.
 ir::Graph build_graph(const Checkpoint& checkpoint, const Config& config,
                       quant::Format kv = quant::Format::F16);
 
@@ -30,49 +20,43 @@ inline constexpr size_t mlp_segments = 24;
 
 enum class RopePairs { Adjacent, Halves };
 
-class Decoder {
+// One rotary embedding, which any number of layers apply to their queries and keys.
+struct Rotary {
+  ir::Value table;
+  bool interleaved = false;
+
+  ir::Value operator()(ir::Value heads) const;
+};
+
+class Decoder : public DecoderState, public Modules {
  public:
   Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv, ir::Graph& graph);
 
-  const Config& config() const { return config_; }
-  ir::Value tokens() const { return tokens_; }
-  ir::Value positions() const { return positions_; }
-
-  // The tensor NAME.weight, which must have this shape, and NAME.bias if there is one.
-  ir::Parameters weights(const std::string& name, const Shape& shape);
-  // Throws unless there is a bias for each of the modules whose names follow `prefix`.
-  void require_biases(const std::string& prefix,
-                      std::initializer_list<std::string_view> modules) const;
-
-  // A linear layer from x's width to `columns`.
-  ir::Value project(ir::Value x, const std::string& name, size_t columns, size_t segments = 1);
-  ir::Value rms_norm(ir::Value x, const std::string& name);
-  ir::Value layer_norm(ir::Value x, const std::string& name);
-  ir::Value embed(ir::Value indices, const std::string& name, size_t rows);
-  // The output head, which is the token embedding unless the model has one of its own.
+  // The output head, which is the token embedding unless the model has one of its own. An
+  // embedding model has none, and gives x.
   ir::Value logits(ir::Value x);
 
   // From [tokens, heads * head_size] to [tokens, heads, head_size].
-  ir::Value heads(ir::Value x) const;
-  ir::Value rope(ir::Value x, RopePairs pairs);
-  // Caches the keys and values, attends, and joins the heads again.
-  ir::Value attention(ir::Value queries, ir::Value keys, ir::Value values) const;
+  ir::Value heads(ir::Value x) const { return heads(x, config().head_size); }
+  static ir::Value heads(ir::Value x, size_t head_size);
 
-  void check_all_tensors_used() const;
+  // Applies the rotary embedding that the settings describe.
+  ir::Value rope(ir::Value x, RopePairs pairs);
+  // For a family that has several, or defaults of its own.
+  Rotary rotary(const RopeConfig& rope, RopePairs pairs);
+
+  // Whether a layer is of the kind that has a window. Unless the settings give a pattern, every
+  // `period`th layer is not; a period of 0 means that all are.
+  bool is_windowed(size_t layer, size_t period = 0) const;
+  // That layer's window, or 0.
+  size_t window(size_t layer, size_t period = 0) const;
+  // Caches the keys and values, attends, and joins the heads again.
+  ir::Value attention(ir::Value queries, ir::Value keys, ir::Value values, size_t window = 0);
 
  private:
-  ir::Value constant(const std::string& name, const Shape& shape);
+  ir::Value frequencies(const RopeConfig& rope, const std::string& divisors);
 
-  const Checkpoint& checkpoint_;
-  const Config& config_;
-  quant::Format kv_;
-  ir::Graph& graph_;
-  ir::Value tokens_;
-  ir::Value positions_;
-  ir::Value sequences_;
-  ir::Value page_table_;
-  ir::Value rotary_table_;
-  std::map<std::string, ir::Value> constants_;
+  std::optional<Rotary> rotary_;
 };
 
 }  // namespace idaten::models

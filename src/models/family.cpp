@@ -13,7 +13,29 @@
 namespace idaten::models {
 namespace {
 
-constexpr std::array families = {&gpt2, &llama, &mistral, &qwen2, &qwen3};
+constexpr std::array families = {&bert,
+                                 &distilbert,
+                                 &gemma3,
+                                 &gemma3_text,
+                                 &gemma4,
+                                 &gemma4_text,
+                                 &gemma4_unified,
+                                 &gemma4_unified_text,
+                                 &gpt2,
+                                 &gpt_oss,
+                                 &llama,
+                                 &minicpm,
+                                 &mistral,
+                                 &mixtral,
+                                 &phi3,
+                                 &qwen2,
+                                 &qwen3,
+                                 &qwen3_moe,
+                                 &qwen35,
+                                 &qwen35_moe,
+                                 &qwen35_moe_text_only,
+                                 &qwen35_text_only,
+                                 &smollm3};
 
 const Family& find(std::string_view Family::* key, std::string_view name) {
   std::set<std::string_view> known;
@@ -33,12 +55,17 @@ const Family& family_for_architecture(std::string_view architecture) {
   return find(&Family::architecture, architecture);
 }
 
-const Family& family_for_model_type(std::string_view model_type) {
-  return find(&Family::model_type, model_type);
+const Family& family_for_folder(const FolderConfig& config) {
+  // Some of MiniCPM's folders leave the type to the code that comes with them.
+  if (!config.has("model_type") &&
+      config.find<std::string>("architectures/0") == "MiniCPMForCausalLM") {
+    return minicpm;
+  }
+  return find(&Family::model_type, config.get<std::string>("model_type"));
 }
 
 void check_model_type(const std::filesystem::path& config) {
-  family_for_model_type(FolderConfig(config).get<std::string>("model_type"));
+  family_for_folder(FolderConfig(config));
 }
 
 }  // namespace idaten::models

@@ -1,29 +1,58 @@
 #include "models/folder_import.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
+#include <vector>
 
 #include "base/error.h"
 #include "containers/checks.h"
-#include "models/rope.h"
+#include "models/tensor_views.h"
 
 namespace idaten::models {
 namespace {
 
-// The new name of a tensor, if its module is this one.
-std::optional<std::string> renamed(std::string name, const Renaming& renaming) {
-  std::string result(renaming.gguf);
-  if (const size_t at = renaming.folder.find('#'); at < name.size()) {
-    const std::string layer = name.substr(at, name.find_first_not_of("0123456789", at) - at);
-    name.replace(at, layer.size(), 1, '#');
-    if (!result.empty()) {
-      result.replace(result.find('#'), 1, layer);
+struct NewName {
+  std::string tensor;  // Empty for one that is dropped.
+  std::string expert;  // Its number, if it is one expert's part of that tensor.
+};
+
+// Nothing unless the tensor or its module is this one.
+std::optional<NewName> renamed(std::string_view name, const Renaming& renaming) {
+  std::vector<std::string> numbers;
+  for (const char wanted : renaming.folder) {
+    const size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
+    if (wanted == '#' ? digits == 0 : !name.starts_with(wanted)) {
+      return std::nullopt;
     }
+    if (wanted == '#') {
+      numbers.emplace_back(name.substr(0, digits));
+    }
+    name.remove_prefix(wanted == '#' ? digits : 1);
   }
-  const size_t dot = name.rfind('.');
-  if (dot == std::string::npos || name.substr(0, dot) != renaming.folder) {
+  if (!name.empty() && name.rfind('.') != 0) {
     return std::nullopt;
   }
-  return result.empty() ? result : result + name.substr(dot);
+  if (renaming.gguf.empty()) {
+    return NewName();
+  }
+  NewName result = {formatted("{}{}", renaming.gguf, name), numbers.size() > 1 ? numbers[1] : ""};
+  if (!numbers.empty()) {
+    result.tensor.replace(result.tensor.find('#'), 1, numbers[0]);
+  }
+  return result;
+}
+
+quant::StoredTensor stack_experts(const containers::TensorMap& by_number) {
+  std::vector<quant::StoredTensor> parts;
+  for (size_t expert = 0; expert < by_number.size(); ++expert) {
+    const auto part = by_number.find(std::to_string(expert));
+    if (part == by_number.end()) {
+      fail(ErrorCode::InvalidFile, "the part of expert {} is missing", expert);
+    }
+    parts.push_back(part->second);
+  }
+  return stacked(parts);
 }
 
 }  // namespace
@@ -33,93 +62,52 @@ FolderImport::FolderImport(std::string_view architecture, containers::TensorMap 
   checkpoint_.metadata.set("general.architecture", architecture_);
 }
 
+void FolderImport::declare(const EmbeddingConfig& config) {
+  write_embedding_config(config, checkpoint_.metadata);
+  kind_ = config.kind();
+}
+
 void FolderImport::set_count(const std::string& key, uint32_t value) {
-  checkpoint_.metadata.set(architecture_ + "." + key, value);
+  set(key, value);
 }
 
 void FolderImport::set_number(const std::string& key, double value) {
-  checkpoint_.metadata.set(architecture_ + "." + key, static_cast<float>(value));
+  set(key, static_cast<float>(value));
 }
 
-void FolderImport::import_rope(const FolderConfig& config, uint32_t context, uint32_t head_size) {
-  const auto find = [&]<typename T>(const std::string& key, std::optional<T> fallback) {
-    for (const char* section : {"rope_scaling/", "rope_parameters/"}) {
-      if (auto value = config.find<T>(section + key)) {
-        return value;
-      }
-    }
-    return fallback;
-  };
-  const auto number = [&](const std::string& key, std::optional<double> fallback = {}) {
-    const std::optional<double> value = find(key, fallback);
-    return value ? *value : config.get<double>("rope_scaling/" + key);
-  };
-  for (const std::string section : {"rope_scaling", "rope_parameters"}) {
-    config.require_section(section);
-    if (config.find<double>(section + "/factor") &&
-        !config.find<std::string>(section + "/rope_type") &&
-        !config.find<std::string>(section + "/type")) {
-      fail(ErrorCode::InvalidFile, "in config.json, {} has a factor but no rope_type", section);
-    }
-  }
-  for (const std::string section : {"", "rope_scaling/", "rope_parameters/"}) {
-    config.require(section + "partial_rotary_factor", 1.0);
-    config.require(section + "truncate", true);
-  }
-  const double base = number("rope_theta", config.get("rope_theta", 10000.0));
-  const std::string type = *find("rope_type", find("type", std::optional<std::string>("default")));
-  const double original = number("original_max_position_embeddings", context);
-
-  if (type == "linear" || type == "yarn") {
-    checkpoint_.metadata.set(architecture_ + ".rope.scaling.type", type);
-    const double factor = type == "yarn" ? number("factor", context / original) : number("factor");
-    set_number("rope.scaling.factor", factor);
-    if (type == "yarn") {
-      const double mscale = number("mscale", 0);
-      const double all = number("mscale_all_dim", 0);
-      const double magnitude = mscale != 0 && all != 0
-                                   ? yarn_magnitude(factor, mscale) / yarn_magnitude(factor, all)
-                                   : yarn_magnitude(factor);
-      // GGUF's attn_factor multiplies the usual magnitude instead of replacing it.
-      set_number("rope.scaling.attn_factor",
-                 number("attention_factor", magnitude) / yarn_magnitude(factor));
-      set_number("rope.scaling.yarn_beta_fast", number("beta_fast", 32));
-      set_number("rope.scaling.yarn_beta_slow", number("beta_slow", 1));
-      set_count("rope.scaling.original_context_length",
-                *find("original_max_position_embeddings", std::optional(context)));
-    }
-  } else if (type == "llama3") {
-    const Llama3Scaling scaling = {number("factor"), original, number("low_freq_factor"),
-                                   number("high_freq_factor")};
-    // Computed when read, by which time the weights have confirmed the head size.
-    checkpoint_.tensors["rope_freqs.weight"] = {
-        quant::Format::F32, {head_size / 2}, [=](const quant::Region& region, std::byte* out) {
-          quant::from_floats({head_size / 2}, llama3_divisors(scaling, base, head_size))
-              .read(region, out);
-        }};
-  } else if (type != "default" && type != "dynamic") {
-    // Dynamic scaling only starts past the context length, where Idaten stops.
-    fail(ErrorCode::Unsupported, "the RoPE scaling \"{}\" is not supported",
-         containers::printable(type));
-  }
-  set_count("context_length", context);
-  set_count("rope.dimension_count", head_size);
-  set_number("rope.freq_base", base);
+void FolderImport::set(const std::string& key, containers::MetadataValue value) {
+  checkpoint_.metadata.set(architecture_ + "." + key, std::move(value));
 }
 
-void FolderImport::rename(std::string_view prefix, std::span<const Renaming> renamings) {
-  for (const auto& [name, tensor] : source_) {
-    std::optional<std::string> result;
+void FolderImport::drop(std::string_view prefix) {
+  std::erase_if(source_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+}
+
+void FolderImport::rename(std::initializer_list<std::string_view> prefixes,
+                          std::span<const Renaming> renamings) {
+  std::map<std::string, containers::TensorMap> experts;
+  for (const auto& entry : source_) {
+    const std::string_view name = entry.first;
+    const auto* prefix = std::ranges::find_if(
+        prefixes, [&](std::string_view text) { return name.starts_with(text); });
+    const std::string_view rest = name.substr(prefix == prefixes.end() ? 0 : prefix->size());
+    std::optional<NewName> result;
     for (size_t index = 0; index < renamings.size() && !result; ++index) {
-      result = renamed(name.substr(name.starts_with(prefix) ? prefix.size() : 0), renamings[index]);
+      result = renamed(rest, renamings[index]);
     }
     if (!result) {
       fail(ErrorCode::Unsupported, "tensor {} has no place in the {} architecture as it is known",
            containers::printable(name), architecture_);
     }
-    if (!result->empty()) {
-      checkpoint_.tensors[*result] = tensor;
+    if (!result->expert.empty()) {
+      experts[result->tensor][result->expert] = entry.second;
+    } else if (!result->tensor.empty()) {
+      checkpoint_.tensors[result->tensor] = entry.second;
     }
+  }
+  for (const auto& entry : experts) {
+    checkpoint_.tensors[entry.first] = with_subject("tensor " + containers::printable(entry.first),
+                                                    [&] { return stack_experts(entry.second); });
   }
 }
 
@@ -143,14 +131,18 @@ void FolderImport::check_biases(const FolderConfig& config, const std::string& s
     const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
     if (std::ranges::any_of(modules, is_weight_of) &&
         checkpoint_.tensors.contains(bias) != wanted) {
-      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, but there is {} tensor {}", setting,
-           wanted, wanted ? "no" : "a", bias);
+      fail(ErrorCode::InvalidFile, "in config.json, {} is {}, but there is {} tensor {}",
+           config.name(setting), wanted, wanted ? "no" : "a", bias);
     }
   }
 }
 
 void FolderImport::tie_output(bool tied) {
   containers::TensorMap& tensors = checkpoint_.tensors;
+  if (kind_ != ModelKind::Generator) {
+    tensors.erase("output.weight");
+    return;
+  }
   const auto output = tensors.find("output.weight");
   const auto embedding = tensors.find("token_embd.weight");
   if (output == tensors.end() && !tied) {

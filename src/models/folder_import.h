@@ -8,11 +8,14 @@
 #include <string_view>
 
 #include "models/checkpoint.h"
+#include "models/embedding_config.h"
 #include "models/folder_config.h"
 
 namespace idaten::models {
 
-// Two names of a module, without ".weight" or ".bias". "#" stands for the number of a layer.
+// Two names of a module, without ".weight" or ".bias", or two whole names of a tensor. "#" stands
+// for the number of a layer. A second one in the folder's name stands for that of an expert, and
+// the experts' tensors are stacked along a new first axis.
 struct Renaming {
   std::string_view folder;
   std::string_view gguf;
@@ -22,15 +25,23 @@ class FolderImport {
  public:
   FolderImport(std::string_view architecture, containers::TensorMap tensors);
 
+  // Makes it an embedding model or a reranker, which has no output head.
+  void declare(const EmbeddingConfig& config);
+  ModelKind kind() const { return kind_; }
+
   // Keys go under the architecture's prefix.
   void set_count(const std::string& key, uint32_t value);
   void set_number(const std::string& key, double value);
+  void set(const std::string& key, containers::MetadataValue value);
 
-  // The context length and every RoPE setting, in either of the spellings that config.json has had.
-  void import_rope(const FolderConfig& config, uint32_t context, uint32_t head_size);
-
-  // Names may start with `prefix`. A module renamed to "" is dropped, and an unlisted one refused.
-  void rename(std::string_view prefix, std::span<const Renaming> renamings);
+  // Leaves out the folder's tensors whose names start so.
+  void drop(std::string_view prefix);
+  // A name loses the first of the prefixes that it starts with. A module renamed to "" is dropped,
+  // and an unlisted one refused.
+  void rename(std::initializer_list<std::string_view> prefixes,
+              std::span<const Renaming> renamings);
+  // By their new names.
+  containers::TensorMap& tensors() { return checkpoint_.tensors; }
   // Replaces each tensor whose new name contains `fragment`.
   void transform(std::string_view fragment,
                  const std::function<quant::StoredTensor(const quant::StoredTensor&)>& view);
@@ -46,6 +57,7 @@ class FolderImport {
   std::string architecture_;
   containers::TensorMap source_;
   Checkpoint checkpoint_;
+  ModelKind kind_ = ModelKind::Generator;
 };
 
 }  // namespace idaten::models

@@ -11,7 +11,7 @@ namespace {
 
 using ir::Value;
 
-Value layer(Decoder& d, const std::string& name, Value x) {
+Value gpt2_layer(Decoder& d, const std::string& name, Value x) {
   const Config& config = d.config();
   d.require_biases(name,
                    {"attn_norm", "attn_qkv", "attn_output", "ffn_norm", "ffn_up", "ffn_down"});
@@ -27,11 +27,11 @@ Value layer(Decoder& d, const std::string& name, Value x) {
   return x + d.project(h, name + "ffn_down", config.hidden, mlp_segments);
 }
 
-Value build(Decoder& d) {
+Value build_gpt2(Decoder& d) {
   Value x = d.embed(d.tokens(), "token_embd", d.config().vocabulary);
   x = x + d.embed(d.positions(), "position_embd", d.config().context);
   for (size_t index = 0; index < d.config().layers; ++index) {
-    x = layer(d, formatted("blk.{}.", index), x);
+    x = gpt2_layer(d, layer_prefix(index), x);
   }
   d.require_biases("", {"output_norm"});
   return d.logits(d.layer_norm(x, "output_norm"));
@@ -65,7 +65,7 @@ void import_gpt2(const FolderConfig& config, FolderImport& import) {
   import.set_count("feed_forward_length", config.get("n_inner", 4 * hidden));
   import.set_count("attention.head_count", config.get<uint32_t>("n_head"));
   import.set_number("attention.layer_norm_epsilon", config.get("layer_norm_epsilon", 1e-5));
-  import.rename("transformer.", gpt2_renamings);
+  import.rename({"transformer."}, gpt2_renamings);
   import.tie_output(config.get("tie_word_embeddings", true));
   // Its layers are Conv1D modules, whose weights are [inputs, outputs].
   for (const char* name : {"attn_qkv", "attn_output", "ffn_up", "ffn_down"}) {
@@ -75,6 +75,6 @@ void import_gpt2(const FolderConfig& config, FolderImport& import) {
 
 }  // namespace
 
-const Family gpt2 = {"gpt2", "gpt2", import_gpt2, build};
+const Family gpt2 = {"gpt2", "gpt2", import_gpt2, build_gpt2};
 
 }  // namespace idaten::models

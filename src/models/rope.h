@@ -4,7 +4,10 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <vector>
+
+#include "models/settings.h"
 
 namespace idaten::models {
 
@@ -14,17 +17,25 @@ struct Yarn {
   double original_context;
   double beta_fast;
   double beta_slow;
+  bool truncates = true;  // Whether the ramp starts and ends at whole pairs.
 };
 
 struct RopeConfig {
+  size_t width;  // Of the start of a head that turns.
   double base;
   double factor = 1;  // Divides the frequencies.
   std::optional<Yarn> yarn;
   double magnitude = 1;  // Multiplies cosines and sines.
+  std::string suffix;    // Of the names of its keys and tensors.
 };
 
-// Radians for each position, for each of a head's pairs.
-std::vector<float> rope_frequencies(const RopeConfig& config, size_t head_size);
+// Marks the keys of layers with a window, in a family that turns those in a way of their own.
+inline constexpr const char* windowed_suffix = "_swa";
+
+RopeConfig read_rope(const Settings& settings, size_t head_size, const std::string& suffix = "");
+
+// Radians for each position, for each pair.
+std::vector<float> rope_frequencies(const RopeConfig& config);
 
 double yarn_magnitude(double factor, double weight = 1);
 
@@ -37,6 +48,6 @@ struct Llama3Scaling {
 };
 
 // What each frequency is divided by. GGUF stores these as the tensor rope_freqs.weight.
-std::vector<float> llama3_divisors(const Llama3Scaling& scaling, double base, size_t head_size);
+std::vector<float> llama3_divisors(const Llama3Scaling& scaling, double base, size_t width);
 
 }  // namespace idaten::models

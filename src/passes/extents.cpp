@@ -219,7 +219,8 @@ List Extents::derive_extents(const Node& node) {
   }
   List x = input(0);
   if (is_any_of<Unary, Cast, Softmax, Norm, GroupNorm, CumulativeSum, Linear, Rope, Attention,
-                ScatterElements, ScatterNd, Quantise, Dequantise, QuantiseToRange, LookUp>(op)) {
+                ResidualNorm, ScatterElements, ScatterNd, Quantise, Dequantise, QuantiseToRange,
+                LookUp>(op)) {
     return x;
   }
   if (is_any_of<Binary, Coded<Binary>, Select>(op)) {
@@ -228,8 +229,15 @@ List Extents::derive_extents(const Node& node) {
     }
     return x;
   }
+  if (is_any_of<ChooseExperts, ExpertLinear, MixExperts>(op) && !x.empty()) {
+    x.resize(is_any_of<ExpertLinear>(op) ? 3 : 2, one);
+    return x;
+  }
   if (is_any_of<MatMul>(op)) {
     return product(x, input(MatMul::Right));
+  }
+  if (is_any_of<TextAttention>(op)) {
+    return x;
   }
   if (is_any_of<DotProductAttention>(op)) {
     using Op = DotProductAttention;

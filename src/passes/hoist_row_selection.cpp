@@ -51,6 +51,15 @@ std::vector<size_t> inputs_by_row(const Graph& graph, const Extents& extents, co
   if (is_any_of<Rope>(op)) {
     return {Rope::X, Rope::Table};
   }
+  if (is_any_of<ChooseExperts>(op)) {
+    return {ChooseExperts::Logits};
+  }
+  if (is_any_of<ExpertLinear>(op)) {
+    return {ExpertLinear::X, ExpertLinear::Choices};
+  }
+  if (is_any_of<MixExperts>(op)) {
+    return {MixExperts::Slots, MixExperts::Choices, MixExperts::Logits};
+  }
   if (is_any_of<Attention>(op)) {
     return {Attention::Queries, Attention::Positions, Attention::Sequences};
   }

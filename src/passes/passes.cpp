@@ -23,8 +23,8 @@ ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengt
       })) {
     result = fold_dynamic_products(result);
   }
-  for (const auto pass :
-       {recognise_patterns, fold_into_weights, hoist_row_selection, fuse_epilogues}) {
+  for (const auto pass : {recognise_patterns, fold_into_weights, hoist_row_selection,
+                          fuse_epilogues, fuse_residual_norms}) {
     result = pass(result);
   }
   if (has_codes) {

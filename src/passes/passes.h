@@ -46,6 +46,9 @@ ir::Graph hoist_row_selection(const ir::Graph& graph);
 // Folds an activation, a gate, a residual sum and a clamp into the Linear or Convolution before.
 ir::Graph fuse_epilogues(const ir::Graph& graph);
 
+// Makes one node of an RMS norm, the sum that it goes into, and a constant factor on that sum.
+ir::Graph fuse_residual_norms(const ir::Graph& graph);
+
 // Tensor parallelism: cuts the matrices and caches into shards, in proportion to the strengths,
 // without changing a bit of the result. A Linear with segments is cut along its depth and what
 // feeds it by columns or heads, so the shards meet only to add up its terms. Any other Linear is

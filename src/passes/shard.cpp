@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "ir/builder.h"
 #include "ir/segments.h"
+#include "passes/expert_sharding.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/sharding_plan.h"
@@ -34,7 +35,7 @@ class Sharder {
           }
           break;
         case Method::Joined:
-          rewriter_.replace(node.output(), add(node, GatherColumns{}, add_pieces(node, first))[0]);
+          join(node, first);
           break;
         case Method::Partial:
           is_any_of<Linear>(node.op) ? sum_products(node, first.split)
@@ -129,11 +130,37 @@ class Sharder {
     }
   }
 
+  ValueId add_experts(const Node& node, ExpertLinear op, const Piecework& work, Shard shard) {
+    const Interval range = work.split[shard];
+    const bool placed_whole = is_placed_whole(source_, node, shards_);
+    if (placed_whole) {
+      op.experts_before = range.begin;
+      op.experts_after = work.split.back().end - range.end;
+    }
+    const auto part_of = [&](size_t input) {
+      if (node.inputs[input] == absent) {
+        return absent;
+      }
+      const ValueInfo& all = source_.value(node.inputs[input]);
+      return target().add_constant(all.name, experts_piece(op, *all.stored, range, placed_whole),
+                                   shard);
+    };
+    const ValueId x = node.inputs[ExpertLinear::X];
+    return add(node, op,
+               {work.inputs[ExpertLinear::X] ? piece(x, shard, range) : whole(x, shard),
+                whole(node.inputs[ExpertLinear::Choices], shard), part_of(ExpertLinear::Weight),
+                part_of(ExpertLinear::Bias)})[0];
+  }
+
   ValueId add_piece(const Node& node, const Piecework& work, Shard shard) {
+    if (const auto* experts = op_if<ExpertLinear>(&node)) {
+      return add_experts(node, *experts, work, shard);
+    }
     std::vector<ValueId> inputs;
     for (const std::optional<Split>& split : work.inputs) {
       const ValueId old = node.inputs[inputs.size()];
-      const bool is_layers = is_any_of<Linear>(node.op) && inputs.size() != Linear::Residual;
+      const bool is_layers = (is_any_of<Linear>(node.op) && inputs.size() != Linear::Residual) ||
+          (is_any_of<Attention>(node.op) && inputs.size() == Attention::Sinks);
       inputs.push_back(!split      ? whole(old, shard)
                        : is_layers ? layer_piece(old, shard, (*split)[shard], is_gated(node))
                                    : piece(old, shard, (*split)[shard]));
@@ -161,6 +188,24 @@ class Sharder {
       }
     }
     return added;
+  }
+
+  void join(const Node& node, const Piecework& work) {
+    std::vector<ValueId> terms = add_pieces(node, work);
+    if (is_any_of<ExpertLinear>(node.op) && is_placed_whole(source_, node, shards_)) {
+      GatherExperts op = {shards_};
+      for (Shard shard = 0; shard < shards_; ++shard) {
+        terms.push_back(whole(node.inputs[ExpertLinear::Choices], shard));
+        if (work.split[shard].size() != 0) {
+          op.ends.push_back(work.split[shard].end);
+        }
+      }
+      set_copies(node.output(), add(node, op, terms));
+    } else if (flow_.is_output(node.output())) {
+      rewriter_.replace(node.output(), add(node, GatherColumns{}, terms)[0]);
+    } else {
+      set_copies(node.output(), add(node, GatherColumns{shards_}, terms));
+    }
   }
 
   // `ends` are those of all the Linear's segments.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/segments.h"
+#include "passes/expert_sharding.h"
 #include "passes/rewriter.h"
 
 namespace idaten::passes {
@@ -31,6 +32,22 @@ bool keeps_rows(const Graph& graph, const Node& node) {
   return is_any_of<Unary>(node.op);
 }
 
+// The operands of a Binary that have its result's shape. None, unless any other is one number for
+// each row or for all.
+std::vector<size_t> full_operands(const Graph& graph, const Node& node) {
+  const Shape& shape = shape_of(graph, node.output());
+  std::vector<size_t> full;
+  for (const size_t input : {Binary::Left, Binary::Right}) {
+    const Shape& own = shape_of(graph, node.inputs[input]);
+    if (own == shape) {
+      full.push_back(input);
+    } else if (!own.is_ranked() || own.elements(own.rank() == shape.rank() ? 1 : 0) != 1) {
+      return {};
+    }
+  }
+  return full;
+}
+
 // The elements of the query heads that share a KV head.
 size_t query_group_width(const Graph& graph, const Node& attention) {
   return shape_of(graph, attention.output()).elements(1) /
@@ -53,6 +70,26 @@ std::optional<Split> cache_split(const Graph& graph, const Node& attention, cons
   return split;
 }
 
+// Nothing unless each shard has whole groups of heads.
+std::optional<Piecework> delta_rule_piecework(const DeltaRule& op, Piecework work) {
+  const size_t group = op.value_heads * op.value_size;
+  const auto cuts_group = [&](const Interval& range) { return range.end % group != 0; };
+  if (std::ranges::any_of(work.split, cuts_group) || work.split.front().begin % group != 0) {
+    return std::nullopt;
+  }
+  const auto cut = [&](size_t input, size_t group_columns) {
+    for (Interval& range : work.inputs[input].emplace(work.split)) {
+      range = {range.begin / group * group_columns, range.end / group * group_columns};
+    }
+  };
+  cut(DeltaRule::X, op.group_width());
+  cut(DeltaRule::Gates, group);
+  for (const size_t input : {DeltaRule::Steps, DeltaRule::Strengths, DeltaRule::Decays}) {
+    cut(input, op.value_heads);
+  }
+  return work;
+}
+
 // Where a Slice of a matrix's columns starts.
 std::optional<size_t> first_column(const Graph& graph, const Node& slice) {
   const auto listed = [&](size_t input) { return integers_of(graph, slice.inputs[input]); };
@@ -68,7 +105,7 @@ std::optional<size_t> first_column(const Graph& graph, const Node& slice) {
 // Nothing if the node cannot be computed in these pieces.
 std::optional<Piecework> piecework(const Graph& graph, const Node& node, const Split& split) {
   Piecework work = {split, std::vector<std::optional<Split>>(node.inputs.size())};
-  const auto cutting = [&](std::initializer_list<size_t> inputs) {
+  const auto cutting = [&](const std::vector<size_t>& inputs) {
     for (const size_t input : inputs) {
       work.inputs[input] = split;
     }
@@ -81,17 +118,25 @@ std::optional<Piecework> piecework(const Graph& graph, const Node& node, const S
   if (!has_fixed_rows(shape)) {
     return std::nullopt;
   }
+  if (is_any_of<CausalConvolution>(node.op)) {
+    return cutting({CausalConvolution::X, CausalConvolution::Weights});
+  }
+  if (const auto* rule = op_if<DeltaRule>(&node)) {
+    return delta_rule_piecework(*rule, work);
+  }
   const bool has_heads = shape.rank() == 3;
   if (is_any_of<Linear>(node.op) && !has_heads) {
     return cutting({Linear::Weight, Linear::Bias, Linear::Residual});
   }
   if (keeps_rows(graph, node) || (is_any_of<Norm, Rope>(node.op) && has_heads)) {
-    work = cutting({0});
-  } else if (is_any_of<Binary>(node.op) && shape_of(graph, node.inputs[Binary::Left]) == shape &&
-             shape_of(graph, node.inputs[Binary::Right]) == shape) {
-    work = cutting({Binary::Left, Binary::Right});
+    work.inputs[0] = split;
+  } else if (is_any_of<Binary>(node.op) && !full_operands(graph, node).empty()) {
+    work = cutting(full_operands(graph, node));
   } else if (is_any_of<Attention>(node.op)) {
-    work = cutting({Attention::Queries});
+    work.inputs[Attention::Queries] = split;
+    for (Interval& heads : work.inputs[Attention::Sinks].emplace(split)) {
+      heads = {heads.begin / shape[2], heads.end / shape[2]};
+    }
     work.inputs[Attention::Cache] = cache_split(graph, node, split);
     return work.inputs[Attention::Cache] ? std::optional(work) : std::nullopt;
   } else if (const auto first =
@@ -104,32 +149,31 @@ std::optional<Piecework> piecework(const Graph& graph, const Node& node, const S
     return std::nullopt;
   }
   // No piece of an input may end inside a head.
-  const Shape& x = shape_of(graph, node.inputs[0]);
+  const Shape& x = is_any_of<Binary>(node.op) ? shape : shape_of(graph, node.inputs[0]);
   const auto cuts_head = [&](const Interval& range) {
     return x.rank() == 3 && (range.begin % x[2] != 0 || range.end % x[2] != 0);
   };
   return std::ranges::any_of(split, cuts_head) ? std::nullopt : std::optional(work);
 }
 
-// For columns, or the rows of a table: a head and a tied embedding get the same pieces.
-Cuts even_cuts(size_t count) {
-  const std::vector<size_t> ends = segment_ends(count, count);
-  Cuts cuts = {.fine = {0}};
-  cuts.fine.insert(cuts.fine.end(), ends.begin(), ends.end());
-  return cuts;
-}
-
 // A depth is cut between segments. If it is attention's result, the cuts are between heads too, and
-// for as long as there are enough, between KV heads.
+// for as long as there are enough, between KV heads. A delta rule's is cut between its groups.
 Cuts depth_cuts(const Dataflow& flow, const Node& linear) {
   const Graph& graph = flow.graph();
   const Node* source = flow.producer(linear.inputs[Linear::X]);
-  while (source != nullptr && keeps_rows(graph, *source)) {
+  // A gate multiplies attention's result from the right.
+  while (source != nullptr &&
+         (keeps_rows(graph, *source) || is_binary(source, BinaryKind::Multiply))) {
     source = flow.producer(source->inputs[0]);
   }
-  const bool attends = op_if<Attention>(source) != nullptr;
-  const size_t head = attends ? shape_of(graph, source->output())[2] : 1;
-  const size_t group = attends ? query_group_width(graph, *source) : 1;
+  size_t head = 1;
+  size_t group = 1;
+  if (op_if<Attention>(source) != nullptr) {
+    head = shape_of(graph, source->output())[2];
+    group = query_group_width(graph, *source);
+  } else if (const auto* rule = op_if<DeltaRule>(source)) {
+    head = group = rule->value_heads * rule->value_size;
+  }
 
   Cuts cuts = {{0}, {0}};
   std::vector<size_t> inside;
@@ -157,7 +201,8 @@ class Planner {
       : flow_(flow), strengths_(strengths), demands_(flow.graph().values().size()) {}
 
   NodePlan visit(const Node& node) {
-    NodePlan plan = as_demanded(node).value_or(as_whole(node));
+    NodePlan plan =
+        plan_experts(flow_, node, strengths_).value_or(as_demanded(node).value_or(as_whole(node)));
     for (const Piecework& work : plan.work) {
       for (size_t input = 0; input < node.inputs.size(); ++input) {
         if (node.inputs[input] != absent) {
@@ -195,17 +240,27 @@ class Planner {
     }
     const auto* linear = op_if<Linear>(&node);
     const Shape& shape = shape_of(graph, node.output());
-    if (linear == nullptr || !has_fixed_rows(shape) || shape.rank() != 2) {
+    const bool is_output = flow_.is_output(node.output());
+    // Logits that are scaled or capped are joined afterwards.
+    const bool is_cut = linear != nullptr || (is_output && is_any_of<Unary, Binary>(node.op));
+    if (!is_cut || !has_fixed_rows(shape) || shape.rank() != 2 ||
+        graph.value(node.output()).type.dtype != DType::F32) {
       return {Method::Replicated, {work}};
     }
-    if (linear->segments > 1 && !linear->gated && !clamps(linear->epilogue) &&
+    if (linear != nullptr && linear->segments > 1 && !linear->gated && !clamps(linear->epilogue) &&
         linear->epilogue.activation.kind == UnaryKind::Identity) {
       work.split = divide(depth_cuts(flow_, node), strengths_);
       work.inputs[Linear::X] = work.split;
       return {Method::Partial, {work}};
     }
-    return {Method::Joined,
-            {piecework(graph, node, divide(even_cuts(shape[1]), strengths_)).value_or(work)}};
+    // A node reads a matrix this small, such as a router, sooner than it could wait for the others.
+    constexpr size_t small_matrix = size_t{1} << 20;
+    const auto pieces = piecework(graph, node, divide(even_cuts(shape[1]), strengths_));
+    if (!pieces ||
+        (!is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_matrix)) {
+      return {Method::Replicated, {work}};
+    }
+    return {Method::Joined, {*pieces}};
   }
 
   const Dataflow& flow_;
@@ -214,6 +269,13 @@ class Planner {
 };
 
 }  // namespace
+
+Cuts even_cuts(size_t count) {
+  const std::vector<size_t> ends = segment_ends(count, count);
+  Cuts cuts = {.fine = {0}};
+  cuts.fine.insert(cuts.fine.end(), ends.begin(), ends.end());
+  return cuts;
+}
 
 std::vector<NodePlan> plan_sharding(const Dataflow& flow, std::span<const size_t> strengths) {
   Planner planner(flow, strengths);

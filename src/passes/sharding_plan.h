@@ -33,6 +33,9 @@ struct NodePlan {
   std::vector<Piecework> work;
 };
 
+// For columns, or the rows of a table: a head and a tied embedding get the same pieces.
+Cuts even_cuts(size_t count);
+
 // One plan for each of the flow's nodes.
 std::vector<NodePlan> plan_sharding(const Dataflow& flow, std::span<const size_t> strengths);
 

@@ -259,6 +259,41 @@ StoredTensor permute(const StoredTensor& source, std::function<size_t(size_t)> s
   return result;
 }
 
+StoredTensor permute_columns(const StoredTensor& source, size_t length,
+                             std::function<size_t(size_t)> source_run) {
+  if (source.shape.rank() != 2 || length == 0 || source.columns() % length != 0) {
+    fail(ErrorCode::InvalidArgument, "cannot move runs of {} columns in a tensor of shape {}",
+         length, source.shape.to_string());
+  }
+  require_whole_blocks(source.format, length);
+  StoredTensor result{source.format, source.shape};
+  result.read = [source, length, source_run = std::move(source_run)](const Region& region,
+                                                                     std::byte* out) {
+    const auto bytes = [&](size_t columns) { return stored_bytes(source.format, columns); };
+    const size_t pitch = source.row_bytes();
+    const size_t batch = std::min(region.rows, rows_per_batch(pitch));
+    const auto buffer = scratch(batch * pitch);
+    for (size_t row = 0; row < region.rows; ++row) {
+      if (row % batch == 0) {
+        source.read_rows(region.first_row + row, std::min(batch, region.rows - row), buffer.get());
+      }
+      const std::byte* whole = buffer.get() + row % batch * pitch;
+      const size_t end = region.first_column + region.columns;
+      for (size_t column = region.first_column, count = 0; column < end; column += count) {
+        count = std::min(end - column, length - column % length);
+        const size_t from = source_run(column / length) * length + column % length;
+        if (from >= source.columns()) {
+          fail(ErrorCode::InvalidArgument,
+               "a permutation asks for column {} of a tensor of shape {}", from,
+               source.shape.to_string());
+        }
+        out = std::copy_n(whole + bytes(from), bytes(count), out);
+      }
+    }
+  };
+  return result;
+}
+
 StoredTensor transpose(const StoredTensor& source) {
   if (source.shape.rank() != 2) {
     fail(ErrorCode::InvalidArgument, "cannot transpose a tensor of shape {}",

@@ -56,6 +56,9 @@ StoredTensor concatenate(const std::vector<StoredTensor>& parts);
 StoredTensor slice_columns(const StoredTensor& source, size_t first, size_t count);
 // Row i of the result is row source_row(i) of the matrix; for a vector, element i.
 StoredTensor permute(const StoredTensor& source, std::function<size_t(size_t)> source_row);
+// The same for a matrix's columns, in runs of `length`, which is a whole number of blocks.
+StoredTensor permute_columns(const StoredTensor& source, size_t length,
+                             std::function<size_t(size_t)> source_run);
 // Of a matrix in a float format.
 StoredTensor transpose(const StoredTensor& source);
 // Decodes and encodes again as it is read. The row length is a whole number of the new blocks.

@@ -67,8 +67,10 @@ void Evaluator::run_node(const ir::Node& node) {
   const auto run_subgraph = [&](const ir::Graph& graph, std::span<const ir::TensorView> arguments) {
     return subgraphs_.at(&graph)->run(arguments);
   };
+  std::vector<float>& state = states_[node.output()];
+  state.resize(checked_multiply(pages_, state_floats(node.op, inputs)));
   std::vector<ir::Literal> results = subgraphs_of(node.op).empty()
-                                         ? compute(node.op, inputs, types)
+                                         ? compute(node.op, inputs, types, state)
                                          : run_control_flow(node.op, inputs, run_subgraph);
   for (size_t index = 0; index < results.size(); ++index) {
     values_[node.outputs[index]] = std::make_shared<ir::Literal>(std::move(results[index]));

@@ -13,7 +13,8 @@ namespace idaten::reference {
 
 class Evaluator {
  public:
-  // Caches have `pages` pages, and keep their contents from one run to the next.
+  // Caches and recurrent states have `pages` pages, and keep their contents from one run to the
+  // next.
   explicit Evaluator(ir::Graph graph, size_t pages = 0);
 
   // The outputs are valid until the next run.
@@ -26,6 +27,7 @@ class Evaluator {
   ir::Graph graph_;
   size_t pages_;
   std::vector<std::shared_ptr<const ir::Literal>> values_;
+  std::map<ir::ValueId, std::vector<float>> states_;  // By the recurrent node's result.
   std::map<const ir::Graph*, std::unique_ptr<Evaluator>> subgraphs_;
 };
 

@@ -39,6 +39,18 @@ size_t scratch_bytes(const ir::Operator& op, const Call& call) {
   return has_no_work(op, call) ? 0 : std::visit(bytes, op);
 }
 
+size_t state_floats(const ir::Operator& op, std::span<const ir::TensorView* const> inputs) {
+  const Operands in(Call{inputs});
+  const auto floats = [&](const auto& specific) -> size_t {
+    if constexpr (requires { state_of(specific, in); }) {
+      return state_of(specific, in);
+    } else {
+      return 0;
+    }
+  };
+  return std::visit(floats, op);
+}
+
 const char* evaluate(const ir::Operator& op, const Call& call) {
   const auto dispatch = [&]<typename Op>(const Op& specific) -> Failure {
     if constexpr (ir::ViewOperator<Op>) {
@@ -55,12 +67,12 @@ const char* evaluate(const ir::Operator& op, const Call& call) {
 
 std::vector<ir::Literal> compute(const ir::Operator& op,
                                  std::span<const ir::TensorView* const> inputs,
-                                 std::span<const ir::TensorType> results) {
+                                 std::span<const ir::TensorType> results, std::span<float> state) {
   std::vector<ir::Literal> literals(results.begin(), results.end());
   std::vector<ir::TensorView> outputs(literals.size());
   std::ranges::transform(literals, outputs.begin(), &ir::Literal::view);
   std::vector<std::byte> scratch(scratch_bytes(op, {inputs, outputs}));
-  if (const Failure failure = evaluate(op, {inputs, outputs, scratch.data()})) {
+  if (const Failure failure = evaluate(op, {inputs, outputs, scratch.data(), state})) {
     fail(ErrorCode::InvalidArgument, "{}: {}", ir::schema_of(op).name, failure);
   }
   return literals;

@@ -39,7 +39,9 @@ Execution::Execution(const Program& program, platform::WorkerPool& pool,
     fail(ErrorCode::InvalidArgument, "the program was compiled for {} groups of workers, not {}",
          shards, pool.groups().size());
   }
-  frame_.state.pages.resize(program.page_bytes().size());
+  for (auto& parts : frame_.state.pages.items) {
+    parts.resize(program.page_bytes().size());
+  }
   frame_.bound_inputs.resize(program.graph().inputs().size());
   frame_.bound_outputs.resize(program.graph().outputs().size());
 }
@@ -143,12 +145,13 @@ void Execution::bind_output(size_t index, void* data) {
   frame_.bound_outputs[index].data = static_cast<std::byte*>(data);
 }
 
-void Execution::bind_pages(size_t part, std::span<std::byte* const> pages) {
-  if (part >= frame_.state.pages.size()) {
+void Execution::bind_pages(size_t part, std::span<std::byte* const> pages, ir::PageKind kind) {
+  auto& parts = frame_.state.pages[kind];
+  if (part >= parts.size()) {
     fail(ErrorCode::InvalidArgument, "there is no part {} of a KV page; it has {}", part,
-         frame_.state.pages.size());
+         parts.size());
   }
-  frame_.state.pages[part] = pages;
+  parts[part] = pages;
 }
 
 ir::TensorView Execution::output(size_t index) const {

@@ -51,7 +51,8 @@ class Execution {
   void bind_output(size_t index, void* data);
   // What the entries of a page table refer to: one of the parts of Program::page_bytes() each,
   // initially zero.
-  void bind_pages(size_t part, std::span<std::byte* const> pages);
+  void bind_pages(size_t part, std::span<std::byte* const> pages,
+                  ir::PageKind kind = ir::PageKind::Full);
 
   // With no cuts and every output bound, it allocates nothing. Throws InvalidArgument for a bad
   // index, and Cancelled if another thread or a signal handler sets `cancel` meanwhile.

@@ -89,7 +89,7 @@ Program::Program(Unpacked tag, const ir::Graph& graph, const platform::WorkerPoo
       constants_.keep(id);
     }
   }
-  page_bytes_ = compilation.page_bytes;
+  state_ = compilation.state;
 }
 
 void Program::list_programs(std::vector<Program*>& programs) {

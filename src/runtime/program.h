@@ -39,9 +39,13 @@ class Program {
   const kernels::Isa& isa() const { return isa_; }
   size_t constant_bytes() const;
   Weights weights() const { return weights_; }
-  // A KV page holds ir::page_positions positions of every cache. These are the sizes of its parts:
-  // one for each shard, or just one.
-  std::span<const size_t> page_bytes() const { return page_bytes_; }
+  // A KV page holds ir::page_positions positions of every cache of its kind. These are the sizes of
+  // a page's parts: one for each shard, or just one.
+  std::span<const size_t> page_bytes(ir::PageKind kind = ir::PageKind::Full) const {
+    return state_.page_bytes(kind);
+  }
+  // How many positions the layers with window pages see at most.
+  size_t window() const { return state_.window(); }
 
   // What executions plan with.
   const lowering::Constants& constants() const { return constants_; }
@@ -66,7 +70,7 @@ class Program {
   std::vector<lowering::Emitter> emitters_;
   std::map<const ir::Graph*, std::unique_ptr<Program>> subprograms_;
   std::vector<Program*> subprogram_order_;
-  std::vector<size_t> page_bytes_;
+  lowering::StateLayout state_ = lowering::StateLayout(graph_);
 };
 
 }  // namespace idaten::runtime

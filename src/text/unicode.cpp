@@ -35,15 +35,16 @@ int combining_class(utf8proc_int32_t code) {
   return utf8proc_get_property(code)->combining_class;
 }
 
-// utf8proc_NFC does all this in one call, but sorts a run of marks in quadratic time.
-void compose(std::string_view cluster, std::vector<utf8proc_int32_t>& codes) {
-  constexpr auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+constexpr auto canonical = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+
+// utf8proc_NFD does all this in one call, but sorts a run of marks in quadratic time.
+void decompose(std::string_view cluster, std::vector<utf8proc_int32_t>& codes) {
   codes.clear();
   while (!cluster.empty()) {
     const Character character = first_character(cluster);
     std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
     const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(character.code),
-                                               parts.data(), parts.size(), options, nullptr);
+                                               parts.data(), parts.size(), canonical, nullptr);
     codes.insert(codes.end(), parts.begin(), parts.begin() + count);
     cluster.remove_prefix(character.size);
   }
@@ -54,8 +55,28 @@ void compose(std::string_view cluster, std::vector<utf8proc_int32_t>& codes) {
     }
     marks = starter == codes.end() ? starter : starter + 1;
   }
-  const auto count = utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options);
+}
+
+void compose(std::string_view cluster, std::vector<utf8proc_int32_t>& codes) {
+  decompose(cluster, codes);
+  const auto count = utf8proc_normalize_utf32(codes.data(), std::ssize(codes), canonical);
   codes.resize(static_cast<size_t>(count));
+}
+
+void append_normal_form(std::string_view text, decltype(compose) form, std::string& out) {
+  std::vector<utf8proc_int32_t> codes;
+  while (!text.empty()) {
+    const size_t size = skip_combining(text, 1);
+    if (size == 1) {
+      out += text[0];
+    } else {
+      form(text.substr(0, size), codes);
+      for (const utf8proc_int32_t code : codes) {
+        append_character(static_cast<char32_t>(code), out);
+      }
+    }
+    text.remove_prefix(size);
+  }
 }
 
 }  // namespace
@@ -146,6 +167,26 @@ bool is_word_character(char32_t code) {
          is_enclosed_letter;
 }
 
+bool is_control(char32_t code) {
+  return has_category(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
+}
+
+bool is_punctuation(char32_t code) {
+  return has_category(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+}
+
+bool is_nonspacing_mark(char32_t code) {
+  return has_category(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_MN);
+}
+
+void append_lowercase(char32_t code, std::string& out) {
+  append_character(static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code))),
+                   out);
+  if (code == 0x130) {  // The one letter that becomes two characters: it keeps its dot.
+    append_character(0x307, out);
+  }
+}
+
 size_t skip_combining(std::string_view text, size_t position) {
   while (position < text.size()) {
     const Character character = first_character(text.substr(position));
@@ -158,19 +199,11 @@ size_t skip_combining(std::string_view text, size_t position) {
 }
 
 void append_nfc(std::string_view text, std::string& out) {
-  std::vector<utf8proc_int32_t> codes;
-  while (!text.empty()) {
-    const size_t size = skip_combining(text, 1);
-    if (size == 1) {
-      out += text[0];
-    } else {
-      compose(text.substr(0, size), codes);
-      for (const utf8proc_int32_t code : codes) {
-        append_character(static_cast<char32_t>(code), out);
-      }
-    }
-    text.remove_prefix(size);
-  }
+  append_normal_form(text, compose, out);
+}
+
+void append_nfd(std::string_view text, std::string& out) {
+  append_normal_form(text, decompose, out);
 }
 
 }  // namespace idaten::text

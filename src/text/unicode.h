@@ -32,11 +32,18 @@ size_t truncated_suffix_size(std::string_view bytes);
 bool is_white_space(char32_t code);
 // What \w matches according to Unicode's standard for regular expressions.
 bool is_word_character(char32_t code);
+// These three go by general category: Cc, Cf and Co; P; and Mn.
+bool is_control(char32_t code);
+bool is_punctuation(char32_t code);
+bool is_nonspacing_mark(char32_t code);
+// Of a character on its own, so a final sigma is like any other.
+void append_lowercase(char32_t code, std::string& out);
 
 // Where the characters that may combine with what precedes `position` end. Neither repairing nor
 // NFC minds if a text is cut there.
 size_t skip_combining(std::string_view text, size_t position);
-// Appends Normalization Form C of `text`, which is valid UTF-8.
+// Append Normalization Form C or D of `text`, which is valid UTF-8.
 void append_nfc(std::string_view text, std::string& out);
+void append_nfd(std::string_view text, std::string& out);
 
 }  // namespace idaten::text

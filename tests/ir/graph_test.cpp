@@ -92,14 +92,15 @@ TEST_F(GraphTest, NormParametersSpanTheLastAxis) {
   EXPECT_THAT([&] { rms_norm(floats({}), {weights({4})}, 0); }, refuses("a tensor of rank 0"));
 }
 
-TEST_F(GraphTest, RopeNeedsAFrequencyForEachPair) {
+TEST_F(GraphTest, RopeTurnsWholePairsAtTheStartOfAHead) {
   const Value table = apply(RotaryTable{}, {integers({dynamic}), weights({3})});
   EXPECT_EQ(type_of(table), "f32[?, 2, 6]");
   EXPECT_EQ(type_of(apply(Rope{}, {floats({dynamic, 5, 6}), table})), "f32[?, 5, 6]");
-  EXPECT_THAT([&] { apply(Rope{}, {floats({dynamic, 5, 8}), table}); },
-              refuses("table to have the shape [?, 2, 8], not [?, 2, 6]"));
+  EXPECT_EQ(type_of(apply(Rope{}, {floats({dynamic, 5, 9}), table})), "f32[?, 5, 9]");
+  EXPECT_THAT([&] { apply(Rope{}, {floats({dynamic, 5, 4}), table}); },
+              refuses("at most the head size (4), not 6"));
   EXPECT_THAT([&] { apply(Rope{}, {floats({1, 5, 7}), floats({1, 2, 7})}); },
-              refuses("an even head size"));
+              refuses("an even width"));
 }
 
 TEST_F(GraphTest, StoringNeedsAValueAndAPlaceForEachKey) {

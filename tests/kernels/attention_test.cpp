@@ -53,6 +53,7 @@ struct Queries {
   size_t window;
   Floats values;  // [positions][heads][head_size]
   float scale;
+  Floats sinks;  // For each head, or empty.
 };
 
 // One KV head of one sequence. Its pages are in no order, it is the second head in each, and every
@@ -88,6 +89,13 @@ class PagedHead {
     values_.resize(positions * head_size_);
   }
 
+  // Reading them then faults.
+  void release_pages_before(size_t position) {
+    for (size_t page = 0; page < position / page_positions; ++page) {
+      pages_[page_ids_.data()[page]] = nullptr;
+    }
+  }
+
   Floats attend(const Queries& queries) const {
     const size_t tokens = queries.positions.size();
     const Guarded<float> in(queries.values);
@@ -95,6 +103,7 @@ class PagedHead {
     const Guarded<float> out(queries.values.size());
     const Guarded<std::byte> scratch(
         round_up(kernel_.scratch_bytes(head_, tokens * queries.heads), 64));
+    const Guarded<float> sinks(queries.sinks);
     kernel_.attend({.queries = in.data(),
                     .query_stride = queries.heads * head_size_,
                     .out = out.data(),
@@ -104,6 +113,7 @@ class PagedHead {
                     .head = head_,
                     .scale = queries.scale,
                     .window = queries.window,
+                    .sinks = queries.sinks.empty() ? nullptr : sinks.data(),
                     .positions = positions.data(),
                     .page_ids = page_ids_.data(),
                     .pages = pages_.data(),
@@ -120,7 +130,8 @@ class PagedHead {
       const size_t end = queries.positions[row / queries.heads] + 1;
       const size_t begin = queries.window == 0 || queries.window > end ? 0 : end - queries.window;
       std::vector<double> sums(head_size_);
-      double total = 0;
+      double total =
+          queries.sinks.empty() ? 0 : std::exp(double{queries.sinks[row % queries.heads]});
       for (size_t position = begin; position < end; ++position) {
         const float* key = &keys_[position * head_size_];
         const double weight =
@@ -180,7 +191,8 @@ class AttentionTest : public IsaTest {
             batch.heads,
             batch.window,
             part(batch.values, token * width, width),
-            batch.scale};
+            batch.scale,
+            batch.sinks};
   }
 
   Queries ask(const std::vector<int32_t>& positions, size_t heads, size_t window = 0) {
@@ -210,7 +222,7 @@ INSTANTIATE_TEST_SUITE_P(, AttentionTest, each_isa("attention"));
 
 TEST_P(AttentionTest, MatchesTheOracleForOddAndUsualHeadSizes) {
   for (const Format format : formats) {
-    for (const size_t size : {1, 2, 3, 7, 8, 15, 16, 17, 33, 48, 64, 80, 97, 128}) {
+    for (const size_t size : {1, 2, 3, 7, 8, 15, 16, 17, 33, 48, 64, 80, 97, 128, 256, 512}) {
       SCOPED_TRACE(fmt::format("{}, head size {}", quant::info(format).name, size));
       start(size, 70, format);
       append(70);
@@ -302,6 +314,34 @@ TEST_P(AttentionTest, AWindowHidesEarlierPositions) {
   for (const size_t window : {1, 2, 17, 64, 65, 256, 257, 1000}) {
     EXPECT_TRUE(is_right(ask({0, 16, 254, 255, 256, 257, 272, 511, 512, 529}, 1, window)))
         << "window " << window;
+  }
+}
+
+TEST_P(AttentionTest, PagesBehindTheWindowAreNotReadAndChangeNoBit) {
+  for (const Format format : formats) {
+    for (const size_t window : {1, 64, 130, 300}) {
+      start(6, 600, format);
+      append(600);
+      for (int32_t first = 310; first < 590; first += 31) {
+        for (const size_t heads : {size_t{1}, 3 * kernel.tile_rows}) {
+          const Queries batch = ask({first, first + 1, first + 9}, heads, window);
+          const Floats whole = head->attend(batch);
+          head->release_pages_before(first + 1 - window);
+          ASSERT_TRUE(within(head->attend(batch), head->exact(batch))) << window << " " << first;
+          ASSERT_TRUE(same_bits(head->attend(token_of(batch, 0)), part(whole, 0, heads * 6)));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(AttentionTest, ASinkTakesItsShareOfEachHeadsSoftmax) {
+  start(6, 300);
+  append(300);
+  for (const size_t window : {0, 20}) {
+    Queries queries = ask({0, 5, 299}, 5, window);
+    queries.sinks = {-200, -1, 0.5F, 6, 200};
+    EXPECT_TRUE(is_right(queries)) << window;
   }
 }
 

@@ -210,7 +210,7 @@ TEST_F(GenerationTest, ABatchTakesNoMorePagesThanItsLimit) {
     return std::any_of(page, page + model.program.page_bytes()[0],
                        [](std::byte value) { return value != std::byte{0}; });
   };
-  EXPECT_EQ(std::ranges::count_if(session.kv().pages(0).first(16), was_written), 4);
+  EXPECT_EQ(std::ranges::count_if(session.kv()[PageKind::Full].pages(0).first(16), was_written), 4);
 }
 
 TEST_F(GenerationTest, ABatchNamesThePromptThatItRefuses) {

@@ -78,7 +78,7 @@ TEST(GgufVocabulary, NamesWhatItCannotRead) {
   };
   expect_refusal("model", std::string("none"), ErrorCode::Unsupported, "no tokenizer");
   expect_refusal("model", std::string("no_vocab"), ErrorCode::Unsupported, "no tokenizer");
-  expect_refusal("model", std::string("bert"), ErrorCode::Unsupported, "bert");
+  expect_refusal("model", std::string("t5"), ErrorCode::Unsupported, "t5");
   expect_refusal("pre", std::string("novel"), ErrorCode::Unsupported, "novel");
   expect_refusal("token_type", std::vector{1}, ErrorCode::InvalidFile, "1 entries for 9 tokens");
   expect_refusal("token_type", std::vector(9, 7), ErrorCode::InvalidFile, "unknown type 7");
@@ -105,7 +105,8 @@ TEST(GgufVocabulary, WritesTheTypesAndPaddingThatOtherReadersInsistOn) {
 }
 
 TEST(GgufVocabulary, NamesThePreTokenizerOrRefuses) {
-  for (const std::string name : {"gpt-2", "smollm", "qwen2", "llama-bpe", "smaug-bpe", "tekken"}) {
+  for (const std::string name : {"gpt-2", "smollm", "qwen2", "llama-bpe", "smaug-bpe", "tekken",
+                                 "qwen35", "gpt-4o", "minicpm5"}) {
     Metadata metadata = converted("gpt2");
     metadata.set("tokenizer.ggml.pre", name);
     EXPECT_EQ(written(read_vocabulary(metadata)).text("tokenizer.ggml.pre"), name);
@@ -137,6 +138,66 @@ TEST(GgufVocabulary, RewritingInPlaceDoesNotWakeAnUnusedUnknownToken) {
   metadata.set("tokenizer.ggml.unknown_token_id", uint32_t{0});
   write_vocabulary(read_vocabulary(metadata), 9, metadata);
   EXPECT_EQ(pieces(read_vocabulary(metadata), "azb"), "ab");
+}
+
+// With these control tokens after the others.
+Metadata with_control(Metadata metadata, const Strings& added) {
+  Strings tokens = *metadata.list<std::string>("tokenizer.ggml.tokens");
+  auto types = *metadata.list<int32_t>("tokenizer.ggml.token_type");
+  tokens.insert(tokens.end(), added.begin(), added.end());
+  types.resize(tokens.size(), 3);
+  metadata.set("tokenizer.ggml.scores", std::vector<float>(tokens.size()));
+  metadata.set("tokenizer.ggml.tokens", tokens);
+  metadata.set("tokenizer.ggml.token_type", types);
+  return metadata;
+}
+
+TEST(GgufVocabulary, EndsAtPhisEndButNotAtHarmonys) {
+  const auto end_tokens = [](const Strings& added) {
+    return read_vocabulary(with_control(converted("gpt2"), added)).end_tokens;
+  };
+  EXPECT_THAT(end_tokens({"<|end|>"}), ElementsAre(0, 9));
+  EXPECT_THAT(end_tokens({"<|end|>", "<|return|>", "<|call|>"}), ElementsAre(0, 10, 11));
+  EXPECT_THAT(end_tokens({"<|turn>", "<turn|>", "<|tool_response>"}), ElementsAre(0, 10, 11));
+}
+
+TEST(GgufVocabulary, ReadsAndWritesGemma4) {
+  Metadata metadata = converted("gpt2");
+  metadata.set("tokenizer.ggml.model", std::string("gemma4"));
+  metadata.set("tokenizer.ggml.bos_token_id", uint32_t{1});
+  metadata.set("tokenizer.ggml.add_bos_token", false);
+  const Vocabulary vocabulary = read_vocabulary(metadata);
+  EXPECT_EQ(pieces(vocabulary, "aba b"), "ab a ▁ b");
+  EXPECT_TRUE(vocabulary.add_bos);
+  EXPECT_EQ(written(vocabulary).text("tokenizer.ggml.model"), "llama");
+  metadata.set("general.architecture", std::string("gemma4"));
+  write_vocabulary(vocabulary, vocabulary.size(), metadata);
+  EXPECT_EQ(metadata.text("tokenizer.ggml.model"), "gemma4");
+}
+
+TEST(GgufVocabulary, LetsPhi3sTokensSwallowWhiteSpace) {
+  Metadata metadata = with_control(converted("llama"), {"<unk>", "<|user|>"});
+  EXPECT_EQ(pieces(read_vocabulary(metadata), "<|user|> a"), "<|user|> ▁ ▁ a");
+  metadata.set("general.architecture", std::string("phi3"));
+  EXPECT_EQ(pieces(read_vocabulary(metadata), "<|user|> a<s> a"), "<|user|> ▁ a <s> ▁ ▁ a");
+}
+
+TEST(GgufVocabulary, DropsAddedTokensThatTheModelDoesNotEmbed) {
+  auto toy = ToyVocabulary::sentencepiece();
+  const TokenId image = toy.add("<image>", TokenKind::Control);
+  Metadata metadata;
+  write_vocabulary(toy, image, metadata);
+  EXPECT_EQ(read_vocabulary(metadata).size(), toy.size() - 1);
+}
+
+TEST(GgufVocabulary, KeepsAnAddedRunOfSpacesNormal) {
+  auto toy = ToyVocabulary::sentencepiece();
+  toy.merge("▁", "▁");
+  const TokenId run = toy.token("▁▁");
+  toy.added_tokens.push_back({run});
+  const Metadata metadata = written(toy);
+  EXPECT_EQ(metadata.list<int32_t>("tokenizer.ggml.token_type")->at(run), 1);
+  EXPECT_EQ(read_vocabulary(metadata).added_tokens.back().id, run);
 }
 
 // llama.cpp's published cases, which live beside the checkout: texts, and a line of ids for each.

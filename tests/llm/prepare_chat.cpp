@@ -71,11 +71,13 @@ bool is_allowed(const llm::PreparedChat& prepared, std::span<const text::TokenId
   return matcher.is_complete();
 }
 
-// Draws allowed tokens of ASCII or markup, and now and then tries a whole closing tag. Null if
+// Draws allowed tokens of ASCII or markup, and now and then tries a whole tag. Null if
 // the reply does not end in time.
 Json random_reply(const text::Tokenizer& tokenizer, const llm::PreparedChat& prepared,
                   std::mt19937& random) {
-  const std::vector<text::TokenId> closing = tokenizer.encode(text::parameter_close);
+  const text::CallSyntax& syntax = *prepared.format.calls;
+  const auto opening = tokenizer.encode(syntax.marker);
+  const auto closing = tokenizer.encode(syntax.tags != nullptr ? syntax.tags->close : ":");
   text::grammar::Matcher matcher(prepared.grammar);
   std::string reply;
   const auto take = [&](text::TokenId token) {
@@ -95,7 +97,7 @@ Json random_reply(const text::Tokenizer& tokenizer, const llm::PreparedChat& pre
     } else if (token < 128 || token >= 256) {
       take(token);
     } else if (token < 132) {
-      std::ranges::find_if_not(closing, take);
+      std::ranges::find_if_not(token == 128 ? opening : closing, take);
     }
   }
   return nullptr;

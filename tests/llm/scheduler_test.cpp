@@ -109,7 +109,7 @@ TEST_F(SchedulerTest, ACancelledPromptKeepsWhatWasEvaluated) {
   scheduler.step();
   scheduler.step();
   scheduler.cancel(abandoned);
-  EXPECT_EQ(scheduler.statistics().active_pages, 0);
+  EXPECT_EQ(scheduler.statistics().pages[PageKind::Full].active, 0);
   const Member& again = add(scheduler, prompt, greedy);
   finish(scheduler);
   EXPECT_EQ(again.cached_tokens(), 100);
@@ -147,7 +147,7 @@ TEST_F(SchedulerTest, APromptThatNeedsEveryPageRunsAlone) {
   add(scheduler, branch(start.tokens, 60, 40), varied);
   add(scheduler, branch(start.tokens, 0, 5), varied);
   scheduler.step();
-  EXPECT_EQ(session.kv().pages_in_use(), 2);
+  EXPECT_EQ(session.kv()[PageKind::Full].pages_in_use(), 2);
 }
 
 TEST_F(SchedulerTest, RandomArrivalsAndCancellationsChangeNoAnswerAndKeepToTheBudget) {
@@ -164,13 +164,13 @@ TEST_F(SchedulerTest, RandomArrivalsAndCancellationsChangeNoAnswerAndKeepToTheBu
         add(scheduler, prompts.back(), seeded);
       }
       scheduler.step();
-      ASSERT_LE(session.kv().pages_in_use(), pages);
+      ASSERT_LE(session.kv()[PageKind::Full].pages_in_use(), pages);
       if (dice() % 30 == 0) {
         scheduler.cancel(members[dice() % members.size()]);
       }
     }
     EXPECT_GT(scheduler.statistics().preemptions, 0) << pages;
-    EXPECT_EQ(scheduler.statistics().active_pages, 0);
+    EXPECT_EQ(scheduler.statistics().pages[PageKind::Full].active, 0);
     for (size_t index = 0; index < prompts.size(); ++index) {
       if (const Generation& got = members[index].answer().result();
           got.finish_reason != FinishReason::Cancelled) {
@@ -178,7 +178,7 @@ TEST_F(SchedulerTest, RandomArrivalsAndCancellationsChangeNoAnswerAndKeepToTheBu
       }
     }
   }
-  EXPECT_EQ(session.kv().pages_in_use(), 0);
+  EXPECT_EQ(session.kv()[PageKind::Full].pages_in_use(), 0);
 }
 
 TEST_F(SchedulerTest, AnErrorInOneAnswerLeavesTheOthersAlone) {
@@ -186,7 +186,8 @@ TEST_F(SchedulerTest, AnErrorInOneAnswerLeavesTheOthersAlone) {
   const Member& damaged = add(scheduler, prompt_of(10), varied);
   scheduler.step();
   // Keys and values that are not numbers.
-  std::fill_n(session.kv().pages(0)[0], model.program.page_bytes()[0], std::byte{0xff});
+  std::fill_n(session.kv()[PageKind::Full].pages(0)[0], model.program.page_bytes()[0],
+              std::byte{0xff});
   const Prompt prompt = branch(damaged.answer().tokens(), 0, 10);
   const Member& sound = add(scheduler, prompt, varied);
   finish(scheduler);
@@ -215,7 +216,7 @@ TEST_F(SchedulerTest, AServiceGivesManyThreadsTheAnswersThatTheyGetAlone) {
   for (size_t index = 0; index < tasks.size(); ++index) {
     EXPECT_EQ(outcome(answers[index].get()), outcome(expected[index])) << index;
   }
-  EXPECT_EQ(service.statistics().active_pages, 0);
+  EXPECT_EQ(service.statistics().pages[PageKind::Full].active, 0);
 }
 
 TEST_F(SchedulerTest, AServicesContextIsNoMoreThanItsPages) {

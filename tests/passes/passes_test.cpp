@@ -23,6 +23,26 @@ TEST_F(RemoveDeadNodes, KeepsAWriteToStateThatNothingReads) {
   EXPECT_EQ(rewritten({silu(x)}), "reshape store_kv silu");
 }
 
+using FuseResidualNorms = PassTest<fuse_residual_norms>;
+
+TEST_F(FuseResidualNorms, TakesASumOnEitherSideAndAFactorAfterIt) {
+  const auto norm = [&](Value value) { return rms_norm(value, {constant({4})}, 1e-5F); };
+  EXPECT_EQ(rewritten({x + norm(silu(x))}), "silu residual_norm");
+  EXPECT_EQ(rewritten({number(0.5) * (norm(x) + x)}), "residual_norm");
+  EXPECT_EQ(rewritten({norm(x) + norm(x)}), "norm residual_norm");
+  const Value sum = x + norm(x);
+  EXPECT_EQ(rewritten({sum, sum * number(2)}), "residual_norm binary");
+}
+
+TEST_F(FuseResidualNorms, LeavesOtherNormsAndOtherSums) {
+  const Value scale = constant({4});
+  EXPECT_TRUE(keeps_as_it_is({x + layer_norm(x, {scale}, 1e-5F)}));
+  EXPECT_TRUE(keeps_as_it_is({x + rms_norm(x, {scale, constant({4})}, 1e-5F)}));
+  EXPECT_TRUE(keeps_as_it_is({scale + rms_norm(x, {scale}, 1e-5F)}));
+  const Value shared = rms_norm(x, {scale}, 1e-5F);
+  EXPECT_TRUE(keeps_as_it_is({x + shared, shared}));
+}
+
 using FuseEpilogues = PassTest<fuse_epilogues>;
 
 TEST_F(FuseEpilogues, FoldsAnActivationAndAResidualOnEitherSide) {

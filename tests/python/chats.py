@@ -2,52 +2,32 @@
 
 import contextlib
 import json
-import re
 import subprocess
 
+from templates import CALLS, OWN, TAGS, control_tokens
 from test_chat_template import JINJA, reference, request
 
-CHATML = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-)
-# Templates of our own in each format, so that all are tested without the publishers' files.
-CALLS = {
-    "Hermes": '<tool_call>\n{{ c.function | tojson }}\n</tool_call>{{ " " if not loop.last }}',
-    "Qwen3-Coder": "<tool_call>\n<function={{ c.function.name }}>\n"
-    "{% for k, v in c.function.arguments | items %}<parameter={{ k }}>\n"
-    "{{ v if v is string else v | tojson }}\n</parameter>\n{% endfor %}</function>\n</tool_call>",
-    "Mistral": '{{ "[TOOL_CALLS][" if loop.first }}{{ c.function | tojson }}'
-    '{{ "]" if loop.last else ", " }}',
-    "Mistral Small": "[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}",
-    "Llama 3": '{{ {"name": c.function.name, "parameters": c.function.arguments} | tojson }}'
-    '{{ "; " if not loop.last }}',
-}
-OWN = {
-    name: "{{ tools | tojson if tools }}"
-    + CHATML.replace("<|im_end|>", "{% for c in m.tool_calls %}" + call + "{% endfor %}<|im_end|>")
-    for name, call in CALLS.items()
-} | {"ChatML": CHATML}
 # Publishers' templates, by the format in which they write calls.
 NATIVE = {
     "Qwen-Qwen2.5-7B-Instruct": "Hermes",
     "Qwen-Qwen3-0.6B": "Hermes",
     "Qwen3-Coder": "Qwen3-Coder",
     "Qwen3.5-4B": "Qwen3-Coder",
+    "google-gemma-4-31B-it": "Gemma 4",
     "meta-llama-Llama-3.2-3B-Instruct": "Llama 3",
     "mistralai-Mistral-Nemo-Instruct-2407": "Mistral",
+    "openai-gpt-oss-120b": "Harmony",
 } | {name: name for name in CALLS}
+# Those in which Idaten writes the calls.
 TAUGHT = [
     "ChatML",
     "HuggingFaceTB-SmolLM3-3B",
     "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B",
     "google-gemma-2-2b-it",
-    "google-gemma-4-31B-it",
     "microsoft-Phi-3.5-mini-instruct",
-    "openai-gpt-oss-120b",
+    "system tools",
+    "xml_tools",
 ]
-TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
-CONTROL = re.compile(r"<\|\w+\|>|<\uff5c\w+\uff5c>|\[/?[A-Z_]{4,}\]|<\w+_of_turn>")
 
 
 def tool(name, strict=None, required=(), **properties):
@@ -78,10 +58,10 @@ class Model:
 
     def __init__(self, driver, name, source):
         self.driver, self.name, self.source = driver, name, source
-        self.control = sorted({*CONTROL.findall(source), "<|python_tag|>"})
+        self.control, self.added = control_tokens(source), TAGS
 
     def attempt(self, messages, **options):
-        fixed = {"template": self.source, "control": self.control, "added": TAGS}
+        fixed = {"template": self.source, "control": self.control, "added": self.added}
         self.driver.stdin.write(json.dumps(fixed | options | {"messages": messages}) + "\n")
         self.driver.stdin.flush()
         return json.loads(self.driver.stdout.readline())

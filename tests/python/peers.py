@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from pathlib import Path
 
 import gguf
@@ -11,14 +12,32 @@ REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 THREADS = min(len(os.sched_getaffinity(0)), 8)
 
 
-def transformers_logits(folder, windows):
+def widen_when_used(model):
+    """Leaves the weights in their narrow type, and computes in f32 all the same."""
+    import torch
+    from torch.nn.functional import linear
+
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            assert module.bias is None
+            module.forward = lambda x, weight=module.weight: linear(x, weight.float())
+    model.get_input_embeddings().register_forward_hook(lambda *call: call[-1].float())
+
+
+def transformers_logits(folder, windows, stored_as="float32"):
     import torch
     from transformers import AutoModelForCausalLM
 
     model, loading = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+        folder,
+        dtype=stored_as,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
     )
-    assert not loading["missing_keys"]
+    assert not [key for key in loading["missing_keys"] if not re.search("vision|visual|modal", key)]
+    if stored_as != "float32":
+        widen_when_used(model)
     with torch.inference_mode():
         return np.concatenate([model(torch.tensor([ids])).logits[0].numpy() for ids in windows])
 

@@ -34,8 +34,10 @@ K_MIXES = ["q4_k_m", "q5_k_m", "q6_k"]
 # round them to 8 bits for quantised ones.
 F16_TOLERANCE = 2e-2
 QUANTISED_TOLERANCE = 0.15
-# llama.cpp ignores a sliding window in the llama architecture, which is Mistral's in GGUF.
-WITHOUT_WINDOW = [name for name in FAMILIES if name != "mistral"]
+
+
+def write_for_llama_cpp(folder, spec):
+    return write_model(folder, spec.changed(**spec.for_llama_cpp))
 
 
 def assert_same_logits(idaten, path, tolerance):
@@ -47,9 +49,9 @@ def tensor_types(path):
     return {tensor.name: tensor.tensor_type for tensor in gguf.GGUFReader(path).tensors}
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "mistral"])
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_llama_cpp_runs_our_f16(idaten, tmp_path, variant):
-    folder = write_model(tmp_path / "model", VARIANTS[variant])
+    folder = write_for_llama_cpp(tmp_path / "model", VARIANTS[variant])
     assert_same_logits(
         idaten, quantize(idaten, folder, tmp_path / "f16.gguf", "f16"), F16_TOLERANCE
     )
@@ -57,9 +59,9 @@ def test_llama_cpp_runs_our_f16(idaten, tmp_path, variant):
 
 @pytest.mark.parametrize("type_name", ["q8_0", "q4_0", *K_MIXES])
 @pytest.mark.parametrize("hidden", [96, 256])
-@pytest.mark.parametrize("family", WITHOUT_WINDOW)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_llama_cpp_runs_our_quantised_files(idaten, tmp_path, family, hidden, type_name):
-    folder = write_model(tmp_path / "model", quantisable(family, hidden))
+    folder = write_for_llama_cpp(tmp_path / "model", quantisable(family, hidden))
     ours = quantize(idaten, folder, tmp_path / "ours.gguf", type_name)
     assert_same_logits(idaten, ours, QUANTISED_TOLERANCE)
 
@@ -69,9 +71,9 @@ def test_llama_cpp_runs_our_quantised_files(idaten, tmp_path, family, hidden, ty
 
 
 @pytest.mark.parametrize("type_name", QUANTISED_TYPES)
-@pytest.mark.parametrize("family", WITHOUT_WINDOW)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_we_run_what_llama_cpp_quantises(idaten, tmp_path, family, type_name):
-    folder = write_model(tmp_path / "model", quantisable(family))
+    folder = write_for_llama_cpp(tmp_path / "model", quantisable(family))
     f16 = quantize(idaten, folder, tmp_path / "f16.gguf", "f16")
     theirs = llama_quantize(f16, tmp_path / "theirs.gguf", type_name)
     assert TYPE_MIXES[type_name].matrices in tensor_types(theirs).values()
@@ -84,7 +86,7 @@ def test_deep_models_get_llama_cpps_type_mix(idaten, tmp_path, family, layers, t
     sizes = {"n_layer": layers, "n_inner": 256}
     if family == "llama":
         sizes = {"num_hidden_layers": layers, "intermediate_size": 256}
-    folder = write_model(tmp_path / "model", quantisable(family).changed(**sizes))
+    folder = write_for_llama_cpp(tmp_path / "model", quantisable(family).changed(**sizes))
     f16 = quantize(idaten, folder, tmp_path / "f16.gguf", "f16")
     ours = quantize(idaten, f16, tmp_path / "ours.gguf", type_name)
     theirs = llama_quantize(f16, tmp_path / "theirs.gguf", type_name)

@@ -2,9 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from commands import greedy, json_output, quantize, relative_error, score
+from families.llama import ROPE_SCALINGS
 from peers import REAL_MODELS, transformers_logits
 from tiny_models import FAMILIES, TEXT, VARIANTS, write_model
 
@@ -18,31 +20,35 @@ F16_TOLERANCE = 1e-2
 ROUNDED_TOLERANCE = 3e-2
 
 
-def assert_agrees(idaten, folder, scratch, text=TEXT):
+def assert_agrees(idaten, folder, scratch, text=TEXT, oracle=None):
+    """Returns the folder's scores. `oracle` is the folder for transformers, if that is another."""
     scores = score(idaten, folder, text=text)
-    expected = transformers_logits(folder, scores.windows)
+    expected = transformers_logits(oracle or folder, scores.windows)
     assert relative_error(scores.logits, expected) < TOLERANCE
 
     converted = score(idaten, quantize(idaten, folder, scratch / "f16.gguf", "f16"), text=text)
     assert converted.windows == scores.windows
     assert relative_error(converted.logits, expected) < F16_TOLERANCE
+    return scores
 
 
-@pytest.mark.parametrize("spelling", ["rope_scaling", "rope_parameters"])
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "gpt2"])
-def test_rotary_models(idaten, tmp_path, variant, spelling):
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_random_models(idaten, tmp_path, variant):
     from transformers import AutoConfig
 
-    folder = write_model(tmp_path / "model", VARIANTS[variant])
-    if spelling == "rope_parameters":
+    spec = VARIANTS[variant]
+    folder = write_model(tmp_path / "model", spec)
+    oracle = spec.equivalent and write_model(tmp_path / "oracle", spec.equivalent(spec))
+    scores = assert_agrees(idaten, folder, tmp_path, oracle=oracle)
+    if not oracle:
+        # transformers writes many of the settings in newer spellings.
         AutoConfig.from_pretrained(folder).save_pretrained(folder)
-        config = json.loads((folder / "config.json").read_text())
-        assert "rope_theta" in config["rope_parameters"] and "rope_theta" not in config
-    assert_agrees(idaten, folder, tmp_path)
+        assert "rope_theta" not in json.loads((folder / "config.json").read_text())
+        assert np.array_equal(score(idaten, folder).logits, scores.logits)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if not FAMILIES[name].equivalent])
 def test_weight_types(idaten, tmp_path, family, dtype):
     import torch
     from safetensors.torch import load, save_file
@@ -66,6 +72,14 @@ def test_weight_types(idaten, tmp_path, family, dtype):
         ("mistral", {"sliding_window": 38}),
         ("qwen3", {"rope_theta": 10000.0}),
         ("qwen2", {"rope_theta": 10000.0}),
+        ("llama smooth yarn", {"rope_scaling": ROPE_SCALINGS["yarn"] | {"beta_fast": 4}}),
+        ("gemma3", {"sliding_window": 36}),
+        ("gemma3", {"rope_local_base_freq": 2000.0}),
+        ("gemma3", {"rope_scaling": None}),
+        ("gemma4", {"sliding_window": 38}),
+        ("gemma4", {"final_logit_softcapping": None}),
+        ("phi3", {"original_max_position_embeddings": 512}),
+        ("smollm3", {"no_rope_layer_interval": 6}),
     ],
     ids=str,
 )
@@ -79,6 +93,13 @@ def test_a_wrong_rotation_or_mask_would_show(tmp_path, variant, mistake):
 @pytest.mark.parametrize("name", REAL_MODELS)
 def test_real_models(idaten, hub_model, tmp_path, name):
     assert_agrees(idaten, hub_model(name), tmp_path, text=f"{TEXT}\n\n{TEXT.upper()}")
+
+
+def test_smollm3_on_real_weights(idaten, hub_model):
+    folder = hub_model("HuggingFaceTB/SmolLM3-3B")
+    scores = score(idaten, folder, text=TEXT[:90])
+    expected = transformers_logits(folder, scores.windows, stored_as="bfloat16")
+    assert relative_error(scores.logits, expected) < TOLERANCE
 
 
 def test_rounding_activations_to_bf16_costs_more_than_the_default_may(idaten, hub_model):

@@ -1,14 +1,16 @@
 """The language-model benchmark's bookkeeping, with a scripted peer."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from bench.cases import Case
+from bench.agreement import checked_logprob_difference
+from bench.cases import GROUPS, Case
 from bench.engines import BenchError, Flags, Peer
 from bench.measure import choose_flags, measure_round
 from bench.publish import BEGIN, CHART, END, publish
-from bench.random_model import TYPE_MIXES, Shape, write_model
+from bench.random_model import SHAPES, TYPE_MIXES, Shape, write_model
 from bench.report import server_table
 from bench.results import Results
 from bench.server import ServerTests
@@ -39,6 +41,14 @@ def test_a_peer_that_fails_is_left_out_of_the_round(idaten_path, tmp_path):
     (sample,) = measure_round(idaten_path, {peer: {"start": Flags()} for peer in peers}, work)
     assert sample["speed"] > 0
     assert sample["peers"] == {"sound": (4, "fa=1 repack=1")}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", GROUPS["families"].shapes)
+def test_llama_cpp_agrees_on_a_narrower_model_of_each_family(idaten_path, tmp_path, name):
+    shape = replace(SHAPES[name], layers=6, hidden=256, feed_forward=64, vocabulary=400)
+    model = write_model(tmp_path / "tiny.gguf", shape, TYPE_MIXES["q4_0"])
+    assert checked_logprob_difference(idaten_path, model, 1) < 0.2
 
 
 def test_the_page_gets_the_ratio_to_the_faster_peer_of_each_round(tmp_path):

@@ -85,6 +85,18 @@ def test_bench_counts_every_sequence_and_the_weights_once(idaten, gguf_model):
     assert together - alone == pytest.approx(4 * kv, rel=1e-3)
 
 
+def test_a_sliding_window_bounds_what_a_sequence_holds(idaten, tmp_path):
+    model = write_model(tmp_path, FAMILIES["mistral"])
+    options = ["-p", 70, "-n", 20, "-r", 2, "--parallel", 2]
+    shallow, deep = (json_output(idaten, "bench", model, *options, "-d", d) for d in (130, 898))
+    assert deep["kv_bytes"] == shallow["kv_bytes"] > 0
+
+    report = json_output(idaten, "inspect", model)
+    assert (report["window"], report["kv_per_token_bytes"]) == (37, 0)
+    per_layer = report["kv_heads"] * report["head_size"] * 2 * 2  # K and V, in f16.
+    assert report["window_per_token_bytes"] == report["layers"] * per_layer
+
+
 def test_bench_skips_a_part_and_needs_no_tokenizer(idaten, tmp_path):
     model = write_model(tmp_path)
     for path in model.glob("tokenizer*"):

@@ -91,7 +91,12 @@ def test_a_refused_setting_in_a_folder(idaten, tmp_path, spec, pattern):
     [
         ({"attention.causal": False}, "qwen3.attention.causal"),
         ({"attention.scale": 0.5}, "qwen3.attention.scale"),
-        ({"pooling_type": 3}, "qwen3.pooling_type"),
+        ({"final_logit_softcapping": 30.0}, "qwen3.final_logit_softcapping"),
+        ({"residual_scale": 0.5}, "qwen3.residual_scale"),
+        ({"rope.dimension_count": 22}, "qwen3.rope.dimension_count"),
+        ({"rope.dimension_count": 7}, "qwen3.rope.dimension_count"),
+        ({"attention.head_count_kv": [2, 2]}, "head_count_kv lists 2 values"),
+        ({"pooling_type": 4}, "qwen3.pooling_type"),
         ({"attention.sliding_window": 16}, "qwen3.attention.sliding_window"),
         (YARN_KEYS | {"rope.scaling.yarn_ext_factor": 0.5}, "yarn_ext_factor"),
         ({"attention.head_count_kv": 4}, r"head_count \(6\).*head_count_kv \(4\)"),

@@ -27,6 +27,11 @@ SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 QWEN = rf"{CONTRACTION}|{LEAD}\p{{L}}+|\p{{N}}|{SYMBOLS}[\r\n]*|{SPACES}"
 LLAMA3 = QWEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
 TEKKEN = rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|\p{{N}}|{SYMBOLS}[\r\n/]*|{SPACES}"
+GPT4O = (
+    rf"{LEAD}{UPPER}*{LOWER}+{CONTRACTION}?|{LEAD}{UPPER}+{LOWER}*{CONTRACTION}?"
+    rf"|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n/]*|{SPACES}"
+)
+QWEN35 = QWEN.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
 
 ADDED = [
     AddedToken("<|end|>", special=True, normalized=False),
@@ -106,6 +111,10 @@ def split(pattern):
     return pre_tokenizers.Split(Regex(pattern), "isolated")
 
 
+def only_matches(pattern):
+    return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
+
+
 def metaspace(scheme, split=False):
     return pre_tokenizers.Metaspace(prepend_scheme=scheme, split=split)
 
@@ -121,6 +130,12 @@ STYLES = {
     "qwen": lambda: byte_level(split(QWEN), normalizer=normalizers.NFC()),
     "llama3": lambda: byte_level(split(LLAMA3), ignore_merges=True),
     "tekken": lambda: byte_level(split(TEKKEN), ignore_merges=True),
+    "qwen35": lambda: byte_level(split(QWEN35), normalizer=normalizers.NFC()),
+    "phi4": lambda: byte_level(only_matches(LLAMA3.replace(r"\r\n", "\r\n"))),
+    "phi4-mini": lambda: byte_level(only_matches(GPT4O)),
+    "gemma": lambda: sentencepiece(
+        normalizers.Replace(" ", "▁"), pre_tokenizers.Split(" ", "merged_with_previous")
+    ),
     "empty-matches": lambda: byte_level(pre_tokenizers.Digits(), split(r"e*|\s+$")),
     "llama2": lambda: sentencepiece(normalizer=llama2_normalizer()),
     "mistral": lambda: sentencepiece(pre_tokenizer=metaspace("first")),

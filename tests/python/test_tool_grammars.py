@@ -5,7 +5,8 @@ import json
 import jsonschema
 import pytest
 
-from chats import CALLS, calling, message_of, say, tool
+from chats import calling, message_of, say, tool
+from templates import CALLS
 
 QUERY = [say("user", "Go")]
 PLACE = {"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]}
@@ -85,7 +86,8 @@ def test_none_gives_no_call(chat_model, name):
     assert text["allowed"]
     assert message_of(call["events"]) == ("", replies[0], [])
     # Either the model does not learn of the tools, or it cannot open a call.
-    assert ("About ping" in answer["prompt"]) == (not call["allowed"]) == (name != "Llama 3")
+    assert ("About ping" in answer["prompt"]) == (not call["allowed"])
+    assert call["allowed"] == (name in ("Llama 3", "MiniCPM 5"))
 
 
 def test_a_schema_leaves_room_for_reasoning_and_calls(chat_model):
@@ -126,7 +128,7 @@ def test_a_grammar_is_reused_only_for_the_same_rules(chat_model):
         ]
 
 
-@pytest.mark.parametrize("name", ["Hermes", "Qwen3-Coder"])
+@pytest.mark.parametrize("name", ["Hermes", "Qwen3-Coder", "Gemma 4"])
 @pytest.mark.parametrize("count", [100, 1000])
 def test_many_tools_are_taken(chat_model, name, count):
     model = chat_model(name)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from chats import NATIVE, TAGS, TAUGHT, calling, message_of, result, say, tool
+from chats import NATIVE, TAUGHT, calling, message_of, result, say, tool
+from templates import TAGS
 
 TOOLS = [
     tool("weather", required=["city"], city={"type": "string"}, days={"type": "integer"}),
@@ -26,9 +27,10 @@ def test_prompts_equal_jinjas(chat_model, name, thinking):
         say("assistant", "It rains."),
         say("user", "And then?"),
     ]
+    variables = {"enable_thinking": thinking, "reasoning_effort": "high"}
     for tools in (TOOLS, None):
-        ours = model.prepare(messages, tools=tools, variables={"enable_thinking": thinking})
-        assert ours["prompt"] == model.jinja(messages, tools, enable_thinking=thinking)
+        ours = model.prepare(messages, tools=tools, variables=variables)
+        assert ours["prompt"] == model.jinja(messages, tools, **variables)
         assert ours["syntax"] == (NATIVE[name] if tools else "")
 
 
@@ -36,12 +38,13 @@ def test_prompts_equal_jinjas(chat_model, name, thinking):
 @pytest.mark.parametrize("calls", [[WEATHER], [NOTE], [NOTE, WEATHER]])
 def test_a_call_that_the_template_writes_is_parsed_back(chat_model, name, calls):
     model = chat_model(name)
-    calls = calls[:1] if "llama" in name else calls
-    prompt = model.jinja([QUERY], TOOLS)
-    whole = model.jinja([QUERY, calling(*calls)], TOOLS, add_generation_prompt=False)
+    calls = calls[:1] if "llama" in name or "gpt-oss" in name else calls
+    prompt = model.jinja([QUERY], TOOLS, enable_thinking=True)
+    messages = [QUERY, calling(*calls)]
+    whole = model.jinja(messages, TOOLS, add_generation_prompt=False, enable_thinking=True)
     assert whole.startswith(prompt)
     reply = whole[len(prompt) :].rstrip()
-    for end in ("<|im_end|>", "<|eot_id|>", "</s>"):
+    for end in ("<|im_end|>", "<|eot_id|>", "</s>", "<|call|>", "<|tool_response>"):
         reply = reply.removesuffix(end)
     (parsed,) = model.prepare([QUERY], tools=TOOLS, replies=[reply])["replies"]
     assert message_of(parsed["events"]) == ("", "", calls)
@@ -93,7 +96,7 @@ def test_no_text_of_a_request_becomes_an_added_token(chat_model, name):
     model = chat_model(name)
 
     def added(text, answer):
-        short = text[:200]
+        short = text[:200].replace('"', "")
         tools = [tool(short, **{text: {"type": "string", "description": text, "enum": [text]}})]
         tools[0]["function"]["description"] = text
         messages = [
@@ -125,7 +128,7 @@ def test_each_step_of_a_tool_loop_extends_the_prompt(chat_model, name):
     model = chat_model(name)
     messages, previous = [say("system", "S"), QUERY], ""
     for step in range(3):
-        prompt = model.prepare(messages, tools=TOOLS)["prompt"]
+        prompt = model.prepare(messages, tools=TOOLS, variables={"enable_thinking": True})["prompt"]
         assert prompt.startswith(previous)
         call = calling(WEATHER, ids=[f"call_{step}"]) | {"reasoning_content": "Hm."}
         messages, previous = [*messages, call, result("rain", f"call_{step}")], prompt
@@ -154,6 +157,8 @@ def test_a_final_message_is_continued(chat_model, name):
         ("Qwen-Qwen3-0.6B", False, "<think>a", ("", "<think>a")),
         ("Qwen3.5-4B", True, "a\n</think>\n\nb", ("a", "b")),
         ("Qwen3.5-4B", False, "b", ("", "b")),
+        ("google-gemma-4-31B-it", True, "<|channel>thought\na\n<channel|>b", ("a", "b")),
+        ("google-gemma-4-31B-it", False, "b<|channel>thought\n<channel|>", ("", "b")),
         ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", True, "a</think>b", ("a", "b")),
     ],
 )

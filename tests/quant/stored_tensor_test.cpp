@@ -110,6 +110,19 @@ TEST(StoredTensor, PermutingWithinHeadsTakesOneRead) {
   EXPECT_EQ(reads, 1);
 }
 
+TEST(StoredTensor, PermutesRunsOfColumns) {
+  const auto source = [](size_t run) { return (run * 2 + 1) % 5; };
+  // The first shape takes several batches of rows.
+  for (const StoredTensor& matrix :
+       {counting({900, 160}), convert(counting({3, 160}), Format::Q8_0)}) {
+    const std::vector<float> values = matrix.to_floats();
+    expect_elements(permute_columns(matrix, 32, source), matrix.shape,
+                    [&](size_t row, size_t column) {
+                      return values[row * 160 + source(column / 32) * 32 + column % 32];
+                    });
+  }
+}
+
 TEST(StoredTensor, TransposesBothElementSizes) {
   for (const Format format : {Format::F32, Format::F16}) {
     expect_elements(transpose(convert(counting({37, 19}), format)), {19, 37},
@@ -145,6 +158,7 @@ TEST(StoredTensor, RefusesViewsThatDoNotFit) {
   EXPECT_THAT([&] { concatenate({matrix, counting({4, 31})}); }, invalid("[4, 31]"));
   EXPECT_THAT([&] { permute(matrix, [](size_t row) { return row + 1; }).to_floats(); },
               invalid("row 4"));
+  EXPECT_THAT([&] { permute_columns(blocks, 16, std::identity()); }, invalid("blocks of 32"));
   EXPECT_THAT([&] { convert(matrix, Format::Q6_K); }, invalid("blocks of 256"));
   EXPECT_THAT([&] { transpose(blocks); }, fails_with(ErrorCode::Unsupported, "Q8_0"));
 }

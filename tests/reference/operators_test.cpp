@@ -352,6 +352,14 @@ TEST(Decoding, TurnsPairsByTheirPosition) {
   expect_near(result(Rope{false}, {f32({1, 1, 4}, {1, 2, 3, 4}), table}), {-3, 2, 1, 4});
 }
 
+TEST(Decoding, TurnsEachTokenByItsRegimeAndLeavesTheRestOfAHead) {
+  const Literal table =
+      result(RotaryTable{true, 1}, {list({1, 1}, DType::I32), f32({1}, {std::numbers::pi / 2}),
+                                    f32({1}, {std::numbers::pi}), list({0, 1}, DType::I32)});
+  expect_near(result(Rope{true}, {f32({2, 1, 3}, {1, 2, 3, 1, 2, 3}), table}),
+              {-2, 1, 3, -1, -2, 3});
+}
+
 TEST(Decoding, RefusesNegativeTokens) {
   EXPECT_EQ(result(Embedding{}, {matrix, list({1}, DType::I32)}), f32({1, 3}, {4, 5, 6}));
   expect_refused(Embedding{}, {matrix, list({-1}, DType::I32)}, "out of range");

@@ -56,6 +56,29 @@ TEST_P(Products, MatMulIsCutIntoTasksBothWays) {
   EXPECT_TRUE(sketch.matches_reference(isa(), "batched matmul"));
 }
 
+TEST_P(Products, TextAttentionKeepsToEachText) {
+  for (const size_t head_size : {3, 16, 21}) {
+    Operands sketch;
+    const Indices offsets = {0, 1, 1, 4, 20, 37, 112};
+    const Value joined = sketch.tensor({112, 6 * head_size});
+    const auto part = [&](size_t index) {
+      return reshape_rows(slice_columns(joined, 2 * index * head_size, 2 * head_size),
+                          {2, head_size});
+    };
+    sketch.data.emplace_back(offsets);
+    const Value starts = ir::input(sketch.graph, "offsets", DType::I32, {dynamic});
+    sketch.output(ir::apply(ir::TextAttention{0.3F, 75}, {part(0), part(1), part(2), starts}));
+    ASSERT_TRUE(sketch.matches_reference(isa(), "text attention")) << head_size;
+
+    for (const Indices& bad : {Indices{0, 76, 112}, Indices{1, 60, 112}, Indices{0, 60, 111},
+                               Indices{0, 60, 50, 112}, Indices{0, -1, 112}}) {
+      sketch.data.back() = Feed(bad);
+      EXPECT_THROW(Runner(sketch.graph, {.isa = isa()}).run(sketch.data), Error);
+      EXPECT_THROW(evaluate(sketch.graph, sketch.data), Error);
+    }
+  }
+}
+
 TEST_P(Products, AttentionReadsStridedHeadsAndBroadcastMasks) {
   for (const size_t positions : {1, 7, 32, 75}) {
     for (const Shape& mask : {Shape{}, Shape{2, 1, 1, positions}, Shape{53, positions}}) {

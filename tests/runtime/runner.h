@@ -25,12 +25,15 @@ class Runner {
         program(graph, pool, options.isa, nullptr, runtime::Program::Weights::Packed,
                 options.arithmetic),
         execution(program, pool, std::make_shared<runtime::Workspace>(), options.sync) {
-    for (const size_t bytes : program.page_bytes()) {
-      std::vector<std::byte*>& part = pages_.emplace_back();
-      while (part.size() < options.pages) {
-        part.push_back(page_storage_.emplace_back(bytes, 0).data());
+    for (const ir::PageKind kind : ir::page_kinds) {
+      size_t index = 0;
+      for (const size_t bytes : program.page_bytes(kind)) {
+        std::vector<std::byte*>& part = pages_.emplace_back();
+        while (part.size() < options.pages) {
+          part.push_back(page_storage_.emplace_back(bytes, 0).data());
+        }
+        execution.bind_pages(index++, part, kind);
       }
-      execution.bind_pages(pages_.size() - 1, part);
     }
   }
 

@@ -196,7 +196,7 @@ TEST(Shards, AGraphWithoutSegmentsRunsOnAllGroupsAsOne) {
 TEST_P(ShardsTest, AttentionOverPositionsGivesEveryWorkerATaskAndTheSameBits) {
   constexpr int32_t length = 1100;
   constexpr size_t page_rows = length / ir::page_positions + 1;
-  for (const size_t window : {0, 300}) {
+  for (const size_t window : {0, 40, 300}) {
     ir::Graph graph;
     const auto heads = [&](size_t count) {
       return ir::input(graph, "heads", DType::F32, {dynamic, count, 20});
@@ -206,17 +206,26 @@ TEST_P(ShardsTest, AttentionOverPositionsGivesEveryWorkerATaskAndTheSameBits) {
     const ir::Value positions = ir::input(graph, "positions", DType::I32, {dynamic});
     const ir::Value sequences = ir::input(graph, "sequences", DType::I32, {dynamic});
     const ir::Value table = ir::input(graph, "table", DType::I32, {1, page_rows});
-    const ir::Value cache = ir::apply(ir::StoreKv{}, {keys, keys, positions, sequences, table});
-    graph.add_output(
-        ir::apply(ir::Attention{0.5F, window}, {queries, cache, positions, sequences, table}).id);
-
     Random random;
+    const ir::Value sinks =
+        window == 0 ? ir::Value() : ir::constant(graph, "sinks", random.tensor({4}));
+    const ir::Value cache =
+        ir::apply(ir::StoreKv{.window = window}, {keys, keys, positions, sequences, table});
+    graph.add_output(
+        ir::apply(ir::Attention{0.5F, window}, {queries, cache, positions, sequences, table, sinks})
+            .id);
+
     const auto feeds_for = [&](int32_t first, size_t count) {
       Indices places(count);
       std::iota(places.begin(), places.end(), first);
+      // The pages behind the window have been released.
+      const size_t seen = static_cast<size_t>(first) + 1;
+      const size_t unseen = window == 0 ? 0 : seen - std::min(seen, window);
+      Indices ids = random.permutation(page_rows);
+      std::fill_n(ids.begin(), unseen / ir::page_positions, -1);
       return Feeds{Feed({count, 4, 20}, random.floats(count * 80)),
                    Feed({count, 2, 20}, random.floats(count * 40)), Feed(places),
-                   Feed(Indices(count)), Feed({1, page_rows}, random.permutation(page_rows))};
+                   Feed(Indices(count)), Feed({1, page_rows}, ids)};
     };
     Runner one(graph, {1, page_rows, isa()});
     Runner few(graph, {3, page_rows, isa()});

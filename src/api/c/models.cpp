@@ -67,11 +67,15 @@ llm::GenerationOptions translate(const idt_generation_options& given, const Lang
   return options;
 }
 
-// A schema goes into the options.
+// A schema and the format of a reply go into the options.
 llm::Prompt structured(const llm::Prompter& prompter, const idt_prompt& given, const char* schema,
                        llm::GenerationOptions& options) {
-  if (schema != nullptr && !given.messages.empty()) {
-    return llm::structure_chat(prompter, given.messages, schema, options);
+  if (!given.messages.empty()) {
+    llm::ReplySettings settings;
+    if (schema != nullptr) {
+      settings.schema = schema;
+    }
+    return llm::structure_chat(prompter, given.messages, settings, options);
   }
   if (schema != nullptr) {
     llm::structure_text(prompter, schema, options);
@@ -131,7 +135,9 @@ idt_status idt_prompt_from_chat(const idt_model* model, const idt_message* messa
       copy.role = required_text(message.role, "a message's role");
       copy.content = required_text(message.content, "a message's content");
     }
-    return idt_prompt{loaded(model).prompter().chat(conversation), conversation};
+    llm::GenerationOptions unused;
+    return idt_prompt{llm::structure_chat(loaded(model).prompter(), conversation, {}, unused),
+                      conversation};
   });
 }
 
@@ -185,7 +191,8 @@ idt_status idt_session_generate(idt_session* session, const idt_prompt* prompt,
                     .token_count = made.tokens.size(),
                     .finish_reason = static_cast<idt_finish_reason>(made.finish_reason),
                     .prefill_seconds = made.prefill_seconds,
-                    .decode_seconds = made.decode_seconds};
+                    .decode_seconds = made.decode_seconds,
+                    .reasoning = made.reasoning.c_str()};
     if (answer != nullptr) {
       *answer = &turn->answer;
     }

@@ -16,20 +16,6 @@ struct Embedding {
   size_t rows_after = 0;
 };
 
-// The factors of a rotary embedding, [tokens, 2, head_size]: cosines, then signed sines, times
-// `magnitude`. Every layer shares them.
-struct RotaryTable {
-  enum Input { Positions, Frequencies };
-  bool interleaved;  // Whether element 2i turns with 2i + 1, or element i with i + head_size / 2.
-  float magnitude;
-};
-
-// y = x * cosines + partner(x) * sines, for x [tokens, heads, head_size].
-struct Rope {
-  enum Input { X, Table };
-  bool interleaved;
-};
-
 inline constexpr size_t page_positions = 64;
 
 // Writes keys and values [tokens, kv_heads, head_size] into paged state. Token i goes to
@@ -39,12 +25,15 @@ struct StoreKv {
   enum Input { Keys, Values, Positions, Sequences, PageTable };
   // F16 or Q8_0, whose blocks start afresh in each head. Magnitudes stop at the largest f16.
   quant::Format format = quant::Format::F16;
+  // The widest window of its readers, which puts it in window pages; 0 for full pages.
+  size_t window = 0;
 };
 
 // Causal attention of queries [tokens, heads, head_size] over their sequences' cached positions.
-// Consecutive heads share a KV head.
+// Consecutive heads share a KV head. Only the pages that a token sees need exist. The optional
+// sinks, f32 [heads], are logits that join each head's softmax and have no value.
 struct Attention {
-  enum Input { Queries, Cache, Positions, Sequences, PageTable };
+  enum Input { Queries, Cache, Positions, Sequences, PageTable, Sinks };
   float scale;
   size_t window = 0;  // How many positions a token sees, its own included; 0 for all.
 };

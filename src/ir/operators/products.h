@@ -33,6 +33,15 @@ struct DotProductAttention {
   float scale = 1;
 };
 
+// An encoder's attention over a flat batch: each token sees all of its own text, and nothing else.
+// Queries, keys and values are [tokens, heads, head_size]. Text i is the tokens from offsets[i] to
+// offsets[i + 1], and the offsets, which are i32, rise from 0 to the number of tokens.
+struct TextAttention {
+  enum Input { Queries, Keys, Values, Offsets };
+  float scale;
+  size_t longest;  // The most tokens that a text may have, which bounds the scratch memory.
+};
+
 enum class Cell { Plain, Gru, Lstm };
 enum class Direction { Forward, Backward, Both };
 

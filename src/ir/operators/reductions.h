@@ -44,6 +44,13 @@ struct Norm {
   float epsilon;
 };
 
+// y = factor (residual + rms_norm(x) scale), for f32 x and a residual of the same shape.
+struct ResidualNorm {
+  enum Input { X, Scale, Residual };
+  float epsilon;
+  float factor = 1;
+};
+
 // Normalises each group of channels of each image of x [N, C, ...]. Scale and bias are [C].
 struct GroupNorm {
   enum Input { X, Scale, Bias };

@@ -44,9 +44,20 @@ struct GatherSum {
   size_t addends(size_t inputs) const { return (inputs - parts()) / shards; }
 };
 
-// Joins the shards' columns [rows, *] into an unsharded matrix.
+// Joins the shards' columns along the last axis. Result i is shard i's copy; without `shards`, the
+// one result is unsharded.
 struct GatherColumns {
   enum Input { Parts };
+  size_t shards = 0;
+};
+
+// Result i is shard i's copy of the slots [tokens, chosen, width] of experts that are placed whole.
+// A slot comes from the part that holds its expert. The parts come first, then each shard's
+// choices.
+struct GatherExperts {
+  enum Input { Terms };
+  size_t shards;
+  std::vector<size_t> ends;  // Of each part's experts.
 };
 
 }  // namespace idaten::ir

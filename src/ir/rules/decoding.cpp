@@ -36,35 +36,6 @@ void infer(const Embedding& /*op*/, const Inputs& in, Results& out) {
 }
 
 template <>
-Schema describe<RotaryTable>() {
-  return {"rotary_table", {{"positions"}, {"frequencies"}}};
-}
-
-template <>
-void infer(const RotaryTable& /*op*/, const Inputs& in, Results& out) {
-  in.expect(RotaryTable::Positions, DType::I32);
-  in.expect(RotaryTable::Frequencies, DType::F32);
-  out[0].dtype = DType::F32;
-  const size_t pairs = in.shape(RotaryTable::Frequencies, 1)[0];
-  out[0].shape = {in.shape(RotaryTable::Positions, 1)[0], 2,
-                  pairs == dynamic ? dynamic : 2 * pairs};
-}
-
-template <>
-Schema describe<Rope>() {
-  return {"rope", {{"x"}, {"table"}}};
-}
-
-template <>
-void infer(const Rope& /*op*/, const Inputs& in, Results& out) {
-  const Shape& x = heads_shape(in, Rope::X);
-  in.require(x[2] % 2 == 0, "an even head size");
-  in.expect(Rope::Table, DType::F32);
-  in.expect(Rope::Table, {x[0], 2, x[2]});
-  out[0].shape = x;
-}
-
-template <>
 Schema describe<StoreKv>() {
   return {"store_kv", {{"keys"}, {"values"}, {"positions"}, {"sequences"}, {"page_table"}}};
 }
@@ -84,7 +55,12 @@ void infer(const StoreKv& op, const Inputs& in, Results& out) {
 template <>
 Schema describe<Attention>() {
   return {"attention",
-          {{"queries"}, {"cache", Role::State}, {"positions"}, {"sequences"}, {"page_table"}}};
+          {{"queries"},
+           {"cache", Role::State},
+           {"positions"},
+           {"sequences"},
+           {"page_table"},
+           {"sinks", Role::Data, optional}}};
 }
 
 template <>
@@ -94,6 +70,8 @@ void infer(const Attention& /*op*/, const Inputs& in, Results& out) {
   in.require(queries[1] % in.shape(Attention::Cache)[0] == 0,
              "a whole number of query heads for each KV head");
   expect_placement<Attention>(in, queries[0]);
+  in.expect(Attention::Sinks, DType::F32);
+  in.expect(Attention::Sinks, {queries[1]});
   out[0].shape = queries;
 }
 

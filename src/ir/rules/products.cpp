@@ -82,6 +82,24 @@ void infer(const DotProductAttention& /*op*/, const Inputs& in, Results& out) {
 }
 
 template <>
+Schema describe<TextAttention>() {
+  return {"text_attention", {{"queries"}, {"keys"}, {"values"}, {"offsets"}}};
+}
+
+template <>
+void infer(const TextAttention& /*op*/, const Inputs& in, Results& out) {
+  using Op = TextAttention;
+  const Shape& queries = in.shape(Op::Queries, 3);
+  for (const size_t input : {Op::Queries, Op::Keys, Op::Values}) {
+    in.expect(input, DType::F32);
+    in.expect(input, queries);
+  }
+  in.expect(Op::Offsets, DType::I32);
+  in.require(in.shape(Op::Offsets, 1)[0] > 1, "the offsets of at least one text");
+  out[0].shape = queries;
+}
+
+template <>
 Schema describe<Recurrent>() {
   return {"recurrent",
           {{"x"},

@@ -94,6 +94,21 @@ void infer(const Norm& /*op*/, const Inputs& in, Results& out) {
 }
 
 template <>
+Schema describe<ResidualNorm>() {
+  return {"residual_norm", {{"x"}, {"scale"}, {"residual"}}};
+}
+
+template <>
+void infer(const ResidualNorm& /*op*/, const Inputs& in, Results& out) {
+  for (const size_t input : {ResidualNorm::X, ResidualNorm::Scale, ResidualNorm::Residual}) {
+    in.expect(input, DType::F32);
+  }
+  const Shape& x = out[0].shape = in.shape(ResidualNorm::X);
+  in.expect(ResidualNorm::Scale, {x[in.axis(-1, x.rank())]});
+  in.expect(ResidualNorm::Residual, x);
+}
+
+template <>
 Schema describe<GroupNorm>() {
   return {"group_norm", {{"x"}, {"scale"}, {"bias"}}};
 }

@@ -71,16 +71,42 @@ Schema describe<GatherColumns>() {
 }
 
 template <>
-void infer(const GatherColumns& /*op*/, const Inputs& in, Results& out) {
+void infer(const GatherColumns& op, const Inputs& in, Results& out) {
   in.require(in.size() != 0, "at least one part");
-  Shape shape = {in.shape(GatherColumns::Parts, 2)[0], 0};
+  out.assign(std::max<size_t>(op.shards, 1), {DType::F32, Shape::unranked()});
+  Shape shape = in.shape(GatherColumns::Parts);
+  in.require(shape.rank() >= 2, "parts that have rows");
+  const size_t last = shape.rank() - 1;
+  shape[last] = dynamic;
+  size_t columns = 0;
   for (size_t input = 0; input < in.size(); ++input) {
     in.expect(input, DType::F32);
-    in.expect(input, {shape[0], dynamic});
-    in.require(in.shape(input)[1] != dynamic, "parts of fixed widths");
-    shape[1] += in.shape(input)[1];
+    in.expect(input, shape);
+    in.require(in.shape(input)[last] != dynamic, "parts of fixed widths");
+    columns += in.shape(input)[last];
   }
-  out[0].shape = shape;
+  shape[last] = columns;
+  out.assign(out.size(), {DType::F32, shape});
+}
+
+template <>
+Schema describe<GatherExperts>() {
+  return {"gather_experts", {{"terms"}}, true};
+}
+
+template <>
+void infer(const GatherExperts& op, const Inputs& in, Results& out) {
+  const size_t parts = op.ends.size();
+  in.require(parts != 0 && op.shards != 0 && in.size() == parts + op.shards,
+             "its parts, and the choices for each shard");
+  in.require(std::ranges::is_sorted(op.ends), "parts in the order of their experts");
+  out.assign(op.shards, {DType::F32, Shape::unranked()});
+  const Shape& shape = in.shape(GatherExperts::Terms, 3);
+  for (size_t input = 0; input < in.size(); ++input) {
+    in.expect(input, input < parts ? DType::F32 : DType::I32);
+    in.expect(input, input < parts ? shape : Shape{shape[0], shape[1]});
+  }
+  out.assign(op.shards, {DType::F32, shape});
 }
 
 }  // namespace idaten::ir

@@ -10,6 +10,12 @@ inline size_t chunk_of(size_t position) {
   return position / chunk_positions * chunk_positions;
 }
 
+// Of the chunk that starts at `chunk`, the pages that hold any of a range.
+inline PositionRange pages_of(PositionRange range, size_t chunk) {
+  const PositionRange inside = range.within(chunk, chunk_positions);
+  return {inside.begin / page_positions, pieces(inside.end, page_positions)};
+}
+
 // One query head of one token.
 struct Row {
   PositionRange visible;
@@ -50,7 +56,7 @@ class Chunk : Rows {
 
   // Leaves each row's softmax, and its weighted sums of values for the pages that it sees.
   [[gnu::noinline]] void attend() const {
-    const size_t pages = pieces(taken(extent, first_, chunk_positions), page_positions);
+    const PositionRange pages = pages_of(extent, first_);
     Lookahead ahead(tiles.are_few() ? tiles.count : 1);
     plan(pages, ahead);
     widen_scales(layout.keys, pages);
@@ -66,13 +72,14 @@ class Chunk : Rows {
   static_assert(chunk_pages == Lookahead::fetch_lines);
 
   // How many of `positions` from `start` on are read for rows that see this range.
-  size_t taken(PositionRange range, size_t start, size_t positions) const {
-    return range.begin < first_ + chunk_positions ? range.within(start, positions).end : 0;
+  static size_t taken(PositionRange range, size_t start, size_t positions) {
+    return range.begin < start + positions ? range.within(start, positions).end : 0;
   }
 
   // One tile is bound by memory. It reads a whole chunk's pages as four long streams.
   bool side_by_side(size_t chunk) const {
-    return tiles.count == 1 && chunk + chunk_positions <= extent.end;
+    return tiles.count == 1 && extent.begin < chunk + page_positions &&
+           chunk + chunk_positions <= extent.end;
   }
 
   const std::byte* page_at(size_t chunk, size_t page) const {
@@ -106,16 +113,18 @@ class Chunk : Rows {
 
   // All but this chunk's first keys, which the one before has fetched, and then the first keys of
   // the next chunk or the next call.
-  void plan(size_t pages, Lookahead& ahead) const {
+  void plan(PositionRange pages, Lookahead& ahead) const {
     const size_t lead_bytes = lead() * layout.keys.position_bytes;
     size_t head = attention.head_offset;
     if (side_by_side(first_)) {
       const size_t start = layout.keys.offset + lead_bytes;
       add_streams(first_, head + start, layout.bytes - start, ahead);
     } else {
-      for (size_t sheet = 1; sheet < 2 * pages; ++sheet) {
-        add_page(first_, sheet < pages ? sheet : sheet - pages, head,
-                 sheet < pages ? layout.keys : layout.values, ahead);
+      for (size_t page = pages.begin + 1; page < pages.end; ++page) {
+        add_page(first_, page, head, layout.keys, ahead);
+      }
+      for (size_t page = pages.begin; page < pages.end; ++page) {
+        add_page(first_, page, head, layout.values, ahead);
       }
     }
     size_t chunk = first_ + chunk_positions;
@@ -126,19 +135,19 @@ class Chunk : Rows {
       head = attention.next_offset;
       chunk = chunk_of(extent.begin);
     }
+    const PositionRange next_pages = pages_of(extent, chunk);
     side_by_side(chunk) ? add_streams(chunk, head + layout.keys.offset, lead_bytes, ahead)
-                        : add_page(chunk, 0, head, layout.keys, ahead);
+                        : add_page(chunk, next_pages.begin, head, layout.keys, ahead);
     // The scales are few, and are fetched at once.
-    const size_t next_pages = pieces(extent.within(chunk, chunk_positions).end, page_positions);
     for (size_t line = 0; Quantised && line < layout.keys.offset; line += cache_line) {
-      for (size_t page = 0; page < next_pages; ++page) {
+      for (size_t page = next_pages.begin; page < next_pages.end; ++page) {
         __builtin_prefetch(page_at(chunk, page) + head + line);
       }
     }
   }
 
-  void widen_scales(const Sheet& sheet, size_t pages) const {
-    for (size_t page = 0; Quantised && page < pages; ++page) {
+  void widen_scales(const Sheet& sheet, PositionRange pages) const {
+    for (size_t page = pages.begin; Quantised && page < pages.end; ++page) {
       const std::byte* halves = page_at(first_, page) + attention.head_offset + sheet.scales;
       float* floats = scales_at(page, 0);
       for (size_t index = 0, end = layout.scale_bytes / 2; index < end; index += lanes) {
@@ -177,8 +186,8 @@ class Chunk : Rows {
                   strip);
   }
 
-  void score_in_turn(size_t pages, Lookahead& ahead) const {
-    for (size_t page = 0; page < pages; ++page) {
+  void score_in_turn(PositionRange pages, Lookahead& ahead) const {
+    for (size_t page = pages.begin; page < pages.end; ++page) {
       StoredKeys<Quantised> keys = {.scales = scales_at(page, 0),
                                     .scale_stride = lanes * layout.blocks};
       for (size_t vector = 0; vector < page_positions / lanes; ++vector) {
@@ -192,8 +201,8 @@ class Chunk : Rows {
     }
   }
 
-  void sum_in_turn(size_t pages, Lookahead& ahead) const {
-    for (size_t page = 0; page < pages; ++page) {
+  void sum_in_turn(PositionRange pages, Lookahead& ahead) const {
+    for (size_t page = pages.begin; page < pages.end; ++page) {
       const auto product = [&](size_t row, size_t positions) {
         return summing(row, page, 0, positions);
       };

@@ -30,9 +30,12 @@ struct Attention {
   size_t heads;
   CachedHead head;
   float scale;
-  size_t window;  // How many positions a token sees, its own included; 0 for all.
+  size_t window;       // How many positions a token sees, its own included; 0 for all.
+  const float* sinks;  // Null, or for each head a logit that joins its softmax and has no value.
   const int32_t* positions;
-  const int32_t* page_ids;  // The sequence's pages, in order, as indices into `pages`.
+  // The sequence's pages, in order, as indices into `pages`. Those before the earliest token's
+  // window are not looked at.
+  const int32_t* page_ids;
   std::byte* const* pages;
   size_t head_offset;  // Of the KV head's bytes in a page.
   size_t next_offset;  // Likewise of the head that is attended to next, to prefetch; or 0.

@@ -5,6 +5,8 @@
 namespace idaten::kernels::IDATEN_ISA {
 namespace {
 
+constexpr float log2_of_e = 1.44269504F;
+
 size_t head_bytes(const CachedHead& head) {
   return HeadLayout(head).bytes;
 }
@@ -85,7 +87,7 @@ class Task : Rows {
     const auto start_of = [&](size_t index) {
       return (first + index * chunks / parts) * chunk_positions;
     };
-    extent = {start_of(part), smaller(extent.end, start_of(part + 1))};
+    extent = {larger(extent.begin, start_of(part)), smaller(extent.end, start_of(part + 1))};
     attend_chunks([&](size_t row, size_t chunk) {
       float* result = result_of(results, row, chunk);
       const PageSums sum = sums_over_pages(row, chunk);
@@ -125,8 +127,8 @@ class Task : Rows {
   };
 
   PageSums sums_over_pages(size_t row, size_t chunk) const {
-    return {sums_of(0, row), count * layout.width,
-            pieces(rows[row].visible.within(chunk, chunk_positions).end, page_positions)};
+    const PositionRange pages = pages_of(rows[row].visible, chunk);
+    return {sums_of(pages.begin, row), count * layout.width, pages.end - pages.begin};
   }
 
   float* result_of(const ChunkResults& results, size_t row, size_t chunk) const {
@@ -169,7 +171,7 @@ class Task : Rows {
   }
 
   void scale_queries() const {
-    const float scale = attention.scale * 1.44269504F;
+    const float scale = attention.scale * log2_of_e;
     for (size_t row = 0; row < count; ++row) {
       const float* query = attention.queries + offset_of(row, attention.query_stride);
       float* scaled = queries + row * layout.width;
@@ -194,11 +196,21 @@ class Task : Rows {
     total = {largest, total.sum * old_weight[0] + part.sum * new_weight[0]};
   }
 
+  float final_factor(const Row& row) const {
+    if (attention.sinks == nullptr) {
+      return 1.0F / row.total.sum;
+    }
+    const float sink = attention.sinks[row.head] * log2_of_e;
+    const float largest = larger(row.total.largest, sink);
+    const float weight = binary_exponential(broadcast(row.total.largest - largest))[0];
+    return weight / (row.total.sum * weight + binary_exponential(broadcast(sink - largest))[0]);
+  }
+
   void finish_rows() const {
     for (size_t row = 0; row < count; ++row) {
       float* out = attention.out + offset_of(row, attention.out_stride);
       const float* output = outputs_ + row * layout.width;
-      const float factor = 1.0F / rows[row].total.sum;
+      const float factor = final_factor(rows[row]);
       for_each_vector(layout.size, [&](size_t index, size_t valid) {
         store_floats(out + index, load<F32>(output + index) * factor, valid);
       });

@@ -16,6 +16,7 @@ Emitter lower(const ir::Reduce& op, const ir::Node& node, Compilation& compilati
 Emitter lower(const ir::ArgReduce& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Softmax& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Norm& op, const ir::Node& node, Compilation& compilation);
+Emitter lower(const ir::ResidualNorm& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::GroupNorm& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Rope& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::Pool& op, const ir::Node& node, Compilation& compilation);

@@ -64,18 +64,63 @@ Emitter lower(const ir::Norm& op, const ir::Node& node, Compilation& compilation
       };
 }
 
+Emitter lower(const ir::ResidualNorm& op, const ir::Node& node, Compilation& /*compilation*/) {
+  return [op, &node](Emission& steps) {
+    const size_t width = steps.shape(node.output()).back();
+    const Tensor x = steps.dense_input(node.inputs[ir::ResidualNorm::X]);
+    const Tensor scale = steps.dense_input(node.inputs[ir::ResidualNorm::Scale]);
+    const Tensor residual = steps.dense_input(node.inputs[ir::ResidualNorm::Residual]);
+    const Tensor out =
+        steps.output(node.output(), ir::row_major_order(steps.shape(node.output()).rank()),
+                     {node.inputs[ir::ResidualNorm::X]});
+    const auto binary = steps.isa().elementwise().patches.binary;
+    const auto body = [=, normalize = steps.isa().rows().normalize,
+                       add = binary(BinaryKind::Add, DType::F32),
+                       multiply = binary(BinaryKind::Multiply, DType::F32)](size_t first,
+                                                                            size_t count) {
+      float factor = op.factor;
+      const kernels::Plane factors = {reinterpret_cast<std::byte*>(&factor), 0, 0};
+      // A line at a time, so that it stays in the first cache level.
+      for (size_t at = first * width; at < (first + count) * width; at += width) {
+        const auto line_of = [at](const Tensor& tensor) {
+          return kernels::Plane{tensor.data<std::byte>() + at * sizeof(float), 0, sizeof(float)};
+        };
+        normalize({width, false, op.epsilon, scale.data(), nullptr}, x.data() + at, 1,
+                  out.data() + at);
+        add({1, width, {line_of(out), line_of(out), line_of(residual)}});
+        if (factor != 1) {
+          multiply({1, width, {line_of(out), line_of(out), factors}});
+        }
+      }
+    };
+    steps.add_by_rows({"residual_norm"}, std::array{x, scale, residual, out},
+                      steps.shape(node.output()).elements() / width, width, body);
+  };
+}
+
 Emitter lower(const ir::Rope& op, const ir::Node& node, Compilation& /*compilation*/) {
   return [op, &node](Emission& steps) {
     const Shape& shape = steps.shape(node.output());
     Lines lines = steps.input_lines(node.inputs[ir::Rope::X]);
     const Tensor table = steps.dense_input(node.inputs[ir::Rope::Table]);
     lines.operands.push_back(table);
-    lines.stages.emplace_back(
-        [=, heads = shape[1], width = shape[2], rotate = steps.isa().rows().rotate](
-            size_t first, size_t count, const float* in, float* out) {
-          const float* cosines = table.row(first / heads);
-          rotate({width, op.interleaved, cosines, cosines + width}, in, count, out);
-        });
+    lines.stages.emplace_back([=, heads = shape[1], head_size = shape[2],
+                               width = steps.shape(node.inputs[ir::Rope::Table])[2],
+                               rotate = steps.isa().rows().rotate](size_t first, size_t count,
+                                                                   const float* in, float* out) {
+      const float* cosines = table.row(first / heads);
+      const kernels::Rotation rotation = {width, op.interleaved, cosines, cosines + width};
+      if (width == head_size) {
+        rotate(rotation, in, count, out);
+        return;
+      }
+      if (in != out) {
+        std::copy_n(in, count * head_size, out);
+      }
+      for (float* head = out; head != out + count * head_size; head += head_size) {
+        rotate(rotation, head, 1, head);
+      }
+    });
     steps.output_lines(node.output(), {"rope"}, std::move(lines));
   };
 }

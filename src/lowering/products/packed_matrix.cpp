@@ -25,12 +25,15 @@ quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_widt
 PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string& form,
                      const quant::StoredTensor& matrix, bool gated) {
   const kernels::MatmulKernel& kernel = matmul_kernel(compilation.isa, matrix.format);
+  const size_t matrices = matrix.shape.rank() == 3 ? matrix.shape[0] : 1;
+  const size_t columns = matrix.rows() / matrices;
   PackedMatrix layout = {.kernel = &kernel,
-                         .columns = matrix.rows(),
+                         .columns = columns,
                          .depth = matrix.columns(),
                          .gated = gated,
-                         .bundles = divide_up(matrix.rows(), 4 * kernel.panel_width),
-                         .panel_bytes = kernel.panel_bytes(matrix.columns())};
+                         .bundles = divide_up(columns, 4 * kernel.panel_width),
+                         .panel_bytes = kernel.panel_bytes(matrix.columns()),
+.matrices = matrices};
   const kernels::Isa* variant = compilation.isa.in_order;
   layout.multiply = {&kernel,
                      variant != nullptr ? &matmul_kernel(*variant, matrix.format) : nullptr};
@@ -51,18 +54,18 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
                             .first_column = task % deep * piece.columns};
     region.columns = std::min(piece.columns, layout.depth - region.first_column);
     matrix.read(region, scratch);
-    packed += layout.kernel->panel_bytes(region.first_column);
+    packed += region.first_row / columns * layout.bytes() + layout.kernel->panel_bytes(region.first_column);
     const size_t width = layout.kernel->panel_width;
     for (size_t row = 0; row < region.rows; row += width) {
       layout.kernel->pack_panel(
           scratch + row * stored_bytes(matrix.format, region.columns),
           std::min(width, region.rows - row), region.columns,
-          packed + layout.panel_offset(layout.lane_of(region.first_row + row)));
+          packed + layout.panel_offset(layout.lane_of(region.first_row % columns + row)));
     }
   };
   layout.packed = &compilation.constants.reserve(
       id, form,
-      {checked_multiply(4 * layout.bundles, layout.panel_bytes), halves * half_tasks,
+      {checked_multiply(4 * layout.bundles * matrices, layout.panel_bytes), matrices * halves * half_tasks,
        piece.rows * stored_bytes(matrix.format, piece.columns), fill});
   return layout;
 }
@@ -85,13 +88,14 @@ const Packed& reserve_bias(Compilation& compilation, ir::ValueId id, std::string
                            const PackedMatrix& matrix, std::vector<float> values) {
   const auto fill = [matrix, values = std::move(values)](size_t /*task*/, std::byte* packed,
                                                          std::byte* /*scratch*/) {
-    for (size_t column = 0; column < matrix.columns; ++column) {
-      reinterpret_cast<float*>(packed)[matrix.lane_of(column)] = values[column];
+    for (size_t index = 0; index < matrix.matrices * matrix.columns; ++index) {
+      const size_t start = index / matrix.columns * matrix.lanes();
+      reinterpret_cast<float*>(packed)[start + matrix.lane_of(index % matrix.columns)] = values[index];
     }
   };
   return compilation.constants.reserve(
       id, fmt::format("{} in {} lanes, gated: {}", name, matrix.lanes(), matrix.gated),
-      {matrix.lanes() * sizeof(float), 1, 0, fill});
+      {matrix.matrices * matrix.lanes() * sizeof(float), 1, 0, fill});
 }
 
 }  // namespace idaten::lowering

@@ -21,7 +21,8 @@ struct MultiplyPerCore {
   }
 };
 
-// Of a weight [columns, depth]; kernels::Matmul describes the order of the panels.
+// Of a weight [columns, depth]; kernels::Matmul describes the order of the panels. A weight
+// [matrices, columns, depth] is so many of them, one after another.
 struct PackedMatrix {
   const kernels::MatmulKernel* kernel;
   size_t columns;
@@ -31,7 +32,9 @@ struct PackedMatrix {
   size_t panel_bytes;
   const Packed* packed = nullptr;
   MultiplyPerCore multiply;
+  size_t matrices = 1;
 
+  size_t bytes() const { return 4 * bundles * panel_bytes; }  // Of one matrix.
   size_t blocks() const { return (depth + kernels::block_depth - 1) / kernels::block_depth; }
   size_t activation_row_bytes() const { return blocks() * kernel->activation_block_bytes; }
   size_t lanes() const { return 4 * bundles * kernel->panel_width; }
@@ -47,7 +50,7 @@ PackedMatrix reserve_matrix(Compilation& compilation, ir::ValueId id, bool gated
 // Of some rows of a constant, whose leading axes all count as rows.
 PackedMatrix reserve_rows(Compilation& compilation, ir::ValueId id, size_t first, size_t count);
 
-// One value for each of a matrix's columns, as one for each lane. They are kept with the constant
+// One value for each column of each matrix, as one for each lane. They are kept with the constant
 // `id`, and `name` tells them from others of it.
 const Packed& reserve_bias(Compilation& compilation, ir::ValueId id, std::string_view name,
                            const PackedMatrix& matrix, std::vector<float> values);

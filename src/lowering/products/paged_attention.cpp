@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "kernels/attention/kernels.h"
 #include "lowering/products/family.h"
 
@@ -27,10 +28,10 @@ struct Placement {
   size_t table_rows;
   size_t table_columns;
   RunState* state;
-  size_t part;  // Of the pages.
+  StatePlace place;
 
   template <typename Op>
-  static Placement of(const ir::Node& node, size_t part, Emission& steps) {
+  static Placement of(const ir::Node& node, const StatePlace& place, Emission& steps) {
     const Shape& table = steps.shape(node.inputs[Op::PageTable]);
     return {steps.dense_input(node.inputs[Op::Positions]),
             steps.dense_input(node.inputs[Op::Sequences]),
@@ -38,10 +39,10 @@ struct Placement {
             table[0],
             table[1],
             &steps.state(),
-            part};
+            place};
   }
 
-  std::span<std::byte* const> pages() const { return state->pages[part]; }
+  std::span<std::byte* const> pages() const { return place.pages(*state); }
   // Negative numbers become too large for any range.
   size_t position(size_t token) const { return *positions.row<uint32_t>(token); }
   size_t sequence(size_t token) const { return *sequences.row<uint32_t>(token); }
@@ -73,28 +74,20 @@ struct HeadTasks {
   size_t end(size_t task) const { return std::min(tokens, begin(task) + block_tokens); }
 };
 
-size_t part_of(ir::ValueId cache, const Compilation& compilation) {
-  const ir::Shard shard = compilation.graph.value(cache).shard;
-  return shard == ir::unsharded ? 0 : shard;
-}
-
 struct Cache {
   const kernels::AttentionKernel* kernel;
   size_t kv_heads;
   kernels::CachedHead head;
   size_t head_bytes;
-  size_t part;  // Of the pages.
-  size_t offset;
+  StatePlace place{};
 
-  Cache(ir::ValueId id, const Compilation& compilation)
+  Cache(ir::ValueId id, quant::Format format, const Compilation& compilation)
       : kernel(&compilation.isa.attention()),
         kv_heads(compilation.graph.value(id).type.shape[0]),
-        head{compilation.graph.value(id).type.shape[1], compilation.caches.at(id).format},
-        head_bytes(kernel->head_bytes(head)),
-        part(part_of(id, compilation)),
-        offset(compilation.caches.at(id).offset) {}
+        head{compilation.graph.value(id).type.shape[1], format},
+        head_bytes(kernel->head_bytes(head)) {}
 
-  size_t head_offset(size_t index) const { return offset + index * head_bytes; }
+  size_t head_offset(size_t index) const { return place.offset + index * head_bytes; }
 };
 
 // A head's tokens lie too far apart for the CPU's own prefetchers, so these are fetched this many
@@ -113,14 +106,15 @@ const float* source_of(const Lines& lines, size_t line) {
 
 void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
   const Lines keys = steps.input_lines(node.inputs[StoreKv::Keys]);
-  const Runs values = steps.input_runs(node.inputs[StoreKv::Values], ir::row_major_order(3), 2);
-  const auto placement = Placement::of<StoreKv>(node, cache.part, steps);
+  const Lines values = steps.input_lines(node.inputs[StoreKv::Values]);
+  const auto placement = Placement::of<StoreKv>(node, cache.place, steps);
   const HeadTasks tasks = {steps.shape(node.inputs[StoreKv::Keys])[0], page_positions,
                            cache.kv_heads};
   const auto body = [=](size_t task, std::byte* scratch) {
     const size_t head = tasks.head(task);
     const size_t size = cache.head.size;
     auto* key = reinterpret_cast<float*>(scratch);
+    float* value = key + size;
     for (size_t token = tasks.begin(task), end = tasks.end(task); token < end; ++token) {
       const size_t position = placement.position(token);
       if (!placement.check(token, position, position)) {
@@ -128,18 +122,22 @@ void emit_store(const ir::Node& node, const Cache& cache, Emission& steps) {
       }
       if (const size_t later = token + token_lead; later < end) {
         prefetch(source_of(keys, later * cache.kv_heads + head), size);
-        prefetch(values.run(later) + head * size, size);
+        prefetch(source_of(values, later * cache.kv_heads + head), size);
       }
       std::byte* page = placement.pages()[placement.page_ids(token)[position / page_positions]];
       keys.compute(token * cache.kv_heads + head, 1, key);
-      cache.kernel->store(cache.head, key, values.run(token) + head * size,
-                          position % page_positions, page + cache.head_offset(head));
+      values.compute(token * cache.kv_heads + head, 1, value);
+      cache.kernel->store(cache.head, key, value, position % page_positions,
+                          page + cache.head_offset(head));
     }
   };
-  steps.add({"store kv"},
-            keys.used(std::array<Tensor, 4>{values, placement.positions, placement.sequences,
-                                            placement.page_table}),
-            tasks.count(), cache.head.size * sizeof(float), body);
+  const std::array places = {placement.positions, placement.sequences, placement.page_table};
+  steps.add({"store kv"}, keys.used(values.used(places)), tasks.count(),
+            2 * cache.head.size * sizeof(float), body);
+}
+
+size_t first_seen(size_t position, size_t window) {
+  return window == 0 ? 0 : position - std::min(position, window - 1);
 }
 
 // An Attention node's tensors, as calls of the kernel.
@@ -148,12 +146,13 @@ struct AttentionCalls {
   Cache cache;
   Placement placement;
   Lines queries;
+  Tensor sinks;
   Tensor out;
   size_t heads;
 
   std::vector<Tensor> used(const Tensor& results = {}) const {
-    return queries.used(
-        std::array{out, placement.positions, placement.sequences, placement.page_table, results});
+    return queries.used(std::array{out, sinks, placement.positions, placement.sequences,
+                                   placement.page_table, results});
   }
 
   // Calls visit(call, first_token, first_head) for each run of a task's tokens that are of one
@@ -164,11 +163,13 @@ struct AttentionCalls {
     const size_t head = tasks.head(task) * task_heads;
     const size_t stop = tasks.end(task);
     for (size_t begin = tasks.begin(task), end = begin; begin < stop; begin = end) {
+      size_t first_position = placement.position(begin);
       size_t last_position = 0;
       for (; end < stop && placement.sequence(end) == placement.sequence(begin); ++end) {
+        first_position = std::min(first_position, placement.position(end));
         last_position = std::max(last_position, placement.position(end));
       }
-      if (!placement.check(begin, 0, last_position)) {
+      if (!placement.check(begin, first_seen(first_position, op.window), last_position)) {
         return;
       }
       visit({.out = out.row(begin) + head * cache.head.size,
@@ -178,6 +179,7 @@ struct AttentionCalls {
              .head = cache.head,
              .scale = op.scale,
              .window = op.window,
+             .sinks = sinks.slot != nullptr ? sinks.data() + head : nullptr,
              .positions = placement.positions.row<int32_t>(begin),
              .page_ids = placement.page_ids(begin),
              .pages = placement.pages().data(),
@@ -212,8 +214,9 @@ struct AttentionCalls {
 };
 
 size_t chunks_in(const kernels::Attention& call) {
-  const int32_t last = *std::max_element(call.positions, call.positions + call.tokens);
-  return static_cast<size_t>(last) / kernels::chunk_positions + 1;
+  const auto [first, last] = std::minmax_element(call.positions, call.positions + call.tokens);
+  return static_cast<size_t>(*last) / kernels::chunk_positions + 1 -
+         first_seen(static_cast<size_t>(*first), call.window) / kernels::chunk_positions;
 }
 
 // A context of one chunk needs no merging. Returns false if the chunks' results would take too much
@@ -250,6 +253,7 @@ bool emit_over_positions(const AttentionCalls& calls, const HeadTasks& tasks, Em
       }
       const size_t first = team * call.heads / teams;
       call.out += first * call.head.size;
+      call.sinks = call.sinks != nullptr ? call.sinks + first : nullptr;
       call.heads = (team + 1) * call.heads / teams - first;
       std::byte* rest = calls.add_queries(call, token, head + first, scratch);
       if (used > 1) {
@@ -295,8 +299,9 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
   const Shape& shape = steps.shape(node.output());
   const AttentionCalls calls = {op,
                                 cache,
-                                Placement::of<Attention>(node, cache.part, steps),
+                                Placement::of<Attention>(node, cache.place, steps),
                                 steps.input_lines(node.inputs[Attention::Queries]),
+                                steps.dense_input(node.inputs[Attention::Sinks]),
                                 steps.dense_output(node.output()),
                                 shape[1]};
   const size_t workers = steps.workers();
@@ -322,15 +327,23 @@ void emit_attention(const Attention& op, const ir::Node& node, const Cache& cach
 }  // namespace
 
 Emitter lower(const StoreKv& op, const ir::Node& node, Compilation& compilation) {
-  size_t& part_bytes = compilation.page_bytes[part_of(node.output(), compilation)];
-  compilation.caches[node.output()] = {part_bytes, op.format};
-  const Cache cache(node.output(), compilation);
-  part_bytes = cache.head_offset(cache.kv_heads);
+  Cache cache(node.output(), op.format, compilation);
+  cache.place = compilation.state.reserve(
+      op.window == 0 ? ir::PageKind::Full : ir::PageKind::Window,
+      compilation.graph.value(node.output()).shard, cache.kv_heads * cache.head_bytes);
+  compilation.state.note_window(op.window);
+  compilation.caches[node.output()] = {cache.place, op};
   return [&node, cache](Emission& steps) { emit_store(node, cache, steps); };
 }
 
 Emitter lower(const Attention& op, const ir::Node& node, Compilation& compilation) {
-  const Cache cache(node.inputs[Attention::Cache], compilation);
+  const auto& [place, store] = compilation.caches.at(node.inputs[Attention::Cache]);
+  if (store.window != 0 && (op.window == 0 || op.window > store.window)) {
+    fail(ErrorCode::InvalidArgument, "attention needs more than its cache's window of {}",
+         store.window);
+  }
+  Cache cache(node.inputs[Attention::Cache], store.format, compilation);
+  cache.place = place;
   return [op, &node, cache](Emission& steps) { emit_attention(op, node, cache, steps); };
 }
 

@@ -21,11 +21,6 @@ std::span<T> row_of(const TensorView& tensor, size_t row) {
   return {tensor.as<T>() + row * size, size};
 }
 
-// The two elements that turn together.
-std::pair<size_t, size_t> pair_at(size_t pair, size_t head_size, bool interleaved) {
-  return interleaved ? std::pair{2 * pair, 2 * pair + 1} : std::pair{pair, pair + head_size / 2};
-}
-
 // The cache's row for a position of a token's sequence; empty if an index is out of range.
 template <typename Op>
 std::span<float> cached(const TensorView& cache, const Operands& in, size_t token,
@@ -77,7 +72,8 @@ Failure attend(const Attention& op, const Operands& in, size_t token, size_t hea
 
   // `out` is at each point the weighted mean of the values so far.
   std::fill_n(out, head_size, 0.0F);
-  double log_total = -HUGE_VAL;
+  const TensorView* sinks = in.find(Attention::Sinks);
+  double log_total = sinks != nullptr ? double{sinks->as<float>()[head]} : -HUGE_VAL;
   for (size_t position = op.window == 0 ? 0 : last - std::min(last, op.window - 1);
        position <= last; ++position) {
     const std::span slot = cached<Attention>(cache, in, token, position);
@@ -113,44 +109,6 @@ Failure run(const Embedding& op, const Operands& in) {
       copy_elements(table, row * width, in.result(), token * width, width);
     } else {
       std::ranges::fill(row_of<float>(in.result(), token), -0.0F);
-    }
-  }
-  return nullptr;
-}
-
-Failure run(const RotaryTable& op, const Operands& in) {
-  const TensorView& out = in.result();
-  const size_t head_size = out.shape().back();
-  for (size_t token = 0; token < out.shape()[0]; ++token) {
-    const auto position = static_cast<float>(in[RotaryTable::Positions].as<int32_t>()[token]);
-    float* cosines = row_of<float>(out, token).data();
-    float* sines = cosines + head_size;
-    for (size_t pair = 0; pair < head_size / 2; ++pair) {
-      // Models are trained with the angle rounded to f32.
-      const float angle = position * in[RotaryTable::Frequencies].as<float>()[pair];
-      const auto [first, second] = pair_at(pair, head_size, op.interleaved);
-      cosines[first] = cosines[second] = std::cos(angle) * op.magnitude;
-      sines[second] = std::sin(angle) * op.magnitude;
-      sines[first] = -sines[second];
-    }
-  }
-  return nullptr;
-}
-
-Failure run(const Rope& op, const Operands& in) {
-  const Shape& shape = in.result().shape();
-  const size_t head_size = shape[2];
-  for (size_t head = 0; head < shape[0] * shape[1]; ++head) {
-    const float* x = in[Rope::X].as<float>() + head * head_size;
-    const float* cosines = row_of<float>(in[Rope::Table], head / shape[1]).data();
-    const float* sines = cosines + head_size;
-    float* out = in.result().as<float>() + head * head_size;
-    for (size_t pair = 0; pair < head_size / 2; ++pair) {
-      const auto [first, second] = pair_at(pair, head_size, op.interleaved);
-      const double a = x[first];
-      const double b = x[second];
-      out[first] = static_cast<float>(a * cosines[first] + b * sines[first]);
-      out[second] = static_cast<float>(b * cosines[second] + a * sines[second]);
     }
   }
   return nullptr;

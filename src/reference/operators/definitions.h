@@ -1,6 +1,8 @@
 // What the operators' definitions are written with. Each has a run(), which may assume that one of
-// its results is not empty, and a scratch_of() if it needs memory.
+// its results is not empty, a scratch_of() if it needs memory, and a state_of() if it is recurrent.
 #pragma once
+
+#include <algorithm>
 
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -28,6 +30,31 @@ class Operands {
   template <typename T>
   T* scratch() const {
     return reinterpret_cast<T*>(call_.scratch);
+  }
+
+  // Calls visit(first_token, tokens, state) for each stretch of the input, with the state before
+  // it, of `floats` elements, which it is to update.
+  template <typename Visit>
+  Failure for_each_stretch(size_t input, size_t floats, const Visit& visit) const {
+    const ir::TensorView& table = (*this)[input];
+    const auto page = [&](int32_t index) { return call_.state.subspan(index * floats, floats); };
+    for (const ir::Stretch& stretch : std::span(reinterpret_cast<const ir::Stretch*>(table.data),
+                                                table.size() / ir::Stretch::fields)) {
+      if (stretch.tokens == 0) {
+        continue;
+      }
+      if (!stretch.fits(result().shape()[0], call_.state.size() / floats)) {
+        return index_out_of_range;
+      }
+      if (stretch.from == ir::Stretch::zeros) {
+        std::ranges::fill(page(stretch.to), 0.0F);
+      } else if (stretch.from != stretch.to) {
+        std::ranges::copy(page(stretch.from), page(stretch.to).begin());
+      }
+      visit(static_cast<size_t>(stretch.first), static_cast<size_t>(stretch.tokens),
+            page(stretch.to));
+    }
+    return nullptr;
   }
 
  private:
@@ -60,10 +87,12 @@ Failure run(const ir::ArgReduce& op, const Operands& in);
 Failure run(const ir::CumulativeSum& op, const Operands& in);
 Failure run(const ir::Softmax& op, const Operands& in);
 Failure run(const ir::Norm& op, const Operands& in);
+Failure run(const ir::ResidualNorm& op, const Operands& in);
 Failure run(const ir::GroupNorm& op, const Operands& in);
 Failure run(const ir::Linear& op, const Operands& in);
 Failure run(const ir::MatMul& op, const Operands& in);
 Failure run(const ir::DotProductAttention& op, const Operands& in);
+Failure run(const ir::TextAttention& op, const Operands& in);
 Failure run(const ir::Recurrent& op, const Operands& in);
 Failure run(const ir::Convolution& op, const Operands& in);
 Failure run(const ir::Pool& op, const Operands& in);
@@ -83,17 +112,25 @@ Failure run(const ir::RotaryTable& op, const Operands& in);
 Failure run(const ir::Rope& op, const Operands& in);
 Failure run(const ir::StoreKv& op, const Operands& in);
 Failure run(const ir::Attention& op, const Operands& in);
+Failure run(const ir::CausalConvolution& op, const Operands& in);
+Failure run(const ir::DeltaRule& op, const Operands& in);
 Failure run(const ir::Scatter& op, const Operands& in);
 Failure run(const ir::PartialLinear& op, const Operands& in);
 Failure run(const ir::GatherSum& op, const Operands& in);
 Failure run(const ir::GatherColumns& op, const Operands& in);
+Failure run(const ir::GatherExperts& op, const Operands& in);
+Failure run(const ir::ChooseExperts& op, const Operands& in);
+Failure run(const ir::ExpertLinear& op, const Operands& in);
+Failure run(const ir::MixExperts& op, const Operands& in);
 
 size_t scratch_of(const ir::TopK& op, const Operands& in);
 size_t scratch_of(const ir::CumulativeSum& op, const Operands& in);
 size_t scratch_of(const ir::Softmax& op, const Operands& in);
 size_t scratch_of(const ir::Norm& op, const Operands& in);
+size_t scratch_of(const ir::ResidualNorm& op, const Operands& in);
 size_t scratch_of(const ir::GroupNorm& op, const Operands& in);
 size_t scratch_of(const ir::DotProductAttention& op, const Operands& in);
+size_t scratch_of(const ir::TextAttention& op, const Operands& in);
 size_t scratch_of(const ir::Recurrent& op, const Operands& in);
 size_t scratch_of(const ir::Convolution& op, const Operands& in);
 size_t scratch_of(const ir::Resize& op, const Operands& in);
@@ -101,6 +138,11 @@ template <typename Op>
 size_t scratch_of(const ir::Coded<Op>& op, const Operands& in);
 size_t scratch_of(const ir::IntegerLinear& op, const Operands& in);
 size_t scratch_of(const ir::IntegerConvolution& op, const Operands& in);
+size_t scratch_of(const ir::MixExperts& op, const Operands& in);
+size_t scratch_of(const ir::DeltaRule& op, const Operands& in);
+
+size_t state_of(const ir::CausalConvolution& op, const Operands& in);
+size_t state_of(const ir::DeltaRule& op, const Operands& in);
 
 // With another epilogue than its own.
 void convolve(const ir::Convolution& op, const Epilogue& epilogue, const Operands& in);

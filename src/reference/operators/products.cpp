@@ -148,4 +148,48 @@ Failure run(const DotProductAttention& op, const Operands& in) {
   return nullptr;
 }
 
+size_t scratch_of(const TextAttention& /*op*/, const Operands& in) {
+  const Shape& shape = in.result().shape();
+  return checked_multiply(shape[0] + shape[2], sizeof(double));
+}
+
+Failure run(const TextAttention& op, const Operands& in) {
+  using Op = TextAttention;
+  const Shape& shape = in.result().shape();
+  const size_t heads = shape[1];
+  const size_t head_size = shape[2];
+  const std::span offsets(in[Op::Offsets].as<int32_t>(), in[Op::Offsets].size());
+  const auto head_of = [&](size_t input, size_t token, size_t head) {
+    return in[input].as<float>() + (token * heads + head) * head_size;
+  };
+  const std::span sums(in.scratch<double>(), head_size);
+  if (offsets.front() != 0 || static_cast<size_t>(offsets.back()) != shape[0]) {
+    return index_out_of_range;
+  }
+  for (size_t text = 0; text + 1 < offsets.size(); ++text) {
+    const auto first = static_cast<size_t>(offsets[text]);
+    const auto end = static_cast<size_t>(offsets[text + 1]);
+    if (end < first || end > shape[0] || end - first > op.longest) {
+      return index_out_of_range;
+    }
+    const std::span scores(sums.data() + head_size, end - first);
+    for (size_t row = first * heads; row < end * heads; ++row) {
+      const float* query = head_of(Op::Queries, row / heads, row % heads);
+      for (size_t token = first; token < end; ++token) {
+        scores[token - first] =
+            op.scale * std::inner_product(query, query + head_size,
+                                          head_of(Op::Keys, token, row % heads), 0.0,
+                                          std::plus<double>(), std::multiplies<double>());
+      }
+      softmax(scores);
+      std::ranges::fill(sums, 0.0);
+      for (size_t token = first; token < end; ++token) {
+        add_scaled(sums, scores[token - first], head_of(Op::Values, token, row % heads));
+      }
+      write(in.result(), {row * head_size, head_size}, sums.data());
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace idaten::reference

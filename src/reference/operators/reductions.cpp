@@ -187,6 +187,23 @@ Failure run(const Norm& op, const Operands& in) {
   return nullptr;
 }
 
+size_t scratch_of(const ResidualNorm& /*op*/, const Operands& in) {
+  return bytes_of_numbers(in[ResidualNorm::X].shape().back());
+}
+
+Failure run(const ResidualNorm& op, const Operands& in) {
+  const Lines lines = lines_along(in[ResidualNorm::X].shape(), -1);
+  map_lines<double>(in, lines, [&](size_t number, std::span<double> line) {
+    normalise(line, false, op.epsilon);
+    const float* scale = in[ResidualNorm::Scale].as<float>();
+    const float* residual = in[ResidualNorm::Residual].as<float>() + number * line.size();
+    for (size_t index = 0; index < line.size(); ++index) {
+      line[index] = op.factor * (residual[index] + line[index] * scale[index]);
+    }
+  });
+  return nullptr;
+}
+
 size_t scratch_of(const GroupNorm& op, const Operands& in) {
   return bytes_of_numbers(groups_of(op, in[GroupNorm::X].shape()).extent);
 }

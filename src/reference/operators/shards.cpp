@@ -55,12 +55,30 @@ Failure run(const GatherSum& op, const Operands& in) {
   return nullptr;
 }
 
-Failure run(const GatherColumns& /*op*/, const Operands& in) {
-  float* out = in.result().as<float>();
-  for (size_t row = 0; row < in.result().shape()[0]; ++row) {
-    for (size_t part = 0; part < in.size(); ++part) {
-      const size_t width = in[part].shape()[1];
-      out = std::copy_n(in[part].as<float>() + row * width, width, out);
+Failure run(const GatherColumns& op, const Operands& in) {
+  for (size_t copy = 0; copy < std::max<size_t>(op.shards, 1); ++copy) {
+    float* out = in.result(copy).as<float>();
+    for (size_t row = 0; row < in.result().size() / in.result().shape().back(); ++row) {
+      for (size_t part = 0; part < in.size(); ++part) {
+        const size_t width = in[part].shape().back();
+        out = std::copy_n(in[part].as<float>() + row * width, width, out);
+      }
+    }
+  }
+  return nullptr;
+}
+
+Failure run(const GatherExperts& op, const Operands& in) {
+  const size_t width = in.result().shape()[2];
+  for (Shard shard = 0; shard < op.shards; ++shard) {
+    const TensorView& choices = in[op.ends.size() + shard];
+    for (size_t slot = 0; slot < choices.size(); ++slot) {
+      const auto end = std::ranges::upper_bound(op.ends, size_t{choices.as<uint32_t>()[slot]});
+      if (end == op.ends.end()) {
+        return index_out_of_range;
+      }
+      std::copy_n(in[end - op.ends.begin()].as<float>() + slot * width, width,
+                  in.result(shard).as<float>() + slot * width);
     }
   }
   return nullptr;

@@ -164,8 +164,9 @@ RenderedPrompt ChatTemplate::render(const ChatRequest& request) const {
 }
 
 RenderedPrompt ChatTemplate::render(std::span<const Message> messages,
-                                    std::span<const MessageText> texts) const {
-  return render_with({.texts = texts}, messages);
+                                    std::span<const MessageText> texts,
+                                    const nlohmann::ordered_json* variables) const {
+  return render_with({.variables = variables, .texts = texts}, messages);
 }
 
 std::optional<std::string> read_chat_template(const std::filesystem::path& folder) {

@@ -59,8 +59,8 @@ class ChatTemplate {
   RenderedPrompt render(const ChatRequest& request) const;
 
   // A conversation without tools, followed by the generation prompt.
-  RenderedPrompt render(std::span<const Message> messages,
-                        std::span<const MessageText> texts = {}) const;
+  RenderedPrompt render(std::span<const Message> messages, std::span<const MessageText> texts = {},
+                        const nlohmann::ordered_json* variables = nullptr) const;
 
  private:
   template <typename Messages>

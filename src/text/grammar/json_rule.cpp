@@ -2,12 +2,14 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <memory>
 
 #include "base/error.h"
 #include "text/grammar/rule.h"
 #include "text/grammar/schema_reader.h"
+#include "text/grammar/spelling.h"
 
 namespace idaten::text::grammar {
 namespace {
@@ -15,10 +17,6 @@ namespace {
 constexpr uint32_t max_indent = 64;
 // Each has a bit of the register.
 constexpr size_t max_unordered_properties = 32;
-
-std::string spelling_of(const Schema& value) {
-  return value.dump(-1, ' ', false, Schema::error_handler_t::replace);
-}
 
 // Finds the values that can be finished, so that nothing leads into one that cannot.
 class Possibilities {
@@ -106,11 +104,14 @@ class Possibilities {
 // Each value, and each kind of string or number, is written once and called where it is needed.
 class JsonWriter {
  public:
-  JsonWriter(const Schema& schema, SchemaMode mode, Budget* shared, Network& network)
-      : mode_(mode),
+  JsonWriter(const Schema& schema, SchemaMode mode, Budget* shared, Notation notation,
+             Network& network)
+      // Gemma's template sorts the keys, and so does the model.
+      : keeps_order_(mode == SchemaMode::Strict && notation == Notation::Json),
         root_{{&schema}},
         reader_(schema, mode, shared),
         possible_(reader_, root_),
+        spelling_(make_spelling(notation, reader_.budget())),
         network_(network) {}
 
   // Returns the node to call.
@@ -169,16 +170,19 @@ class JsonWriter {
 
   void write_value(const std::vector<Shape>& shapes, NodeId start) {
     std::set<std::string> constants;
+    const auto add_constant = [&](const Schema& constant) {
+      std::ranges::move(spelling_->constant(constant), std::inserter(constants, constants.end()));
+    };
     std::set<NodeId> callees;
     for (const Shape& shape : shapes) {
       if (shape.values) {
         for (const Schema* constant : *shape.values) {
-          constants.insert(spelling_of(*constant));
+          add_constant(*constant);
         }
         continue;
       }
       if ((shape.written & Null) != 0) {
-        constants.insert("null");
+        add_constant(nullptr);
       }
       if ((shape.written & Boolean) != 0) {
         constants.insert({"true", "false"});
@@ -187,7 +191,7 @@ class JsonWriter {
         callees.insert(number(*shape.numbers));
       }
       if ((shape.written & String) != 0) {
-        callees.insert(string_body(*shape.strings, shape.length, "\""));
+        callees.insert(string(*shape.strings, shape.length));
       }
       if (possible_.has_array(shape)) {
         write_array(shape.array, network_.then(start, "["));
@@ -232,11 +236,20 @@ class JsonWriter {
     return entry->second;
   }
 
-  NodeId string_body(const TextSet& texts, Counts length, std::string_view opening) {
-    const auto [entry, is_new] = strings_.try_emplace({&texts, length, opening});
+  NodeId string(const TextSet& texts, Counts length) {
+    const auto [entry, is_new] = strings_.try_emplace({&texts, length});
     if (is_new) {
       entry->second = network_.add_node();
-      finish(add_string_body(network_, network_.then(entry->second, opening), texts, length));
+      finish(spelling_->add_string(network_, entry->second, texts, length));
+    }
+    return entry->second;
+  }
+
+  NodeId keys(const TextSet& names) {
+    const auto [entry, is_new] = keys_.try_emplace(&names);
+    if (is_new) {
+      entry->second = network_.add_node();
+      finish(spelling_->add_keys(network_, entry->second, names));
     }
     return entry->second;
   }
@@ -282,34 +295,35 @@ class JsonWriter {
     if (object.size.most == 0 || (members.properties.empty() && members.others.empty())) {
       return;
     }
-    const NodeId name = network_.then(gap(opened), "\"");
+    const NodeId name = open_key(opened);
     if (object.size.most != unbounded) {
       write_in_order(members, {0, object.size.most - required}, name, closing);
-    } else if (mode_ == SchemaMode::Lenient &&
-               members.properties.size() <= max_unordered_properties) {
+    } else if (!keeps_order_ && members.properties.size() <= max_unordered_properties) {
       write_in_any_order(members, name, closing);
     } else {
       write_in_order(members, {}, name, closing);
     }
   }
 
-  // Each `name` is the node after the quote that opens one.
-  NodeId add_value(NodeId after_name, const Terms& terms) {
-    return call(gap(network_.then(after_name, ":")), value(terms));
+  // Each `name` is the node after what opens a key.
+  NodeId open_key(NodeId from) { return network_.then(gap(from), spelling_->key_opening()); }
+
+  NodeId add_value(NodeId after_key, const Terms& terms) {
+    return call(gap(after_key), value(terms));
   }
 
   NodeId add_property(NodeId name, const ObjectShape::Property& property) {
-    return add_value(network_.then(name, spelling_of(property.name).substr(1)), property.value);
+    return add_value(network_.then(name, spelling_->key(property.name)), property.value);
   }
 
   void add_others(const Members& members, NodeId name, NodeId end) {
     for (const ObjectShape::Group& group : members.others) {
-      network_.link(add_value(call(name, string_body(*group.names, {}, "")), group.value), end);
+      network_.link(add_value(call(name, keys(*group.names)), group.value), end);
     }
   }
 
   void add_comma(NodeId from, NodeId name) {
-    network_.read(gap(network_.then(from, ",")), '"', name);
+    network_.link(open_key(network_.then(from, ",")), name);
   }
 
   // The register counts the properties that are not required.
@@ -358,30 +372,33 @@ class JsonWriter {
     network_.add(end, {Step::Marked, closing, required});
   }
 
-  SchemaMode mode_;
+  bool keeps_order_;
   Terms root_;
   SchemaReader reader_;
   Possibilities possible_;
+  std::unique_ptr<const Spelling> spelling_;
   Network& network_;
   NodeId gap_ = 0;
   std::map<const std::vector<Shape>*, NodeId> values_;
   std::vector<std::pair<const std::vector<Shape>*, NodeId>> pending_;
   std::map<const TextSet*, NodeId> numbers_;
-  std::map<std::tuple<const TextSet*, Counts, std::string_view>, NodeId> strings_;
+  std::map<std::pair<const TextSet*, Counts>, NodeId> strings_;
+  std::map<const TextSet*, NodeId> keys_;
 };
 
 }  // namespace
 
-Rule json(const nlohmann::ordered_json& schema, SchemaMode mode, Budget* shared) {
+Rule json(const nlohmann::ordered_json& schema, SchemaMode mode, Budget* shared,
+          Notation notation) {
   const auto values = std::make_shared<Network>();
-  const NodeId start = JsonWriter(schema, mode, shared, *values).write();
+  const NodeId start = JsonWriter(schema, mode, shared, notation, *values).write();
   return [values, start](Network& network, NodeId from) {
     return network.then(from, Step::Call, network.include(*values) + start);
   };
 }
 
-Rule json_object() {
-  return json({{"type", "object"}});
+Rule json_object(Notation notation) {
+  return json({{"type", "object"}}, SchemaMode::Strict, nullptr, notation);
 }
 
 }  // namespace idaten::text::grammar

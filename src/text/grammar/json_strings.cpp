@@ -103,6 +103,12 @@ class CharacterWriter {
     }
   }
 
+  void add_raw(NodeId from, std::span<const Move> moves, NodeId to) {
+    for (const Move& move : moves) {
+      add_utf8(from, move.first, move.last, to);
+    }
+  }
+
  private:
   // Cuts the range until each byte of its characters varies independently of the others.
   void add_utf8(NodeId from, char32_t first, char32_t last, NodeId to) {
@@ -206,9 +212,8 @@ class CharacterWriter {
   std::map<std::pair<NodeId, std::string>, NodeId> escapes_;
 };
 
-}  // namespace
-
-NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Counts length) {
+NodeId add_body(Network& network, NodeId from, const TextSet& texts, Counts length,
+                std::string_view closing, bool has_escapes) {
   const auto& states = texts.states();
   const NodeId end = network.add_node();
   const NodeId first = network.then(from, Step::Skip);
@@ -221,9 +226,10 @@ NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Coun
   for (uint32_t state = 0; state < states.size(); ++state) {
     const NodeId node = first + state;
     if (states[state].accepts) {
-      network.read(
-          length.least == 0 ? node : network.then(node, Step::Within, length.least, unbounded), '"',
-          end);
+      const NodeId long_enough =
+          length.least == 0 ? node : network.then(node, Step::Within, length.least, unbounded);
+      network.read(network.then(long_enough, closing.substr(0, closing.size() - 1)), closing.back(),
+                   end);
     }
     std::map<uint32_t, std::vector<Move>> by_target;
     for (const Move& move : states[state].moves) {
@@ -234,7 +240,8 @@ NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Coun
     for (const auto& [target, moves] : by_target) {
       const NodeId reader =
           length == Counts{} ? node : length.count_one(network, node, distances[target]);
-      writer.add(reader, moves, first + target);
+      has_escapes ? writer.add(reader, moves, first + target)
+                  : writer.add_raw(reader, moves, first + target);
       if (length.most == unbounded && is_open[state]) {
         network.set_plain_limit(reader, unbounded);
       } else if (length.most != unbounded && target == state && has_all_plain(moves)) {
@@ -243,6 +250,17 @@ NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Coun
     }
   }
   return end;
+}
+
+}  // namespace
+
+NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Counts length) {
+  return add_body(network, from, texts, length, "\"", true);
+}
+
+NodeId add_raw_body(Network& network, NodeId from, const TextSet& texts, Counts length,
+                    std::string_view closing) {
+  return add_body(network, from, texts, length, closing, false);
 }
 
 }  // namespace idaten::text::grammar

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "text/grammar/network.h"
 #include "text/grammar/text_set.h"
@@ -26,5 +27,8 @@ struct Counts {
 // Adds the texts of that length and a closing quote, and returns their end. There must be one.
 // Uses the register if `length` has a bound; a lower one is only for the set of all texts.
 NodeId add_string_body(Network& network, NodeId from, const TextSet& texts, Counts length = {});
+// The same without escapes, and with `closing` for the quote.
+NodeId add_raw_body(Network& network, NodeId from, const TextSet& texts, Counts length,
+                    std::string_view closing);
 
 }  // namespace idaten::text::grammar

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "text/grammar/network.h"
@@ -41,12 +42,17 @@ enum class SchemaMode {
   Lenient,
 };
 
+// Gemma writes JSON values with bare keys, and strings without escapes between two of these.
+inline constexpr std::string_view gemma_quote = R"(<|"|>)";
+
+enum class Notation { Json, Gemma };
+
 // A JSON value that is valid under the schema, with no space around it. Throws InvalidArgument,
 // with the keyword and its path, if the schema cannot be enforced. In either mode, it throws if
 // nothing satisfies the schema or if the schema is beyond the limits. The work is also
 // charged to `shared`, which so bounds that of many schemas.
 Rule json(const nlohmann::ordered_json& schema, SchemaMode mode = SchemaMode::Strict,
-          Budget* shared = nullptr);
-Rule json_object();
+          Budget* shared = nullptr, Notation notation = Notation::Json);
+Rule json_object(Notation notation = Notation::Json);
 
 }  // namespace idaten::text::grammar

@@ -9,6 +9,8 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "text/prompt/tool_text.h"
+#include "text/prompt/turn.h"
 #include "text/reply/tool_set.h"
 
 namespace idaten::text {
@@ -18,52 +20,8 @@ using OrderedJson = nlohmann::ordered_json;
 
 constexpr size_t max_messages = 100'000;
 
-// For a model whose template has no tools. In each, `messages` is the list to write.
-constexpr std::string_view described_tools = R"(You have access to the following tools:
-<tools>
-{% for tool in messages %}
-{{ tool | tojson }}
-{% endfor %}
-</tools>
-
-To call a tool, reply in exactly this format, once for each call:
-<tool_call>
-{"name": "the tool's name", "arguments": {"parameter": "value"}}
-</tool_call>
-If no tool fits the question, or once you have a tool's result, answer the user in plain words.)";
-// Templates cut an assistant's content at </think>, so arguments spell that another way.
-constexpr std::string_view described_calls = R"({% for call in messages %}
-{{ '' if loop.first else '\n' }}<tool_call>
-{{ call.function | tojson | replace('</think>', '<\\/think>') }}
-</tool_call>{% endfor %})";
-
 // Shows where a continued message ends in the prompt. It also keeps white space from being trimmed.
 constexpr std::string_view end_mark = "@the-reply-goes-on-here@";
-
-struct Turn {
-  std::string role;
-  RenderedPrompt content = {};
-  RenderedPrompt reasoning = {};
-  OrderedJson calls = OrderedJson::array();
-  std::string call_id = {};
-  std::string name = {};
-};
-
-using Turns = std::vector<Turn>;
-
-void append_literal(RenderedPrompt& text, std::string_view more) {
-  text.literal.push_back({text.text.size(), text.text.size() + more.size()});
-  text.text += more;
-}
-
-// The separator is only for two texts that are not empty.
-void append(RenderedPrompt& text, std::string_view separator, const RenderedPrompt& more) {
-  text.text += text.text.empty() || more.text.empty() ? "" : separator;
-  for (const auto [begin, end] : more.literal) {
-    text.literal.push_back({text.text.size() + begin, text.text.size() + end});
-  }
-  text.text += more.text;
-}
 
 std::string_view text_at(const OrderedJson& object, std::string_view key, std::string_view path) {
   const OrderedJson& value = field(object, key);
@@ -141,54 +99,6 @@ Turns read_turns(const OrderedJson& messages, bool short_ids) {
   return turns;
 }
 
-// Templates print every key, and `strict` is no concern of the model's.
-OrderedJson shown_tools(const OrderedJson& tools) {
-  OrderedJson shown = OrderedJson::array();
-  for (const OrderedJson& tool : tools) {
-    OrderedJson function = OrderedJson::object();
-    for (const auto& [key, value] : field(tool, "function").items()) {
-      if ((key == "name" || key == "description" || key == "parameters") && !value.is_null()) {
-        function[key] = value;
-      }
-    }
-    shown.push_back({{"type", "function"}, {"function", std::move(function)}});
-  }
-  return shown;
-}
-
-// Puts the tools in the system message, the calls in the content and the results in the user's.
-Turns with_tools_as_text(Turns turns, const OrderedJson& tools) {
-  static const ChatTemplate tools_template(described_tools, "", "");
-  static const ChatTemplate calls_template(described_calls, "", "");
-  Turns out;
-  bool follows_result = false;
-  for (Turn& turn : turns) {
-    if (!turn.calls.empty()) {
-      append(turn.content, "\n", calls_template.render({.messages = &turn.calls}));
-      turn.calls.clear();
-    }
-    const bool is_result = turn.role == "tool";
-    if (!is_result) {
-      out.push_back(std::move(turn));
-    } else {
-      if (!follows_result) {
-        out.push_back({"user"});
-      }
-      append(out.back().content, "\n", {"<tool_response>\n", {}});
-      append(out.back().content, "", turn.content);
-      out.back().content.text += "\n</tool_response>";
-    }
-    follows_result = is_result;
-  }
-  if (!tools.is_null()) {
-    if (out.front().role != "system") {
-      out.insert(out.begin(), {"system"});
-    }
-    append(out.front().content, "\n\n", tools_template.render({.messages = &tools}));
-  }
-  return out;
-}
-
 // Each call gets a message of its own, followed by its result.
 Turns with_single_calls(Turns turns) {
   Turns out;
@@ -264,8 +174,13 @@ void place_system_message(Turns& turns, const TemplateTraits& traits) {
 }
 
 Turns adapted(Turns turns, const OrderedJson& tools, const TemplateTraits& traits) {
-  if (traits.calls == nullptr) {
-    turns = with_tools_as_text(std::move(turns), tools);
+  for (Turn& turn : turns) {
+    if (traits.only_reasoning_before_calls && !turn.calls.empty()) {
+      append(turn.reasoning, "\n\n", std::exchange(turn.content, {}));
+    }
+  }
+  if (!traits.writes_calls) {
+    turns = with_tools_as_text(std::move(turns), tools, traits);
   } else if (!traits.several_calls) {
     turns = with_single_calls(std::move(turns));
   }
@@ -295,8 +210,8 @@ void cut_at_end_mark(RenderedPrompt& prompt) {
 }  // namespace
 
 RenderedPrompt as_generated(std::string_view text) {
-  const std::initializer_list<std::string_view> tags = {think_open, think_close, "<tool_call>",
-                                                        "</tool_call>"};
+  const std::initializer_list<std::string_view> tags = {think_tags.open, think_tags.close,
+                                                        "<tool_call>", "</tool_call>"};
   RenderedPrompt marked;
   for (size_t at = 0; (at = text.find('<', at)) != text.npos; ++at) {
     for (const std::string_view tag : tags) {
@@ -312,7 +227,7 @@ RenderedPrompt as_generated(std::string_view text) {
 
 RenderedPrompt render_conversation(const ChatTemplate& chat_template, const TemplateTraits& traits,
                                    const Conversation& conversation) {
-  Turns turns = read_turns(conversation.messages, traits.calls && traits.calls->short_ids);
+  Turns turns = read_turns(conversation.messages, traits.calls->short_ids);
   if (conversation.continue_final_message) {
     if (turns.back().role != "assistant" || !turns.back().calls.empty()) {
       fail(ErrorCode::InvalidArgument,
@@ -320,7 +235,8 @@ RenderedPrompt render_conversation(const ChatTemplate& chat_template, const Temp
     }
     append_literal(turns.back().content, end_mark);
   }
-  const OrderedJson tools = conversation.tools ? shown_tools(*conversation.tools) : OrderedJson();
+  const OrderedJson tools =
+      conversation.tools ? shown_tools(*conversation.tools, traits) : OrderedJson();
 
   OrderedJson messages = OrderedJson::array();
   std::vector<MessageText> texts;
@@ -329,7 +245,10 @@ RenderedPrompt render_conversation(const ChatTemplate& chat_template, const Temp
     OrderedJson message = {{"role", turn.role}, {"content", nullptr}};
     texts.push_back({messages.size(), "content", std::move(turn.content)});
     if (!turn.reasoning.text.empty()) {
-      texts.push_back({messages.size(), "reasoning_content", std::move(turn.reasoning)});
+      texts.push_back({messages.size(), traits.reasoning_key, std::move(turn.reasoning)});
+    }
+    if (!turn.tools.text.empty()) {
+      texts.push_back({messages.size(), "tools", std::move(turn.tools)});
     }
     if (!turn.calls.empty()) {
       message["tool_calls"] = std::move(turn.calls);
@@ -342,10 +261,14 @@ RenderedPrompt render_conversation(const ChatTemplate& chat_template, const Temp
     }
     messages.push_back(std::move(message));
   }
+  OrderedJson variables = conversation.variables;
+  if (traits.tools == ToolPlace::XmlTools && !tools.is_null()) {
+    variables["xml_tools"] = tools;
+  }
   RenderedPrompt prompt =
       chat_template.render({.messages = &messages,
-                            .tools = traits.calls != nullptr ? &tools : nullptr,
-                            .variables = &conversation.variables,
+                            .tools = traits.tools == ToolPlace::Tools ? &tools : nullptr,
+                            .variables = &variables,
                             .add_generation_prompt = !conversation.continue_final_message,
                             .texts = texts});
   if (conversation.continue_final_message) {

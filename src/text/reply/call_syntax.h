@@ -5,25 +5,28 @@
 #include <string_view>
 #include <vector>
 
+#include "text/grammar/rule.h"
+
 namespace idaten::text {
 
 inline constexpr std::string_view white_space = " \t\r\n";
 
-inline constexpr std::string_view think_open = "<think>";
-inline constexpr std::string_view think_close = "</think>";
-
 // Alternatives, of which the first that matches counts. In each, a space stands for any short run
-// of white space or none, and # for a letter or a digit.
+// of white space or none, ~ for one space, and # for a letter or a digit.
 using Patterns = std::vector<std::string_view>;
 
-enum class ArgumentSyntax {
-  Json,
-  Tags,  // Each is a key and a value between the following. A string has no quotes or escapes.
+// Each argument is:  open KEY key_close value_open VALUE close
+// A string has no quotes or escapes.
+struct TagSyntax {
+  std::string_view open;  // A pattern.
+  std::string_view key_close;
+  std::string_view value_open;
+  std::string_view close;
+  bool has_cdata = false;  // A string may stand between the following.
 };
 
-inline constexpr std::string_view parameter_open = " <parameter=";  // A pattern.
-inline constexpr std::string_view parameter_key_close = ">";
-inline constexpr std::string_view parameter_close = "\n</parameter>";
+inline constexpr std::string_view cdata_open = "<![CDATA[";
+inline constexpr std::string_view cdata_close = "]]>";
 
 // The calls of a reply are:  marker begin call (between call)* end
 // and a call is:             before_name NAME after_name ARGUMENTS after_arguments
@@ -33,7 +36,8 @@ struct CallSyntax {
   Patterns begin = {""};
   Patterns before_name = {""};
   Patterns after_name;
-  ArgumentSyntax arguments = ArgumentSyntax::Json;
+  const TagSyntax* tags = nullptr;  // Without them, the arguments are an object in the notation.
+  grammar::Notation notation = grammar::Notation::Json;
   Patterns after_arguments = {""};
   Patterns between;
   Patterns end = {""};
@@ -48,5 +52,8 @@ struct CallSyntax {
 std::span<const CallSyntax> call_syntaxes();
 // The one that a model is taught if its template has none.
 const CallSyntax& hermes_syntax();
+const CallSyntax& phi_syntax();
+// Its marker stands in the header of a message.
+const CallSyntax& harmony_syntax();
 
 }  // namespace idaten::text

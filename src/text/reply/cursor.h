@@ -27,7 +27,9 @@ class Cursor {
 
   bool take_pattern(std::string_view pattern) {
     return take_each(pattern, [&](char symbol) {
-      return symbol == ' ' ? take_space() : symbol == '#' ? take_alphanumeric() : take_byte(symbol);
+      return symbol == ' '   ? take_space()
+             : symbol == '#' ? take_alphanumeric()
+                             : take_byte(symbol == '~' ? ' ' : symbol);
     });
   }
 

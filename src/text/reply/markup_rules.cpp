@@ -17,7 +17,7 @@ NodeId add_symbol(Network& network, NodeId from, char symbol) {
     return whitespace()(network, from);
   }
   if (symbol != '#') {
-    return network.then(from, std::string_view(&symbol, 1));
+    return network.then(from, symbol == '~' ? " " : std::string_view(&symbol, 1));
   }
   const NodeId end = network.then(from, Step::Bytes, '0', '9');
   network.add(from, {Step::Bytes, end, 'A', 'Z'});
@@ -27,17 +27,26 @@ NodeId add_symbol(Network& network, NodeId from, char symbol) {
 
 // How near a text is to what it must avoid.
 struct Approach {
-  Patterns openings;   // What is left of each that still matches.
-  size_t matched = 0;  // The bytes of the marker that the text ends with.
+  using Markers = std::vector<std::string_view>;
+
+  Patterns openings;     // What is left of each that still matches.
+  Markers markers = {};  // What is left of each that the text ends with a part of.
 
   bool operator==(const Approach&) const = default;
   bool operator<(const Approach& other) const {
-    return std::tie(matched, openings) < std::tie(other.matched, other.openings);
+    return std::tie(markers, openings) < std::tie(other.markers, other.openings);
   }
 
-  // Nothing if the byte completes an opening or the marker.
-  std::optional<Approach> after(char byte, std::string_view marker) const {
-    Approach next = {{}, byte == marker[matched] ? matched + 1 : byte == marker[0] ? 1 : 0};
+  // Nothing if the byte completes an opening or a marker.
+  std::optional<Approach> after(char byte, const Markers& whole) const {
+    Approach next;
+    for (const Markers* list : {&markers, &whole}) {
+      for (const std::string_view rest : *list) {
+        if (rest.front() == byte) {
+          next.markers.push_back(rest.substr(1));
+        }
+      }
+    }
     for (std::string_view rest : openings) {
       if (rest.front() == ' ' && white_space.find(byte) != rest.npos) {
         next.openings.push_back(rest);
@@ -45,7 +54,7 @@ struct Approach {
         next.openings.push_back(rest.substr(1));
       }
     }
-    const bool is_complete = next.matched == marker.size() ||
+    const bool is_complete = std::ranges::any_of(next.markers, &std::string_view::empty) ||
                              std::ranges::any_of(next.openings, &std::string_view::empty);
     return is_complete ? std::nullopt : std::optional(std::move(next));
   }
@@ -75,8 +84,9 @@ Rule separated(Rule item, Rule separator) {
   };
 }
 
-Rule text_except(Patterns openings, std::string_view marker) {
-  return [openings = std::move(openings), marker](Network& network, NodeId from) {
+Rule text_except(Patterns openings, std::vector<std::string_view> markers) {
+  return [openings = std::move(openings), markers = std::move(markers)](Network& network,
+                                                                        NodeId from) {
     const NodeId end = network.add_node();
     std::map<Approach, NodeId> nodes;
     std::vector<std::pair<Approach, NodeId>> pending;
@@ -92,8 +102,8 @@ Rule text_except(Patterns openings, std::string_view marker) {
       pending.pop_back();
       network.link(node, end);
       for (uint32_t low = 0, high = 0; low <= 255; low = ++high) {
-        const std::optional<Approach> next = approach.after(static_cast<char>(low), marker);
-        while (high < 255 && approach.after(static_cast<char>(high + 1), marker) == next) {
+        const std::optional<Approach> next = approach.after(static_cast<char>(low), markers);
+        while (high < 255 && approach.after(static_cast<char>(high + 1), markers) == next) {
           ++high;
         }
         if (next) {

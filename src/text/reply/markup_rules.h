@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "text/grammar/rule.h"
 #include "text/reply/call_syntax.h"
@@ -13,8 +14,8 @@ grammar::Rule pattern_rule(const Patterns& patterns);
 // One item or more. The network holds the item once, which matters if it is large.
 grammar::Rule separated(grammar::Rule item, grammar::Rule separator);
 
-// Any text that starts with none of the `openings`, and in which `marker` does not occur. The
-// marker's first byte occurs nowhere else in it.
-grammar::Rule text_except(Patterns openings, std::string_view marker);
+// Any text that starts with none of the `openings`, and in which none of the `markers` occurs.
+// Those are plain texts.
+grammar::Rule text_except(Patterns openings, std::vector<std::string_view> markers);
 
 }  // namespace idaten::text

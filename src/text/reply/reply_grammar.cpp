@@ -23,10 +23,10 @@ enum class Effort { Schemas, Syntax };
 // Nothing if any arguments have to do.
 Rule arguments_rule(const CallSyntax& syntax, const Tool& tool, size_t index, Budget& budget) {
   try {
-    return syntax.arguments == ArgumentSyntax::Tags
-               ? tagged_arguments(tool, budget)
+    return syntax.tags != nullptr
+               ? tagged_arguments(*syntax.tags, tool, budget)
                : json(*tool.parameters, tool.strict ? SchemaMode::Strict : SchemaMode::Lenient,
-                      &budget);
+                      &budget, syntax.notation);
   } catch (const Error& error) {
     if (tool.strict) {
       fail(error.code(), "tools[{}].function.parameters: {}", index, error.what());
@@ -55,8 +55,8 @@ Rule any_tool(const ReplyRules& rules, Effort effort) {
       }
     }
     if (!loose_names.empty()) {
-      const Rule any =
-          syntax.arguments == ArgumentSyntax::Tags ? any_tagged_arguments() : json_object();
+      const Rule any = syntax.tags != nullptr ? any_tagged_arguments(*syntax.tags)
+                                              : json_object(syntax.notation);
       network.link(sequence({choice(std::move(loose_names)), after_name, any})(network, from), end);
     }
     return end;
@@ -76,30 +76,72 @@ Rule calls_rule(const ReplyRules& rules, Effort effort) {
                    pattern_rule(syntax.end), whitespace()});
 }
 
+// Without a limit on analysis, a model that is kept from its plain answer could think for ever.
+Rule harmony_rule(const ReplyRules& rules, const Rule& json_content, Effort effort) {
+  const Rule body = text_except({}, {harmony::end});
+  const Rule next = pattern_rule({"<|end|><|start|>assistant"});
+  const Rule analysis = sequence({pattern_rule({"<|channel|>analysis<|message|>"}), body, next});
+  const Rule preamble = sequence({pattern_rule({"<|channel|>commentary<|message|>"}), body, next});
+  const bool is_free = !rules.must_call && !json_content;
+  const Rule lead = rules.format.continues ? sequence({body, next})
+                    : is_free              ? repeat(choice({analysis, preamble}))
+                                           : optional(analysis);
+  std::vector<Rule> replies;
+  if (!rules.must_call && rules.format.continues) {
+    replies.push_back(body);
+  } else if (!rules.must_call) {
+    const Rule header = pattern_rule({"<|channel|>final<|message|>",
+                                      "<|channel|>final~<|constrain|>json<|message|>",
+                                      "<|channel|>final~json<|message|>"});
+    replies.push_back(sequence({lead, header, json_content ? json_content : body}));
+  }
+  if (const CallSyntax* syntax = rules.format.calls) {
+    replies.push_back(
+        sequence({lead, pattern_rule({"~", "<|channel|>commentary~", "<|channel|>analysis~"}),
+                  literal(std::string(syntax->marker)), any_tool(rules, effort)}));
+  }
+  return choice(std::move(replies));
+}
+
+// From the start of the reply up to what ends its reasoning.
+Rule unclosed_reasoning(const ReplyFormat& format, const CallSyntax& syntax) {
+  const ReasoningSyntax& thoughts = *format.thoughts;
+  const Rule text = thoughts.is_interleaved ? text_except({}, {thoughts.close, syntax.marker})
+                                            : text_except({}, {thoughts.close});
+  return format.reasoning == Reasoning::Open
+             ? text
+             : sequence({whitespace(), literal(std::string(thoughts.open)), text});
+}
+
 // `answer` gets the openings that text must avoid, lest the parser take it for reasoning.
+// Interleaved reasoning cannot hide a call, so it may pass for text.
 template <typename Answer>
-Rule after_reasoning(Reasoning reasoning, Answer answer) {
-  if (reasoning == Reasoning::Never) {
+Rule after_reasoning(const ReplyFormat& format, const CallSyntax& syntax, Answer answer) {
+  if (format.reasoning == Reasoning::Never) {
     return answer({});
   }
-  Rule closed = sequence({text_until(std::string(think_close)), answer({})});
-  if (reasoning == Reasoning::Open) {
+  Rule closed = sequence({unclosed_reasoning(format, syntax),
+                          literal(std::string(format.thoughts->close)), answer({})});
+  if (format.reasoning == Reasoning::Open) {
     return closed;
   }
-  const Patterns opening = {" <think>"};
-  return choice({sequence({pattern_rule(opening), std::move(closed)}), answer(opening)});
+  return choice({std::move(closed),
+                 answer(format.thoughts->is_interleaved ? Patterns() : Patterns{" <think>"})});
 }
 
 // A reply is content, or else what leads up to calls and then the calls, which so occur once.
 Rule reply_rule(const ReplyRules& rules, const Rule& json_content, Effort effort) {
   const ReplyFormat& format = rules.format;
+  if (format.is_harmony()) {
+    return harmony_rule(rules, json_content, effort);
+  }
   const CallSyntax* syntax = format.calls != nullptr ? format.calls : rules.barred;
-  const bool may_be_bare = syntax && !syntax->bare_openings.empty() && !format.continues;
+  const bool may_be_bare = !syntax->bare_openings.empty() && !format.continues;
   const auto text = [&](Patterns openings) {
     if (may_be_bare) {
       openings.insert(openings.end(), syntax->bare_openings.begin(), syntax->bare_openings.end());
     }
-    return text_except(std::move(openings), syntax->marker);
+    return text_except(std::move(openings), {syntax->marker});
   };
   const auto space = [](const Patterns&) { return whitespace(); };
   const auto lead = [&](const Patterns& openings) {
@@ -111,12 +153,16 @@ Rule reply_rule(const ReplyRules& rules, const Rule& json_content, Effort effort
   std::vector<Rule> replies;
   if (!rules.must_call) {
     replies.push_back(json_content
-                          ? sequence({after_reasoning(format.reasoning, space), json_content})
-                          : after_reasoning(format.reasoning, text));
+                          ? sequence({after_reasoning(format, *syntax, space), json_content})
+                          : after_reasoning(format, *syntax, text));
   }
   if (format.calls != nullptr) {
-    replies.push_back(
-        sequence({after_reasoning(format.reasoning, lead), calls_rule(rules, effort)}));
+    std::vector<Rule> leads = {after_reasoning(format, *syntax, lead)};
+    if (format.thoughts->is_interleaved && format.reasoning != Reasoning::Never) {
+      leads.push_back(
+          sequence({unclosed_reasoning(format, *syntax), literal(std::string(syntax->marker))}));
+    }
+    replies.push_back(sequence({choice(std::move(leads)), calls_rule(rules, effort)}));
   }
   return choice(std::move(replies));
 }

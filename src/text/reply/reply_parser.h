@@ -11,6 +11,8 @@
 
 namespace idaten::text {
 
+class ReplyMachine;
+
 struct ReplyEvent {
   enum class Kind {
     Reasoning,
@@ -26,8 +28,9 @@ struct ReplyEvent {
   bool operator==(const ReplyEvent&) const = default;
 };
 
-// Reasoning comes first, and a call is complete before anything else starts. Once neighbours of one
-// kind are joined, the events do not depend on how the text is divided among calls to push.
+// Reasoning comes first unless it is interleaved, and a call is complete before anything else
+// starts. Once neighbours of one kind are joined, the events do not depend on how the text is
+// divided among calls to push.
 class ReplyParser {
  public:
   explicit ReplyParser(ReplyFormat format = {});
@@ -41,8 +44,7 @@ class ReplyParser {
   std::vector<ReplyEvent> finish();
 
  private:
-  class Machine;
-  std::unique_ptr<Machine> machine_;
+  std::unique_ptr<ReplyMachine> machine_;
 };
 
 }  // namespace idaten::text

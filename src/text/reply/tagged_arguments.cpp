@@ -65,16 +65,31 @@ bool lists_values(const OrderedJson* schema) {
   return schema->contains("const") || field(*schema, "enum").is_array();
 }
 
-void add_listed_values(const OrderedJson& schema, std::vector<Rule>& options) {
+// With the closing tag.
+Rule any_value(const TagSyntax& tags) {
+  if (!tags.has_cdata) {
+    return text_until(std::string(tags.close));
+  }
+  return choice(
+      {sequence({text_except({cdata_open}, {tags.close}), literal(std::string(tags.close))}),
+       sequence({literal(std::string(cdata_open)),
+                 text_until(formatted("{}{}", cdata_close, tags.close))})});
+}
+
+void add_listed_values(const TagSyntax& tags, const OrderedJson& schema,
+                       std::vector<Rule>& options) {
   const OrderedJson values =
       schema.contains("const") ? OrderedJson::array({schema.at("const")}) : schema.at("enum");
   for (const OrderedJson& value : values) {
-    options.push_back(literal(value.is_string() ? value.get<std::string>() : value.dump()));
+    const std::string bare = value.is_string() ? value.get<std::string>() : value.dump();
+    const bool is_wrapped = tags.has_cdata && bare.find_first_of("<&\n") != std::string::npos;
+    options.push_back(
+        literal(is_wrapped ? formatted("{}{}{}", cdata_open, bare, cdata_close) : bare));
   }
 }
 
-Rule value_rule(const Tool& tool, const std::string& key, const OrderedJson& schema,
-                Budget& budget) {
+Rule value_rule(const TagSyntax& tags, const Tool& tool, const std::string& key,
+                const OrderedJson& schema, Budget& budget) {
   const std::vector<const OrderedJson*> leaves = tool.alternatives(schema);
   const ValueTypes types = tool.types_of(key);
   std::vector<Rule> options;
@@ -95,21 +110,21 @@ Rule value_rule(const Tool& tool, const std::string& key, const OrderedJson& sch
     for (const OrderedJson* leaf : leaves) {
       is_listed ? allow_only(tool, *leaf, {"const", "enum"}) : allow_only(tool, *leaf, {});
       if (lists_values(leaf)) {
-        add_listed_values(*leaf, options);
+        add_listed_values(tags, *leaf, options);
       }
     }
     if (!is_listed) {
-      return text_until(std::string(parameter_close));
+      return any_value(tags);
     }
     if (types.has(ValueTypes::Null)) {
       options.insert(options.end(), {literal("null"), literal("None")});
     }
   }
-  return sequence(
-      {literal("\n"), choice(std::move(options)), literal(std::string(parameter_close))});
+  return sequence({literal(std::string(tags.value_open)), choice(std::move(options)),
+                   literal(std::string(tags.close))});
 }
 
-std::vector<Parameter> read_parameters(const Tool& tool, Budget& budget) {
+std::vector<Parameter> read_parameters(const TagSyntax& tags, const Tool& tool, Budget& budget) {
   const OrderedJson& schema = *tool.parameters;
   allow_only(tool, schema, {"additionalProperties", "properties", "required"});
   OrderedJson properties = field(schema, "properties");
@@ -130,19 +145,19 @@ std::vector<Parameter> read_parameters(const Tool& tool, Budget& budget) {
   }
   std::vector<Parameter> parameters;
   for (const auto& [key, value] : properties.items()) {
-    if (key.find(parameter_key_close) != std::string::npos || parameters.size() == max_parameters) {
+    if (key.find(tags.key_close) != std::string::npos || parameters.size() == max_parameters) {
       fail(ErrorCode::InvalidArgument, "the schema's \"properties\" cannot be written as tags");
     }
-    parameters.push_back({key, value_rule(tool, key, value, budget),
+    parameters.push_back({key, value_rule(tags, tool, key, value, budget),
                           std::find(required.begin(), required.end(), key) != required.end()});
   }
   return parameters;
 }
 
-Rule in_any_order(std::vector<Parameter> parameters) {
-  return [parameters = std::move(parameters)](Network& network, NodeId from) {
+Rule in_any_order(const TagSyntax& tags, std::vector<Parameter> parameters) {
+  return [&tags, parameters = std::move(parameters)](Network& network, NodeId from) {
     const NodeId start = network.add_node();
-    const NodeId opened = pattern_rule({parameter_open})(network, start);
+    const NodeId opened = pattern_rule({tags.open})(network, start);
     const NodeId closed = network.add_node();
     uint32_t all = 0;
     uint32_t required = 0;
@@ -151,7 +166,7 @@ Rule in_any_order(std::vector<Parameter> parameters) {
       all |= bit;
       required |= parameter.is_required ? bit : 0;
       const NodeId named = network.then(network.then(opened, Step::Mark, bit),
-                                        parameter.key + std::string(parameter_key_close));
+                                        parameter.key + std::string(tags.key_close));
       network.link(parameter.value(network, named), closed);
     }
     network.add(closed, {Step::Missing, start, all});
@@ -167,19 +182,18 @@ Rule in_any_order(std::vector<Parameter> parameters) {
 
 }  // namespace
 
-Rule tagged_arguments(const Tool& tool, Budget& budget) {
-  std::vector<Parameter> parameters = read_parameters(tool, budget);
+Rule tagged_arguments(const TagSyntax& tags, const Tool& tool, Budget& budget) {
+  std::vector<Parameter> parameters = read_parameters(tags, tool, budget);
   if (!parameters.empty()) {
-    return in_any_order(std::move(parameters));
+    return in_any_order(tags, std::move(parameters));
   }
   const bool is_open = !tool.strict && !tool.parameters->contains("properties");
-  return is_open ? any_tagged_arguments() : sequence({});
+  return is_open ? any_tagged_arguments(tags) : sequence({});
 }
 
-Rule any_tagged_arguments() {
-  return repeat(
-      sequence({pattern_rule({parameter_open}), text_until(std::string(parameter_key_close)),
-                text_until(std::string(parameter_close))}));
+Rule any_tagged_arguments(const TagSyntax& tags) {
+  return repeat(sequence(
+      {pattern_rule({tags.open}), text_until(std::string(tags.key_close)), any_value(tags)}));
 }
 
 }  // namespace idaten::text

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "text/grammar/rule.h"
+#include "text/reply/call_syntax.h"
 #include "text/reply/tool_set.h"
 
 namespace idaten::text {
 
 // Each parameter comes at most once, in any order. Throws InvalidArgument, with the keyword, if the
 // tool is strict and its schema cannot be enforced.
-grammar::Rule tagged_arguments(const Tool& tool, grammar::Budget& budget);
+grammar::Rule tagged_arguments(const TagSyntax& tags, const Tool& tool, grammar::Budget& budget);
 // With any keys and values.
-grammar::Rule any_tagged_arguments();
+grammar::Rule any_tagged_arguments(const TagSyntax& tags);
 
 }  // namespace idaten::text

@@ -56,6 +56,9 @@ AddedTokenFinder::AddedTokenFinder(const Vocabulary& vocabulary, Stage stage) {
     if (token.normalized) {
       spelling = normalize(vocabulary.normalization, MarkedText(spelling)).text();
     }
+    if (spelling.empty()) {  // BERT's normaliser drops some characters.
+      continue;
+    }
     first_bytes_.set(static_cast<uint8_t>(spelling[0]));
     const bool is_special = vocabulary.kinds[token.id] == TokenKind::Control ||
                             is_spelled_as_special(vocabulary.spellings[token.id]);

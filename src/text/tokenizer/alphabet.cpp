@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 
+#include "text/tokenizer/word_piece.h"
 #include "text/unicode.h"
 
 namespace idaten::text {
@@ -84,6 +85,9 @@ void append_printed(const Vocabulary& vocabulary, TokenId id, std::string& out) 
     out += static_cast<char>(*byte);
   } else if (vocabulary.alphabet == Alphabet::SentencePiece) {
     append_replaced(spelling, space_mark, " ", out);
+  } else if (vocabulary.alphabet == Alphabet::WordPiece) {
+    out += spelling.starts_with(continuation_mark) ? spelling.substr(continuation_mark.size())
+                                                   : ' ' + spelling;
   } else if (kind == TokenKind::UserDefined) {
     out += spelling;
   } else {

@@ -63,16 +63,41 @@ void read_normalizer(const Step& step, Normalization& normalization) {
   }
 }
 
+// Empty unless it is a publisher's. Some files have line ends themselves where others have escapes.
+std::string_view publishers_pattern(std::string_view pattern) {
+  std::string escaped;
+  for (const char byte : pattern) {
+    escaped += byte == '\r' ? "\\r" : byte == '\n' ? "\\n" : std::string(1, byte);
+  }
+  using namespace patterns;
+  for (const std::string_view known : {qwen2, qwen35, llama3, minicpm5, tekken, gpt4o}) {
+    if (escaped == known) {
+      return known;
+    }
+  }
+  return "";
+}
+
 void read_split(const Step& step, Vocabulary& vocabulary) {
-  if (const std::string behavior = step.text("behavior"); behavior != "Isolated") {
+  const Json& pattern = member(*step.settings, "pattern");
+  // Gemma splits at spaces, of which its normaliser has left none.
+  if (vocabulary.normalization.mark_spaces && text_member(pattern, "String") == " " &&
+      step.text("behavior") == "MergedWithPrevious" && !step.flag("invert", false)) {
+    return;
+  }
+  const std::string regex = text_member(pattern, "Regex");
+  const std::string_view known = publishers_pattern(regex);
+  // Isolating the matches also isolates what lies between them, so `invert` changes nothing. Phi-4
+  // removes what lies between them instead, which is nothing.
+  const std::string behavior = step.text("behavior");
+  if (behavior != "Isolated" &&
+      (behavior != "Removed" || !step.flag("invert", false) || known.empty())) {
     step.refuse(formatted("with behavior {:?}", behavior));
   }
-  // Isolating the matches also isolates what lies between them, so `invert` changes nothing.
-  std::string pattern = text_member(member(*step.settings, "pattern"), "Regex");
-  if (pattern.empty()) {
+  if (regex.empty()) {
     step.refuse("without a Regex pattern");
   }
-  vocabulary.split_patterns.push_back(std::move(pattern));
+  vocabulary.split_patterns.emplace_back(known.empty() ? regex : known);
 }
 
 void read_byte_level(const Step& step, Vocabulary& vocabulary) {
@@ -139,6 +164,34 @@ void read_pre_tokenizers(const std::vector<Step>& steps, Vocabulary& vocabulary)
   vocabulary.alphabet = alphabet.value_or(Alphabet::SentencePiece);
 }
 
+// WordPiece comes only with BERT's own normaliser and pre-tokenizer.
+void read_bert_steps(const std::vector<Step>& normalizers, const std::vector<Step>& pre_tokenizers,
+                     Vocabulary& vocabulary) {
+  for (const Step& step : normalizers) {
+    if (step.type != "BertNormalizer" || vocabulary.normalization.bert) {
+      step.refuse("with WordPiece");
+    }
+    const bool lowercase = step.flag("lowercase", true);
+    vocabulary.normalization.bert = {step.flag("clean_text", true),
+                                     step.flag("handle_chinese_chars", true),
+                                     step.flag("strip_accents", lowercase), lowercase};
+  }
+  for (const Step& step : pre_tokenizers) {
+    if (step.type != "BertPreTokenizer") {
+      step.refuse("with WordPiece");
+    }
+  }
+  if (pre_tokenizers.empty()) {
+    fail(ErrorCode::Unsupported, "WordPiece without BertPreTokenizer is not supported");
+  }
+}
+
+void read_bert_processing(const Step& step, Vocabulary& vocabulary) {
+  vocabulary.bos = step.settings->at("cls").at(1).get<TokenId>();
+  vocabulary.eos = step.settings->at("sep").at(1).get<TokenId>();
+  vocabulary.add_bos = vocabulary.add_eos = true;
+}
+
 // The template for a single text may put one token before it and one after.
 void read_template(const Step& step, Vocabulary& vocabulary) {
   bool is_before = true;
@@ -165,6 +218,9 @@ bool inverts(const Step& step, Alphabet alphabet) {
   if (alphabet == Alphabet::ByteLevel) {
     return step.type == "ByteLevel";
   }
+  if (alphabet == Alphabet::WordPiece) {
+    return step.type == "WordPiece";
+  }
   const bool strips_leading_space =
       step.type == "Strip" && step.text("content") == " " && member(*step.settings, "stop") == 0;
   return step.type == "Metaspace" || step.type == "ByteFallback" || step.type == "Fuse" ||
@@ -174,15 +230,22 @@ bool inverts(const Step& step, Alphabet alphabet) {
 }  // namespace
 
 void read_components(const Json& file, Vocabulary& vocabulary) {
-  for (const Step& step : steps_of(member(file, "normalizer"), "normalizer", "normalizers")) {
-    read_normalizer(step, vocabulary.normalization);
+  const auto normalizers = steps_of(member(file, "normalizer"), "normalizer", "normalizers");
+  const auto splitters = steps_of(member(file, "pre_tokenizer"), "pre-tokenizer", "pretokenizers");
+  if (vocabulary.alphabet == Alphabet::WordPiece) {
+    read_bert_steps(normalizers, splitters, vocabulary);
+  } else {
+    for (const Step& step : normalizers) {
+      read_normalizer(step, vocabulary.normalization);
+    }
+    read_pre_tokenizers(splitters, vocabulary);
   }
-  read_pre_tokenizers(steps_of(member(file, "pre_tokenizer"), "pre-tokenizer", "pretokenizers"),
-                      vocabulary);
   for (const Step& step :
        steps_of(member(file, "post_processor"), "post-processor", "processors")) {
     if (step.type == "TemplateProcessing") {
       read_template(step, vocabulary);
+    } else if (step.type == "BertProcessing") {
+      read_bert_processing(step, vocabulary);
     } else if (step.type != "ByteLevel") {  // This one only adjusts offsets.
       step.refuse();
     }

@@ -11,6 +11,7 @@
 #include "text/tokenizer/marked_text.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/split_pattern.h"
+#include "text/tokenizer/word_piece.h"
 #include "text/unicode.h"
 
 namespace idaten::text {
@@ -31,6 +32,9 @@ class Tokenizer::Pipeline {
         normalized_tokens_(vocabulary_, AddedTokenFinder::Stage::AfterNormalization),
         patterns_(vocabulary_.split_patterns.begin(), vocabulary_.split_patterns.end()),
         encoder_(vocabulary_) {
+    if (vocabulary_.alphabet == Alphabet::WordPiece) {
+      word_piece_.emplace(vocabulary_);
+    }
     printed_starts_.reserve(vocabulary_.size() + 1);
     for (TokenId id = 0; vocabulary_.contains(id); ++id) {
       append_printed(vocabulary_, id, printed_);
@@ -89,6 +93,10 @@ class Tokenizer::Pipeline {
   }
 
   void encode_words(std::string_view text, std::vector<TokenId>& out) const {
+    if (word_piece_) {
+      word_piece_->encode(text, out);
+      return;
+    }
     std::vector<std::string_view> words = {text};
     for (const SplitPattern& pattern : patterns_) {
       words = pattern.split(words);
@@ -101,6 +109,7 @@ class Tokenizer::Pipeline {
   AddedTokenFinder normalized_tokens_;
   std::vector<SplitPattern> patterns_;
   BytePairEncoder encoder_;
+  std::optional<WordPieceEncoder> word_piece_;  // Takes the place of the patterns and the merges.
   // What every token prints, end to end.
   std::string printed_;
   std::vector<size_t> printed_starts_ = {0};

@@ -14,6 +14,7 @@
 #include "text/tokenizer/json_components.h"
 #include "text/tokenizer/list_index.h"
 #include "text/tokenizer/merges.h"
+#include "text/tokenizer/word_piece.h"
 
 namespace idaten::text {
 namespace {
@@ -94,14 +95,36 @@ class ModelTables {
   std::vector<std::pair<uint32_t, uint32_t>> half_sizes_;
 };
 
-void check_model(const Json& model) {
-  // The oldest files give no type.
-  const auto type = member_or<std::string>(model, "type", model.contains("merges") ? "BPE" : "");
+// The oldest files give no type.
+std::string type_of_model(const Json& model) {
+  const char* likely = model.contains("merges")                     ? "BPE"
+                       : model.contains("max_input_chars_per_word") ? "WordPiece"
+                                                                    : "";
+  return member_or<std::string>(model, "type", likely);
+}
+
+void read_word_piece_options(const Json& model, Vocabulary& vocabulary) {
+  if (const std::string mark = text_member(model, "continuing_subword_prefix");
+      mark != continuation_mark) {
+    fail(ErrorCode::Unsupported,
+         "WordPiece with the continuing_subword_prefix {:?} is not supported", mark);
+  }
+  vocabulary.alphabet = Alphabet::WordPiece;
+  vocabulary.longest_word = member_or(model, "max_input_chars_per_word", vocabulary.longest_word);
+}
+
+void read_model_type(const Json& model, Vocabulary& vocabulary) {
+  const std::string type = type_of_model(model);
   if (!model.contains("vocab")) {
     fail(ErrorCode::InvalidFile, "there is no model.vocab, so this is not a tokenizer");
   }
+  if (type == "WordPiece") {
+    read_word_piece_options(model, vocabulary);
+    return;
+  }
   if (type != "BPE") {
-    fail(ErrorCode::Unsupported, "the tokenizer model {:?} is not supported; only BPE is", type);
+    fail(ErrorCode::Unsupported, "the tokenizer model {:?} is not supported; BPE and WordPiece are",
+         type);
   }
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, option);
@@ -164,7 +187,7 @@ Vocabulary read_tokenizer_json(const std::filesystem::path& path) {
   const JsonTree file = read_json_object(path, std::bind_front(&ModelTables::take, &tables));
   blaming(path, [&] {
     const Json& model = member(file, "model");
-    check_model(model);
+    read_model_type(model, vocabulary);
     const SpellingIndex tokens(vocabulary.spellings);
     tables.resolve_merges(tokens);
     read_model_options(model, tokens, vocabulary);
@@ -209,6 +232,12 @@ void read_configuration(const Json& config, Vocabulary& vocabulary) {
   }
   vocabulary.add_bos = member_or(config, "add_bos_token", vocabulary.add_bos);
   vocabulary.add_eos = member_or(config, "add_eos_token", vocabulary.add_eos);
+  // transformers builds BERT's normaliser from these, whatever tokenizer.json has.
+  if (auto& bert = vocabulary.normalization.bert; bert && config.contains("do_lower_case")) {
+    bert->lowercase = member_or(config, "do_lower_case", bert->lowercase);
+    bert->strip_accents = member_or(config, "strip_accents", bert->lowercase);
+    bert->space_ideographs = member_or(config, "tokenize_chinese_chars", bert->space_ideographs);
+  }
 }
 
 }  // namespace
@@ -220,7 +249,10 @@ Vocabulary read_tokenizer_folder(const std::filesystem::path& folder) {
     const std::filesystem::path path = folder / name;
     if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
       const JsonTree config = read_json_object(path);
-      blaming(path, [&] { read_configuration(config, vocabulary); });
+      blaming(path, [&] {
+        read_configuration(config, vocabulary);
+        read_configuration(member(config, "text_config"), vocabulary);
+      });
     }
   }
   if (vocabulary.eos) {

@@ -38,6 +38,9 @@ void Vocabulary::validate() const {
       check(id, "a token in a merge");
     }
   }
+  if (alphabet == Alphabet::WordPiece && !unknown) {
+    fail(ErrorCode::InvalidArgument, "the WordPiece vocabulary has no unknown token");
+  }
   if ((add_bos && !bos) || (add_eos && !eos)) {
     fail(ErrorCode::InvalidArgument, "the vocabulary adds {} to a text but has no such token",
          add_bos && !bos ? "BOS" : "EOS");

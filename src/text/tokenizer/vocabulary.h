@@ -1,4 +1,4 @@
-// The description of a byte-pair tokenizer, whichever kind of file it came from.
+// The description of a tokenizer, whichever kind of file it came from.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,7 @@ using TokenId = int32_t;
 enum class Alphabet : uint8_t {
   ByteLevel,      // Each byte is spelled as one printable character, as in GPT-2.
   SentencePiece,  // Text is spelled as it is, with U+2581 for a space.
+  WordPiece,      // Likewise, without spaces, and with "##" before all but a word's first piece.
 };
 
 enum class TokenKind : uint8_t {
@@ -41,11 +42,20 @@ struct Merge {
   uint32_t rank = 0;
 };
 
+// BERT's normaliser, in this order.
+struct BertNormalization {
+  bool clean = true;  // Drops control characters, and makes white space plain.
+  bool space_ideographs = true;
+  bool strip_accents = true;
+  bool lowercase = true;
+};
+
 // What happens, in this order, to each stretch of text between added tokens.
 struct Normalization {
   bool nfc = false;
   bool prepend_space = false;  // As U+2581, even if there is one already.
   bool mark_spaces = false;    // As U+2581, early enough for normalised added tokens to see it.
+  std::optional<BertNormalization> bert;
 };
 
 // Which stretches of normalised text get a leading space if they lack one.
@@ -71,6 +81,8 @@ struct Vocabulary {
   // Stands for a character that has neither a token nor byte tokens; otherwise that is dropped.
   std::optional<TokenId> unknown;
   bool fuse_unknown = false;
+  // WordPiece has no merges. A word of more characters than this is the unknown token.
+  size_t longest_word = 100;
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;

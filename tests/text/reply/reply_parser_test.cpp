@@ -26,7 +26,12 @@ ReplyFormat with_calls(std::string_view syntax, Reasoning reasoning = Reasoning:
         "s": {"type": "string"}, "n": {"$ref": "#/$defs/count"}, "b": {"type": "boolean"},
         "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "list": {"type": "array"},
         "either": {"type": ["integer", "string"]}, "loop": {"$ref": "#/$defs/loop"}}}}}])"));
-  return {reasoning, &*std::ranges::find(call_syntaxes(), syntax, &CallSyntax::name), tools};
+  return {.reasoning = reasoning,
+          .calls = &*std::ranges::find(call_syntaxes(), syntax, &CallSyntax::name),
+          .tools = tools,
+          .thoughts = syntax == "Harmony"   ? &harmony::analysis
+                      : syntax == "Gemma 4" ? &gemma_thoughts
+                                            : &think_tags};
 }
 
 // Each run of one kind gets a label: «R» for reasoning, «C» for content, «0» for a name and «=».
@@ -193,19 +198,57 @@ TEST(ReplyParser, LeavesMarkupInsideJsonContent) {
   EXPECT_EQ(parse(format, "<think>a</think> " + call), "«R»a«0»get«=»{}");
 }
 
+TEST(ReplyParser, RestatesGemmasArgumentsAsJson) {
+  const ReplyFormat format = with_calls("Gemma 4");
+  const std::string start = "<|tool_call>call:get_all{";
+  EXPECT_EQ(parse(format, start + R"(a:[1,None,{}], <|"|>b:<|"|>:<|"|>"},<|"|>}<tool_call|>)"),
+            R"(«0»get_all«=»{"a": [1, null, {}], "b:": "\"},"})");
+  EXPECT_EQ(Transcript(format).push(start + "s:<|\"|>a\nb<"), R"(«0»get_all«=»{"s": "a\nb)");
+}
+
+TEST(ReplyParser, FindsGemmasThoughtsAnywhere) {
+  const ReplyFormat format = {.reasoning = Reasoning::Optional, .thoughts = &gemma_thoughts};
+  EXPECT_EQ(parse(format, "<|channel>thought\na\n<channel|>b"), "«R»a«C»b");
+  EXPECT_EQ(parse(format, "b <|channel>thought\na<channel|>c<channel|>"), "«C»b «R»a«C»c");
+  EXPECT_EQ(parse(with_calls("Gemma 4"), "<|channel>thought\na<|tool_call>call:get{}<tool_call|>"),
+            "«R»a«0»get«=»{}");
+}
+
+TEST(ReplyParser, SortsHarmonysMessagesByChannel) {
+  const ReplyFormat format = with_calls("Harmony");
+  const std::string next = "<|end|><|start|>assistant";
+  const std::string analysis = "<|channel|>analysis<|message|>a" + next;
+  EXPECT_EQ(parse(format, analysis + "<|channel|>final<|message|> b <|end"), "«R»a«C» b <|end");
+  EXPECT_EQ(parse(format, analysis + "<|channel|>commentary<|message|>b" + next +
+                              "<|channel|>commentary to=functions.get json<|message|>{}"),
+            "«R»a«C»b«0»get«=»{}");
+  EXPECT_EQ(parse(format, "<|channel|>analysis to=python code<|message|>1"), "«R»1");
+  EXPECT_EQ(parse(format, analysis + "<|channel|>fin"), "«R»a");
+  EXPECT_EQ(parse(format, "today"), "«C»today");
+  const std::string endless = "<|channel|>" + std::string(600, 'a');
+  EXPECT_EQ(parse(format, endless), "«C»" + endless);
+}
+
 TEST(ReplyParser, DoesNotDependOnTheCutsOfRandomMarkup) {
   std::mt19937 random(8);
   for (const CallSyntax& syntax : call_syntaxes()) {
     const auto any = [&](const Patterns& patterns) {
-      std::string text(patterns[random() % patterns.size()]);
+      std::string text(patterns.empty() ? "<|end|> to=functions."
+                                        : patterns[random() % patterns.size()]);
+      std::ranges::replace(text, '~', ' ');
       std::ranges::replace(text, '#', 'x');
       return text;
     };
-    const Patterns noise = {"", "", " ", "\n", "a", "<", "\"", "}", think_open, think_close};
-    const Patterns arguments = {"{}", R"({"s": "}"})", "<parameter=s>\na\n</parameter>",
-                                "<parameter=n>\n1\n</parameter>"};
+    const ReasoningSyntax& thoughts = *with_calls(syntax.name).thoughts;
+    const Patterns noise = {"", "", " ", "\n", "a", "<", "\"", "}", thoughts.open, thoughts.close};
+    const Patterns arguments = {"{}",
+                                R"({"s": "}"})",
+                                "<parameter=s>\na\n</parameter>",
+                                "<parameter=n>\n1\n</parameter>",
+                                R"({s:<|"|>}<|"|>,n:[None]})",
+                                R"(<param name="s"><![CDATA[<]]></param>)"};
     int with_a_call = 0;
-    for (int trial = 0; trial < 40; ++trial) {
+    for (int trial = 0; trial < 60; ++trial) {
       const std::vector<Patterns> parts = {
           noise,          {syntax.marker},        syntax.begin, syntax.before_name,
           {"get_all"},    syntax.after_name,      arguments,    syntax.after_arguments,

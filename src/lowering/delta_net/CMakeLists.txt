@@ -1,0 +1,3 @@
+if(NOT idaten_compact)
+  target_sources(idaten_lowering PRIVATE family.cpp)
+endif()

@@ -1,0 +1,79 @@
+#include "passes/expert_sharding.h"
+
+#include <numeric>
+
+#include "ir/segments.h"
+#include "quant/stacks.h"
+
+namespace idaten::passes {
+namespace {
+
+using namespace ir;
+
+Split split_of_experts(const Graph& graph, const Node& node, std::span<const size_t> strengths) {
+  if (!is_placed_whole(graph, node, strengths.size())) {
+    return divide(even_cuts(shape_of(graph, node.output())[2]), strengths);
+  }
+  Cuts cuts = {.fine = std::vector<size_t>(shape_of(graph, node.inputs[ExpertLinear::Weight])[0] + 1)};
+  std::iota(cuts.fine.begin(), cuts.fine.end(), 0);
+  return divide(cuts, strengths);
+}
+
+// Whether the reader of an ExpertLinear needs, in each shard, just what that shard has computed.
+bool reads_locally(const Dataflow& flow, const Node& source, size_t shards) {
+  const Graph& graph = flow.graph();
+  const Node* reader = flow.sole_reader(source.output());
+  if (!is_placed_whole(graph, source, shards)) {
+    return op_if<MixExperts>(reader) != nullptr;
+  }
+  const auto routing = [&](const Node& node) {
+    return std::pair(node.inputs[ExpertLinear::Choices],
+                     shape_of(graph, node.inputs[ExpertLinear::Weight])[0]);
+  };
+  return op_if<ExpertLinear>(reader) != nullptr && is_placed_whole(graph, *reader, shards) &&
+         routing(*reader) == routing(source);
+}
+
+}  // namespace
+
+bool is_placed_whole(const Graph& graph, const Node& node, size_t shards) {
+  // The hidden layer is what a token's row is widened to, and what its slots are narrowed from.
+  const Shape& x = shape_of(graph, node.inputs[ExpertLinear::X]);
+  const size_t width = x.rank() == 3 ? x[2] : shape_of(graph, node.output())[2];
+  return width < shards * segment_granule;
+}
+
+std::optional<NodePlan> plan_experts(const Dataflow& flow, const Node& node,
+                                     std::span<const size_t> strengths) {
+  if (!is_any_of<ExpertLinear, MixExperts>(node.op)) {
+    return std::nullopt;
+  }
+  const Graph& graph = flow.graph();
+  Piecework work = {.inputs = std::vector<std::optional<Split>>(node.inputs.size())};
+  const Node* source = flow.producer(node.inputs[0]);
+  if (op_if<ExpertLinear>(source) != nullptr && reads_locally(flow, *source, strengths.size())) {
+    work.inputs[0] = split_of_experts(graph, *source, strengths);
+  }
+  if (is_any_of<MixExperts>(node.op)) {
+    work.split = work.inputs[MixExperts::Slots].value_or(Split());
+    return work.split.empty() ? std::nullopt : std::optional(NodePlan{Method::Joined, {work}});
+  }
+  work.split = split_of_experts(graph, node, strengths);
+  return NodePlan{reads_locally(flow, node, strengths.size()) ? Method::InPieces : Method::Joined,
+                  {work}};
+}
+
+quant::StoredTensor experts_piece(const ExpertLinear& op, const quant::StoredTensor& constant,
+                                  Interval range, bool placed_whole) {
+  if (placed_whole) {
+    return quant::slice_entries(constant, range.begin, range.size());
+  }
+  const quant::StoredTensor all =
+      constant.shape.rank() == 2 ? quant::convert(constant, quant::Format::F32) : constant;
+  const auto from = [&](size_t first) {
+    return quant::slice_rows(all, first + range.begin, range.size());
+  };
+  return op.gate ? quant::join_rows(from(0), from(all.shape[1] / 2)) : from(0);
+}
+
+}  // namespace idaten::passes
