@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "llm/chat.h"
 #include "text/prompt/conversation.h"
+#include "text/prompt/turn_markers.h"
 #include "text/reply/tool_set.h"
 
 namespace idaten::llm {
@@ -19,7 +20,8 @@ bool contains(std::string_view text, std::string_view part) {
 }
 
 // Other added tokens, such as runs of white space or Gemma's HTML tags, are ordinary text.
-std::vector<TokenId> find_markup(const text::Vocabulary& vocabulary, std::string_view source) {
+std::vector<TokenId> markup_tokens(const text::Vocabulary& vocabulary, std::string_view source,
+                                   std::span<const std::string> markers) {
   constexpr std::string_view common =
       "<think></think><tool_call></tool_call><tool_response></tool_response>";
   std::vector<TokenId> markup;
@@ -29,11 +31,27 @@ std::vector<TokenId> find_markup(const text::Vocabulary& vocabulary, std::string
                         (spelling.starts_with('[') && spelling.ends_with(']'));
     if (vocabulary.kinds[token.id] != text::TokenKind::Control &&
         ((is_tag && (contains(common, spelling) || contains(source, spelling))) ||
+         std::ranges::binary_search(markers, spelling) ||
          std::ranges::count(vocabulary.end_tokens, token.id) != 0)) {
       markup.push_back(token.id);
     }
   }
   std::ranges::sort(markup);
+  return markup;
+}
+
+// A marker needs more care if a message's copy of it would get the same tokens.
+text::Markup find_markup(const text::Tokenizer& tokenizer, std::string_view source,
+                         const text::ChatTemplate& chat_template) {
+  const std::vector<std::string> markers = text::find_turn_markers(chat_template);
+  const text::Markup tokens = {markup_tokens(tokenizer.vocabulary(), source, markers)};
+  text::Markup markup = tokens;
+  for (const std::string& marker : markers) {
+    const text::ByteRange whole = {0, marker.size()};
+    if (tokenizer.encode(marker) == tokenizer.encode(marker, {&whole, 1}, tokens)) {
+      markup.texts.push_back(marker);
+    }
+  }
   return markup;
 }
 
@@ -150,8 +168,9 @@ const ChatPreparer::Parsed& ChatPreparer::parsed() const {
     const auto spelling = [&](std::optional<TokenId> token) {
       return std::string(token ? tokenizer_.spelling(*token) : "");
     };
-    parsed_ = {text::ChatTemplate(source_, spelling(vocabulary.bos), spelling(vocabulary.eos)),
-               find_markup(vocabulary, source_)};
+    const text::ChatTemplate chat_template(source_, spelling(vocabulary.bos),
+                                           spelling(vocabulary.eos));
+    parsed_ = {chat_template, find_markup(tokenizer_, source_, chat_template)};
   }
   return *parsed_;
 }

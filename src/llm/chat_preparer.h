@@ -31,8 +31,7 @@ class ChatPreparer {
  private:
   struct Parsed {
     text::ChatTemplate chat_template;
-    // Added tokens that give a prompt its structure though they are not special. Sorted.
-    std::vector<TokenId> markup;
+    text::Markup markup;
   };
 
   using Grammar = std::shared_ptr<const text::CompiledGrammar>;

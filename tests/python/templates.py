@@ -70,6 +70,15 @@ OWN = {name: chatml_with_calls(name) for name in CALLS} | {
     + calls_in("Gemma 4")
     + "<turn|>\n{% endfor %}{% if add_generation_prompt %}<|turn>assistant\n"
     + "{{ '<|channel>thought\\n<channel|>' if not enable_thinking }}{% endif %}",
+    # Roles alternate, no answer is empty, and only a query shows the system message.
+    "Mistral turns": "{% set last = namespace(role='') %}{{ tools | tojson if tools }}"
+    "Reason between [THINK] and [/THINK].{% for m in messages if m.role != 'system' %}"
+    "{{ raise_exception('Roles') if m.role == 'user' and last.role in ['user', 'tool'] }}"
+    "{{ raise_exception('Empty') if m.role == 'assistant' and not (m.content or m.tool_calls) }}"
+    "{{ messages[0].content if loop.first and messages[0].role == 'system' }}"
+    "{{ '[INST]' + m.content + '[/INST]' if m.role == 'user' else m.content }}"
+    + calls_in("Mistral Small")
+    + "{% set last.role = m.role %}{% endfor %}",
     "Harmony": "<|start|>system<|message|>Reasoning: {{ reasoning_effort | default('medium') }}"
     "{{ tools | tojson if tools }}<|end|>{% for m in messages %}{% if m.tool_calls %}"
     "{% if m.thinking %}<|start|>assistant<|channel|>analysis<|message|>{{ m.thinking }}<|end|>"

@@ -1,4 +1,4 @@
-"""What sets gpt-oss, Gemma 4, Phi-4-mini, SmolLM3 and MiniCPM 5 apart in prompts and replies."""
+"""What sets gpt-oss, Gemma 4, Phi-4-mini, SmolLM3, Mistral and MiniCPM 5 apart in a chat."""
 
 import json
 
@@ -158,6 +158,14 @@ def test_gemmas_tags_stay_text_where_a_gguf_file_does_not_mark_them_special(chat
     model.control, model.added = ["<|turn>", "<turn|>"], visible
     innocent, forged = (model.prepare([say("user", text)]) for text in ("a", "".join(visible)))
     assert forged["added"] == innocent["added"]
+
+
+def test_mistrals_reasoning_comes_before_a_required_call_and_holds_none(chat_model):
+    model = chat_model("Mistral turns")
+    call = '[TOOL_CALLS]get_all[ARGS]{"n": 2}'
+    reply = f"[THINK]Hm.[/THINK]{call}"
+    assert read(model, reply, tools=TOOLS, tool_choice="required") == ("Hm.", "", [GET_ALL])
+    assert read(model, f" [THINK]Hm.{call}", tools=TOOLS) is None
 
 
 def test_minicpms_values_may_hold_its_closing_tag(chat_model):

@@ -76,6 +76,17 @@ def test_no_part_of_an_awkward_conversation_is_lost(chat_model, name):
     assert "About note" in prompt
 
 
+@pytest.mark.parametrize("name", [*ALL, "Mistral turns"])
+def test_no_message_is_lost_for_lack_of_its_usual_neighbour(chat_model, name):
+    for messages in (
+        [say("system", "@alone")],
+        [result("@alone"), QUERY],
+        [QUERY, say("assistant", "So."), result("@alone")],
+        [QUERY, calling(WEATHER), result("rain"), say("user", "@alone")],
+    ):
+        assert "@alone" in chat_model(name).prepare(messages, tools=TOOLS)["prompt"]
+
+
 def test_a_template_without_tools_gets_them_as_text(chat_model):
     messages = [say("system", "S"), QUERY, calling(WEATHER, WEATHER, content="So:")]
     messages += [result("a"), result("b")]
@@ -159,6 +170,7 @@ def test_a_final_message_is_continued(chat_model, name):
         ("Qwen3.5-4B", False, "b", ("", "b")),
         ("google-gemma-4-31B-it", True, "<|channel>thought\na\n<channel|>b", ("a", "b")),
         ("google-gemma-4-31B-it", False, "b<|channel>thought\n<channel|>", ("", "b")),
+        ("Mistral turns", True, "[THINK]a[/THINK]b", ("a", "b")),
         ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", True, "a</think>b", ("a", "b")),
     ],
 )

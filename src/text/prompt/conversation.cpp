@@ -130,6 +130,18 @@ Turns with_single_calls(Turns turns) {
   return out;
 }
 
+// A result that follows no call, as in a history whose start was cut off, becomes the user's.
+void adopt_lone_results(Turns& turns) {
+  bool follows_calls = false;
+  for (Turn& turn : turns) {
+    if (turn.role != "tool") {
+      follows_calls = !turn.calls.empty();
+    } else if (!follows_calls) {
+      turn.role = "user";
+    }
+  }
+}
+
 // Joins neighbours of one role, and fills gaps with empty messages.
 Turns with_alternating_roles(Turns turns) {
   Turns out;
@@ -156,8 +168,10 @@ Turns with_alternating_roles(Turns turns) {
 // Moves the first system message into one of the user's if the template would refuse or drop it.
 // Mistral's writes it into the last query, but only if nothing follows that.
 void place_system_message(Turns& turns, const TemplateTraits& traits) {
-  if (turns.front().role != "system" ||
-      (traits.system && (traits.system_without_query || turns.back().role == "user"))) {
+  const bool is_shown = turns.size() == 1 ? traits.lone_system
+                                          : traits.system && (traits.system_without_query ||
+                                                              turns.back().role == "user");
+  if (turns.front().role != "system" || is_shown) {
     return;
   }
   Turn* host = nullptr;
@@ -181,14 +195,25 @@ Turns adapted(Turns turns, const OrderedJson& tools, const TemplateTraits& trait
   }
   if (!traits.writes_calls) {
     turns = with_tools_as_text(std::move(turns), tools, traits);
-  } else if (!traits.several_calls) {
-    turns = with_single_calls(std::move(turns));
+  } else {
+    if (!traits.lone_results) {
+      adopt_lone_results(turns);
+    }
+    if (!traits.several_calls) {
+      turns = with_single_calls(std::move(turns));
+    }
   }
   for (Turn& turn : std::span(turns).subspan(1)) {
     turn.role = turn.role == "system" && !traits.late_system ? "user" : turn.role;
   }
   if (!traits.repeated_roles) {
     turns = with_alternating_roles(std::move(turns));
+  }
+  for (Turn& turn : turns) {
+    if (!traits.empty_answers && turn.role == "assistant" && turn.content.text.empty() &&
+        turn.calls.empty()) {
+      turn.content.text = " ";
+    }
   }
   place_system_message(turns, traits);
   return turns;

@@ -26,6 +26,7 @@ constexpr std::string_view reminder = R"({"role": "system", "content": "@reminde
 constexpr std::string_view query = R"({"role": "user", "content": "@query"})";
 constexpr std::string_view follow_up = R"({"role": "user", "content": "@follow-up"})";
 constexpr std::string_view answer = R"({"role": "assistant", "content": "@answer"})";
+constexpr std::string_view silence = R"({"role": "assistant", "content": ""})";
 constexpr std::string_view call = R"({"role": "assistant", "content": "", "tool_calls": [
   {"id": "call00001", "type": "function",
    "function": {"name": "probe", "arguments": {"key": "@first"}}}]})";
@@ -86,9 +87,11 @@ TemplateTraits::TemplateTraits(const ChatTemplate& chat_template) {
   };
   system = shows({rules, query}, {"@system"});
   system_without_query = shows({rules, query, answer}, {"@system"});
+  lone_system = shows({rules}, {"@system"});
   late_system = shows({rules, query, answer, reminder, follow_up},
                       {"@system", "@answer", "@reminder", "@follow-up"});
   repeated_roles = shows({query, follow_up}, {"@query", "@follow-up"});
+  empty_answers = shows({query, silence, follow_up}, {"@query", "@follow-up"});
   find_written_calls(chat_template);
   if (!writes_calls) {
     find_shown_tools(chat_template);
@@ -112,6 +115,7 @@ void TemplateTraits::find_written_calls(const ChatTemplate& chat_template) {
   calls = &*found;
   writes_calls = true;
   several_calls = has_in_order(render({query, two_calls, result}), {"@first", "@second"});
+  lone_results = has_in_order(render({query, answer, result}), {"@result"});
 
   const std::string reasoned = render({query, reasoned_call, result});
   const bool shows_reasoning = has_in_order(reasoned, {"@reasoning"});
@@ -149,7 +153,12 @@ const ReasoningSyntax& reasoning_syntax_of(std::string_view template_source) {
   if (has_in_order(template_source, {harmony::channel, harmony::message})) {
     return harmony::analysis;
   }
-  return has_in_order(template_source, {gemma_thoughts.open}) ? gemma_thoughts : think_tags;
+  for (const ReasoningSyntax* syntax : {&gemma_thoughts, &mistral_thoughts}) {
+    if (has_in_order(template_source, {syntax->open})) {
+      return *syntax;
+    }
+  }
+  return think_tags;
 }
 
 }  // namespace idaten::text

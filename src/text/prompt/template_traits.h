@@ -22,8 +22,10 @@ struct TemplateTraits {
 
   bool system = false;                // A system message at the start.
   bool system_without_query = false;  // Even if the last message is not the user's.
+  bool lone_system = false;           // Even if it is the only message.
   bool late_system = false;           // One further on, in its place.
   bool repeated_roles = false;        // Two of the user's messages in a row.
+  bool empty_answers = false;         // An assistant's message without text or calls.
 
   // Nowhere unless it also shows their results, and the format of calls is known.
   ToolPlace tools = ToolPlace::Nowhere;
@@ -31,6 +33,7 @@ struct TemplateTraits {
   bool needs_descriptions = false;  // Of tools.
   bool writes_calls = false;        // If not, they have to be part of the content.
   bool several_calls = false;       // In one message.
+  bool lone_results = false;        // A tool's message that follows no call.
   std::string_view reasoning_key = "reasoning_content";
   // In a message with calls, it shows the reasoning, but refuses or misplaces the content.
   bool only_reasoning_before_calls = false;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/error.h"
 #include "text/reply/tool_set.h"
 
 namespace idaten::text {
@@ -51,9 +52,9 @@ Turns with_results_as_queries(Turns turns) {
       if (!follows_result) {
         out.push_back({"user"});
       }
-      append(out.back().content, "\n", {"<tool_response>\n", {}});
+      append(out.back().content, "\n", {formatted("{}\n", result_open), {}});
       append(out.back().content, "", turn.content);
-      out.back().content.text += "\n</tool_response>";
+      out.back().content.text += formatted("\n{}", result_close);
     }
     follows_result = is_result;
   }

@@ -12,9 +12,14 @@ struct ReasoningSyntax {
   std::string_view close;
   // It may also come amid the content, whatever the prompt ends in, and a call ends it.
   bool is_interleaved = false;
+  // Otherwise, the pattern that a reply with reasoning starts with.
+  std::string_view opening = {};
 };
 
-inline constexpr ReasoningSyntax think_tags = {.open = "<think>", .close = "</think>"};
+inline constexpr ReasoningSyntax think_tags = {
+    .open = "<think>", .close = "</think>", .opening = " <think>"};
+inline constexpr ReasoningSyntax mistral_thoughts = {
+    .open = "[THINK]", .close = "[/THINK]", .opening = " [THINK]"};
 inline constexpr ReasoningSyntax gemma_thoughts = {
     .open = "<|channel>", .label = "thought", .close = "<channel|>", .is_interleaved = true};
 

@@ -125,8 +125,9 @@ Rule after_reasoning(const ReplyFormat& format, const CallSyntax& syntax, Answer
   if (format.reasoning == Reasoning::Open) {
     return closed;
   }
-  return choice({std::move(closed),
-                 answer(format.thoughts->is_interleaved ? Patterns() : Patterns{" <think>"})});
+  return choice(
+      {std::move(closed),
+       answer(format.thoughts->is_interleaved ? Patterns() : Patterns{format.thoughts->opening})});
 }
 
 // A reply is content, or else what leads up to calls and then the calls, which so occur once.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <queue>
 #include <string>
+#include <utility>
 
 #include "text/tokenizer/alphabet.h"
 #include "text/unicode.h"
@@ -184,6 +185,34 @@ void BytePairEncoder::to_symbols(std::string_view spelled, std::vector<TokenId>&
       }
     }
   }
+}
+
+std::optional<std::vector<TokenId>> BytePairEncoder::byte_tokens_of(std::string_view text) const {
+  std::vector<TokenId> ids;
+  if (vocabulary_.alphabet == Alphabet::ByteLevel) {
+    std::string spelled;
+    append_spelled(vocabulary_.alphabet, text, spelled);
+    to_symbols(spelled, ids);
+  } else {
+    for (const char byte : text) {
+      if (const auto id = byte_tokens_[static_cast<uint8_t>(byte)]) {
+        ids.push_back(*id);
+      }
+    }
+  }
+  return ids.size() == text.size() ? std::optional(std::move(ids)) : std::nullopt;
+}
+
+std::bitset<256> BytePairEncoder::dropped_bytes() const {
+  std::bitset<256> dropped;
+  std::vector<TokenId> symbols;
+  for (size_t code = 0; code < 0x80; ++code) {
+    std::string spelled;
+    append_spelled(vocabulary_.alphabet, std::string(1, static_cast<char>(code)), spelled);
+    to_symbols(spelled, symbols);
+    dropped[code] = symbols.empty();
+  }
+  return dropped;
 }
 
 // To SentencePiece a whole document is one word. Merging it in runs that cannot affect each other

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,6 +23,11 @@ class BytePairEncoder {
   // Appends the tokens of `words`, which are valid UTF-8. A word of n bytes takes O(n log r), where
   // r is how far back a byte can change the tokens: a few tokens' length in a trained vocabulary.
   void encode(std::span<const std::string_view> words, std::vector<TokenId>& out) const;
+
+  // A token for each byte, if the vocabulary has them.
+  std::optional<std::vector<TokenId>> byte_tokens_of(std::string_view text) const;
+  // The ASCII characters that give no token at all, as some control codes in SmolLM2's.
+  std::bitset<256> dropped_bytes() const;
 
  private:
   class Merger;

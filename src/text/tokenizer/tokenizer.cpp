@@ -1,6 +1,7 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include <algorithm>
+#include <bitset>
 #include <string>
 #include <utility>
 
@@ -31,7 +32,8 @@ class Tokenizer::Pipeline {
         raw_tokens_(vocabulary_, AddedTokenFinder::Stage::BeforeNormalization),
         normalized_tokens_(vocabulary_, AddedTokenFinder::Stage::AfterNormalization),
         patterns_(vocabulary_.split_patterns.begin(), vocabulary_.split_patterns.end()),
-        encoder_(vocabulary_) {
+        encoder_(vocabulary_),
+        dropped_(encoder_.dropped_bytes()) {
     if (vocabulary_.alphabet == Alphabet::WordPiece) {
       word_piece_.emplace(vocabulary_);
     }
@@ -49,9 +51,8 @@ class Tokenizer::Pipeline {
     return std::string_view(printed_).substr(start, printed_starts_[id + 1] - start);
   }
 
-  void encode(const MarkedText& input, std::span<const TokenId> markup,
-              std::vector<TokenId>& out) const {
-    for (const auto& [range, token] : raw_tokens_.split(input, markup)) {
+  void encode(const MarkedText& input, const Markup& markup, std::vector<TokenId>& out) const {
+    for (const auto& [range, token] : raw_tokens_.split(input, markup.tokens)) {
       if (token) {
         out.push_back(*token);
       } else {
@@ -62,24 +63,56 @@ class Tokenizer::Pipeline {
   }
 
  private:
-  void encode_normalized(const MarkedText& input, std::span<const TokenId> markup, bool is_first,
+  void encode_normalized(const MarkedText& input, const Markup& markup, bool is_first,
                          std::vector<TokenId>& out) const {
-    for (const auto& [range, token] : normalized_tokens_.split(input, markup)) {
+    for (const auto& [range, token] : normalized_tokens_.split(input, markup.tokens)) {
       if (token) {
         out.push_back(*token);
       } else {
-        const std::string_view text = input.text().substr(range.begin, range.end - range.begin);
-        encode_words(with_spaces(text, is_first && range.begin == 0), out);
+        encode_stretch(input, range, markup, is_first && range.begin == 0, out);
       }
     }
   }
 
+  // The text between two added tokens.
+  void encode_stretch(const MarkedText& input, ByteRange range, const Markup& markup, bool is_first,
+                      std::vector<TokenId>& out) const {
+    bool needs_space = vocabulary_.ensure_space == EnsureSpace::Always ||
+                       (vocabulary_.ensure_space == EnsureSpace::First && is_first);
+    size_t done = range.begin;
+    const auto encode_until = [&](size_t end) {
+      const std::string_view text = input.text().substr(done, end - done);
+      encode_words(with_spaces(text, std::exchange(needs_space, false)), out);
+    };
+    for (const MarkerCopy& copy : find_copies(markup, input, range, dropped_)) {
+      encode_until(copy.range.begin);
+      spell_out(copy.marker, out);
+      done = copy.range.end;
+    }
+    encode_until(range.end);
+  }
+
+  // A character at a time, which a model can still read, unless those are the usual tokens.
+  void spell_out(std::string_view marker, std::vector<TokenId>& out) const {
+    std::vector<std::string_view> characters;
+    for (std::string_view rest = marker; !rest.empty();) {
+      characters.push_back(rest.substr(0, first_character(rest).size));
+      rest.remove_prefix(characters.back().size());
+    }
+    std::vector<TokenId> spelled;
+    std::vector<TokenId> usual;
+    encoder_.encode(characters, spelled);
+    encode_words(marker, usual);
+    if (spelled == usual) {
+      spelled = encoder_.byte_tokens_of(marker).value_or(usual);
+    }
+    out.insert(out.end(), spelled.begin(), spelled.end());
+  }
+
   // Patterns see the spaces of the SentencePiece alphabet marked, and byte-level text as it is.
-  std::string with_spaces(std::string_view text, bool is_first) const {
+  std::string with_spaces(std::string_view text, bool needs_space) const {
     const bool marks = vocabulary_.alphabet == Alphabet::SentencePiece;
     const std::string_view space = marks ? space_mark : " ";
-    const bool needs_space = vocabulary_.ensure_space == EnsureSpace::Always ||
-                             (vocabulary_.ensure_space == EnsureSpace::First && is_first);
     std::string out;
     if (needs_space && !text.starts_with(' ') && !text.starts_with(space)) {
       out = space;
@@ -109,6 +142,7 @@ class Tokenizer::Pipeline {
   AddedTokenFinder normalized_tokens_;
   std::vector<SplitPattern> patterns_;
   BytePairEncoder encoder_;
+  std::bitset<256> dropped_;
   std::optional<WordPieceEncoder> word_piece_;  // Takes the place of the patterns and the merges.
   // What every token prints, end to end.
   std::string printed_;
@@ -129,7 +163,7 @@ size_t Tokenizer::size() const {
 }
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, std::span<const ByteRange> literal,
-                                       std::span<const TokenId> markup) const {
+                                       const Markup& markup) const {
   if (text.size() > max_text_bytes) {
     fail(ErrorCode::InvalidArgument, "the text has {} bytes, over the limit of {}", text.size(),
          max_text_bytes);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "text/byte_range.h"
+#include "text/tokenizer/markup.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace idaten::text {
@@ -22,10 +23,11 @@ class Tokenizer {
   size_t size() const;
 
   // Adds no BOS. The spelling of a control token becomes that token unless it overlaps one of the
-  // `literal` ranges, which have no other effect. The added tokens in `markup`, which is sorted,
-  // are treated alike. Invalid UTF-8 is read as U+FFFD.
+  // `literal` ranges, and likewise for the markup's tokens. Where one of the markup's texts
+  // overlaps them, it gets other tokens than usual, which print the same. The ranges have no other
+  // effect. Invalid UTF-8 is read as U+FFFD.
   std::vector<TokenId> encode(std::string_view text, std::span<const ByteRange> literal = {},
-                              std::span<const TokenId> markup = {}) const;
+                              const Markup& markup = {}) const;
 
   // As the vocabulary has it; empty for an id out of range.
   std::string_view spelling(TokenId id) const;

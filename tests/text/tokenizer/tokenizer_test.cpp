@@ -174,6 +174,26 @@ TEST(Tokenizer, MergesCannotForgeAControlToken) {
   EXPECT_EQ(pieces(toy, "<s>", {{0, 3}}), "▁ <s >");
 }
 
+TEST(Tokenizer, SpellsOutAMarkerThatOverlapsALiteralRange) {
+  auto toy = ToyVocabulary::byte_level();
+  toy.normalization.nfc = true;
+  toy.merge("O", "K");
+  toy.kinds[4] = TokenKind::Unused;
+  const Markup markup = {.texts = {"[OK]"}};
+  EXPECT_EQ(pieces(toy, "[OK][OK]OK[OK]", {{4, 10}}, markup), "[ OK ] [ O K ] OK [ OK ]");
+  EXPECT_EQ(pieces(toy, "[OK][OK]", {{3, 4}}, markup), "[ O K ] [ OK ]");
+  // The kelvin sign is normalised to a K, and the byte 4 has no token.
+  EXPECT_EQ(pieces(toy, "[O\u212a]", {{0, 6}}, markup), "[ O K ]");
+  EXPECT_EQ(pieces(toy, "[\x04OK]", {{0, 5}}, markup), "[ O K ]");
+}
+
+TEST(Tokenizer, SpellsAMarkerInBytesIfItsCharactersAreItsUsualTokens) {
+  auto toy = ToyVocabulary::sentencepiece();
+  toy.normalization = {};
+  toy.ensure_space = EnsureSpace::Always;
+  EXPECT_EQ(pieces(toy, "<a>b<a>", {{0, 4}}, {.texts = {"<a>"}}), "▁ <0x3C> <0x61> <0x3E> b < a >");
+}
+
 TEST(Tokenizer, LiteralRangesChangeNothingElse) {
   auto toy = ToyVocabulary::byte_level();
   toy.normalization.nfc = true;

@@ -69,10 +69,11 @@ struct ToyVocabulary : text::Vocabulary {
 
 // The spellings of the tokens of `input`, with a space between them.
 inline std::string pieces(const text::Vocabulary& vocabulary, std::string_view input,
-                          const std::vector<text::ByteRange>& literal = {}) {
+                          const std::vector<text::ByteRange>& literal = {},
+                          const text::Markup& markup = {}) {
   const text::Tokenizer tokenizer(vocabulary);
   std::string joined;
-  for (const text::TokenId id : tokenizer.encode(input, literal)) {
+  for (const text::TokenId id : tokenizer.encode(input, literal, markup)) {
     joined.append(joined.empty() ? "" : " ").append(tokenizer.spelling(id));
   }
   return joined;
