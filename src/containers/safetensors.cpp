@@ -20,12 +20,6 @@ namespace fs = std::filesystem;
 // The format's own limit on a header.
 constexpr uint64_t max_json_bytes = 100'000'000;
 
-bool is_present(const fs::path& path) {
-  // A dangling link counts, so that opening it reports which file is missing.
-  std::error_code ignored;
-  return exists(fs::symlink_status(path, ignored));
-}
-
 bool is_size_list(const Json& list) {
   return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
 }
@@ -150,6 +144,11 @@ TensorMap read_shards(const fs::path& folder, ByteTensors& halves) {
 }
 
 }  // namespace
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return exists(fs::symlink_status(path, ignored));
+}
 
 TensorMap read_safetensors(const fs::path& folder) {
   const bool is_one_file = is_present(folder / safetensors_file);

@@ -13,6 +13,10 @@ namespace idaten::containers {
 inline constexpr std::string_view safetensors_file = "model.safetensors";
 inline constexpr std::string_view safetensors_index = "model.safetensors.index.json";
 
+// Whether a folder has this file. A dangling link counts, so that opening it reports which file is
+// missing.
+bool is_present(const std::filesystem::path& path);
+
 // Reads the one file, or else the shards that the index names. The tensors keep their files open
 // and read their data on demand. The attention masks and lists of positions that old checkpoints
 // store as integers are left out, and the two halves of an MXFP4 tensor become one.

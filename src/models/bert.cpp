@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "models/blocks.h"
 #include "models/embedding_config.h"
 #include "models/family.h"
 #include "models/folder_import.h"
@@ -20,10 +21,7 @@ constexpr const char* token_types = "token_types.weight";
 Value encoder_layer(Modules& m, const std::string& name, Value x, Value offsets) {
   const Config& config = m.config();
   const size_t width = config.hidden;
-  if (m.has(name + "attn_qkv.weight")) {
-    m.split(name + "attn_qkv",
-            {{name + "attn_q", width}, {name + "attn_k", width}, {name + "attn_v", width}});
-  }
+  split_fused_heads(m, name, width, width);
   m.require_biases(name, {"attn_q", "attn_k", "attn_v", "attn_output", "attn_output_norm", "ffn_up",
                           "ffn_down", "layer_output_norm"});
   const auto heads = [&](const char* module) {

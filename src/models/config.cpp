@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "models/bert.h"
@@ -52,6 +53,17 @@ void read_lengths(const Checkpoint& checkpoint, const Settings& keys, Config& co
   if (checkpoint.tensors.contains("rope_factors_long.weight")) {
     config.short_context =
         unless_whole(keys.size("rope.scaling.original_context_length", config.context));
+  }
+}
+
+// As in transformers, an id that the model does not have is passed over.
+void read_suppressed_tokens(const containers::Metadata& metadata, Config& config) {
+  if (const auto* tokens = metadata.list<int32_t>(suppressed_tokens_key)) {
+    for (const int32_t token : *tokens) {
+      if (token >= 0 && std::cmp_less(token, config.vocabulary)) {
+        config.suppressed_tokens.push_back(static_cast<size_t>(token));
+      }
+    }
   }
 }
 
@@ -108,6 +120,7 @@ Config read_config(const Checkpoint& checkpoint) {
   const Settings keys(checkpoint.metadata, config.architecture);
   read_sizes(keys, config);
   read_lengths(checkpoint, keys, config);
+  read_suppressed_tokens(checkpoint.metadata, config);
   config.norm_epsilon = static_cast<float>(keys.positive(
       "attention.layer_norm_rms_epsilon", keys.number("attention.layer_norm_epsilon")));
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "models/checkpoint.h"
 
@@ -26,6 +27,7 @@ struct Config {
   // With LongRoPE, a longer sequence than this has other frequencies at all of its positions.
   size_t short_context = 0;
   float norm_epsilon;
+  std::vector<size_t> suppressed_tokens;  // Never to be generated.
 };
 
 // Throws Unsupported for an unknown architecture, and for a setting that no family implements.

@@ -33,7 +33,21 @@ Value Decoder::logits(Value x) {
     ignore("output.");
     return x;
   }
-  return project(x, has("output.weight") ? "output" : "token_embd", config().vocabulary);
+  const std::string name = has("output.weight") ? "output" : "token_embd";
+  const size_t vocabulary = config().vocabulary;
+  ir::Parameters head = weights(name, {vocabulary, config().hidden});
+  if (!config().suppressed_tokens.empty()) {
+    // As a bias it needs no step, and holds for every way of choosing a token. It is finite, so
+    // that a text with such a token still has a perplexity.
+    constexpr float out_of_reach = -1e4F;
+    std::vector<float> bias = head.bias ? stored(name + ".bias", {vocabulary}).to_floats()
+                                        : std::vector<float>(vocabulary);
+    for (const size_t token : config().suppressed_tokens) {
+      bias[token] = out_of_reach;
+    }
+    head.bias = ir::constant(graph(), "suppressing_bias", quant::from_floats({vocabulary}, bias));
+  }
+  return linear(x, head);
 }
 
 Value Decoder::heads(Value x, size_t head_size) {

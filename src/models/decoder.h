@@ -32,8 +32,8 @@ class Decoder : public DecoderState, public Modules {
  public:
   Decoder(const Checkpoint& checkpoint, const Config& config, quant::Format kv, ir::Graph& graph);
 
-  // The output head, which is the token embedding unless the model has one of its own. An
-  // embedding model has none, and gives x.
+  // The output head, which is the token embedding unless the model has one of its own. It
+  // puts suppressed tokens far below the rest. An embedding model has none, and gives x.
   ir::Value logits(ir::Value x);
 
   // From [tokens, heads * head_size] to [tokens, heads, head_size].

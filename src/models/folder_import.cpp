@@ -43,6 +43,14 @@ std::optional<NewName> renamed(std::string_view name, const Renaming& renaming) 
   return result;
 }
 
+void add_once(containers::TensorMap& tensors, const std::string& key,
+              const quant::StoredTensor& tensor, std::string_view name) {
+  if (!tensors.emplace(key, tensor).second) {
+    fail(ErrorCode::InvalidFile, "the folder holds tensor {} under another name as well",
+         containers::printable(name));
+  }
+}
+
 quant::StoredTensor stack_experts(const containers::TensorMap& by_number) {
   std::vector<quant::StoredTensor> parts;
   for (size_t expert = 0; expert < by_number.size(); ++expert) {
@@ -100,14 +108,15 @@ void FolderImport::rename(std::initializer_list<std::string_view> prefixes,
            containers::printable(name), architecture_);
     }
     if (!result->expert.empty()) {
-      experts[result->tensor][result->expert] = entry.second;
+      add_once(experts[result->tensor], result->expert, entry.second, name);
     } else if (!result->tensor.empty()) {
-      checkpoint_.tensors[result->tensor] = entry.second;
+      add_once(checkpoint_.tensors, result->tensor, entry.second, name);
     }
   }
   for (const auto& entry : experts) {
-    checkpoint_.tensors[entry.first] = with_subject("tensor " + containers::printable(entry.first),
-                                                    [&] { return stack_experts(entry.second); });
+    const auto stack = with_subject("tensor " + containers::printable(entry.first),
+                                    [&] { return stack_experts(entry.second); });
+    add_once(checkpoint_.tensors, entry.first, stack, entry.first);
   }
 }
 

@@ -67,8 +67,10 @@ void import_gemma_attention(const FolderConfig& text, FolderImport& import,
   import.set_count("attention.sliding_window", text.get("sliding_window", 0U));
   import.set("attention.sliding_window_pattern", windowed);
 
+  // Some versions of transformers save this type beside the layers' own, where it has no effect.
+  text.require<std::string>("rope_parameters/rope_type", "default");
   for (const std::string& kind : text.keys("rope_parameters")) {
-    if (kind != "full_attention" && kind != "sliding_attention") {
+    if (kind != "full_attention" && kind != "sliding_attention" && kind != "rope_type") {
       text.require_unset("rope_parameters/" + kind);
     }
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
 #include "models/blocks.h"
 #include "models/family.h"
 #include "models/gemma.h"
@@ -38,6 +39,12 @@ Value gemma3_layer(Decoder& d, Value x, const std::string& name, const Rotary& r
 
 Value build_gemma3(Decoder& d) {
   const Config& config = d.config();
+  // Ollama's own files have other keys for RoPE, and a soft cap that the model lacks.
+  if (!d.settings().number("rope.freq_base")) {
+    fail(ErrorCode::Unsupported,
+         "the file has no {}; use the model's folder, or a file from llama.cpp's converter",
+         d.settings().name("rope.freq_base"));
+  }
   const Rotary global = d.rotary(read_rope(d.settings(), config.head_size), RopePairs::Halves);
   const Rotary local =
       d.rotary(read_rope(d.settings(), config.head_size, windowed_suffix), RopePairs::Halves);

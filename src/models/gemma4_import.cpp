@@ -51,11 +51,6 @@ void apply_per_layer_config(const FolderConfig& text, std::vector<LayerHeads>& l
       fail(ErrorCode::InvalidFile, "in config.json, {} is not one of the {} layers",
            containers::printable(text.name(section)), layers.size());
     }
-    for (const std::string& key : text.keys(section)) {
-      if (key != "head_dim" && key != "num_key_value_heads") {
-        text.require_unset(formatted("{}/{}", section, key));
-      }
-    }
     layers[layer] = {text.get(section + "/head_dim", layers[layer].size),
                      text.get(section + "/num_key_value_heads", layers[layer].kv_count)};
   }
@@ -124,7 +119,9 @@ void import_gemma4(const FolderConfig& config, FolderImport& import) {
   import_gemma(config, text, import, gemma4_renamings);
   // "vision" concerns only the tokens of images.
   text.require<std::string>("use_bidirectional_attention", "vision");
-  text.require("sliding_window_pattern", gemma_period);
+  if (!text.has("layer_types")) {
+    text.require("sliding_window_pattern", gemma_period);
+  }
   std::vector<bool> windowed = gemma_layer_kinds(text, import);
   const auto sharing = text.get("num_kv_shared_layers", 0U);
   if (sharing >= windowed.size()) {

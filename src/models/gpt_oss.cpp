@@ -22,8 +22,10 @@ constexpr double swiglu_limit = 7;
 Value build_gpt_oss(Decoder& d) {
   const Config& config = d.config();
   Mixture mixture = read_mixture(d);
-  mixture.gate = {.sharpness = static_cast<float>(swiglu_alpha), .limit = swiglu_limit, .offset = 1};
+  mixture.gate = {
+      .sharpness = static_cast<float>(swiglu_alpha), .limit = swiglu_limit, .offset = 1};
   RopeConfig rope = read_rope(d.settings(), config.head_size);
+  d.settings().require(formatted("rope.freq_base{}", windowed_suffix), rope.base);
   if (rope.yarn) {
     rope.yarn->truncates = d.settings().flag("rope.scaling.yarn_truncate").value_or(false);
   }
@@ -33,13 +35,9 @@ Value build_gpt_oss(Decoder& d) {
   for (size_t layer = 0; layer < config.layers; ++layer) {
     const std::string name = layer_prefix(layer);
     d.require_biases(name, {"ffn_gate_inp", "ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"});
-    const Value h = d.rms_norm(x, name + "attn_norm");
-    const auto heads = [&](const char* module, size_t count) {
-      return d.heads(d.project(h, name + module, count * config.head_size));
-    };
-    const Value q = turn(heads("attn_q", config.heads));
-    const Value k = turn(heads("attn_k", config.kv_heads));
-    const KvCache cache = d.cache(k, heads("attn_v", config.kv_heads), d.window(layer, 2));
+    auto [q, k, v] = project_heads(d, d.rms_norm(x, name + "attn_norm"), name);
+    q = turn(q);
+    const KvCache cache = d.cache(turn(k), v, d.window(layer, 2));
     const Value sinks = d.tensor(name + "attn_sinks.weight", {config.heads});
     x = x + d.project(d.attend(q, cache, {.sinks = sinks}), name + "attn_output", config.hidden,
                       config.heads);

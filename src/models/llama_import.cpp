@@ -30,9 +30,24 @@ constexpr auto llama_renamings = std::to_array<Renaming>({
 constexpr std::array towers = {"audio_tower",     "embed_audio",  "embed_vision",         "visual",
                                "vision_embedder", "vision_tower", "multi_modal_projector"};
 
+// transformers lets any model see later tokens, or change settings for one layer. The sizes of
+// heads are Gemma 4's to read, and elsewhere the tensors' shapes give them away.
+void refuse_common_options(const FolderConfig& config) {
+  config.require("is_causal", true);
+  for (const std::string& layer : config.keys("per_layer_config")) {
+    const std::string section = "per_layer_config/" + layer;
+    for (const std::string& key : config.keys(section)) {
+      if (key != "head_dim" && key != "num_key_value_heads") {
+        config.require_unset(formatted("{}/{}", section, key));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 uint32_t import_sizes(const FolderConfig& config, FolderImport& import) {
+  refuse_common_options(config);
   const auto hidden = config.get<uint32_t>("hidden_size");
   const auto heads = config.get<uint32_t>("num_attention_heads");
   const auto head_size = config.get("head_dim", hidden / std::max(heads, 1U));

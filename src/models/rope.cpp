@@ -42,8 +42,12 @@ void read_yarn(const Settings& settings, RopeConfig& rope) {
                .beta_fast = settings.positive(key("yarn_beta_fast"), 32),
                .beta_slow = settings.positive(key("yarn_beta_slow"), 1),
                .truncates = settings.flag(key("yarn_truncate")).value_or(true)};
-  // This is the attention_factor of config.json, which replaces the usual magnitude.
-  rope.magnitude *= settings.positive(key("yarn_attn_factor"), yarn_magnitude(rope.factor));
+  // This is the attention_factor of config.json, which replaces the usual magnitude. llama.cpp's
+  // converter also puts attn_factor here, which transformers does not read. DeepSeek's Qwen3 has
+  // one, and it is known by being the inverse of the usual magnitude.
+  const double usual = yarn_magnitude(rope.factor);
+  const double given = settings.positive(key("yarn_attn_factor"), usual);
+  rope.magnitude *= std::abs(given * usual - 1) < 1e-6 ? usual : given;
 }
 
 }  // namespace

@@ -8,23 +8,19 @@
 
 #include "base/file.h"
 #include "containers/checks.h"
+#include "containers/safetensors.h"
 #include "json/json_file.h"
 
 namespace idaten::models {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A dangling link counts, so that reading it reports which file is missing.
-bool is_listed(const fs::path& path) {
-  std::error_code ignored;
-  return exists(fs::symlink_status(path, ignored));
-}
+using containers::is_present;
 
 // Calls read(json), with an empty object for a file that is absent.
 template <typename Read>
 void read_optional(const fs::path& path, const Read& read) {
-  const JsonTree file = is_listed(path) ? read_json_object(path) : JsonTree(Json::object());
+  const JsonTree file = is_present(path) ? read_json_object(path) : JsonTree(Json::object());
   blaming(path, [&] { read(file); });
 }
 
@@ -200,10 +196,10 @@ EmbeddingConfig default_embedding_config(const Json& file, bool has_pooling) {
 
 std::optional<EmbeddingConfig> read_sentence_transformers(const fs::path& folder, bool is_encoder) {
   const fs::path list = folder / "modules.json";
-  if (!is_listed(list) && !is_encoder) {
+  if (!is_present(list) && !is_encoder) {
     return std::nullopt;
   }
-  const auto modules = is_listed(list) ? read_module_list(list) : std::vector<ListedModule>();
+  const auto modules = is_present(list) ? read_module_list(list) : std::vector<ListedModule>();
   EmbeddingConfig config;
   read_optional(folder / "config.json", [&](const Json& file) {
     require_option(file, "is_causal", {!is_encoder});

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from bench.vocabulary import END_OF_TEXT
+from bench.vocabulary import END_OF_TEXT, END_OF_TURN
 from families.spec import RandomWeights
 from tiny_models import BOS, FAMILIES, TEXT, write_model
 
@@ -127,7 +127,7 @@ def write_reranker(folder, **changes):
 
 
 def write_qwen3_embedder(folder, pooling="last"):
-    """As Qwen3-Embedding is published: with no head or prefix, and a token added after a text."""
+    """Like Qwen3-Embedding: no head or prefix, and after a text a token that is not EOS."""
     write_model(folder, FAMILIES["qwen3"])
     weights = load_file(folder / "model.safetensors")
     del weights["lm_head.weight"]
@@ -139,7 +139,7 @@ def write_qwen3_embedder(folder, pooling="last"):
     )
     tokenizer.save(str(folder / "tokenizer.json"))
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
-    update_json(folder / "tokenizer_config.json", pad_token=END_OF_TEXT)
+    update_json(folder / "tokenizer_config.json", pad_token=END_OF_TEXT, eos_token=END_OF_TURN)
     return write_modules(folder, pooling)
 
 

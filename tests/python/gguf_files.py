@@ -3,6 +3,7 @@
 import contextlib
 
 import gguf
+import numpy as np
 
 
 @contextlib.contextmanager
@@ -28,3 +29,31 @@ def rewrite(source, output, convert=lambda tensor: (tensor.data, tensor.tensor_t
     writer.write_tensors_to_file()
     writer.close()
     return output
+
+
+def edited(source, output, edit):
+    """A copy of a float file, after edit(settings, tensors)."""
+    reader = gguf.GGUFReader(source)
+    fields = {key: field for key, field in reader.fields.items() if not key.startswith("GGUF.")}
+    settings = {key: (field.contents(), *field.types) for key, field in fields.items()}
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    edit(settings, tensors)
+    writer = gguf.GGUFWriter(output, settings.pop("general.architecture")[0])
+    for key, value in settings.items():
+        writer.add_key_value(key, *value)
+    for name, data in tensors.items():
+        writer.add_tensor(name, data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return output
+
+
+def merge_rows(tensors, merges):
+    """Replaces modules with one that has all their rows. Names start with the layer's number."""
+    for whole, parts in merges.items():
+        for kind in ("weight", "bias"):
+            if f"blk.{parts[0]}.{kind}" in tensors:
+                rows = [tensors.pop(f"blk.{part}.{kind}") for part in parts]
+                tensors[f"blk.{whole}.{kind}"] = np.concatenate(rows)

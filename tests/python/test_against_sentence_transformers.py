@@ -18,10 +18,12 @@ from embedding_models import (
     write_qwen3_embedder,
     write_reranker,
 )
+from peers import llama_quantize
 from tiny_models import TEXT
 
 pytestmark = pytest.mark.full
 
+ALL_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 # The last is over every model's limit.
 REAL_TEXTS = [*TEXTS, "Ein Café in 東京, naïve? 🏃", "Title [SEP] abstract", TEXT * 10]
 EMBEDDERS = {
@@ -50,15 +52,30 @@ def assert_within(actual, expected, tolerance):
 
 
 def test_all_minilm(idaten, peer):
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    require_hub(name)
-    expected = peer.SentenceTransformer(name).encode(REAL_TEXTS)
-    assert_within(embed(idaten, f"hf:{name}", "--truncate", texts=REAL_TEXTS), expected, 2e-6)
-    for type_name, least in [("q8_0", 0.998), ("q4_k_m", 0.97)]:  # llama.cpp loses as much.
-        actual = embed(idaten, f"hf:{name}", "--truncate", "--quant", type_name, texts=REAL_TEXTS)
-        cosine = (actual * expected).sum(axis=1).min()
-        print(f"{type_name}: least cosine {cosine:.4f}")
-        assert cosine > least
+    require_hub(ALL_MINILM)
+    expected = peer.SentenceTransformer(ALL_MINILM).encode(REAL_TEXTS)
+    assert_within(embed(idaten, f"hf:{ALL_MINILM}", "--truncate", texts=REAL_TEXTS), expected, 2e-6)
+
+
+@pytest.mark.parametrize("type_name", ["q8_0", "q4_k_m"])
+def test_quantised_all_minilm_loses_no_more_than_in_llama_cpp(idaten, tmp_path, type_name):
+    require_hub(ALL_MINILM)
+    floats = quantize(idaten, f"hf:{ALL_MINILM}", tmp_path / "f32.gguf", "f32")
+    ours = quantize(idaten, floats, tmp_path / "ours.gguf", type_name)
+    theirs = llama_quantize(floats, tmp_path / "theirs.gguf", type_name)
+    decoded = quantize(idaten, ours, tmp_path / "decoded.gguf", "f32")
+    texts = [*REAL_TEXTS[:-1], *TEXT.split(". "), *TEXT.split(", ")]
+    exact = embed(idaten, floats, texts=texts)
+
+    def loss(label, vectors):
+        cosines = (unit(vectors) * exact).sum(axis=1)
+        print(f"{type_name}, {label}: mean cosine {cosines.mean():.5f}, least {cosines.min():.5f}")
+        return 1 - cosines.mean()
+
+    loss("the weights alone", embed(idaten, decoded, texts=texts))
+    own = loss("Idaten", embed(idaten, ours, texts=texts))
+    for label, file in [("llama.cpp on our file", ours), ("llama.cpp on its own", theirs)]:
+        assert own < 1.1 * loss(label, np.array(in_llama_cpp(file).embed(texts)))
 
 
 def test_ms_marco_minilm(idaten, peer):

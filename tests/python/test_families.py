@@ -1,11 +1,15 @@
 """What is particular to Gemma, Phi, SmolLM3 and MiniCPM: their steps, and their settings."""
 
+import json
+
+import gguf
 import numpy as np
 import pytest
 
-from commands import assert_error, json_output, score
-from families.gemma import FULL, GEMMA4_DENSE, LOCAL
+from commands import assert_error, json_output, quantize, score
+from families.gemma import FULL, GEMMA4_DENSE, GEMMA4_ROPE, LOCAL
 from families.spec import longrope
+from gguf_files import edited, merge_rows
 from tiny_models import FAMILIES, VARIANTS, random_weights, write_model
 
 
@@ -38,6 +42,52 @@ def test_a_multimodal_checkpoint_is_its_text_model(idaten, tmp_path, family):
     assert np.array_equal(score(idaten, whole).logits, score(idaten, text).logits)
 
 
+def test_keys_that_gemma_4s_layers_override_are_accepted(idaten, tmp_path):
+    spec = FAMILIES["gemma4"]
+    rope = GEMMA4_ROPE | {"rope_type": "default", "rope_theta": None}
+    other = write_model(
+        tmp_path / "a", spec.changed(rope_parameters=rope, sliding_window_pattern=5)
+    )
+    plain = write_model(tmp_path / "b", spec)
+    assert np.array_equal(score(idaten, other).logits, score(idaten, plain).logits)
+
+
+@pytest.mark.parametrize("family", ["gemma3", "gemma4", "gpt-oss", "minicpm", "smollm3"])
+def test_a_file_may_hold_q_k_and_v_as_one(idaten, tmp_path, family):
+    folder = write_model(tmp_path / "model", FAMILIES[family])
+    plain = quantize(idaten, folder, tmp_path / "plain.gguf", "f32")
+    merges = {"1.attn_qkv": ["1.attn_q", "1.attn_k", "1.attn_v"]}
+    fused = edited(plain, tmp_path / "fused.gguf", lambda _, tensors: merge_rows(tensors, merges))
+    assert np.array_equal(score(idaten, fused).logits, score(idaten, plain).logits)
+
+
+def suppress(folder, tokens):
+    (folder / "generation_config.json").write_text(json.dumps({"suppress_tokens": tokens}))
+    return folder
+
+
+@pytest.mark.parametrize("family", ["gemma4", "llama"])
+def test_suppressed_tokens_are_the_least_likely(idaten, tmp_path, family):
+    folder = write_model(tmp_path / "model", FAMILIES[family])
+    free = score(idaten, folder).logits
+    favourites = np.unique(free[:9].argmax(axis=1)).tolist()
+    logits = score(idaten, suppress(folder, [*favourites, 10**6])).logits
+    others = np.delete(logits, favourites, axis=1)
+    assert np.array_equal(others, np.delete(free, favourites, axis=1))
+    assert (logits[:, favourites].max(axis=1) <= others.min(axis=1)).all()
+    assert np.array_equal(score(idaten, folder, "--numa", 2).logits, logits)
+
+    file = quantize(idaten, folder, tmp_path / "model.gguf", "f32")
+    assert "tokenizer.ggml.suppress_tokens" in gguf.GGUFReader(file).fields
+    assert np.array_equal(score(idaten, file).logits, logits)
+
+
+@pytest.mark.parametrize("tokens", ["all", [-1], [1.5], [2**31]], ids=str)
+def test_suppressed_tokens_must_be_ids(idaten, tmp_path, tokens):
+    result = idaten("inspect", suppress(write_model(tmp_path), tokens), check=False)
+    assert_error(result, "generation_config.json: suppress_tokens")
+
+
 @pytest.mark.parametrize(
     ("variant", "settings", "pattern"),
     [
@@ -61,6 +111,8 @@ def test_a_multimodal_checkpoint_is_its_text_model(idaten, tmp_path, family):
         ("gemma4", {"per_layer_config": {"5": {}}}, "per_layer_config/5"),
         ("phi3", {"rope_scaling": longrope(6)}, "short_factor lists 6 factors, for 7 pairs"),
         ("phi3", {"rope_scaling": longrope(7) | {"long_factor": [0] * 7}}, "factors_long"),
+        ("phi3", {"is_causal": False}, "is_causal"),
+        ("phi3", {"per_layer_config": {"1": {"sliding_window": 9}}}, "1/sliding_window"),
         ("phi3", {"partial_rotary_factor": 1.5}, "partial_rotary_factor"),
         ("smollm3", {"use_sliding_window": True, "sliding_window": 9}, "use_sliding_window"),
         ("smollm3", {"no_rope_layers": [1]}, "no_rope_layers"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from commands import assert_error, json_output, quantize, relative_error, score
+from gguf_files import edited, merge_rows
 from peers import llama_cpp_logits
 from tiny_models import FAMILIES, quantisable, write_model
 
@@ -15,33 +16,12 @@ MERGES = {
 }
 
 
-def edited(source, output, edit):
-    """A copy of a float file, after edit(settings, tensors)."""
-    reader = gguf.GGUFReader(source)
-    fields = {key: field for key, field in reader.fields.items() if not key.startswith("GGUF.")}
-    settings = {key: (field.contents(), *field.types) for key, field in fields.items()}
-    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
-    edit(settings, tensors)
-    writer = gguf.GGUFWriter(output, settings.pop("general.architecture")[0])
-    for key, value in settings.items():
-        writer.add_key_value(key, *value)
-    for name, data in tensors.items():
-        writer.add_tensor(name, data)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return output
-
-
 def count(value):
     return value, gguf.GGUFValueType.UINT32
 
 
 def merge_projections(_, tensors):
-    for whole, parts in MERGES.items():
-        rows = [tensors.pop(f"blk.{part}.weight") for part in parts]
-        tensors[f"blk.{whole}.weight"] = np.concatenate(rows)
+    merge_rows(tensors, MERGES)
 
 
 def add_prediction_layer(settings, tensors):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from commands import assert_error, json_output, quantize, relative_error, score
+from gguf_files import edited
 from tiny_models import FAMILIES, LLAMA, VARIANTS, random_weights, write_model
 
 QWEN2, QWEN3 = FAMILIES["qwen2"], FAMILIES["qwen3"]
@@ -23,23 +24,16 @@ def gguf_with(idaten, tmp_path):
 
     def write(spec, settings):
         folder = write_model(tmp_path / "source", spec)
-        reader = gguf.GGUFReader(quantize(idaten, folder, tmp_path / "plain.gguf", "f16"))
-        architecture = reader.fields["general.architecture"].contents()
-        settings = {f"{architecture}.{key}": value for key, value in settings.items()}
-        writer = gguf.GGUFWriter(tmp_path / "changed.gguf", architecture)
-        for key, field in reader.fields.items():
-            if not key.startswith(("GGUF.", "general.")) and key not in settings:
-                writer.add_key_value(key, field.contents(), *field.types)
-        for key, value in settings.items():
-            if value is not None:
-                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-        for tensor in reader.tensors:
-            writer.add_tensor(tensor.name, tensor.data)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
-        return writer.path
+        plain = quantize(idaten, folder, tmp_path / "plain.gguf", "f16")
+
+        def edit(entries, _):
+            for key, value in settings.items():
+                name = f"{entries['general.architecture'][0]}.{key}"
+                entries.pop(name, None)
+                if value is not None:
+                    entries[name] = value, gguf.GGUFValueType.get_type(value)
+
+        return edited(plain, tmp_path / "changed.gguf", edit)
 
     return write
 
@@ -141,6 +135,33 @@ def test_yarn_in_llama_cpps_spelling_equals_the_folders(idaten, tmp_path, gguf_w
     for model in (folder, file):
         assert json_output(idaten, "inspect", model)["context"] == 4096
     assert relative_error(score(idaten, file).logits, score(idaten, folder).logits) < 0.05
+
+
+def test_yarns_attn_factor_has_no_effect_in_either_spelling(idaten, tmp_path, gguf_with):
+    inverse = float(1 / (1 + 0.1 * np.log(YARN["factor"])))
+    folder = write_model(
+        tmp_path / "a", QWEN3.changed(rope_scaling=YARN | {"attn_factor": inverse})
+    )
+    file = gguf_with(QWEN3, YARN_KEYS | {"rope.scaling.yarn_attn_factor": inverse})
+    assert relative_error(score(idaten, file).logits, score(idaten, folder).logits) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "pattern"),
+    [
+        ("gemma3", {"rope.freq_base": None, "rope.global.freq_base": 1e6}, "no gemma3.rope.freq"),
+        ("gpt-oss", {"rope.freq_base_swa": 100.0}, "freq_base_swa is 100"),
+    ],
+)
+def test_a_base_that_would_be_missed_is_refused(idaten, gguf_with, family, settings, pattern):
+    assert_error(idaten("inspect", gguf_with(FAMILIES[family], settings), check=False), pattern)
+
+
+def test_a_tensor_under_two_names_is_refused(idaten, tmp_path):
+    weights = random_weights(LLAMA)
+    weights["norm.weight"] = weights["model.norm.weight"] + 1
+    folder = write_model(tmp_path, LLAMA, weights)
+    assert_error(idaten("inspect", folder, check=False), "norm.weight under another name")
 
 
 @pytest.mark.parametrize(("changed_rows", "kept"), [([], False), ([0], True), ([-1], True)])
