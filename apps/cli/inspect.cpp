@@ -45,17 +45,18 @@ Report describe_sharding(const llm::ShardingSummary& summary, const platform::Wo
   size_t remote_bytes = 0;
   for (size_t index = 0; index < nodes.size(); ++index) {
     const llm::ShardSummary& shard = summary.shards[index];
-    nodes[index].update(
-        {{"heads", shard.heads},
-         {"kv_heads", shard.kv_heads},
-         {"feed_forward", shard.feed_forward},
-         {"experts", shard.experts},
-         {"vocabulary", shard.vocabulary},
-         {"weight_bytes", shard.weight_bytes},
-         {"kv_per_token_bytes", shard.kv_bytes_per_position + shard.window_bytes_per_position},
-         {"activation_bytes", shard.activation_bytes},
-         {"read_bytes_per_token", shard.read_bytes},
-         {"steps_per_token", shard.steps}});
+    nodes[index].update({{"heads", shard.heads},
+                         {"kv_heads", shard.kv_heads},
+                         {"feed_forward", shard.feed_forward},
+                         {"experts", shard.experts},
+                         {"vocabulary", shard.vocabulary},
+                         {"weight_bytes", shard.weight_bytes},
+                         {"kv_per_token_bytes", shard.kv_bytes_per_position},
+                         {"window_per_token_bytes", shard.window_bytes_per_position},
+                         {"recurrent_state_bytes", shard.recurrent_bytes},
+                         {"activation_bytes", shard.activation_bytes},
+                         {"read_bytes_per_token", shard.read_bytes},
+                         {"steps_per_token", shard.steps}});
     read_bytes += shard.read_bytes;
     remote_bytes += shard.remote_bytes;
   }

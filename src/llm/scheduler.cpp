@@ -20,7 +20,7 @@ PageCounts limits_within_memory(const Evaluator& evaluator, const SchedulerLimit
   return page_limits(
       evaluator.kv(),
       {limits.sequences, limits.positions, evaluator.context(), evaluator.prefill_chunk()},
-      memory / 2);
+      limits.bytes != 0 ? limits.bytes : memory / 2);
 }
 
 }  // namespace
@@ -59,6 +59,10 @@ bool Scheduler::step() {
   if (++totals_.passes % 2 == 0 && pace_ == Pace::Interactive) {
     std::ranges::stable_sort(chosen, {}, &Member::uncached);
   }
+  // Only an answer that has a pass to itself checks a draft.
+  if (chosen.size() == 1 && chosen[0]->is_decoding()) {
+    find_pages_for_draft(*chosen[0]);
+  }
   const bool completed = run(chosen);
   for (Member* member : chosen) {
     if (member->answer_.finished() || member->error_) {
@@ -88,9 +92,11 @@ std::vector<Member*> Scheduler::choose() {
   size_t places = sequences_;
   for (auto next = members_.begin(); next != members_.end() && places != 0; ++next, --places) {
     Member& member = **next;
-    if (member.running_) {
-      member.sequence_.aim_at(member.answer_.tokens().size());
-    } else {
+    // It starts again in LongRoPE's other regime, and what it has serves other short prompts.
+    if (member.sequence_.is_long() != kv_.is_long(member.answer_.tokens().size())) {
+      suspend(member);
+    }
+    if (!member.running_) {
       const size_t known = reuse_prefix(member);
       if (waits_for_prefix(member, chosen, promised)) {
         member.sequence_.truncate(0);
@@ -101,7 +107,7 @@ std::vector<Member*> Scheduler::choose() {
         member.answer_.mark(known);
       }
     }
-    if (!find_pages(member, chosen.empty(), promised)) {
+    if (!find_pages(member, promised)) {
       if (!chosen.empty()) {
         totals_.preemptions += member.running_ ? 1 : 0;
         suspend(member);
@@ -167,24 +173,16 @@ bool Scheduler::waits_for_prefix(const Member& member, std::span<Member* const> 
   return false;
 }
 
-// Full pages are for all of its tokens, although a pass may take only some: a prompt that has begun
-// is not undone by a later one. The other kinds are released as it goes, so they are for one pass.
-PageCounts Scheduler::pages_to_add(const Member& member, bool is_first) const {
-  const Sequence& sequence = member.sequence_;
-  const size_t draft = member.is_decoding() ? kv_.room_for_draft(sequence.size() + 1) : 0;
-  const size_t count = std::min(member.uncached() + draft, session_.context() - sequence.size());
-  // Only an answer that has a pass to itself checks a draft.
-  const size_t rows = kv_.is_recurrent() && !is_first ? member.uncached() : count;
-  PageCounts pages =
-      sequence.pages_to_add(std::min(rows, session_.evaluator().prefill_chunk()),
-                            {member.is_decoding() ? rows - 1 : 0, member.answer_.marks()});
-  pages[PageKind::Full] = sequence.pages().pages_to_add(sequence.size(), count);
-  return pages;
+// For all of its tokens, although a pass may take only some: a prompt that has begun is not undone
+// by a later one.
+PageCounts Scheduler::pages_to_add(const Member& member, size_t draft) const {
+  return member.sequence_.pages_to_add(member.uncached() + draft, {draft, member.answer_.marks()},
+                                       session_.evaluator().prefill_chunk());
 }
 
-bool Scheduler::find_pages(Member& member, bool is_first, PageCounts& promised) {
+bool Scheduler::find_pages(Member& member, PageCounts& promised) {
   for (auto latest = members_.rbegin();; ++latest) {
-    if (promise(pages_to_add(member, is_first), promised)) {
+    if (promise(pages_to_add(member), promised)) {
       return true;
     }
     latest = std::find_if(latest, members_.rend(),
@@ -194,6 +192,14 @@ bool Scheduler::find_pages(Member& member, bool is_first, PageCounts& promised) 
     }
     ++totals_.preemptions;
     suspend(**latest);
+  }
+}
+
+void Scheduler::find_pages_for_draft(const Member& member) {
+  const size_t length = member.answer_.tokens().size();
+  const size_t draft = std::min(kv_.room_for_draft(length), session_.context() - length);
+  if (PageCounts promised; !promise(pages_to_add(member, draft), promised)) {
+    cache_.clear();
   }
 }
 

@@ -21,6 +21,7 @@ struct SchedulerLimits {
   size_t sequences = 32;  // In one pass.
   size_t queue = 256;     // Answers that a Service lets wait beyond those.
   size_t positions = 0;   // Of the KV cache, cached prefixes included; 0 for what memory allows.
+  uint64_t bytes = 0;     // What memory allows for all kinds of page; 0 for half of what is free.
 };
 
 struct PageStatistics {
@@ -98,8 +99,9 @@ class Scheduler {
   size_t reuse_prefix(Member& member);
   bool waits_for_prefix(const Member& member, std::span<Member* const> chosen,
                         PageCounts& promised);
-  PageCounts pages_to_add(const Member& member, bool is_first) const;
-  bool find_pages(Member& member, bool is_first, PageCounts& promised);
+  PageCounts pages_to_add(const Member& member, size_t draft = 0) const;
+  bool find_pages(Member& member, PageCounts& promised);
+  void find_pages_for_draft(const Member& member);
   bool promise(const PageCounts& pages, PageCounts& promised);
   void start(Member& member);
   void suspend(Member& member);

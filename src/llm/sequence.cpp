@@ -93,9 +93,12 @@ std::vector<size_t> Sequence::stops_in(size_t count, const Rollback& rollback) c
   return stops;
 }
 
-PageCounts Sequence::pages_to_add(size_t count, const Rollback& rollback) const {
-  PageCounts pages = state_.pages_to_add(count, stops_in(count, rollback));
+PageCounts Sequence::pages_to_add(size_t count, const Rollback& rollback, size_t chunk) const {
+  const size_t rows = std::min(count, chunk);
+  PageCounts pages;
   pages[PageKind::Full] = pages_.pages_to_add(size(), count);
+  pages[PageKind::Window] = state_.window_pages_to_add(count, rows);
+  pages[PageKind::Recurrent] = state_.states_to_add(rows, stops_in(rows, rollback));
   return pages;
 }
 

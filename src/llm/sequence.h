@@ -64,8 +64,9 @@ class Sequence {
 
   // Before a pass: takes the pages for this many more tokens.
   void reserve(size_t count, const Rollback& rollback = {});
-  // How many that would take.
-  PageCounts pages_to_add(size_t count, const Rollback& rollback = {}) const;
+  // How many more to set aside for `count` tokens, in passes of up to `chunk`.
+  PageCounts pages_to_add(size_t count, const Rollback& rollback = {},
+                          size_t chunk = SIZE_MAX) const;
   // After the pass that has evaluated them.
   void extend(std::span<const TokenId> tokens, const Rollback& rollback = {});
   // After a pass that has failed instead, and may have run in part.

@@ -72,17 +72,25 @@ bool Snapshot::can_run_in_place(size_t count, std::span<const size_t> stops) con
          !(*kv_)[PageKind::Recurrent].is_shared(states_.back().page.id());
 }
 
-PageCounts Snapshot::pages_to_add(size_t count, std::span<const size_t> stops) const {
-  PageCounts pages;
-  if (kv_->window() != 0) {
-    pages[PageKind::Window] = window_.pages_to_add(size_, count);
+size_t Snapshot::states_to_add(size_t count, std::span<const size_t> stops) const {
+  if (!kv_->is_recurrent()) {
+    return 0;
   }
-  if (kv_->is_recurrent()) {
-    const auto inside = static_cast<size_t>(
-        std::ranges::count_if(stops, [&](size_t stop) { return stop != size_; }));
-    pages[PageKind::Recurrent] = inside + (can_run_in_place(count, stops) ? 0 : 1);
+  const auto inside =
+      static_cast<size_t>(std::ranges::count_if(stops, [&](size_t stop) { return stop != size_; }));
+  return inside + (can_run_in_place(count, stops) ? 0 : 1);
+}
+
+// A sliding window takes a page before it releases one. Losing any of them loses every token, so
+// this is for the most that it comes to hold, and not just for the next pass.
+size_t Snapshot::window_pages_to_add(size_t count, size_t rows) const {
+  if (kv_->window() == 0) {
+    return 0;
   }
-  return pages;
+  const size_t span = std::min(kv_->window(), size_ + count) + rewind_tokens + rows;
+  const size_t most = std::min(pages_for(span) + 1, pages_for(size_ + count));
+  return std::max(window_.pages_to_add(size_, rows),
+                  less_by(most, window_.end() - window_.begin()));
 }
 
 void Snapshot::reserve(size_t count, std::span<const size_t> stops) {

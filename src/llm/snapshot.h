@@ -29,13 +29,16 @@ class Snapshot {
   // Before a pass of `count` tokens. It will reach the `stops` afterwards, which ascend from size()
   // to before the pass's end.
   void reserve(size_t count, std::span<const size_t> stops);
-  PageCounts pages_to_add(size_t count, std::span<const size_t> stops) const;
+  size_t states_to_add(size_t count, std::span<const size_t> stops) const;
   // For that pass, with tokens counted from its first.
   std::span<const ir::Stretch> stretches() const { return stretches_; }
   // Whether the pass overwrites the state that it starts from.
   bool runs_in_place() const;
   // After it.
   void extend(size_t count);
+
+  // How far its window can grow during `count` more tokens, in passes of `rows`.
+  size_t window_pages_to_add(size_t count, size_t rows) const;
 
  private:
   struct RecurrentState {

@@ -239,7 +239,7 @@ TEST_P(StateTest, AFollowUpTurnThatKeepsTheAnswerReusesAllOfIt) {
 
 TEST_P(StateTest, ChoicesAndPromptsWithOneBeginningCostOnePrefill) {
   Scheduler scheduler(session, {}, Scheduler::Pace::Interactive);
-  const Text common = words(230);
+  const Text common = words(240);
   const Text prompt = join({common, Text{1}, words(120)});
   const Text sibling = join({common, Text{2}, words(100)});
   add(scheduler, prompt);
@@ -247,9 +247,20 @@ TEST_P(StateTest, ChoicesAndPromptsWithOneBeginningCostOnePrefill) {
   const Member& other = add(scheduler, sibling);
   finish(scheduler);
   EXPECT_EQ(choice.cached_tokens(), prompt.size() - 1);
-  // It does not wait a pass for a few tokens.
-  EXPECT_GT(other.cached_tokens() + 16, common.size());
+  EXPECT_EQ(other.cached_tokens(), common.size());
   EXPECT_EQ(outcome(choice.answer().result()), outcome(plain(prompt)));
+  EXPECT_EQ(outcome(other.answer().result()), outcome(plain(sibling)));
+}
+
+TEST_P(StateTest, APromptDoesNotWaitAPassForAFewTokensIfItCanShareTheRest) {
+  Scheduler scheduler(session, {}, Scheduler::Pace::Interactive);
+  const Text common = words(210);
+  const Text sibling = join({common, Text{2}, words(100)});
+  add(scheduler, join({common, Text{1}, words(139)}));  // Seven passes of 50 tokens.
+  const Member& other = add(scheduler, sibling);
+  finish(scheduler);
+  // A recurrent state can be shared only from a checkpoint.
+  EXPECT_EQ(other.cached_tokens(), decoder.is_recurrent ? 210 : 200);
   EXPECT_EQ(outcome(other.answer().result()), outcome(plain(sibling)));
 }
 
@@ -266,8 +277,9 @@ TEST_P(StateTest, ThePlaceWhereTwoPromptsPartedServesAThird) {
 TEST_P(StateTest, RandomArrivalsAndCancellationsChangeNoAnswerAndKeepToEveryBudget) {
   const Text common = join({words(70), Text{end_of_turn}, words(130)});
   size_t preemptions = 0;
-  for (const SchedulerLimits limits :
-       {SchedulerLimits{6, 0, 7 * 64}, SchedulerLimits{2, 0, 4096}}) {
+  // Short of full pages, of places, and of the other kinds of page.
+  for (const SchedulerLimits limits : {SchedulerLimits{6, 0, 7 * 64}, SchedulerLimits{2, 0, 4096},
+                                       SchedulerLimits{16, 0, 4096, 1}}) {
     members.clear();
     Scheduler scheduler(session, limits, Scheduler::Pace::Interactive);
     std::mt19937 dice(limits.sequences);
@@ -324,6 +336,24 @@ TEST_F(WindowTest, ASequenceHoldsOnlyItsWindowsPages) {
   EXPECT_EQ(session.kv().bytes_in_use(), 2 * model.program.page_bytes(PageKind::Window)[0]);
 }
 
+TEST_F(WindowTest, APromptWaitsUntilItsWholeWindowFitsAndIsThenNotUndone) {
+  Scheduler scheduler(session, {.positions = 8192, .bytes = 1}, Scheduler::Pace::Throughput);
+  options.max_tokens = 100;
+  std::vector<Text> prompts;
+  while (prompts.size() < 8) {
+    add(scheduler, prompts.emplace_back(words(260 + 9 * prompts.size())));
+  }
+  size_t most_running = 0;
+  while (scheduler.size() != 0) {
+    scheduler.step();
+    most_running = std::max(most_running, scheduler.statistics().running);
+    ASSERT_LE(in_use(PageKind::Window), scheduler.page_limits()[PageKind::Window]);
+  }
+  EXPECT_EQ(most_running, 4);  // Of 13 pages, a prompt takes four and an answer three.
+  EXPECT_EQ(scheduler.statistics().preemptions, 0);
+  EXPECT_EQ(outcome(members.back().answer().result()), outcome(plain(prompts.back())));
+}
+
 TEST_F(WindowTest, AttentionThatSeesMoreThanItsCacheKeepsIsRefused) {
   for (const size_t seen : {0, 11}) {
     ir::Graph graph;
@@ -343,6 +373,25 @@ TEST_F(RecurrentTest, PlainDecodingUpdatesOneStateInPlace) {
     session.evaluator().append(sequence, words(1));
     EXPECT_EQ(in_use(PageKind::Recurrent), 1);
   }
+}
+
+TEST_F(RecurrentTest, StatesAreSetAsideForADraftOnlyWhenAnAnswerRunsAlone) {
+  Scheduler scheduler(session, {.positions = 8192, .bytes = 1}, Scheduler::Pace::Throughput);
+  const size_t states = scheduler.page_limits()[PageKind::Recurrent];
+  options.draft_tokens = max_recurrent_draft_tokens;
+  std::vector<Text> prompts;
+  while (prompts.size() < states + 2) {
+    add(scheduler, prompts.emplace_back(words(4)));
+  }
+  size_t most_running = 0;
+  while (scheduler.size() != 0) {
+    scheduler.step();
+    most_running = std::max(most_running, scheduler.statistics().running);
+    ASSERT_LE(in_use(PageKind::Recurrent), states);
+  }
+  EXPECT_EQ(most_running, states - 1);  // A prompt needs a second one, for its checkpoint.
+  EXPECT_EQ(scheduler.statistics().preemptions, 0);
+  EXPECT_EQ(outcome(members.back().answer().result()), outcome(plain(prompts.back())));
 }
 
 TEST_F(RecurrentTest, APassThatFailsAfterItHasOverwrittenTheStateLosesTokensAndNothingElse) {
@@ -390,6 +439,20 @@ TEST_F(LongRopeTest, EachTokenIsSampledInTheRegimeOfItsOwnLength) {
     EXPECT_EQ(answer.logprobs[index],
               log_probability(model.program.isa().rows(), logits, tokens.back()));
   }
+}
+
+TEST_F(LongRopeTest, AnAnswerThatOutgrowsTheShortRegimeLeavesItsPromptCachedInBoth) {
+  Scheduler scheduler(session, {}, Scheduler::Pace::Interactive);
+  const Text prompt = words(140);
+  add(scheduler, prompt);
+  finish(scheduler);
+  const size_t passes = scheduler.statistics().passes;
+  options.draft_tokens = 0;
+  const Member& again = add(scheduler, prompt);
+  finish(scheduler);
+  EXPECT_EQ(again.cached_tokens(), prompt.size() - 1);
+  EXPECT_EQ(scheduler.statistics().passes - passes, options.max_tokens);
+  EXPECT_EQ(outcome(again.answer().result()), outcome(plain(prompt)));
 }
 
 TEST_F(LongRopeTest, APrefixServesOnlyItsOwnRegime) {

@@ -1,9 +1,13 @@
-"""Changes GGUF files with the `gguf` package."""
+"""Reads and changes GGUF files with the `gguf` package."""
 
 import contextlib
 
 import gguf
 import numpy as np
+
+
+def read_tensors(path):
+    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
 
 
 @contextlib.contextmanager

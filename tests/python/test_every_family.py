@@ -3,10 +3,14 @@
 Each family is run with one quantisation type by default, and with all of them under `-m full`.
 """
 
+import functools
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 
+import gguf
 import jsonschema
 import numpy as np
 import pytest
@@ -14,21 +18,14 @@ import pytest
 from chat_folders import give_template
 from chats import result, say, tool
 from commands import json_output, quantize, score
+from gguf_files import read_tensors
 from servers import serving
 from templates import OWN
 from tiny_models import FAMILIES, TEXT, quantisable, write_model
 
-# Each type, with a bound on the logits' relative error at the median position. At the worst one, a
-# rounding may have chosen another expert.
-TYPES = {
-    "q4_0": 0.75,
-    "q8_0": 0.15,
-    "q4_k_m": 0.75,
-    "f16": 0.01,
-    "q6_k": 0.3,
-    "q5_k_m": 0.5,
-    "f32": 0,
-}
+TYPES = ["q4_0", "q8_0", "q4_k_m", "f16", "q6_k", "q5_k_m", "f32"]
+# The bits of a tensor type's codes.
+BITS = {"Q4_0": 4, "Q4_K": 4, "Q5_0": 5, "Q5_1": 5, "Q5_K": 5, "Q6_K": 6, "Q8_0": 8, "F16": 11}
 # By a pattern for the family's name. Other families get a template without tools.
 TEMPLATES = {
     "qwen35": "Qwen3.5",
@@ -43,8 +40,11 @@ TEMPLATES = {
     "minicpm": "MiniCPM 5",
 }
 PAGE = 64
-PLAIN = ["-t", 1, "--numa", "off", "--draft", "off"]
+SINGLE = ["-t", 1, "--numa", "off"]
+PLAIN = [*SINGLE, "--draft", "off"]
 SPREAD = ["-t", 3, "--numa", 2, "--prefill-chunk", 29]
+# The experts' 96 columns are cut for two nodes, and placed whole for five.
+NARROW = ["--numa", 5, "--prefill-chunk", 1]
 SAMPLING = {"seed": 1, "temperature": 0.8}
 TOOL = tool("f", True, ["to", "now"], to={"enum": ["sea", "shore"]}, now={"type": "boolean"})
 
@@ -74,12 +74,71 @@ def essence(reply):
     return choice | {"message": choice["message"] | {"tool_calls": calls}}
 
 
-def check_logits(idaten, folder, file, type_name, kv):
-    exact, plain = (score(idaten, model, *PLAIN[:4], *kv).logits for model in (folder, file))
-    errors = (plain - exact).std(axis=-1) / exact.std(axis=-1)
-    assert np.median(errors) <= TYPES[type_name]
-    for options in (SPREAD, ["--numa", 3, "--prefill-chunk", 1]):
-        spread = score(idaten, file, *options, *kv).logits
+def logits_of(idaten, model, *options):
+    return score(idaten, model, *(options or SINGLE)).logits
+
+
+def usual_error(actual, expected):
+    """Relative, at the median position. At the worst, a rounding may have chosen another expert."""
+    return np.median((actual - expected).std(axis=-1) / expected.std(axis=-1))
+
+
+@dataclass
+class Source:
+    folder: Path
+    stranger: Path  # Another model with the same vocabulary.
+    ids: dict
+    tensors: dict  # In f32.
+    logits: np.ndarray
+    byte_error: float  # Of the logits, when one operand of every product is rounded to Q8_0.
+
+
+@pytest.fixture(scope="module")
+def source_of(idaten, tmp_path_factory):
+    @functools.lru_cache(maxsize=1)
+    def make(family):
+        path = tmp_path_factory.mktemp("family")
+        template = next((TEMPLATES[name] for name in TEMPLATES if re.match(name, family)), "ChatML")
+        folder = write_model(path / "source", quantisable(family))
+        stranger = write_model(path / "stranger", FAMILIES["qwen3"])
+        give_template(stranger, OWN[template])
+        ids = give_template(folder, OWN[template])
+        tensors = read_tensors(quantize(idaten, folder, path / "f32.gguf", "f32"))
+        rounded = decoded(idaten, quantize(idaten, folder, path / "q8_0.gguf", "q8_0"))
+        logits = logits_of(idaten, folder)
+        error = usual_error(logits_of(idaten, rounded), logits)
+        return Source(folder, stranger, ids, tensors, logits, error)
+
+    return make
+
+
+def decoded(idaten, file):
+    return quantize(idaten, file, file.with_suffix(".decoded.gguf"), "f32")
+
+
+def check_weights(source, file):
+    tensors = read_tensors(file)
+    assert set(tensors) == set(source.tensors)
+    for name, tensor in tensors.items():
+        exact = source.tensors[name].data
+        # A block of normal values spans about five deviations, and rounding loses a step over √12.
+        step = 0 if tensor.tensor_type.name == "F32" else 5 / 2 ** BITS[tensor.tensor_type.name]
+        error = gguf.dequantize(tensor.data, tensor.tensor_type) - exact
+        assert np.linalg.norm(error) <= step / np.sqrt(12) * np.linalg.norm(exact), name
+
+
+def check_logits(idaten, source, file, type_name, kv):
+    plain = logits_of(idaten, file, *SINGLE, *kv)
+    if type_name == "f32":
+        assert np.array_equal(plain, source.logits)
+    else:
+        # Against the same weights in f32, all that differs is that the other operand is rounded to
+        # bytes, and with q8_0 the cache. With f16 only the cache rounds, and to three more bits.
+        error = usual_error(plain, logits_of(idaten, decoded(idaten, file)))
+        print("RATIO", file, type_name, error, source.byte_error, error / source.byte_error)
+        assert error <= source.byte_error * (1 / 8 if type_name == "f16" else 2)
+    for options in (SPREAD, NARROW):
+        spread = logits_of(idaten, file, *options, *kv)
         assert np.array_equal(spread.view(np.uint32), plain.view(np.uint32)), options
 
 
@@ -146,21 +205,18 @@ def check_tool_call(busy, plain, ids):
 
 
 @pytest.mark.parametrize(("family", "type_name"), list(cases()))
-def test_every_feature(idaten, idaten_path, tmp_path, family, type_name):
-    template = next((TEMPLATES[name] for name in TEMPLATES if re.match(name, family)), "ChatML")
-    folder = write_model(tmp_path / "source", quantisable(family))
-    stranger = write_model(tmp_path / "stranger", FAMILIES["qwen3"])
-    give_template(stranger, OWN[template])
-    ids = give_template(folder, OWN[template])
-    file = quantize(idaten, folder, tmp_path / "model.gguf", type_name)
+def test_every_feature(idaten, idaten_path, source_of, tmp_path, family, type_name):
+    source = source_of(family)
+    file = quantize(idaten, source.folder, tmp_path / "model.gguf", type_name)
     kv = ["--kv", "q8_0" if type_name == "q8_0" else "f16"]
 
-    check_logits(idaten, folder, file, type_name, kv)
-    check_speculation(idaten, file, stranger, kv)
+    check_weights(source, file)
+    check_logits(idaten, source, file, type_name, kv)
+    check_speculation(idaten, file, source.stranger, kv)
     with (
         serving(idaten_path, file, *SPREAD, *kv) as busy,
         serving(idaten_path, file, *PLAIN, *kv) as plain,
     ):
         check_batching(busy, plain)
         check_follow_up(busy, plain)
-        check_tool_call(busy, plain, ids)
+        check_tool_call(busy, plain, source.ids)

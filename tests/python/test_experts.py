@@ -9,7 +9,7 @@ from bench.random_blocks import dequantize, random_matrix
 from bench.type_mixes import WEIGHT_TYPES
 from commands import assert_error, json_output, quantize, relative_error, score
 from families.experts import FAMILIES, in_mxfp4
-from gguf_files import rewrite
+from gguf_files import read_tensors, rewrite
 from peers import llama_cpp_logits, transformers_logits
 from tiny_models import TEXT, quantisable, random_weights, write_model
 
@@ -44,14 +44,10 @@ def mxfp4_folders(tmp_path_factory):
     )
 
 
-def tensors_of(path):
-    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
-
-
 def test_mxfp4_pairs_are_read_and_written_exactly(idaten, mxfp4_folders, tmp_path):
     packed, floats = mxfp4_folders
-    copy = tensors_of(quantize(idaten, packed, tmp_path / "copy.gguf", "q4_k_m"))
-    expected = tensors_of(quantize(idaten, floats, tmp_path / "floats.gguf", "f32"))
+    copy = read_tensors(quantize(idaten, packed, tmp_path / "copy.gguf", "q4_k_m"))
+    expected = read_tensors(quantize(idaten, floats, tmp_path / "floats.gguf", "f32"))
     names = [name for name in expected if name.endswith("_exps.weight")]
     assert len(names) == 9
     for name in names:
@@ -122,7 +118,7 @@ def test_a_gate_and_its_operand_may_differ_in_type(idaten, tmp_path, family):
 
 
 def test_inspect_counts_only_the_chosen_experts(idaten, wide_file):
-    tensors = tensors_of(wide_file)
+    tensors = read_tensors(wide_file)
     matrices = {name: t.n_bytes for name, t in tensors.items() if len(t.shape) > 1}
     del matrices["token_embd.weight"]
     expected = sum(size * (3 / 7 if "_exps" in name else 1) for name, size in matrices.items())

@@ -6,6 +6,7 @@ import pytest
 from gguf import GGMLQuantizationType as TensorType
 
 from commands import assert_error, greedy, quantize, relative_error, score
+from gguf_files import read_tensors
 from tiny_models import (
     CHAT_TEMPLATE,
     END,
@@ -15,10 +16,6 @@ from tiny_models import (
     random_weights,
     write_model,
 )
-
-
-def read_tensors(path):
-    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
 
 
 def decode(tensor):

@@ -12,7 +12,7 @@ from bench.logits import token_logprobs
 from bench.random_model import TYPE_MIXES, Shape, list_tensors
 from bench.random_model import write_model as write_gguf
 from commands import greedy, json_output, score
-from tiny_models import BOS, FAMILIES, TEXT, VOCABULARY_SIZE, write_model
+from tiny_models import BOS, FAMILIES, TEXT, VOCABULARY_SIZE, quantisable, write_model
 
 SHAPE = Shape(2, 256, 352, heads=4, kv_heads=2, head_size=64, vocabulary=1001)
 MIX = TYPE_MIXES["q4_0"]
@@ -95,6 +95,13 @@ def test_a_sliding_window_bounds_what_a_sequence_holds(idaten, tmp_path):
     assert (report["window"], report["kv_per_token_bytes"]) == (37, 0)
     per_layer = report["kv_heads"] * report["head_size"] * 2 * 2  # K and V, in f16.
     assert report["window_per_token_bytes"] == report["layers"] * per_layer
+
+
+@pytest.mark.parametrize("family", ["gemma3", "qwen35"])
+def test_the_nodes_share_each_kind_of_state(idaten, tmp_path, family):
+    report = json_output(idaten, "inspect", write_model(tmp_path, quantisable(family)), "--numa", 2)
+    for key in ("kv_per_token_bytes", "window_per_token_bytes", "recurrent_state_bytes"):
+        assert [2 * node[key] for node in report["nodes"]] == [report.get(key, 0)] * 2, key
 
 
 def test_bench_skips_a_part_and_needs_no_tokenizer(idaten, tmp_path):
