@@ -60,14 +60,16 @@ bool lacks_kernel(const ir::Graph& graph, const ir::Node& node) {
   return std::ranges::count(kernels, "reference") != 0;
 }
 
-void add_slow_work(const ir::Graph& imported, WorkByName& slow) {
+WorkByName slow_work_of(const ir::Graph& imported) {
   const ir::Graph graph = passes::optimise(imported);
+  WorkByName slow;
   for (const ir::Node& node : graph.nodes()) {
     const double work = work_of(graph, node);
     if (work >= default_least_work && lacks_kernel(graph, node)) {
       slow[node.name] += work;
     }
   }
+  return slow;
 }
 
 // Gives whether it has refused any.
@@ -99,6 +101,7 @@ bool refuse_slow_nodes(std::span<Candidate> nodes, const WorkByName& slow) {
 
 Partitioning choose_claims(std::vector<Candidate> nodes, const Options& options,
                            const std::function<ir::Graph(const Group&)>& import) {
+  std::map<Group, WorkByName> probed;
   // A cut can undo a fusion, and so leave another node without its kernel.
   while (true) {
     WorkByName slow;
@@ -106,7 +109,12 @@ Partitioning choose_claims(std::vector<Candidate> nodes, const Options& options,
       return dry_run([&] {
         ir::Graph graph = import(group);
         if (!options.slow_operators) {
-          add_slow_work(graph, slow);
+          if (!probed.contains(group)) {
+            probed.emplace(group, slow_work_of(graph));
+          }
+          for (const auto& [name, work] : probed.at(group)) {
+            slow[name] += work;
+          }
         }
         return graph;
       });

@@ -131,6 +131,12 @@ Blob read_blob(const Json& json, std::string_view constants) {
   }
   graph.inputs = read_ports(json.at("inputs"), graph);
   graph.outputs = read_ports(json.at("outputs"), graph);
+  if (json.contains("withheld")) {
+    for (const Json& constant : items(json.at("withheld"))) {
+      blob.withheld.push_back(
+          {read_index(constant.at("tensor"), graph), read_size(constant.at("size"))});
+    }
+  }
   if (json.contains("options")) {
     for (const Json& option : items(json.at("options"))) {
       blob.options.emplace_back(option.at(0), option.at(1));

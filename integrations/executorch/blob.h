@@ -23,10 +23,17 @@ struct Hints {
   bool is_constant = false;  // It depends on constants alone.
 };
 
+// A constant whose elements are left out.
+struct Withheld {
+  size_t tensor = 0;
+  size_t bytes = 0;
+};
+
 struct Blob {
   frontends::aten::GraphView graph;  // Its constants are views of the bytes.
   // Only the partitioner's request has these.
   std::vector<Hints> hints;
+  std::vector<Withheld> withheld;
   std::vector<std::pair<std::string, std::string>> options;
 };
 

@@ -1,9 +1,11 @@
 // What the Python side asks at export: which nodes to delegate, and whether a blob is sound.
 #include <algorithm>
 #include <exception>
+#include <map>
 #include <optional>
+#include <set>
 
-#include "base/error.h"
+#include "common/claims.h"
 #include "common/options.h"
 #include "common/report.h"
 #include "executorch/blob.h"
@@ -14,13 +16,76 @@ namespace {
 
 using namespace frontends::aten;
 
+// Maps groups of a request's nodes. Zeros stand in for the constants, since a kernel is chosen by
+// its operands' being constant, and not by their values.
+class GroupImporter {
+ public:
+  explicit GroupImporter(const Blob& request)
+      : whole_(request.graph), part_{.tensors = whole_.tensors}, uses_(whole_.tensors.size()) {
+    if (!request.withheld.empty()) {
+      zeros_.resize(std::ranges::max(request.withheld, {}, &Withheld::bytes).bytes);
+    }
+    part_.bytes.all = zeros_;
+    for (const auto [tensor, bytes] : request.withheld) {
+      part_.tensors[tensor].data = part_.bytes.all.substr(0, bytes);
+    }
+    for (const NodeView& node : whole_.nodes) {
+      for (const size_t tensor : operands_of(node)) {
+        ++uses_[tensor];
+      }
+    }
+    for (const Port& output : whole_.outputs) {
+      ++uses_[output.tensor];
+    }
+  }
+  GroupImporter(const GroupImporter&) = delete;
+  GroupImporter& operator=(const GroupImporter&) = delete;
+
+  // Only results that are used elsewhere are outputs, so it fuses as the delegate will.
+  ir::Graph import(const Group& group) {
+    part_.nodes.clear();
+    part_.outputs.clear();
+    std::set<size_t> inputs;
+    std::map<size_t, size_t> uses_elsewhere;  // Of each result.
+    for (const size_t index : group) {
+      const NodeView& node = part_.nodes.emplace_back(whole_.nodes[index]);
+      for (const size_t tensor : operands_of(node)) {
+        if (uses_elsewhere.contains(tensor)) {
+          --uses_elsewhere[tensor];
+        } else if (!part_.tensors[tensor].data) {
+          inputs.insert(tensor);
+        }
+      }
+      for (const std::optional<size_t> output : node.outputs) {
+        if (output) {
+          uses_elsewhere[*output] = uses_[*output];
+        }
+      }
+    }
+    part_.inputs.clear();
+    for (const size_t tensor : inputs) {
+      part_.inputs.push_back({tensor});
+    }
+    for (const auto& [tensor, uses] : uses_elsewhere) {
+      if (uses != 0) {
+        part_.outputs.push_back({tensor});
+      }
+    }
+    return import_graph(part_);
+  }
+
+ private:
+  const GraphView& whole_;
+  std::string zeros_;
+  GraphView part_;
+  std::vector<size_t> uses_;  // Of each tensor, by nodes and as an output.
+};
+
 class Planner {
  public:
-  explicit Planner(const Blob& request) : graph_(request.graph), producers_(graph_.tensors.size()) {
+  explicit Planner(const Blob& request)
+      : graph_(request.graph), groups_(request), producers_(graph_.tensors.size()) {
     for (const auto& [key, value] : request.options) {
-      if (key == "slow_operators") {
-        fail(ErrorCode::InvalidArgument, "slow_operators is no option here: they are always taken");
-      }
       options_.set(key, value);
     }
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
@@ -40,7 +105,8 @@ class Planner {
   std::string run(std::span<int64_t> places) {
     Partitioning result;
     do {
-      result = partition(without_early_edges(), options_.least_work);
+      result = choose_claims(without_early_edges(), options_,
+                             [&](const Group& group) { return groups_.import(group); });
       std::ranges::fill(places, 0);
       for (size_t group = 0; group < result.groups.size(); ++group) {
         for (const size_t index : result.groups[group]) {
@@ -65,7 +131,8 @@ class Planner {
         .name = node.name,
         .type = node.type,
         .verdict = dry_run([&] { return import_node(graph_, node); }),
-        .stays_with_readers = hints.is_constant || is_dequantisation(node) || gives_integer(node)};
+        .stays_with_readers = hints.is_constant || is_dequantisation(node) || gives_integer(node),
+        .host_may_lack_it = hints.is_required};
     if (hints.is_required) {
       candidate.verdict.work += options_.least_work;
     }
@@ -73,6 +140,9 @@ class Planner {
     for (const size_t tensor : operands_of(node)) {
       if (const std::optional<size_t> producer = producers_[tensor]) {
         candidate.producers.push_back(*producer);
+        // What stays with its readers would follow this node to the host.
+        const Candidate& before = candidates_[*producer];
+        candidate.host_may_lack_it |= before.stays_with_readers && before.host_may_lack_it;
         is_early = is_early && is_early_[*producer];
       }
     }
@@ -120,6 +190,7 @@ class Planner {
   }
 
   const GraphView& graph_;
+  GroupImporter groups_;
   Options options_;
   std::vector<std::optional<size_t>> producers_;  // Of each tensor.
   std::vector<Candidate> candidates_;

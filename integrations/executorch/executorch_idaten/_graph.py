@@ -43,6 +43,12 @@ def operator_name(node: Node) -> str:
     return ".".join(filter(None, [*schema.name.split("::"), schema.overload_name]))
 
 
+def dim_order(value: object) -> list[int]:
+    """The one that ExecuTorch will plan for a tensor. Any other value has none."""
+    order = dim_order_from_stride(value.stride()) if isinstance(value, torch.Tensor) else ()
+    return [int(axis) for axis in order]
+
+
 def _arguments(node: Node) -> list[Any]:
     schema = getattr(node.target, "_schema", None)
     if schema is None:
@@ -115,14 +121,17 @@ class GraphWriter:
         self._nodes.append({**record, "outputs": outputs, **hints})
 
     def port(self, node: Node) -> Record:
-        """An input or output, with the dim order that ExecuTorch will plan for it."""
-        value = node.meta["val"]
-        order = dim_order_from_stride(value.stride()) if isinstance(value, torch.Tensor) else ()
-        return {"tensor": self._index(node), "order": [int(axis) for axis in order]}
+        """An input or an output."""
+        return {"tensor": self._index(node), "order": dim_order(node.meta["val"])}
 
     def reference(self, node: Node) -> Record:
         """A port whose dim order does not matter."""
         return {"tensor": self._index(node), "order": []}
+
+    def withheld(self, node: Node) -> Record:
+        """A constant, without its elements."""
+        value = node.meta["val"]
+        return {"tensor": self._index(node), "size": value.numel() * value.element_size()}
 
     def finish(self, inputs: list[Record], outputs: list[Record], **more: Any) -> bytes:
         description = {"tensors": self._tensors, "nodes": self._nodes}

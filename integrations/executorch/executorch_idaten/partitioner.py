@@ -7,17 +7,21 @@ from executorch.exir.backend.backend_details import BackendDetails, PreprocessRe
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.backend.utils import tag_constant_data
+from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from executorch_idaten import _native
-from executorch_idaten._graph import GraphWriter, is_operator, operator_name, results_of
+from executorch_idaten._graph import GraphWriter, dim_order, is_operator, operator_name, results_of
 
 # Idaten fuses these better than the nodes that they decompose into.
 _KEPT_WHOLE = {
     "aten.linear": torch.ops.aten.linear.default,
     "aten.scaled_dot_product_attention": torch.ops.aten.scaled_dot_product_attention.default,
 }
+# The stock runtime has no kernels for these.
+_QUANTISING = ("quantized_decomposed.", "torchao.")
+_HOST_OPERATORS = {name.split(".")[0] for name in Runtime.get().operator_registry.operator_names}
 
 
 def _constant_names(program: ExportedProgram) -> dict[str, str]:
@@ -32,18 +36,34 @@ def _constant_names(program: ExportedProgram) -> dict[str, str]:
     return {placeholder: name for placeholder, name in names.items() if name not in mutated}
 
 
+def _is_unusual(value: object) -> bool:
+    """Whether it is a tensor that many of ExecuTorch's kernels reject, and only when they run."""
+    if not isinstance(value, torch.Tensor):
+        return False
+    return (
+        value.dtype in (torch.uint16, torch.uint32, torch.uint64)
+        or value.layout is not torch.strided
+        or any(isinstance(stride, int) and stride == 0 for stride in value.stride())
+        or dim_order(value) != list(range(value.dim()))
+    )
+
+
 def _is_required(node: Node) -> bool:
-    """Whether ExecuTorch has no kernel for it, or for a node that would follow it to the host."""
-    neighbours = filter(is_operator, [node, *node.all_input_nodes])
-    return operator_name(node) in _KEPT_WHOLE or any(
-        operator_name(each).startswith("torchao.") for each in neighbours
+    """Whether ExecuTorch may lack a kernel for it, or for a node that would follow it there."""
+    schema = getattr(node.target, "_schema", None)
+    neighbours = [node, *node.all_input_nodes]
+    return (
+        operator_name(node) in _KEPT_WHOLE
+        or (schema is not None and schema.name not in _HOST_OPERATORS)
+        or any(operator_name(each).startswith(_QUANTISING) for each in neighbours)
+        or any(_is_unusual(each.meta.get("val")) for each in neighbours)
     )
 
 
 def _is_supported(node: Node) -> bool:
     writer = GraphWriter()
     writer.add_node(node)
-    places, _ = _native.plan(writer.finish([], []), 1)
+    places, _ = _native.plan(writer.finish([], [], options=[("slow_operators", "true")]), 1)
     return places != [0]
 
 
@@ -72,8 +92,9 @@ class IdatenBackend(BackendDetails):
 class IdatenPartitioner(Partitioner):
     """Delegates what Idaten can run.
 
-    The options are `least_work`, `native_f16` and `report`; a bad one raises ValueError. Afterwards
-    the attribute `report` says what was delegated of the last method, and why the rest was not.
+    The options are `least_work`, `native_f16`, `report` and `slow_operators`; a bad one raises
+    ValueError. Afterwards the attribute `report` says what was delegated of the last method, and
+    why the rest was not.
     """
 
     def __init__(self, **options: object) -> None:
@@ -104,6 +125,7 @@ class IdatenPartitioner(Partitioner):
         graph = exported_program.graph
         writer = GraphWriter()
         constants = set(_constant_names(exported_program))
+        withheld = [writer.withheld(node) for node in graph.nodes if node.name in constants]
         nodes = list(filter(is_operator, graph.nodes))
         for node in nodes:
             is_constant = all(each.name in constants for each in node.all_input_nodes)
@@ -111,7 +133,7 @@ class IdatenPartitioner(Partitioner):
                 constants.update(each.name for each in [node, *results_of(node)])
             writer.add_node(node, required=_is_required(node), constant=is_constant)
         outputs = [writer.reference(node) for node in graph.output_node().all_input_nodes]
-        request = writer.finish([], outputs, options=self._options)
+        request = writer.finish([], outputs, withheld=withheld, options=self._options)
         places, self.report = _native.plan(request, len(nodes))
 
         tags = {}

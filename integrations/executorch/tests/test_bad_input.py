@@ -33,6 +33,7 @@ def delegated():
         ({"speed": 11}, "no option 'speed'"),
         ({"least_work": -1}, "least_work must be a whole number"),
         ({"native_f16": "maybe"}, "must be true or false"),
+        ({"slow_operators": 2}, "must be true or false"),
     ],
 )
 def test_a_bad_option(options, message):

@@ -9,11 +9,13 @@ from pathlib import Path
 import executorch_idaten
 import pytest
 import torch
-from delegation import Delegated, Function, load, random
+from delegation import Delegated, Function, check_whole, load, random
 from executorch.exir import to_edge
 from executorch.extension.pybindings import portable_lib
 from executorch_idaten import IdatenPartitioner
 from torch import nn
+
+from bench.graphs.executorch_programs import quantised
 
 
 def around_unsupported(x, first, second):
@@ -58,6 +60,59 @@ def test_an_unsupported_form_of_an_operator_says_why():
     delegated = Delegated(nn.AvgPool2d(2, divisor_override=3), inputs)
     assert "a divisor of its own" in delegated.report
     delegated.assert_matches_torch(inputs)
+
+
+def around_3d_convolution():
+    def function(x, first, convolution, second):
+        return second(convolution(first(x)).relu())
+
+    torch.manual_seed(0)
+    return Function(function, nn.Linear(16, 16), nn.Conv3d(4, 4, 3), nn.Linear(14, 8))
+
+
+@pytest.mark.parametrize("dims", [{}, {0: torch.export.Dim("batch", max=4)}])
+def test_a_large_node_without_a_kernel_stays_with_the_host(dims):
+    inputs = (random(2, 4, 6, 8, 16),)
+    delegated = Delegated(around_3d_convolution(), inputs, [(dims,)])
+    assert (delegated.partitions, delegated.host_operators) == (2, {"aten::convolution"})
+    assert re.search(r"keeps aten\.convolution .*Idaten has no kernel", delegated.report)
+    delegated.assert_matches_torch(inputs)
+
+
+def test_slow_operators_takes_a_node_without_a_kernel():
+    inputs = (random(2, 4, 6, 8, 16),)
+    delegated = Delegated(around_3d_convolution(), inputs, slow_operators=True)
+    delegated.assert_whole()
+    delegated.assert_matches_torch(inputs)
+
+
+def test_a_slow_node_that_is_folded_into_a_constant_is_taken():
+    module = Function(lambda x, layer: x + layer.weight.atan(), nn.Linear(256, 256))
+    check_whole(module, random(256, 256))
+
+
+def test_a_slow_node_is_taken_if_the_host_lacks_its_operator():
+    check_whole(nn.AvgPool3d(2), random(1, 4, 16, 32, 32))
+
+
+def test_a_slow_node_is_taken_if_the_host_would_reject_its_dim_order():
+    module, x = Function(lambda x: x.cumsum(1)), random(1, 8, 64, 64)
+    assert Delegated(module, (x,)).host_operators == {"aten::cumsum"}
+    check_whole(module, x.to(memory_format=torch.channels_last))
+
+
+def test_a_slow_node_is_taken_if_the_host_lacks_its_dequantisation():
+    def function(codes):
+        coding = (0.1, 0, -128, 127, torch.int8)
+        return torch.ops.quantized_decomposed.dequantize_per_tensor(codes, *coding).cumsum(1)
+
+    check_whole(Function(function), (20 * random(4096, 8)).to(torch.int8))
+
+
+def test_quantising_nodes_do_not_follow_an_unsupported_one_to_the_host():
+    inputs = (random(4, 32),)
+    module = Function(around_unsupported, nn.Linear(32, 32), nn.Linear(32, 8))
+    assert Delegated(quantised(module, [inputs]), inputs).host_operators == {"aten::expm1"}
 
 
 def test_branches_stay_with_the_host():
