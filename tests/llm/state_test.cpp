@@ -239,7 +239,7 @@ TEST_P(StateTest, AFollowUpTurnThatKeepsTheAnswerReusesAllOfIt) {
 
 TEST_P(StateTest, ChoicesAndPromptsWithOneBeginningCostOnePrefill) {
   Scheduler scheduler(session, {}, Scheduler::Pace::Interactive);
-  const Text common = words(240);
+  const Text common = words(250);  // No pass ends just short of this.
   const Text prompt = join({common, Text{1}, words(120)});
   const Text sibling = join({common, Text{2}, words(100)});
   add(scheduler, prompt);

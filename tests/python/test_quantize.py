@@ -5,17 +5,10 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as TensorType
 
+from bench.vocabulary import CHAT_TEMPLATE
 from commands import assert_error, greedy, quantize, relative_error, score
 from gguf_files import read_tensors
-from tiny_models import (
-    CHAT_TEMPLATE,
-    END,
-    FAMILIES,
-    VOCABULARY,
-    quantisable,
-    random_weights,
-    write_model,
-)
+from tiny_models import END, FAMILIES, VOCABULARY, quantisable, random_weights, write_model
 
 
 def decode(tensor):

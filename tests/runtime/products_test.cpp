@@ -60,7 +60,7 @@ TEST_P(Products, TextAttentionKeepsToEachText) {
   for (const size_t head_size : {3, 16, 21}) {
     Operands sketch;
     const Indices offsets = {0, 1, 1, 4, 20, 37, 112};
-    const Value joined = sketch.tensor({112, 6 * head_size});
+    const Value joined = sketch.operand({112, 6 * head_size});
     const auto part = [&](size_t index) {
       return reshape_rows(slice_columns(joined, 2 * index * head_size, 2 * head_size),
                           {2, head_size});

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <ostream>
 #include <vector>
 
@@ -19,13 +21,6 @@ inline void PrintTo(const Isa& isa, std::ostream* out) {
 
 namespace idaten::testing {
 
-// Call it from SetUp().
-inline void skip_unless_supported(const kernels::Isa& isa) {
-  if (!lowering::is_supported(isa)) {
-    GTEST_SKIP() << "this CPU cannot run " << isa.name;
-  }
-}
-
 // The program's tiers and the test-only ones. Given a family, those with kernels of their own in
 // it.
 inline std::vector<kernels::Isa> all_isas(std::string_view family = {}) {
@@ -40,6 +35,24 @@ inline std::vector<kernels::Isa> all_isas(std::string_view family = {}) {
     }
   }
   return isas;
+}
+
+// An emulator's script tests each tier once, on the oldest CPU that has it.
+inline bool is_tested_on_an_older_cpu(const kernels::Isa& isa) {
+  const char* first = std::getenv("IDATEN_FIRST_ISA");
+  const std::vector<kernels::Isa> isas = all_isas();
+  const auto start = std::ranges::find(isas, first != nullptr ? first : "", &kernels::Isa::name);
+  return start != isas.end() && std::ranges::find(isas, isa.name, &kernels::Isa::name) < start;
+}
+
+// Call it from SetUp().
+inline void skip_unless_supported(const kernels::Isa& isa) {
+  if (!lowering::is_supported(isa)) {
+    GTEST_SKIP() << "this CPU cannot run " << isa.name;
+  }
+  if (is_tested_on_an_older_cpu(isa)) {
+    GTEST_SKIP() << isa.name << " comes before IDATEN_FIRST_ISA";
+  }
 }
 
 // INSTANTIATE_TEST_SUITE_P(, Suite, each_isa("attention"));
