@@ -43,8 +43,9 @@ NORM_GAINS = {"attn_q_norm": 2.0, "output_norm": 3.0, "post_ffw_norm": 4.0}
 # The matrices that quantisers leave alone.
 FLOAT_MATRICES = ("ffn_gate_inp", "ssm_conv1d")
 # Random layers make all tokens' activations alike, and a router would send them to the same few
-# experts. An embedding of this deviation keeps them apart.
-ROUTED_EMBEDDING_DEVIATION = 2.0
+# experts. An embedding of this deviation keeps them apart. It also steadies delta-nets, which would
+# magnify the rounding of activations to 0.3 nats in any engine, and so hide a fault.
+STRONG_EMBEDDING_DEVIATION = 2.0
 # Of the logarithms of a router's rows' lengths. It gives the busiest experts 3 to 5 times
 # their share of the tokens, and leaves some nearly idle.
 ROUTER_SKEW = 0.25
@@ -79,13 +80,16 @@ def random_data(tensor: Tensor, shape: Shape, random: np.random.Generator) -> ND
         # The heads' memories last from about one token to a thousand.
         return -(10 ** random.uniform(-3, 0, tensor.shape)).astype(np.float32)
     if len(tensor.shape) == 1:
-        gain = NORM_GAINS.get(module, 1.0)
+        gain = np.full(tensor.shape, NORM_GAINS.get(module, 1.0))
+        if module == "output_norm" and shape.delta_net:
+            # The head is that embedding. Random signs keep it from only repeating its input.
+            gain *= random.choice([-1, 1], tensor.shape) * deviation / STRONG_EMBEDDING_DEVIATION
         return (gain * random.uniform(0.8, 1.2, tensor.shape)).astype(np.float32)
     if module == "ffn_gate_inp":
         lengths = random.lognormal(0, ROUTER_SKEW, (tensor.shape[0], 1))
         return (lengths * random.normal(0, deviation, tensor.shape)).astype(np.float32)
-    if module == "token_embd" and shape.experts:
-        deviation = ROUTED_EMBEDDING_DEVIATION
+    if module == "token_embd" and (shape.experts or shape.delta_net):
+        deviation = STRONG_EMBEDDING_DEVIATION
     return random_matrix(tensor.type, math.prod(tensor.shape), deviation, random)
 
 

@@ -68,7 +68,7 @@ class Model:
 
     def prepare(self, messages, **options):
         answer = self.attempt(messages, **options)
-        assert "error" not in answer
+        assert "error" not in answer, answer["error"]
         return answer
 
     def jinja(self, messages, tools=None, add_generation_prompt=True, **variables):

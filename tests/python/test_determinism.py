@@ -53,7 +53,8 @@ def test_answers_ignore_threads_and_chunks(idaten, model, isas):
 
 def test_logits_ignore_the_text_that_follows(idaten, model):
     whole = score(idaten, model)
-    start = score(idaten, model, text=TEXT[: TEXT.index(" When")])
+    # Both are past LongRoPE's original context, before which all positions turn differently.
+    start = score(idaten, model, text=TEXT[: TEXT.rindex(". ")])
     count = len(start.logits)
     assert start.windows[0] == whole.windows[0][:count]
     np.testing.assert_array_equal(start.logits, whole.logits[:count])

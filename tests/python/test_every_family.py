@@ -120,7 +120,7 @@ def check_weights(source, file):
     tensors = read_tensors(file)
     assert set(tensors) == set(source.tensors)
     for name, tensor in tensors.items():
-        exact = source.tensors[name].data
+        exact = source.tensors[name].data.astype(np.float64)
         # A block of normal values spans about five deviations, and rounding loses a step over √12.
         step = 0 if tensor.tensor_type.name == "F32" else 5 / 2 ** BITS[tensor.tensor_type.name]
         error = gguf.dequantize(tensor.data, tensor.tensor_type) - exact
@@ -133,10 +133,9 @@ def check_logits(idaten, source, file, type_name, kv):
         assert np.array_equal(plain, source.logits)
     else:
         # Against the same weights in f32, all that differs is that the other operand is rounded to
-        # bytes, and with q8_0 the cache. With f16 only the cache rounds, and to three more bits.
+        # bytes, and with q8_0 the cache. With f16 nothing does.
         error = usual_error(plain, logits_of(idaten, decoded(idaten, file)))
-        print("RATIO", file, type_name, error, source.byte_error, error / source.byte_error)
-        assert error <= source.byte_error * (1 / 8 if type_name == "f16" else 2)
+        assert error <= (0 if type_name == "f16" else 2 * source.byte_error)
     for options in (SPREAD, NARROW):
         spread = logits_of(idaten, file, *options, *kv)
         assert np.array_equal(spread.view(np.uint32), plain.view(np.uint32)), options

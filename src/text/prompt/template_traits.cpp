@@ -115,7 +115,9 @@ void TemplateTraits::find_written_calls(const ChatTemplate& chat_template) {
   calls = &*found;
   writes_calls = true;
   several_calls = has_in_order(render({query, two_calls, result}), {"@first", "@second"});
-  lone_results = has_in_order(render({query, answer, result}), {"@result"});
+  lone_system = lone_system && has_in_order(render({rules}), {"@system"});
+  // Where roles must alternate, it would take the place of the user's turn.
+  lone_results = repeated_roles && has_in_order(render({query, answer, result}), {"@result"});
 
   const std::string reasoned = render({query, reasoned_call, result});
   const bool shows_reasoning = has_in_order(reasoned, {"@reasoning"});
