@@ -18,6 +18,12 @@ install_packages() {
   "$root/scripts/install-packages.sh" "$@" >&2
 }
 
+# Paths relative to the checkout let a clone in another place reuse the objects.
+use_ccache() {
+  install_packages ccache
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
+
 # use_python SET... sets $python to an interpreter with requirements/SET.txt of each SET installed.
 # IDATEN_PYTHON names one to use as it is, and $constraints another set of pins than the usual.
 use_python() {

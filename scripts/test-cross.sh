@@ -38,9 +38,9 @@ esac
 install_packages build cross "$target"
 say "Building for $target: ${tests[*]}"
 build=$root/build/cross-$target
-export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+use_ccache
 configure cross "cross-$target" --toolchain "$root/cmake/toolchains/$target.cmake" \
-  -DIDATEN_WARNINGS_AS_ERRORS=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+  -DIDATEN_WARNINGS_AS_ERRORS=ON
 cmake --build "$build" --target "${tests[@]/%/_test}"
 
 say "The kernel objects' symbols"

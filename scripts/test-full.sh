@@ -76,6 +76,7 @@ part_inner_loops() {
   cd "$root" && "$python" -m bench.mca
 }
 
+use_ccache
 (($#)) || set -- "${parts[@]}"
 for part in "$@"; do
   [[ " ${parts[*]} " == *" $part "* ]] || die "there is no part \"$part\"; there are ${parts[*]}"

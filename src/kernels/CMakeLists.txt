@@ -1,6 +1,9 @@
 # The kernel list, which drives dispatch, tests and microbenchmarks. cmake/Kernels.cmake explains
 # the columns.
 
+# Whatever a preset does to the rest, so that a system's builds share these objects through ccache.
+set(CMAKE_CXX_FLAGS_RELEASE "-O3 -DNDEBUG")
+
 # Only language models have KV pages and recurrent state.
 if(NOT idaten_compact)
   set(attention attention)
