@@ -4,14 +4,14 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_packages build ci
+install_packages build
+use_ccache
 constraints=executorch use_python executorch
 
 say "The plug-in for ExecuTorch"
 build=$root/build/executorch
 # With the release build's flags and relative paths, ccache has most of the objects.
-CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CXX=c++ \
-  CMAKE_ARGS="-DIDATEN_WARNINGS_AS_ERRORS=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache" \
+CXX=c++ CMAKE_ARGS=-DIDATEN_WARNINGS_AS_ERRORS=ON \
   "$python" -m pip install --quiet --no-build-isolation --no-deps --upgrade \
   --target "$build/python" --config-settings build-dir="$build" "$root/integrations/executorch"
 cd "$root"

@@ -30,7 +30,7 @@ build_release() {
 part_threads() {
   install_packages build test
   configure thread-sanitize thread-sanitize
-  for test in platform/platform runtime/runtime runtime/decoder llm/llm api/api; do
+  for test in platform/platform runtime/runtime runtime/decoder runtime/experts llm/llm api/api; do
     cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
     # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
     setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1
@@ -65,7 +65,6 @@ part_packages() {
   cmake -S "$root" -B "$scratch" >/dev/null
   grep -q '^CMAKE_BUILD_TYPE:STRING=Release$' "$scratch/CMakeCache.txt" ||
     die "a plain build is not optimised"
-  install_packages ci
   use_python test package wheel
   run_pytest release -m packages
 }

@@ -4,7 +4,8 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_packages build test ci
+install_packages build test
+use_ccache
 use_python test package bench full graphs
 find_onnxruntime_headers || die "install micromamba, or set ONNXRUNTIME_ROOT; see docs/plug-ins.md"
 
