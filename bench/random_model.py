@@ -84,7 +84,7 @@ def random_data(tensor: Tensor, shape: Shape, random: np.random.Generator) -> ND
         if module == "output_norm" and shape.delta_net:
             # The head is that embedding. Random signs keep it from only repeating its input.
             gain *= random.choice([-1, 1], tensor.shape) * deviation / STRONG_EMBEDDING_DEVIATION
-        return (gain * random.uniform(0.8, 1.2, tensor.shape)).astype(np.float32)
+        return np.asarray(gain * random.uniform(0.8, 1.2, tensor.shape), np.float32)
     if module == "ffn_gate_inp":
         lengths = random.lognormal(0, ROUTER_SKEW, (tensor.shape[0], 1))
         return (lengths * random.normal(0, deviation, tensor.shape)).astype(np.float32)

@@ -75,7 +75,8 @@ quant::StoredTensor with_checked_scales(quant::StoredTensor tensor, const std::s
 }
 
 uint64_t TensorEntry::bytes() const {
-  return is_raw ? tensor_bytes(name, quant::Format::F16, shape) / 2 : tensor_bytes(name, format, shape);
+  return is_raw ? tensor_bytes(name, quant::Format::F16, shape) / 2
+                : tensor_bytes(name, format, shape);
 }
 
 TensorMap open_tensors(const std::vector<TensorEntry>& entries,
@@ -91,11 +92,12 @@ TensorMap open_tensors(const std::vector<TensorEntry>& entries,
            entry.offset);
     }
     const uint64_t start = data_start + entry.offset;
-    extents.emplace_back(start, start + entry.bytes(),
-                         entry.name);
+    extents.emplace_back(start, start + entry.bytes(), entry.name);
     if (!entry.is_raw) {
-tensors.emplace(entry.name, with_checked_scales(quant::from_file(entry.format, entry.shape, file, start), entry.name, file));
-}
+      tensors.emplace(entry.name,
+                      with_checked_scales(quant::from_file(entry.format, entry.shape, file, start),
+                                          entry.name, file));
+    }
   }
   std::ranges::sort(extents);
 

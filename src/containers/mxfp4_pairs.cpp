@@ -79,11 +79,13 @@ void add_mxfp4_pairs(const ByteTensors& parts, TensorMap& tensors) {
     if (blocks.rank() == 0 || part.shape.rank() != blocks.rank() + 1 ||
         !std::equal(blocks.begin(), blocks.end(), part.shape.begin()) ||
         part.shape.back() != code_bytes) {
-      fail(ErrorCode::InvalidFile, "tensor {} has the shape {}, which is not {} bytes for each of {}",
-           printable(name), part.shape.to_string(), code_bytes, blocks.to_string());
+      fail(ErrorCode::InvalidFile,
+           "tensor {} has the shape {}, which is not {} bytes for each of {}", printable(name),
+           part.shape.to_string(), code_bytes, blocks.to_string());
     }
-    if (!tensors.emplace(stem, with_checked_scales(joined_pair(part, partner->second), stem,
-                                                   partner->second.file))
+    if (!tensors
+             .emplace(stem, with_checked_scales(joined_pair(part, partner->second), stem,
+                                                partner->second.file))
              .second) {
       fail(ErrorCode::InvalidFile, "tensor {} appears twice", printable(stem));
     }

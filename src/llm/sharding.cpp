@@ -50,7 +50,8 @@ std::span<const StepReport> steps_of_layers(std::span<const StepReport> steps) {
     return step.node != nullptr && step.node->outputs.size() > 1 && step.waits_for_others;
   };
   const auto first = std::ranges::find_if(steps, &StepReport::weight_bytes);
-  return {first, std::max(first, std::ranges::find_if(std::views::reverse(steps), is_gather).base())};
+  return {first,
+          std::max(first, std::ranges::find_if(std::views::reverse(steps), is_gather).base())};
 }
 
 void lower_to(std::optional<double>& least, std::span<const std::byte> bytes,

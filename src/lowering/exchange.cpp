@@ -162,7 +162,8 @@ Emitter lower(const ir::GatherColumns& /*op*/, const ir::Node& node, Compilation
       const Tensor part = published(steps, id);
       const size_t width = steps.shape(id).back();
       for (size_t first = 0; first < width; first += strip_width) {
-        strips.push_back({part, width, first, column + first, std::min(strip_width, width - first)});
+        strips.push_back(
+            {part, width, first, column + first, std::min(strip_width, width - first)});
       }
       column += width;
     }
@@ -189,7 +190,8 @@ Emitter lower(const ir::GatherExperts& op, const ir::Node& node, Compilation& /*
       const auto body = [=, &op, &state = steps.state(), width = shape[2]](size_t first,
                                                                            size_t count) {
         for (size_t slot = first; slot < first + count; ++slot) {
-          const auto end = std::ranges::upper_bound(op.ends, size_t{choices.data<uint32_t>()[slot]});
+          const auto end =
+              std::ranges::upper_bound(op.ends, size_t{choices.data<uint32_t>()[slot]});
           if (end == op.ends.end()) {
             state.fail("an expert's index is out of range");
             return;

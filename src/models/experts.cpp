@@ -15,9 +15,9 @@ void refuse_other_routing(const Settings& keys) {
   // GGUF's number for a softmax. Zero leaves that, and the next two, to the architecture.
   constexpr double softmax = 1;
   using Supported = std::pair<const char*, double>;
-  for (const auto& [key, value] : {Supported{"expert_gating_func", softmax},
-                                   Supported{"expert_weights_scale", 1},
-                                   Supported{"expert_group_count", 1}}) {
+  for (const auto& [key, value] :
+       {Supported{"expert_gating_func", softmax}, Supported{"expert_weights_scale", 1},
+        Supported{"expert_group_count", 1}}) {
     if (keys.number(key).value_or(0) != 0) {
       keys.require(key, value);
     }
@@ -45,7 +45,8 @@ Value hidden_slots(Decoder& d, const Mixture& mixture, const std::string& layer,
     return d.weights(layer + name, {mixture.experts, columns, x.shape().back()});
   };
   if (d.has(layer + "ffn_gate_up_exps.weight")) {
-    return project_experts(x, choices, weights("ffn_gate_up_exps", 2 * mixture.width), mixture.gate);
+    return project_experts(x, choices, weights("ffn_gate_up_exps", 2 * mixture.width),
+                           mixture.gate);
   }
   const ir::Parameters gate = weights("ffn_gate_exps", mixture.width);
   const ir::Parameters up = weights("ffn_up_exps", mixture.width);
@@ -57,7 +58,9 @@ Value hidden_slots(Decoder& d, const Mixture& mixture, const std::string& layer,
   ir::Parameters both = {ir::constant(d.graph(), layer + "ffn_gate_up_exps.weight",
                                       quant::join_rows(stored(gate.weight), stored(up.weight)))};
   if (gate.bias) {
-    const auto floats = [&](Value bias) { return quant::convert(stored(bias), quant::Format::F32); };
+    const auto floats = [&](Value bias) {
+      return quant::convert(stored(bias), quant::Format::F32);
+    };
     both.bias = ir::constant(d.graph(), layer + "ffn_gate_up_exps.bias",
                              quant::join_rows(floats(gate.bias), floats(up.bias)));
   }
@@ -92,7 +95,8 @@ Value mix_experts(Decoder& d, const Mixture& mixture, const std::string& layer, 
     fail(ErrorCode::InvalidFile, "{} is missing or zero, but the model has experts",
          d.settings().name("expert_count"));
   }
-  const Value logits = d.project(routing.x ? routing.x : x, layer + "ffn_gate_inp", mixture.experts);
+  const Value logits =
+      d.project(routing.x ? routing.x : x, layer + "ffn_gate_inp", mixture.experts);
   const Value choices = ir::apply(ir::ChooseExperts{mixture.chosen}, {logits});
   const Value hidden = hidden_slots(d, mixture, layer, x, choices);
   const Value slots = project_experts(
@@ -102,7 +106,8 @@ Value mix_experts(Decoder& d, const Mixture& mixture, const std::string& layer, 
 }
 
 Mixture mixture_of(const FolderConfig& config, const std::string& width_key) {
-  return {.experts = config.get<uint32_t>(config.has("num_experts") ? "num_experts" : "num_local_experts"),
+  return {.experts =
+              config.get<uint32_t>(config.has("num_experts") ? "num_experts" : "num_local_experts"),
           .chosen = config.get<uint32_t>("num_experts_per_tok"),
           .width = config.get<uint32_t>(width_key)};
 }
@@ -145,7 +150,8 @@ void import_mixture(const Mixture& mixture, FolderImport& import, const HalfOfBo
     for (const size_t half : {0, 1}) {
       halves[std::string(name).replace(place, fused.size(),
                                        half == 0 ? "ffn_gate_exps" : "ffn_up_exps")] =
-          half_of ? half_of(both, half) : quant::slice_rows(both, half * mixture.width, mixture.width);
+          half_of ? half_of(both, half)
+                  : quant::slice_rows(both, half * mixture.width, mixture.width);
     }
   }
   std::erase_if(import.tensors(),

@@ -14,7 +14,8 @@ Split split_of_experts(const Graph& graph, const Node& node, std::span<const siz
   if (!is_placed_whole(graph, node, strengths.size())) {
     return divide(even_cuts(shape_of(graph, node.output())[2]), strengths);
   }
-  Cuts cuts = {.fine = std::vector<size_t>(shape_of(graph, node.inputs[ExpertLinear::Weight])[0] + 1)};
+  Cuts cuts = {.fine =
+                   std::vector<size_t>(shape_of(graph, node.inputs[ExpertLinear::Weight])[0] + 1)};
   std::iota(cuts.fine.begin(), cuts.fine.end(), 0);
   return divide(cuts, strengths);
 }

@@ -160,7 +160,7 @@ class Sharder {
     for (const std::optional<Split>& split : work.inputs) {
       const ValueId old = node.inputs[inputs.size()];
       const bool is_layers = (is_any_of<Linear>(node.op) && inputs.size() != Linear::Residual) ||
-          (is_any_of<Attention>(node.op) && inputs.size() == Attention::Sinks);
+                             (is_any_of<Attention>(node.op) && inputs.size() == Attention::Sinks);
       inputs.push_back(!split      ? whole(old, shard)
                        : is_layers ? layer_piece(old, shard, (*split)[shard], is_gated(node))
                                    : piece(old, shard, (*split)[shard]));

@@ -14,8 +14,8 @@ StoredTensor as_matrix(const StoredTensor& stack) {
   return reshaped(stack, {stack.rows(), stack.columns()});
 }
 
-// A tensor whose rows come in runs of `length`. read_run(run, region, out) reads a region whose rows
-// count from the start of that run.
+// A tensor whose rows come in runs of `length`. read_run(run, region, out) reads a region whose
+// rows count from the start of that run.
 template <typename ReadRun>
 StoredTensor from_runs(Format format, const Shape& shape, bool by_columns, size_t length,
                        ReadRun read_run) {
@@ -63,7 +63,8 @@ StoredTensor slice_entries(const StoredTensor& stack, size_t first, size_t count
     return slice(stack, first, count);
   }
   const size_t rows = stack.shape[1];
-  return reshaped(slice(as_matrix(stack), first * rows, count * rows), {count, rows, stack.columns()});
+  return reshaped(slice(as_matrix(stack), first * rows, count * rows),
+                  {count, rows, stack.columns()});
 }
 
 StoredTensor slice_rows(const StoredTensor& stack, size_t first, size_t count) {
@@ -106,14 +107,15 @@ StoredTensor transpose_entries(const StoredTensor& stack) {
 StoredTensor join_rows(const StoredTensor& first, const StoredTensor& second) {
   if (first.shape != second.shape || first.format != second.format) {
     fail(ErrorCode::InvalidArgument, "cannot join the rows of {} {} and {} {}",
-         info(first.format).name, first.shape.to_string(), info(second.format).name, second.shape.to_string());
+         info(first.format).name, first.shape.to_string(), info(second.format).name,
+         second.shape.to_string());
   }
   if (first.shape.rank() != 3) {
     return transpose(concatenate({transpose(first), transpose(second)}));
   }
   const size_t rows = first.shape[1];
-  return from_runs(first.format, {first.shape[0], 2 * rows, first.columns()}, first.by_columns, rows,
-                   [=](size_t run, Region part, std::byte* out) {
+  return from_runs(first.format, {first.shape[0], 2 * rows, first.columns()}, first.by_columns,
+                   rows, [=](size_t run, Region part, std::byte* out) {
                      part.first_row += run / 2 * rows;
                      (run % 2 == 0 ? first : second).read(part, out);
                    });

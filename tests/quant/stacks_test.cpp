@@ -47,10 +47,12 @@ TEST(Stacks, EveryRegionOfAViewHasTheElementsThatItsRuleNames) {
       expect_same_regions(view, stack_by(changed, rule));
     };
     const StoredTensor stack = stack_by(shape, numbered);
-    expect(slice_entries(stack, 1, 2), 2, 6,
-           [](size_t entry, size_t row, size_t column) { return numbered(entry + 1, row, column); });
-    expect(slice_rows(stack, 2, 3), 3, 3,
-           [](size_t entry, size_t row, size_t column) { return numbered(entry, row + 2, column); });
+    expect(slice_entries(stack, 1, 2), 2, 6, [](size_t entry, size_t row, size_t column) {
+      return numbered(entry + 1, row, column);
+    });
+    expect(slice_rows(stack, 2, 3), 3, 3, [](size_t entry, size_t row, size_t column) {
+      return numbered(entry, row + 2, column);
+    });
     expect(alternate_rows(stack, 1), 3, 3, [](size_t entry, size_t row, size_t column) {
       return numbered(entry, 2 * row + 1, column);
     });

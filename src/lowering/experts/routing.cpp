@@ -115,18 +115,17 @@ Emitter lower(const ir::MixExperts& op, const ir::Node& node, Compilation& /*com
     using ir::MixExperts;
     const Shape& shape = steps.shape(node.inputs[MixExperts::Slots]);
     const kernels::PatchKernels& patches = steps.isa().elementwise().patches;
-    const experts::Mixer mixer = {
-        .normalised = op.normalised,
-        .experts = steps.shape(node.inputs[MixExperts::Logits])[1],
-        .chosen = shape[1],
-        .slots = steps.input_lines(node.inputs[MixExperts::Slots]),
-        .choices = steps.dense_input(node.inputs[MixExperts::Choices]),
-        .logits = steps.dense_input(node.inputs[MixExperts::Logits]),
-        .scales = steps.dense_input(node.inputs[MixExperts::Scales]),
-        .out = steps.dense_output(node.output()),
-        .rows = &steps.isa().rows(),
-        .multiply = patches.binary(BinaryKind::Multiply, DType::F32),
-        .multiply_add = patches.multiply_add};
+    const experts::Mixer mixer = {.normalised = op.normalised,
+                                  .experts = steps.shape(node.inputs[MixExperts::Logits])[1],
+                                  .chosen = shape[1],
+                                  .slots = steps.input_lines(node.inputs[MixExperts::Slots]),
+                                  .choices = steps.dense_input(node.inputs[MixExperts::Choices]),
+                                  .logits = steps.dense_input(node.inputs[MixExperts::Logits]),
+                                  .scales = steps.dense_input(node.inputs[MixExperts::Scales]),
+                                  .out = steps.dense_output(node.output()),
+                                  .rows = &steps.isa().rows(),
+                                  .multiply = patches.binary(BinaryKind::Multiply, DType::F32),
+                                  .multiply_add = patches.multiply_add};
     // A single token's slots lie in other cores' caches, so even they are shared out.
     constexpr size_t least_columns = 512;
     const size_t width = shape[2];

@@ -101,7 +101,8 @@ uint64_t Schedule::share_start(size_t task, size_t tasks, size_t bundles) const 
 // A bundle belongs to the share in which its cost starts.
 Piece Schedule::take_piece(uint64_t& start, uint64_t end, size_t bundles) const {
   const auto start_of = [&](const Band& band) { return uint64_t{band.cost_before} * bundles; };
-  const Band* band = std::ranges::upper_bound(bands_, bands_ + *band_count_, start, {}, start_of) - 1;
+  const Band* band =
+      std::ranges::upper_bound(bands_, bands_ + *band_count_, start, {}, start_of) - 1;
   const auto bundles_before = [&](uint64_t place) {
     const uint64_t cost = band->rows + fetching_rows;
     return static_cast<size_t>((place - start_of(*band) + cost - 1) / cost);

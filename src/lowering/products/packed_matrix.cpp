@@ -33,7 +33,7 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
                          .gated = gated,
                          .bundles = divide_up(columns, 4 * kernel.panel_width),
                          .panel_bytes = kernel.panel_bytes(matrix.columns()),
-.matrices = matrices};
+                         .matrices = matrices};
   const kernels::Isa* variant = compilation.isa.in_order;
   layout.multiply = {&kernel,
                      variant != nullptr ? &matmul_kernel(*variant, matrix.format) : nullptr};
@@ -54,7 +54,8 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
                             .first_column = task % deep * piece.columns};
     region.columns = std::min(piece.columns, layout.depth - region.first_column);
     matrix.read(region, scratch);
-    packed += region.first_row / columns * layout.bytes() + layout.kernel->panel_bytes(region.first_column);
+    packed += region.first_row / columns * layout.bytes() +
+              layout.kernel->panel_bytes(region.first_column);
     const size_t width = layout.kernel->panel_width;
     for (size_t row = 0; row < region.rows; row += width) {
       layout.kernel->pack_panel(
@@ -65,8 +66,9 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
   };
   layout.packed = &compilation.constants.reserve(
       id, form,
-      {checked_multiply(4 * layout.bundles * matrices, layout.panel_bytes), matrices * halves * half_tasks,
-       piece.rows * stored_bytes(matrix.format, piece.columns), fill});
+      {checked_multiply(4 * layout.bundles * matrices, layout.panel_bytes),
+       matrices * halves * half_tasks, piece.rows * stored_bytes(matrix.format, piece.columns),
+       fill});
   return layout;
 }
 
@@ -90,7 +92,8 @@ const Packed& reserve_bias(Compilation& compilation, ir::ValueId id, std::string
                                                          std::byte* /*scratch*/) {
     for (size_t index = 0; index < matrix.matrices * matrix.columns; ++index) {
       const size_t start = index / matrix.columns * matrix.lanes();
-      reinterpret_cast<float*>(packed)[start + matrix.lane_of(index % matrix.columns)] = values[index];
+      reinterpret_cast<float*>(packed)[start + matrix.lane_of(index % matrix.columns)] =
+          values[index];
     }
   };
   return compilation.constants.reserve(
