@@ -33,7 +33,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ${PROJECT_IS_TOP_LEVEL})
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT EMSCRIPTEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+endif()
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 include(GNUInstallDirs)
@@ -70,6 +72,10 @@ endif()
 
 if(IDATEN_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(EMSCRIPTEN AND NOT IDATEN_CORE_ONLY)
+  add_subdirectory(js)
 endif()
 
 add_subdirectory(integrations)

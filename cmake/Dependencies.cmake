@@ -3,7 +3,7 @@
 # Stops with the name of the Debian package that provides a missing dependency.
 function(idaten_require found package)
   if(NOT ${found} AND IDATEN_LIBRARIES)
-    message(FATAL_ERROR "Missing dependency ${package}: run scripts/build-arm64.sh")
+    message(FATAL_ERROR "Missing dependency ${package}: run the target's scripts/build-*.sh")
   elseif(NOT ${found})
     message(FATAL_ERROR "Missing dependency: install the package ${package}, "
                         "or run scripts/install-packages.sh")

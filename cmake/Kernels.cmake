@@ -90,9 +90,14 @@ function(idaten_add_isa name)
 endfunction()
 
 # Gives a library the objects of the tiers of one list, compiled_isas or test_isas, and the C++
-# function of that name.
+# function of that name. Further arguments are the only tiers to take.
 function(idaten_link_isas library list)
   get_property(names GLOBAL PROPERTY idaten_${list})
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${list}.cpp)
+  if(ARGN)
+    set(names ${ARGN})
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/${library}.cpp)
+  endif()
   get_property(families GLOBAL PROPERTY idaten_families)
   list(LENGTH names count)
   set(variants ${names})
@@ -132,6 +137,6 @@ constexpr Isa isa = {\"${name}\", features, &kernel_set, origins, ${variant}};
       string(APPEND rows "      ${id}::isa,\n")
     endif()
   endforeach()
-  configure_file(${PROJECT_SOURCE_DIR}/src/kernels/kernel_sets.cpp.in ${list}.cpp @ONLY)
-  target_sources(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${list}.cpp)
+  configure_file(${PROJECT_SOURCE_DIR}/src/kernels/kernel_sets.cpp.in ${source} @ONLY)
+  target_sources(${library} PRIVATE ${source})
 endfunction()

@@ -14,6 +14,10 @@ if(WIN32)
 else()
   set(idaten_system posix)
 endif()
+# Emscripten calls its processor x86.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86" AND NOT EMSCRIPTEN)
+  set(idaten_is_x86 ON)
+endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC aligns this stack to 16 bytes only, yet spills wider vectors with aligned moves.
   target_compile_options(idaten_settings INTERFACE -Wa,-muse-unaligned-vector-move)
@@ -24,7 +28,7 @@ endif()
 if(CMAKE_SIZEOF_VOID_P EQUAL 4)
   # Model files may be larger than the address space.
   target_compile_definitions(idaten_settings INTERFACE _FILE_OFFSET_BITS=64)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
+  if(idaten_is_x86)
     # With x87's wider registers, a result would depend on where the compiler spills it.
     target_compile_options(idaten_settings INTERFACE -msse2 -mfpmath=sse)
   endif()
@@ -62,5 +66,10 @@ function(idaten_add_test name)
   # variant makes more section names than a COFF object holds.
   target_compile_options(${name}_test PRIVATE $<IF:$<BOOL:${MINGW}>,-O1,-O0>)
   target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
+  if(EMSCRIPTEN)
+    target_link_libraries(${name}_test PRIVATE idaten_every_tier)
+    target_link_options(${name}_test PRIVATE -O1 -pthread -sPROXY_TO_PTHREAD -sEXIT_RUNTIME
+                        -sNODERAWFS)
+  endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()

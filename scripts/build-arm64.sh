@@ -15,9 +15,7 @@ if [[ ! -d $libraries ]]; then
   mkdir -p "$root/build"
   scratch=$(mktemp -d "$libraries.XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
-  mkdir -p "$scratch/lists/partial"
-  apt=(apt-get -qq -o Dir::State::Lists="$scratch/lists" -o Dir::Cache="$scratch"
-    -o APT::Architectures::=arm64 -o APT::Sandbox::User="$(id -un)")
+  apt=(private_apt "$scratch" -o APT::Architectures::=arm64)
   # One source without Arm64 packages fails the update, though another may have them.
   "${apt[@]}" update || say "The package lists could not all be updated"
   (cd "$scratch" && "${apt[@]}" download "${packages[@]}") ||

@@ -87,6 +87,36 @@ find_executorch_headers() {
   export IDATEN_EXECUTORCH_DIR=$folder/executorch
 }
 
+# private_apt FOLDER OPTION... runs apt-get with package lists of its own, and changes no system file.
+private_apt() {
+  mkdir -p "$1/lists/partial"
+  apt-get -qq -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1" -o APT::Sandbox::User="$(id -un)" \
+    "${@:2}"
+}
+
+# use_emscripten puts it on the PATH with a recent Node, from conda-forge unless there is one.
+use_emscripten() {
+  ! command -v em++ >/dev/null || return 0
+  command -v micromamba >/dev/null || die "install Emscripten 4.0.9 or later, or micromamba"
+  local folder=$cache_dir/emscripten-4.0.9
+  mkdir -p "$cache_dir"
+  (
+    flock 9
+    [[ -e $folder/complete ]] || {
+      micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+        emscripten=4.0.9 'nodejs>=22' >&2 && touch "$folder/complete"
+    }
+  ) 9>"$folder.lock"
+  # Its Python must not take the place of the system's.
+  mkdir -p "$folder/tools"
+  for tool in "$folder"/bin/{em*,node}; do
+    printf '#!/bin/sh\nPATH=%q:$PATH CONDA_PREFIX=%q exec %q "$@"\n' "$folder/bin" "$folder" "$tool" \
+      >"$folder/tools/${tool##*/}"
+  done
+  chmod +x "$folder"/tools/*
+  export PATH=$folder/tools:$PATH
+}
+
 # configure PRESET FOLDER [CMAKE_OPTION...] configures build/FOLDER.
 configure() {
   cmake -S "$root" -B "$root/build/$2" --preset "$1" --log-level=WARNING "${@:3}" >/dev/null

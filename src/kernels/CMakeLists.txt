@@ -30,9 +30,6 @@ set(integer_layers depthwise.cpp finish.cpp packing.cpp product.cpp table.cpp wi
 list(TRANSFORM integer_layers PREPEND integer_layers/)
 idaten_add_family(integer_layers IntegerLayerKernels integer_layer_kernels ${integer_layers})
 idaten_add_family(sparse SparseKernels sparse_kernels sparse/product.cpp)
-# They choose intrinsics by the compiler's macros, which the portable tiers have too.
-set_property(SOURCE ${integer_layers} PROPERTY COMPILE_DEFINITIONS
-  "$<$<IN_LIST:$<TARGET_PROPERTY:NAME>,idaten_kernels_scalar$<SEMICOLON>idaten_kernels_generic512>:IDATEN_PORTABLE_VECTORS>")
 
 set(amx_kernels
   FAMILIES bf16_matmul integer_matmul
@@ -50,7 +47,7 @@ if(NOT (idaten_compact AND is_x86_64))
   idaten_add_isa(scalar)
 endif()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86")
+if(idaten_is_x86)
   idaten_add_isa(sse2
     FLAGS -msse2
     FEATURES sse2)
@@ -120,6 +117,32 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   endforeach()
 endif()
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(v[67].*)?$")
+  # NEON flushes denormals, so g++ gives it floats only under this flag. The rest undo what it implies.
+  set(neon_floats -funsafe-math-optimizations -fno-associative-math -fno-reciprocal-math
+                  -fsigned-zeros -ftrapping-math)
+  list(TRANSFORM neon_floats REPLACE ".+" "$<$<CXX_COMPILER_ID:GNU>:\\0>")
+  idaten_add_isa(neon
+    FLAGS -march=armv7-a -mfpu=neon -flax-vector-conversions ${neon_floats}
+    FEATURES neon)
+endif()
+
+# g++ 12 cannot compile for these vectors.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL riscv64 AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  idaten_add_isa(rvv
+    FLAGS -march=rv64gcv -fno-math-errno
+    FEATURES v)
+  idaten_add_isa(rvv256 BASE rvv
+    FLAGS -march=rv64gcv_zvl256b
+    FEATURES zvl256b)
+endif()
+
+# An engine refuses a whole module if it lacks one instruction, so each of these gets its own.
+if(EMSCRIPTEN)
+  idaten_add_isa(simd128 FLAGS -msimd128)
+  idaten_add_isa(relaxed BASE simd128 FLAGS -mrelaxed-simd)
+endif()
+
 # Optimised any harder, vectors wider than the registers take minutes to compile.
 if(NOT CMAKE_CROSSCOMPILING)
   idaten_add_isa(generic512 TEST_ONLY FLAGS -O0 -Wno-psabi)
@@ -127,7 +150,13 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 idaten_add_layer(kernels SOURCES kernel_sets.cpp USES idaten_quant)
-idaten_link_isas(idaten_kernels compiled_isas)
+if(EMSCRIPTEN)
+  add_library(idaten_every_tier STATIC EXCLUDE_FROM_ALL)  # For the tests.
+  target_link_libraries(idaten_every_tier PRIVATE idaten_settings)
+  idaten_link_isas(idaten_every_tier compiled_isas)
+else()
+  idaten_link_isas(idaten_kernels compiled_isas)
+endif()
 
 if(IDATEN_BUILD_TESTS)
   idaten_add_layer(test_kernels SOURCES simd/x86/tile_model.cpp USES idaten_kernels)

@@ -1,3 +1,6 @@
+if(EMSCRIPTEN)
+  set(idaten_system web)
+endif()
 idaten_add_layer(platform
   SOURCES core_types.cpp cpu_control.cpp cpu_features.cpp memory.cpp memory_nodes.cpp plan_run.cpp
           resource_limits.cpp system_${idaten_system}.cpp topology.cpp worker_layout.cpp

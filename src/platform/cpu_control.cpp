@@ -55,7 +55,7 @@ uint64_t FlushDenormals::flush_bits() {
   return can_flush_inputs ? results | inputs : results;
 }
 
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || defined(__arm__)
 
 uint64_t FlushDenormals::flush_bits() {
   return 1 << 24;

@@ -14,8 +14,10 @@ namespace idaten::platform {
 inline void relax() {
 #if defined(__SSE2__)
   _mm_pause();
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || defined(__arm__)
   asm volatile("yield");
+#elif defined(__riscv)
+  asm volatile(".insn i 0x0f, 0, x0, x0, 0x010");  // pause, which older cores take for a fence.
 #endif
 }
 
@@ -42,6 +44,26 @@ class FlushDenormals {
     return mode;
   }
   static void write_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(__arm__) && defined(__ARM_FP)
+  static constexpr uint64_t cleared_bits = 3 << 22 | 1 << 26;  // RMode, AHP
+  static uint64_t read_mode() {
+    uint32_t mode = 0;
+    asm volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+  }
+  static void write_mode(uint64_t mode) {
+    asm volatile("vmsr fpscr, %0" : : "r"(static_cast<uint32_t>(mode)));
+  }
+#elif defined(__riscv_flen)
+  static constexpr uint64_t cleared_bits = 7;  // It has only a rounding mode, and cannot flush.
+  static uint64_t read_mode() {
+    uintptr_t mode = 0;
+    asm volatile("frrm %0" : "=r"(mode));
+    return mode;
+  }
+  static void write_mode(uint64_t mode) {
+    asm volatile("fsrm %0" : : "r"(static_cast<uintptr_t>(mode)));
+  }
 #else
   static constexpr uint64_t cleared_bits = 0;
   static uint64_t read_mode() { return 0; }

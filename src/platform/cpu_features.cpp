@@ -2,7 +2,7 @@
 
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
+#elif defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -136,7 +136,26 @@ std::string detect_name() {
 #else
 
 std::vector<std::string_view> detect_features() {
-  return {};
+  std::vector<std::string_view> found;
+#if defined(__arm__) && defined(__linux__)
+  constexpr unsigned long neon = 1 << 12;  // C libraries name it differently.
+  if ((getauxval(AT_HWCAP) & neon) != 0) {
+    found.emplace_back("neon");
+  }
+#elif defined(__riscv) && defined(__linux__)
+  if ((getauxval(AT_HWCAP) >> ('V' - 'A') & 1) != 0) {
+    // Some vendors' kernels set that bit for draft 0.7, which refuses this request and gives 0.
+    uintptr_t bytes = 0;
+    asm volatile(".insn i 0x57, 7, %0, x0, 0xc0" : "=r"(bytes));  // vsetvli %0, zero, e8, m1, ta, ma
+    if (bytes >= 16) {
+      found.emplace_back("v");
+    }
+    if (bytes >= 32) {
+      found.emplace_back("zvl256b");
+    }
+  }
+#endif
+  return found;
 }
 
 std::string detect_name() {

@@ -162,7 +162,7 @@ TEST(WorkerPool, CallersOnSeveralThreadsTakeTurns) {
   }
 }
 
-#if defined(__SSE2__) || defined(__aarch64__)
+#if defined(__SSE2__) || defined(__ARM_FP)
 bool flushes_denormals() {
   volatile float value = std::numeric_limits<float>::min();
   value = value / 2;

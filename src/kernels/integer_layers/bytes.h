@@ -39,6 +39,8 @@ IDATEN_INLINE I16 load_widened(const void* from) {
 #elif defined(__SSE2__)
   const __m128i bytes = _mm_loadu_si64(from);
   return bits_as<I16>(_mm_unpacklo_epi8(bytes, bytes)) >> 8;
+#elif defined(__wasm_simd128__)
+  return bits_as<I16>(wasm_i16x8_load8x8(from));
 #else
   return vmovl_s8(load<int8x8_t>(from));
 #endif
@@ -81,7 +83,7 @@ IDATEN_INLINE void to_channel_order(I32 (&vectors)[4]) {
 
 template <typename Vector>
 IDATEN_INLINE void to_block_order(Vector (&vectors)[4]) {
-  shuffle_blocks<blocks / 2>(vectors);
+  shuffle_blocks<__builtin_ctz(blocks)>(vectors);
 }
 
 // Gives each channel a lane with its byte of four vectors, in block order.
@@ -107,7 +109,7 @@ IDATEN_INLINE void interleave(const U8 (&rows)[2], I32 (&pairs)[4]) {
 
 // Rounds to even, for values below 2^31. Those below -2^31 stay very low.
 IDATEN_INLINE I32 nearest(F32 values) {
-#if defined(IDATEN_PORTABLE_VECTORS)
+#if defined(IDATEN_PORTABLE_VECTORS) || defined(__arm__) || defined(__wasm__)
   return round_to_integer(smaller(larger(values, broadcast(-0x1p15F)), broadcast(0x1p15F)));
 #elif defined(__AVX512F__)
   return bits_as<I32>(_mm512_maskz_cvtps_epi32(all_lanes, values));
@@ -149,14 +151,19 @@ class Narrower {
     return __builtin_shufflevector(quads, quads, (Lane % blocks * 4 + Lane / blocks)...);
   }
 
+  template <size_t... Lane>
+  static IDATEN_INLINE I32 spread_quarters(I32 quads, std::index_sequence<Lane...> /*lanes*/) {
+    return __builtin_shufflevector(quads, quads, (Lane % 4 * blocks + Lane / 4)...);
+  }
+
   IDATEN_INLINE U8 saturated(const I32 (&values)[4]) const {
 #if defined(IDATEN_PORTABLE_VECTORS)
-    U8 bytes = {};
-    for (size_t index = 0; index < vector_bytes; ++index) {
-      const int32_t value = values[index / 4 % 4][index / block_bytes * 4 + index % 4] + zero_[0];
-      bytes[index] = static_cast<uint8_t>(smaller(larger(value, 0), UINT8_MAX));
-    }
-    return bytes;
+    ByteVector<lanes> quarters[4];
+    repeat<4>([&](size_t part) {
+      const I32 codes = smaller(larger(values[part] + zero_[0], I32{}), I32{} + UINT8_MAX);
+      quarters[part] = __builtin_convertvector(codes, ByteVector<lanes>);
+    });
+    return bits_as<U8>(spread_quarters(load<I32>(quarters), std::make_index_sequence<lanes>()));
 #elif defined(__AVX512BW__)
     const auto words = [&](size_t first) {
       return _mm512_adds_epi16(
@@ -178,6 +185,12 @@ class Narrower {
           bits_as<__m128i>(zero_));
     };
     return bits_as<U8>(_mm_packus_epi16(words(0), words(2)));
+#elif defined(__wasm_simd128__)
+    const auto words = [&](size_t first) {
+      return wasm_i16x8_add_sat(wasm_i16x8_narrow_i32x4(values[first], values[first + 1]),
+                                bits_as<v128_t>(zero_));
+    };
+    return bits_as<U8>(wasm_u8x16_narrow_i16x8(words(0), words(2)));
 #else
     const auto words = [&](size_t first) {
       return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[first]), values[first + 1]), zero_);

@@ -14,7 +14,9 @@ struct PairDot {
   static IDATEN_INLINE I32 weights(const void* from) { return load<I32>(from); }
 
   static IDATEN_INLINE I32 add(I32 sums, I32 x, I32 weights) {
-#if defined(IDATEN_PORTABLE_VECTORS)
+#if defined(__HVX__)
+    return Q6_Vw_vadd_VwVw(sums, Q6_Vw_vdmpy_VhVh_sat(x, weights));
+#elif defined(IDATEN_PORTABLE_VECTORS)
     const auto low = [](I32 pair) { return bits_as<I32>(bits_as<U32>(pair) << 16) >> 16; };
     return bits_as<I32>(bits_as<U32>(sums) + bits_as<U32>(low(x) * low(weights)) +
                         bits_as<U32>((x >> 16) * (weights >> 16)));
@@ -34,6 +36,9 @@ struct PairDot {
     const I32 products = multiply_word_pairs(bits_as<I16>(x), bits_as<I16>(weights));
     asm volatile("paddd %1, %0" : "+x"(sums) : "x"(products));
     return sums;
+#elif defined(__wasm_simd128__)
+    const I32 products = multiply_word_pairs(bits_as<I16>(x), bits_as<I16>(weights));
+    return bits_as<I32>(bits_as<U32>(sums) + bits_as<U32>(products));
 #else
     const auto left = bits_as<int16x8_t>(x);
     const auto right = bits_as<int16x8_t>(weights);
@@ -65,7 +70,7 @@ struct WideningDot : PairDot {
 };
 
 // The tests' tier has it too, so that any CPU can try what is built on it.
-#if defined(IDATEN_VECTORS_EXCEED_REGISTERS) || \
+#if defined(IDATEN_VECTORS_EXCEED_REGISTERS) || defined(__HVX__) || \
     (!defined(IDATEN_PORTABLE_VECTORS) &&       \
      (defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)))
 
@@ -84,7 +89,9 @@ struct QuadDot {
   static IDATEN_INLINE I32 weights(const void* from) { return load<I32>(from); }
 
   static IDATEN_INLINE I32 add(I32 sums, I32 x, I32 weights) {
-#if defined(IDATEN_PORTABLE_VECTORS)
+#if defined(__HVX__)
+    sums = Q6_Vw_vrmpyacc_VwVbVb(sums, x, weights);
+#elif defined(IDATEN_PORTABLE_VECTORS)
     for (int shift = 0; shift < 32; shift += 8) {
       const auto byte = [&](I32 quad) { return bits_as<I32>(bits_as<U32>(quad) << shift) >> 24; };
       sums = bits_as<I32>(bits_as<U32>(sums) + bits_as<U32>(byte(x) * byte(weights)));

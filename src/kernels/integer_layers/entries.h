@@ -6,14 +6,8 @@
 
 namespace idaten::kernels::IDATEN_ISA::integer_layers {
 
-#ifdef IDATEN_PORTABLE_VECTORS
-// Few shapes keep these tiers small.
-inline constexpr size_t panel_vectors = 2;
-inline constexpr size_t most_pixels = 2;
-#else
-inline constexpr size_t panel_vectors = vector_registers >= 32 ? 4 : 2;
-inline constexpr size_t most_pixels = vector_registers >= 32 ? 8 : 6;
-#endif
+inline constexpr size_t panel_vectors = has_tall_integer_tiles && vector_registers >= 32 ? 4 : 2;
+inline constexpr size_t most_pixels = !has_tall_integer_tiles ? 2 : vector_registers >= 32 ? 8 : 6;
 
 template <typename Element>
 void copy_codes(const CodeCopy& shared);

@@ -100,6 +100,9 @@ IDATEN_INLINE U8 pack_signed_bytes(const I32 (&parts)[4]) {
                                             _mm256_packs_epi32(part(2), part(3)));
   const I32 order = (lane_indices() & 1) * 4 + (lane_indices() >> 1);
   return bits_as<U8>(_mm256_permutevar8x32_epi32(packed, bits_as<__m256i>(order)));
+#elif defined(__wasm_simd128__)
+  return bits_as<U8>(wasm_i8x16_narrow_i16x8(wasm_i16x8_narrow_i32x4(parts[0], parts[1]),
+                                             wasm_i16x8_narrow_i32x4(parts[2], parts[3])));
 #else
   std::byte packed[vector_bytes];
   IDATEN_UNROLL
@@ -180,6 +183,14 @@ class WholeTable {
     for (uint8_t first = 64; first != 0; first += 64) {
       found =
           vqtbx4q_u8(found, vld1q_u8_x4(entries_ + first), bits_as<uint8x16_t>(indices - first));
+    }
+    return bits_as<U8>(found);
+#elif defined(__wasm_simd128__)
+    // A swizzle gives zero for an index beyond its row.
+    v128_t found = {};
+    IDATEN_UNROLL
+    for (size_t row = 0; row < 256; row += 16, indices -= 16) {
+      found |= wasm_i8x16_swizzle(load<v128_t>(entries_ + row), bits_as<v128_t>(indices));
     }
     return bits_as<U8>(found);
 #else

@@ -23,6 +23,8 @@ inline constexpr size_t most_tile_pixels = 8;
 
 // Whether every format in bit planes gets a one-row tile of its own, or only the common ones.
 inline constexpr bool tiles_every_format = true;
+// Whether int8 layers fill the registers. Few shapes of tile keep a fallback tier small.
+inline constexpr bool has_tall_integer_tiles = true;
 // Whether there is an add_quad_products, for matmul/crossed_product.h.
 inline constexpr bool has_crossed_dots = false;
 

@@ -1,15 +1,19 @@
-// The Arm64 baseline: Cortex-A53, A57, A72 and A73.
+// The Arm64 baseline, as on Cortex-A53 to A73, and ARMv7's NEON.
 #pragma once
 
+#ifdef __aarch64__
 #include "kernels/simd/arm/vectors.h"
+#else
+#include "kernels/simd/arm/vectors32.h"
+#endif
 
 namespace idaten::kernels::IDATEN_ISA {
 
 // A block dot takes two registers, and four for whole bytes.
-inline constexpr size_t integer_tile_rows = 4;
+inline constexpr size_t integer_tile_rows = vector_registers / 8;
 template <int Bits>
-constexpr size_t most_dots = Bits == 8 ? 4 : 8;
-inline constexpr DotPass crowded_pass = {2, 2, 2};
+constexpr size_t most_dots = vector_registers / (Bits == 8 ? 8 : 4);
+inline constexpr DotPass crowded_pass = {vector_registers / 16, 2, 2};
 inline constexpr size_t rows_worth_decoding = 20;
 inline constexpr int least_signed_bits = 8;
 

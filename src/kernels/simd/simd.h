@@ -65,7 +65,7 @@ IDATEN_INLINE T opaque(T value) {
 IDATEN_INLINE F32 in_register(F32 value) {
 #if defined(__SSE2__) && !defined(IDATEN_VECTORS_EXCEED_REGISTERS)
   asm volatile("" : "+v"(value));
-#elif defined(__aarch64__)
+#elif defined(__ARM_NEON) && !defined(IDATEN_VECTORS_EXCEED_REGISTERS)
   asm volatile("" : "+w"(value));
 #endif
   return value;
@@ -85,7 +85,9 @@ IDATEN_INLINE F32 to_float(I32 values) {
 }
 
 IDATEN_INLINE I32 lane_indices() {
-  static constexpr int32_t indices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  static constexpr int32_t indices[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
+                                        11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+                                        22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
   static_assert(sizeof(indices) >= vector_bytes);
   return load<I32>(indices);
 }

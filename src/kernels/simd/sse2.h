@@ -3,7 +3,7 @@
 
 #include "kernels/simd/x86/xmm.h"
 // The policy stands on the vectors.
-#include "kernels/simd/x86/word_dot.h"
+#include "kernels/simd/word_dot.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 

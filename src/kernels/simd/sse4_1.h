@@ -3,7 +3,7 @@
 
 #include "kernels/simd/x86/xmm.h"
 // The policy stands on the vectors.
-#include "kernels/simd/x86/pair_dot.h"
+#include "kernels/simd/pair_dot.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 

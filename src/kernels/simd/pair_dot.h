@@ -1,9 +1,9 @@
-// The block-dot policy of x86 from SSSE3 on, without VNNI. The vectors included before it give
-// multiply_byte_pairs: the sum of two unsigned-by-signed products, saturated to 16 bits. A pair of
-// 255 x 127 would saturate, so each tier has its own way for 8-bit codes.
+// The block-dot policy of relaxed SIMD, and of x86 from SSSE3 on without VNNI. The vectors included
+// before it give multiply_byte_pairs: the sum of two unsigned-by-signed products in 16 bits. A pair
+// of 255 x 127 does not fit, so each tier has its own way for 8-bit codes.
 #pragma once
 
-#include "kernels/simd/x86/word_dot.h"
+#include "kernels/simd/word_dot.h"
 
 namespace idaten::kernels::IDATEN_ISA {
 

@@ -8,7 +8,11 @@ namespace idaten::kernels::IDATEN_ISA {
 // Being volatile also keeps g++ from gathering a block's prefetches into one burst.
 template <typename Vector>
 IDATEN_INLINE Vector chained(Vector sum) {
+#ifdef __wasm__
+  asm("" : "+r"(sum));
+#else
   asm volatile("" : "+v"(sum));
+#endif
   return sum;
 }
 
