@@ -57,19 +57,23 @@ function(idaten_add_layer name)
   endif()
 endfunction()
 
-# idaten_add_test(NAME SOURCES file... USES target...) makes the program NAME_test.
-function(idaten_add_test name)
+# idaten_add_test_program(NAME SOURCES file... USES target...) makes a program for tests.
+function(idaten_add_test_program name)
   cmake_parse_arguments(test "" "" "SOURCES;USES" ${ARGN})
-  add_executable(${name}_test ${test_SOURCES})
-  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  add_executable(${name} ${test_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   # Tests spend their time compiling, not running. Without any inlining, though, the operators'
   # variant makes more section names than a COFF object holds.
-  target_compile_options(${name}_test PRIVATE $<IF:$<BOOL:${MINGW}>,-O1,-O0>)
-  target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE $<IF:$<BOOL:${MINGW}>,-O1,-O0>)
+  target_link_libraries(${name} PRIVATE ${test_USES})
   if(EMSCRIPTEN)
-    target_link_libraries(${name}_test PRIVATE idaten_every_tier)
-    target_link_options(${name}_test PRIVATE -O1 -pthread -sPROXY_TO_PTHREAD -sEXIT_RUNTIME
-                        -sNODERAWFS)
+    target_link_libraries(${name} PRIVATE idaten_every_tier)
+    target_link_options(${name} PRIVATE -O1 -pthread -sPROXY_TO_PTHREAD -sEXIT_RUNTIME -sNODERAWFS)
   endif()
+endfunction()
+
+# idaten_add_test(NAME SOURCES file... USES target...) makes GoogleTest's program NAME_test.
+function(idaten_add_test name)
+  idaten_add_test_program(${name}_test ${ARGN} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()

@@ -1,7 +1,7 @@
 include(GoogleTest)
 
 foreach(layer base platform quant kernels ir reference passes runtime graphs convolution
-              elementwise integer_layers api integrations)
+              elementwise integer_layers api integrations targets)
   add_subdirectory(${layer})
 endforeach()
 

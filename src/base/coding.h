@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "base/dtype.h"
+#include "base/dtype_id.h"
 
 namespace idaten {
 

@@ -1,14 +1,13 @@
-// The element types that values have while a graph runs. How weights are stored is quant::Format.
+// The names and sizes of the element types.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <string_view>
 
-namespace idaten {
+#include "base/dtype_id.h"
 
-// A Bool is one byte, 0 or 1.
-enum class DType { F32, F16, BF16, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool };
+namespace idaten {
 
 struct DTypeInfo {
   std::string_view name;

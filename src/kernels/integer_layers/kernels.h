@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/dtype.h"
+#include "base/dtype_id.h"
 #include "base/functions.h"
 
 namespace idaten::kernels {

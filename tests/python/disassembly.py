@@ -1,0 +1,71 @@
+"""The loops in an object file of any target, and what each target's hot ones must hold."""
+
+import re
+import subprocess
+
+FLOAT = ["matmul/float", "convolution/product", "convolution/depthwise"]
+BLOCKS = ["matmul/integer"]
+LAYERS = ["integer_layers/product", "integer_layers/depthwise"]
+
+
+def rows(tier, *groups):
+    return [(tier, source, instruction) for sources, instruction in groups for source in sources]
+
+
+def risc_v(tier):
+    return rows(tier, (FLOAT, "vfmacc"), (BLOCKS, "vwmacc"), (LAYERS, "vmacc"))
+
+
+NEON = rows("neon", (FLOAT, "vmla.f32\tq"), (BLOCKS, "vmlal.s8"), (LAYERS, "vmull.s16"))
+HOT_LOOPS = {
+    "arm64": [
+        *rows("neon", (FLOAT, "fmla\tv"), (BLOCKS, "smlal2")),
+        *rows("dotprod", (BLOCKS + LAYERS, "sdot")),
+        *rows("i8mm", (BLOCKS, "smmla")),
+    ],
+    "armv7": NEON,
+    "armv6": [*rows("scalar", (FLOAT, "vmla.f32\ts")), *NEON],
+    "i386": rows("sse2", (FLOAT, "mulps"), (BLOCKS + LAYERS, "pmaddwd")),
+    "riscv64": [*risc_v("rvv"), *risc_v("rvv256")],
+    "wasm": [
+        *rows("simd128", (FLOAT, "f32x4.mul"), (BLOCKS + LAYERS, "i32x4.dot_i16x8_s")),
+        *rows("relaxed", (FLOAT, "f32x4.relaxed_madd"), (BLOCKS, "i16x8.relaxed_dot")),
+    ],
+    "hexagon": rows("hvx", (LAYERS, "vrmpy"), (["elementwise/codes"], "vxor")),
+}
+
+
+def nested_loops(lines, opens, closes):
+    """Of WebAssembly's blocks, or Hexagon's hardware loops."""
+    starts = []
+    for index, line in enumerate(lines):
+        if re.search(opens, line):
+            starts.append(index)
+        elif starts and re.search(closes, line):
+            start = starts.pop()
+            if "loop" in lines[start]:
+                yield lines[start : index + 1]
+
+
+def backward_branches(lines):
+    places = {}
+    for index, line in enumerate(lines):
+        if match := re.match(r" *([0-9a-f]+):", line):
+            places[int(match[1], 16)] = index
+            target = re.search(r"\s0x([0-9a-f]+) <", line)
+            if target and not re.search(r"\s(blx?|call\w*|jal)\s", line):
+                start = places.get(int(target[1], 16), index)
+                if start < index:
+                    yield lines[start:index]
+
+
+def loops_of(path):
+    command = ["llvm-objdump-19", "--disassemble", "--no-show-raw-insn", path]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    for function in text.split("\n\n"):
+        lines = function.splitlines()
+        if "file format wasm" in text[:1000]:
+            loops = nested_loops(lines, r"\t(block|loop|if|try)\b", r"\tend\b")
+        else:
+            loops = [*backward_branches(lines), *nested_loops(lines, r"loop[01]\(", "endloop")]
+        yield from map("\n".join, loops)

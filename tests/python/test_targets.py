@@ -1,0 +1,133 @@
+"""Whole models on another system's build, beside this machine's. test-cross.sh runs these."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.random_model import TYPE_MIXES, Shape, write_header
+from commands import quantize, relative_error, score
+from disassembly import HOT_LOOPS, loops_of
+from onnx_nodes import Net
+from small_graphs import assert_close, saved
+from test_onnx_quantised import coded_input, coded_weight, coding
+from tiny_models import FAMILIES, quantisable, write_model
+
+pytestmark = pytest.mark.cross
+BUILD = Path(os.environ.get("IDATEN_CROSS_BUILD_DIR", ""))
+TARGET = os.environ.get("IDATEN_CROSS_TARGET", "")
+# Each is CPU:CHOSEN, as in that script.
+MACHINES = [machine.split(":")[:2] for machine in os.environ.get("IDATEN_MACHINES", "").split()]
+
+
+@pytest.fixture(params=MACHINES, ids=":".join)
+def run_model(request, tmp_path):
+    cpu, tier = request.param
+    (program,) = BUILD.glob("tests/targets/run_model" + (".js" if TARGET == "wasm" else ""))
+
+    def run(model, values, dtype, check=True):
+        values.tofile(tmp_path / "in")
+        command = [*shlex.split(os.environ["IDATEN_EMULATOR"]), program, model, "in", "out"]
+        environment = os.environ | {"QEMU_CPU": cpu, "IDATEN_ISA": tier.removesuffix("_in_order")}
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        if not check:
+            return result
+        assert result.stdout.decode().strip() == environment["IDATEN_ISA"], result.stderr
+        return np.fromfile(tmp_path / "out", dtype)
+
+    return run
+
+
+def float_cnn():
+    net = Net()
+    weight = lambda *shape: net.floats(*shape) / np.float32(np.prod(shape[1:]) ** 0.5)  # noqa: E731
+    y = net.Relu(net.Conv(net.input(net.floats(1, 3, 33, 33)), weight(24, 3, 3, 3), strides=[2, 2]))
+    wide = net.HardSwish(net.Conv(y, weight(72, 24, 1, 1), net.floats(72)))
+    wide = net.Relu(net.Conv(wide, weight(72, 1, 3, 3), group=72, pads=[1] * 4))
+    y = net.Add(y, net.Conv(wide, weight(24, 72, 1, 1)))
+    y = net.MaxPool(net.Conv(y, weight(64, 24, 3, 3), pads=[1] * 4), kernel_shape=[2, 2])
+    net.Softmax(net.Gemm(net.Flatten(net.GlobalAveragePool(y)), weight(10, 64), transB=1))
+    return net
+
+
+def integer_cnn():
+    net = Net()
+
+    def apply(operator, *operands, scale, **attributes):
+        result = coding(np.uint8, scale, len(net.nodes) % 7)
+        reals = [net.DequantizeLinear(*operand, axis=0) for operand in operands]
+        return net.QuantizeLinear(getattr(net, operator)(*reals, **attributes), *result), *result
+
+    def convolve(x, *shape, dtype=np.int8, **attributes):
+        scale = float(x[1]) * 0.2 * np.prod(shape[1:]) ** 0.5
+        weight = coded_weight(net, dtype, shape, 0, dtype == np.int8)
+        return apply("Conv", x, weight, scale=scale, **attributes)
+
+    y = convolve(coded_input(net, np.uint8, 1, 3, 33, 33), 24, 3, 3, 3, strides=[2, 2])
+    wide = convolve(convolve(y, 72, 24, 1, 1), 72, 1, 3, 3, group=72, pads=[1] * 4)
+    y = apply("Add", y, convolve(wide, 24, 72, 1, 1, dtype=np.uint8), scale=0.08)
+    y = apply("HardSwish", convolve(y, 64, 24, 3, 3, pads=[1] * 4), scale=0.2)
+    convolve(apply("AveragePool", y, scale=0.1, kernel_shape=[2, 2]), 19, 64, 1, 1)
+    return net
+
+
+def test_a_float_cnn_agrees_with_onnx_runtime(run_model, tmp_path):
+    net = float_cnn()
+    actual = run_model(saved(net.model(), tmp_path), net.feed["x0"], np.float32)
+    assert_close([actual], [net.run_onnx_runtime()[0].ravel()])
+
+
+def test_an_integer_cnn_gives_this_machines_codes(run_model, tmp_path):
+    net = integer_cnn()
+    (expected,) = net.run()
+    assert len(np.unique(expected)) > 50
+    actual = run_model(saved(net.model(), tmp_path), net.feed["x0"], np.uint8)
+    np.testing.assert_array_equal(actual, expected.ravel())
+
+
+@pytest.mark.parametrize("type_name", ["q4_0", "q4_k_m", "q8_0"])
+def test_a_quantised_language_model_gives_this_machines_logits(
+    idaten, run_model, tmp_path, type_name
+):
+    folder = write_model(tmp_path / "model", quantisable("qwen3"))
+    model = quantize(idaten, folder, tmp_path / "model.gguf", type_name)
+    expected = score(idaten, model)
+    tokens = np.int32(expected.windows[0][:70])
+    actual = run_model(model, tokens, np.float32).reshape(len(tokens), -1)
+    # A last bit can tip the rounding of an 8-bit activation.
+    assert relative_error(actual, expected.logits[: len(tokens)]) < 0.1
+
+
+def write_hollow_model(path, shape):
+    """Its tensors are a hole, so that it takes no room."""
+    writer = write_header(path, shape, TYPE_MIXES["q8_0"])
+    size = sum(info.nbytes + 32 for info in writer.tensors[0].values())
+    writer.close()
+    os.truncate(path, path.stat().st_size + 32 + size)
+    return path
+
+
+TOO_LARGE = {
+    "3.4 GB": Shape(15, 4096, 14336, 32, vocabulary=1000),
+    "9 GB": Shape(40, 4096, 14336, 32, vocabulary=1000),
+    "one tensor of 5 GB": Shape(1, 32768, 256, 8, vocabulary=150000),
+}
+
+
+@pytest.mark.skipif(TARGET in ("arm64", "riscv64"), reason="this target has 64-bit addresses")
+@pytest.mark.parametrize("size", TOO_LARGE)
+def test_a_model_beyond_the_address_space_is_refused(run_model, tmp_path, size):
+    model = write_hollow_model(tmp_path / "model.gguf", TOO_LARGE[size])
+    result = run_model(model, np.int32([1]), np.float32, check=False)
+    assert result.returncode == 1
+    assert b"32-bit" in result.stderr
+
+
+@pytest.mark.parametrize(("tier", "source", "instruction"), HOT_LOOPS.get(TARGET, []))
+def test_hot_loops_hold_vector_instructions(tier, source, instruction):
+    objects = BUILD.glob(f"**/idaten_*{tier}.dir/**/{source}.cpp.*")
+    (path,) = (each for each in objects if each.suffix != ".d")
+    assert any(instruction in loop for loop in loops_of(path))
