@@ -46,6 +46,10 @@ function(idaten_add_layer name)
   cmake_parse_arguments(layer "" "" "SOURCES;USES" ${ARGN})
   add_library(idaten_${name} STATIC ${layer_SOURCES})
   target_link_libraries(idaten_${name} PUBLIC idaten_settings ${layer_USES})
+  if(IDATEN_SANITIZE)
+    # Without inlining, the tests take several times as long as this adds to the build.
+    target_compile_options(idaten_${name} PRIVATE -Og)
+  endif()
   # The hot loops are all in the kernels' objects, which are no layers.
   if(idaten_compact)
     target_compile_options(idaten_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)

@@ -18,7 +18,7 @@ StoredTensor as_matrix(const StoredTensor& stack) {
 // rows count from the start of that run.
 template <typename ReadRun>
 StoredTensor from_runs(Format format, const Shape& shape, bool by_columns, size_t length,
-                       ReadRun read_run) {
+                       const ReadRun& read_run) {
   const auto read = [=](Region part, std::byte* out) {
     for (size_t row = part.first_row, end = row + part.rows; row < end; row += part.rows) {
       part.first_row = row % length;
