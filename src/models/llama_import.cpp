@@ -133,9 +133,9 @@ std::vector<bool> all_layers_but_every(const FolderConfig& config, FolderImport&
   if (period == 0) {
     fail(ErrorCode::InvalidFile, "in config.json, {} is 0; it must be positive", config.name(key));
   }
-  std::vector<bool> marks;
+  std::vector<bool> marks(layers);
   for (size_t layer = 0; layer < layers; ++layer) {
-    marks.push_back((layer + 1) % period != 0);
+    marks[layer] = (layer + 1) % period != 0;
   }
   return marks;
 }

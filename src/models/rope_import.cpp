@@ -85,7 +85,7 @@ class RopeImporter {
 
   uint32_t turning_elements() const {
     const double share = config_.get(share_key(), 1.0);
-    if (!(share >= 0 && share <= 1)) {
+    if (share < 0 || share > 1) {
       fail(ErrorCode::InvalidFile, "in config.json, {} is {}; it must be from 0 to 1",
            config_.name(share_key()), share);
     }
