@@ -1,24 +1,30 @@
 #!/usr/bin/env bash
 # Usage: scripts/test-cross.sh TARGET [quick | all | TEST...]
-# Builds the core and its tests for another system, and runs them under its emulator. A TEST is a
-# test program's name without "_test". The default is the quick set.
+# Builds the core and its tests for another system, and runs them under its emulator. Then it runs
+# whole models there, and looks for vector instructions in the hot loops. A TEST is a test program's
+# name without "_test". The default is the quick set.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-quick=(kernels mixed_cores decoder graphs)
+quick=(kernels mixed_cores decoder graphs integer_layers)
 # These run no kernel, so one CPU will do.
 portable=(base quant ir reference passes)
-all=("${quick[@]}" "${portable[@]}" platform runtime convolution elementwise integer_layers experts
-  delta_net api)
+all=("${quick[@]}" "${portable[@]}" platform runtime convolution elementwise experts delta_net api)
 
 # A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
 # machines is CPU:CHOSEN:FIRST: a CPU for qemu, the tier that must be chosen on it if that is known,
 # and the first tier to test there, which is the first that the machines before it lack.
 target=${1:-}
+vectors=rv64,v=true,vext_spec=v1.0,vlen
 case $target in
   arm64) machines=(cortex-a53:neon_in_order neoverse-n1:dotprod:dotprod max:bf16:fp16) ;;
-  i386) machines=(native) ;;
-  *) die "the target is \"$target\"; the choices are the files in cmake/toolchains" ;;
+  armv7) machines=(cortex-a8:neon) ;;
+  armv6) machines=(arm1176:scalar) ;;
+  riscv64) machines=(rv64:scalar "$vectors=128:rvv:rvv" "$vectors="{256,1024}:rvv256:rvv) ;;
+  i386) machines=(native:sse4.1) ;;
+  wasm) machines=(node:relaxed) ;;
+  hexagon) machines=() ;;
+  *) die "the target is \"$target\"; the choices are in cmake/toolchains, but for windows" ;;
 esac
 
 case ${2:-quick} in
@@ -29,34 +35,57 @@ case ${2:-quick} in
     ;;
   all)
     tests=("${all[@]}")
-    # qemu itself aborts when a forked child starts a thread.
-    [[ ${machines[0]} == native ]] || export GTEST_FILTER='-*AForkedChildHasWorkersOfItsOwn'
+    # qemu itself aborts when a forked child starts a thread, and WebAssembly cannot fork.
+    [[ $target == i386 ]] || export GTEST_FILTER='-*AForkedChildHasWorkersOfItsOwn'
     ;;
   *) tests=("${@:2}") ;;
 esac
 
-install_packages build cross "$target"
-say "Building for $target: ${tests[*]}"
-build=$root/build/cross-$target
+install_packages build test cross "$target"
 use_ccache
-configure cross "cross-$target" --toolchain "$root/cmake/toolchains/$target.cmake" \
-  -DIDATEN_WARNINGS_AS_ERRORS=ON
-cmake --build "$build" --target "${tests[@]/%/_test}"
-
-say "The kernel objects' symbols"
 use_python test package
-(cd "$root" && IDATEN_CROSS_BUILD_DIR=$build "$python" -m pytest -q \
-  tests/python/test_kernel_symbols.py::test_cross_compiled_objects_keep_to_their_namespace)
+build=$root/build/cross-$target
+toolchain=$root/cmake/toolchains/$target.cmake
+
+check_build() {
+  IDATEN_CROSS_BUILD_DIR=$build IDATEN_CROSS_TARGET=$target IDATEN_EMULATOR=${emulator:-} \
+    IDATEN_MACHINES=${machines[*]} run_pytest release "$@"
+}
+
+say "Building what the results are compared with"
+configure_with_package release release
+cmake --build "$root/build/release" --target idaten idaten_python
+
+if [[ $target == hexagon ]]; then
+  say "The Hexagon library, and the same for this machine"
+  cmake -S "$root/src/kernels/hexagon" -B "$build" -G Ninja --toolchain "$toolchain" >/dev/null
+  cmake -S "$root/src/kernels/hexagon" -B "$build-host" -G Ninja >/dev/null
+  cmake --build "$build" --target hvx_test
+  cmake --build "$build-host" --target hvx_test
+  "$build-host/hvx_test" | tee "$build-host/digests"
+  qemu-hexagon "$build/hvx_test" | diff - "$build-host/digests"
+  check_build -m cross -k hot_loops
+  exit
+fi
+
+say "Building for $target: ${tests[*]}"
+if [[ $target == wasm ]]; then
+  use_emscripten
+  build=$root/build/wasm
+  "$root/scripts/build-wasm.sh" "${tests[@]/%/_test}" run_model idaten_js
+else
+  configure cross "cross-$target" --toolchain "$toolchain" -DIDATEN_WARNINGS_AS_ERRORS=ON
+  cmake --build "$build" --target "${tests[@]/%/_test}" run_model
+fi
+emulator=$(sed -n 's/^CMAKE_CROSSCOMPILING_EMULATOR:[A-Z]*=//p' "$build/CMakeCache.txt")
 
 # run_test MACHINE TEST. CTest would start the emulator, and translate the code, for every case.
 run_test() {
-  local cpu chosen first emulator program output
+  local cpu chosen first program output
   IFS=: read -r cpu chosen first <<<"$1"
-  IFS=';' read -ra emulator < <(sed -n 's/^CMAKE_CROSSCOMPILING_EMULATOR:[A-Z]*=//p' \
-    "$build/CMakeCache.txt") || true
-  program=$(find "$build/tests" -type f \( -name "$2_test" -o -name "$2_test.exe" \))
-  if output=$(QEMU_CPU=$cpu IDATEN_EXPECTED_ISA=$chosen IDATEN_FIRST_ISA=$first "${emulator[@]}" \
-    "$program" --gtest_brief=1 2>&1); then
+  program=$(find "$build/tests" -type f \( -name "$2_test" -o -name "$2_test.js" \))
+  if output=$(QEMU_CPU=$cpu IDATEN_EXPECTED_ISA=$chosen IDATEN_FIRST_ISA=$first \
+    ${emulator:+"$emulator"} "$program" --gtest_brief=1 2>&1); then
     say "$2 on $cpu, $SECONDS s: $(grep -F PASSED <<<"$output")"
   else
     printf '%s\n' "$output" >&2
@@ -64,10 +93,17 @@ run_test() {
   fi
 }
 
-export build
+export build emulator
 export -f run_test say die
 for machine in "${machines[@]}"; do
   for test in "${tests[@]}"; do
     [[ $machine != "${machines[0]}" && " ${portable[*]} " == *" $test "* ]] || echo "$machine $test"
   done
 done | xargs --max-procs "$(nproc)" --max-lines=1 bash -c 'run_test "$@"' run_test
+
+say "Whole models, hot loops and the kernel objects' symbols"
+check_build -m cross
+if [[ $target == wasm ]]; then
+  install_packages browser
+  check_build -m wasm
+fi

@@ -1,5 +1,6 @@
 #include "llm/model.h"
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/letter_case.h"
 #include "containers/checks.h"
@@ -42,7 +43,7 @@ ModelFile::ModelFile(std::filesystem::path location, const ModelOptions& options
 size_t ModelFile::weight_bytes() const {
   size_t total = 0;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    total += tensor.bytes();
+    total = checked_add(total, tensor.bytes());
   }
   return total;
 }

@@ -111,8 +111,9 @@ void require_memory(size_t bytes, std::string_view purpose) {
   const uint64_t available = std::min(known.value_or(addressable), addressable);
   if (bytes > available) {
     fail(ErrorCode::OutOfMemory,
-         "not enough memory for {}: {:.0f} MiB needed, {:.0f} MiB available", purpose,
-         mebibytes(bytes), mebibytes(available));
+         "not enough memory for {}: {:.0f} MiB needed, {:.0f} MiB available{}", purpose,
+         mebibytes(bytes), mebibytes(available),
+         available == addressable && address_bits == 32 ? " in a 32-bit address space" : "");
   }
 }
 

@@ -46,9 +46,10 @@ def test_kernel_objects_keep_to_their_namespace(idaten, build_dir, is_sanitized)
         check_objects(build_dir, name.replace(".", "_"))
 
 
+@pytest.mark.cross
 def test_cross_compiled_objects_keep_to_their_namespace():
-    if "IDATEN_CROSS_BUILD_DIR" not in os.environ:
-        pytest.skip("scripts/test-cross.sh runs this")
+    if os.environ["IDATEN_CROSS_TARGET"] == "wasm":
+        pytest.skip("a module holds one tier")
     build_dir = Path(os.environ["IDATEN_CROSS_BUILD_DIR"])
     tiers = (build_dir / "src/kernels/compiled_isas.cpp").read_text()
     isas = re.findall(r"namespace (\w+) \{\n", tiers)
