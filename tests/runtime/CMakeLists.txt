@@ -12,6 +12,6 @@ idaten_add_test(experts SOURCES allocations.cpp experts_test.cpp
                 USES idaten_runtime idaten_test_kernels)
 
 # Apart too, so that an emulator's quick set builds no more than it runs.
-idaten_add_test(mixed_cores SOURCES mixed_cores_test.cpp USES idaten_runtime)
+idaten_add_test(mixed_cores SOURCES mixed_cores_test.cpp USES idaten_runtime idaten_test_kernels)
 
 idaten_add_test(delta_net SOURCES delta_net_test.cpp USES idaten_runtime idaten_test_kernels)
