@@ -66,5 +66,10 @@ function(idaten_add_test name)
   # variant makes more section names than a COFF object holds.
   target_compile_options(${name}_test PRIVATE $<IF:$<BOOL:${MINGW}>,-O1,-O0>)
   target_link_libraries(${name}_test PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
+  if(IDATEN_SANITIZE)
+    # Starting a sanitized program takes longer than most of its cases.
+    add_test(NAME ${name}_test COMMAND ${name}_test --gtest_brief=1)
+  else()
+    gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
+  endif()
 endfunction()
