@@ -68,10 +68,14 @@ def add_attention_with_sinks(weights, layer, config):
     weights.add(f"{layer}.self_attn.sinks", config["num_attention_heads"], 2.0, mean=2.0)
 
 
-def add_gpt_oss_experts(weights, layer, config):
+def add_gpt_oss_experts(weights, layer, config, steady=True):
     experts, hidden, width = sizes(config)
     weights.linear(f"{layer}.mlp.router", experts, hidden)
     weights.add(f"{layer}.mlp.router.bias", experts, 0.1)
+    if steady:
+        # Beside any other bias, the order of the experts depends on the rounding of the norm.
+        bias = weights[f"{layer}.mlp.router.bias"]
+        bias[:] = np.where(bias == bias.min(), -100, 0)
     name = f"{layer}.mlp.experts"
     # Wide enough for one sum in twenty to reach the clamp at 7.
     weights.add(f"{name}.gate_up_proj", (experts, hidden, 2 * width), hidden**-0.5)
@@ -129,6 +133,14 @@ GPT_OSS = Spec(
 )
 FAMILIES = {"qwen3moe": QWEN, "mixtral": MIXTRAL, "gpt-oss": GPT_OSS}
 VARIANTS = {
+    "gpt-oss router bias": replace(
+        GPT_OSS,
+        weights=mixture_weights(
+            add_attention_with_sinks,
+            mlp=partial(add_gpt_oss_experts, steady=False),
+            transposed=True,
+        ),
+    ),
     "qwen3moe fused": replace(
         QWEN, weights=mixture_weights(qwen3_attention, mlp=add_fused_experts)
     ),
