@@ -189,7 +189,8 @@ def check_tool_call(busy, plain, ids):
     # Random weights would seldom end their reasoning.
     bias = {ids[token]: 100 for token in ("</think>", "<channel|>", "<|end|>") if token in ids}
     forced = {"type": "function", "function": {"name": "f"}}
-    options = {"tool_choice": forced, "logit_bias": bias, "max_tokens": 400, "ignore_eos": False}
+    # They may also take all the white space that the grammar allows, a token at a time.
+    options = {"tool_choice": forced, "logit_bias": bias, "max_tokens": 900, "ignore_eos": False}
     query = [say("user", "Go")]
     reply = chat(busy, query, tools=[TOOL], **options)
     assert essence(reply) == essence(chat(plain, query, tools=[TOOL], **options))
