@@ -218,9 +218,8 @@ IDATEN_UNPACK uint64_t iq1_values(uint32_t index, uint32_t lowered) {
 
 // Whole bytes are centred, since some block dots take them only as signed numbers.
 template <typename Self, int Bits, size_t GroupValues>
-    struct Affine : Defaults < Self,
-    AffineBlock<Bits, GroupValues>, Bits, Bits == 8 ? 128 : 0,
-    GroupValues<run_values ? GroupValues : run_values> {
+struct Affine : Defaults<Self, AffineBlock<Bits, GroupValues>, Bits, Bits == 8 ? 128 : 0,
+                         (run_values > GroupValues ? GroupValues : run_values)> {
   using Block = AffineBlock<Bits, GroupValues>;
   static constexpr bool has_minimum = true;
 
