@@ -79,5 +79,10 @@ endfunction()
 # idaten_add_test(NAME SOURCES file... USES target...) makes GoogleTest's program NAME_test.
 function(idaten_add_test name)
   idaten_add_test_program(${name}_test ${ARGN} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
+  if(IDATEN_SANITIZE)
+    # Starting a sanitized program takes longer than most of its cases.
+    add_test(NAME ${name}_test COMMAND ${name}_test --gtest_brief=1)
+  else()
+    gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
+  endif()
 endfunction()
