@@ -15,7 +15,7 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-mapfile -t sources < <(find src include apps bench examples integrations python tests \
+mapfile -t sources < <(find src include apps bench examples integrations js python tests \
   -name '*.[ch]pp' -o -name '*.[ch]')
 check clang-format clang-format-19 --dry-run --Werror "${sources[@]}"
 check "ruff check" "$python" -m ruff check --quiet

@@ -6,8 +6,8 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-parts=(quick lint sanitize threads numa windows bochs i386 arm64 arm64_program peers plugins
-  executorch soak packages inner_loops)
+parts=(quick lint sanitize threads numa windows bochs i386 arm64 arm64_program armv7 armv6
+  riscv64 hexagon wasm peers plugins executorch soak packages inner_loops)
 
 part_quick() { "$root/scripts/test.sh"; }
 part_lint() { "$root/scripts/lint.sh" --every-tier; }
@@ -17,6 +17,11 @@ part_windows() { "$root/scripts/test-windows.sh"; }
 part_bochs() { "$root/scripts/test-bochs.sh"; }
 part_i386() { "$root/scripts/test-cross.sh" i386 all; }
 part_arm64() { "$root/scripts/test-cross.sh" arm64 all; }
+part_armv7() { "$root/scripts/test-cross.sh" armv7 all; }
+part_armv6() { "$root/scripts/test-cross.sh" armv6; }
+part_riscv64() { "$root/scripts/test-cross.sh" riscv64 all; }
+part_hexagon() { "$root/scripts/test-cross.sh" hexagon; }
+part_wasm() { "$root/scripts/test-cross.sh" wasm all; }
 part_plugins() { "$root/scripts/test-plugins.sh"; }
 part_executorch() { "$root/scripts/test-executorch.sh"; }
 

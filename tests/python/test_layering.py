@@ -27,7 +27,7 @@ LAYERS = {
     "api": ["llm", "frontends"],
 }
 # The core must embed and cross-compile, so it keeps to the C++ library, fmt and intrinsics.
-PORTABLE = re.compile(r"\w+|fmt/.+|\w+intrin\.h|arm_\w+\.h")
+PORTABLE = re.compile(r"\w+|fmt/.+|\w+intrin\.h|(arm|wasm|hexagon|hvx)_\w+\.h")
 # What a port rewrites. Even here, the libraries of the upper layers have no place.
 SYSTEM_FILES = re.compile(r"platform/.+|base/(mapped_)?file\w*\.cpp")
 HEAVY_LIBRARIES = re.compile(r"(nlohmann|curl|openssl|CLI|boost|editline)/|pcre2|utf8proc|histedit")

@@ -1,0 +1,70 @@
+// Usage: node time.mjs PACKAGE FILE BUILD THREADS
+// Times one file on one build, and prints what it measured as JSON. BUILD is a tier of the package,
+// or "onnxruntime" if PACKAGE is onnxruntime-web's.
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+
+const [folder, file, tier, count] = process.argv.slice(2);
+const threads = Number(count);
+
+// The engine optimises a function only once it has run for a while.
+async function medianSeconds(action) {
+  const times = [];
+  for (const end = performance.now() + 1500; performance.now() < end || times.length < 6; ) {
+    const start = performance.now();
+    await action();
+    times.push((performance.now() - start) / 1000);
+  }
+  const warm = times.slice(times.length / 2).sort((a, b) => a - b);
+  return warm[warm.length >> 1];
+}
+
+function filled(shape) {
+  const dims = shape.map((extent) => (Number.isInteger(extent) ? extent : 1));
+  const length = dims.reduce((product, extent) => product * extent, 1);
+  return { data: Float32Array.from({ length }, (_, index) => Math.sin(index)), shape: dims };
+}
+
+async function timePeak() {
+  const { work } = (await WebAssembly.instantiate(readFileSync(file))).instance.exports;
+  const step = () => work(1e6, 0.5, 1);
+  return { "GFLOP/s": step() / (await medianSeconds(step)) / 1e9 };
+}
+
+async function timePeer() {
+  const { env, InferenceSession, Tensor } = createRequire(import.meta.url)(folder);
+  env.wasm.numThreads = threads;
+  const session = await InferenceSession.create(readFileSync(file));
+  const [{ name, shape }] = session.inputMetadata;
+  const input = filled(shape);
+  const feed = { [name]: new Tensor(input.data, input.shape) };
+  return { ms: 1000 * (await medianSeconds(() => session.run(feed))) };
+}
+
+async function timeGraph({ loadGraph }) {
+  const { inputs, run } = await loadGraph(file, { tier, threads });
+  const feed = { [inputs[0].name]: filled(inputs[0].shape) };
+  return { ms: 1000 * (await medianSeconds(() => run(feed))) };
+}
+
+async function timeLanguageModel({ loadLanguageModel }) {
+  const model = await loadLanguageModel(file, { tier, threads, context: 256 });
+  // Sampled, since the drafts that a greedy answer accepts would flatter decoding.
+  const options = { maxTokens: 17, temperature: 2, topK: 0, topP: 1, minP: 0, seed: 1 };
+  await model.generate(" of".repeat(16), options).whole();
+  const answer = await model.generate(" the".repeat(64), options).whole(); // A token a word.
+  return {
+    "prefill tokens/s": 64 / answer.prefillSeconds,
+    "decode tokens/s": (answer.tokens.length - 1) / answer.decodeSeconds,
+  };
+}
+
+async function time() {
+  if (file.endsWith(".wasm")) return timePeak();
+  if (tier === "onnxruntime") return timePeer();
+  const idaten = await import(`${folder}/index.js`);
+  return file.endsWith(".gguf") ? timeLanguageModel(idaten) : timeGraph(idaten);
+}
+
+console.log(JSON.stringify(await time()));
+process.exit(); // The peer's threads would keep it alive.
