@@ -46,7 +46,7 @@ void randomise(uint8_t* bytes, size_t count) {
 uint8_t code_of(float steps) {
   steps = steps < -512 ? -512 : steps > 512 ? 512 : steps;
   const int32_t code = static_cast<int32_t>(steps + 0x1.8p23F - 0x1.8p23F) + out_zero;
-  return static_cast<uint8_t>(code < 0 ? 0 : code > UINT8_MAX ? UINT8_MAX : code);
+  return static_cast<uint8_t>(code < 0 ? 0 : code > 255 ? 255 : code);
 }
 
 class Report {
