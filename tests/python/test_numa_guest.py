@@ -132,6 +132,7 @@ def test_a_full_node_costs_one_line_and_no_result(boot):
 
 def test_the_page_cache_gives_way_to_a_shard(boot):
     # Reading a disk fills the reader's node with cache, which stays while the disk is open.
-    fill = "taskset 2 dd if=/dev/nvme0n1 of=/dev/null bs=1M count=150 2>/dev/null;"
-    (placed,) = boot([Node(1, 512), Node(1, 128)], [f"exec 3</dev/nvme0n1; {fill} {PLACE}"])
+    fill = "taskset 2 dd if=/dev/nvme0n1 of=/dev/null bs=1M count=280 2>/dev/null;"
+    # The node must also have room for the bandwidth's buffer, an eighth of the machine's memory.
+    (placed,) = boot([Node(1, 512), Node(1, 256)], [f"exec 3</dev/nvme0n1; {fill} {PLACE}"])
     assert_local(placed, [0, 1], [1, 1])
