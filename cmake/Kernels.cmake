@@ -72,7 +72,9 @@ function(idaten_add_isa name)
     # Inlined into unrolled tiles, the checks take minutes a file to compile.
     set(level -O1 $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   endif()
-  target_compile_options(${target} PRIVATE ${level} -fno-exceptions ${isa_FLAGS})
+  # Emscripten refuses that flag beside the one for its exceptions.
+  target_compile_options(${target} PRIVATE ${level} $<$<NOT:$<BOOL:${EMSCRIPTEN}>>:-fno-exceptions>
+                         ${isa_FLAGS})
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF IDATEN_KERNELS ON
                         IDATEN_FLAGS "${isa_FLAGS}" IDATEN_FEATURES "${isa_FEATURES}")
   if(isa_TEST_ONLY)

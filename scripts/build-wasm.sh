@@ -4,7 +4,7 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_packages build cross
+install_packages build cross wasm
 use_emscripten
 use_ccache
 

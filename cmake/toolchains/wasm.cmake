@@ -11,7 +11,6 @@ add_link_options(-fwasm-exceptions -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -s
 
 # PCRE2 and utf8proc, which scripts/build-wasm.sh compiles.
 if(IDATEN_LIBRARIES)
-  set(ENV{PKG_CONFIG_LIBDIR} ${IDATEN_LIBRARIES}/lib/pkgconfig)
-  set(ENV{PKG_CONFIG_PATH} "")
+  set(ENV{PKG_CONFIG_PATH} ${IDATEN_LIBRARIES}/lib/pkgconfig)
   list(APPEND CMAKE_FIND_ROOT_PATH ${IDATEN_LIBRARIES})
 endif()

@@ -205,7 +205,7 @@ std::vector<TensorEntry> read_entries(Cursor& cursor, size_t count, uint64_t ali
     entry.name = cursor.read<std::string>();
     entry.shape = read_shape(cursor, entry.name);
     const std::string type = type_name(cursor.read<uint32_t>());
-    const auto* format = std::ranges::find(quant::formats, type, &quant::FormatInfo::name);
+    const auto format = std::ranges::find(quant::formats, type, &quant::FormatInfo::name);
     if (format == quant::formats.end()) {
       unsupported.add(type, entry.name);
     } else {

@@ -69,7 +69,7 @@ std::vector<TensorEntry> parse_entries(const Json& header) {
       fail(ErrorCode::InvalidFile, "tensor {} lacks a valid dtype, shape or data_offsets",
            printable(name));
     }
-    const auto* format = std::ranges::find(quant::formats, *dtype, &quant::FormatInfo::name);
+    const auto format = std::ranges::find(quant::formats, *dtype, &quant::FormatInfo::name);
     const bool is_raw = is_mxfp4_part(name, *dtype);
     if (!is_raw && (format == quant::formats.end() || format->block_elements != 1)) {
       if (!is_derived_buffer(name, *dtype)) {

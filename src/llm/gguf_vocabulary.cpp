@@ -173,7 +173,7 @@ void read_tokens(const Metadata& metadata, Vocabulary& vocabulary) {
   vocabulary.spellings = required_list<std::string>(metadata, "tokens");
   const auto types = per_token<int32_t>(metadata, "token_type", vocabulary.size(), Normal);
   for (TokenId id = 0; vocabulary.contains(id); ++id) {
-    const auto* type =
+    const auto type =
         std::ranges::find(token_types, types[id], [](auto pair) -> int32_t { return pair.first; });
     if (type == token_types.end()) {
       fail(ErrorCode::InvalidFile, "token {} has the unknown type {}", id, types[id]);

@@ -146,7 +146,8 @@ std::vector<std::string_view> detect_features() {
   if ((getauxval(AT_HWCAP) >> ('V' - 'A') & 1) != 0) {
     // Some vendors' kernels set that bit for draft 0.7, which refuses this request and gives 0.
     uintptr_t bytes = 0;
-    asm volatile(".insn i 0x57, 7, %0, x0, 0xc0" : "=r"(bytes));  // vsetvli %0, zero, e8, m1, ta, ma
+    asm volatile(".insn i 0x57, 7, %0, x0, 0xc0"
+                 : "=r"(bytes));  // vsetvli %0, zero, e8, m1, ta, ma
     if (bytes >= 16) {
       found.emplace_back("v");
     }

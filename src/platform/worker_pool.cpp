@@ -220,7 +220,7 @@ class WorkerPool::Crew {
 
   void dismiss() {
     std::ranges::for_each(gates_, &Gate::dismiss);
-    threads_.clear();
+    std::ranges::for_each(threads_, &std::thread::join);
   }
 
   PlanRun run_;
@@ -232,7 +232,7 @@ class WorkerPool::Crew {
   std::vector<Seat> seats_;
   std::vector<Gate> gates_;
   std::vector<Buffer> scratch_;
-  std::vector<std::jthread> threads_;
+  std::vector<std::thread> threads_;
 };
 
 WorkerPool::WorkerPool(WorkerLayout layout) : layout_(std::move(layout)) {

@@ -117,7 +117,15 @@ def test_a_graph_survives_bad_input(node, tmp_path):
         return [[...errors, await failure(run({ x: x(1n) }))], result];""",
         model=graphs.saved(graphs.lookup(), tmp_path),
     )
-    patterns = ["x is missing", "no input y", "BigInt64Array", "not fill", "shape", "index", "closed"]
+    patterns = [
+        "x is missing",
+        "no input y",
+        "BigInt64Array",
+        "not fill",
+        "shape",
+        "index",
+        "closed",
+    ]
     for error, pattern in zip(errors, patterns, strict=True):
         assert re.match(f"invalid-argument: .*{pattern}", error)
     assert result == [[[30, 10], [2]]]
@@ -186,7 +194,10 @@ def test_answers_can_be_cut_short_and_the_model_goes_on(node, scripted_file):
 
 def test_a_real_model_answers_as_the_program_does(node, idaten, hub_model, tmp_path):
     source = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
-    model, question = quantize(idaten, source, tmp_path / "a.gguf", "q8_0"), "Name France's capital."
+    model, question = (
+        quantize(idaten, source, tmp_path / "a.gguf", "q8_0"),
+        "Name France's capital.",
+    )
     answer = node(
         """const model = await loadLanguageModel(given.model);
         return model.chat(user(given.question), { temperature: 0, maxTokens: 8 }).whole();""",
@@ -197,7 +208,9 @@ def test_a_real_model_answers_as_the_program_does(node, idaten, hub_model, tmp_p
     assert answer["tokens"] == greedy(idaten, model, "-p", question, count=8)["tokens"]
 
 
-@pytest.mark.parametrize(("refused", "tier"), [(None, "relaxed"), (0x92, "simd128"), (0xFD, "scalar")])
+@pytest.mark.parametrize(
+    ("refused", "tier"), [(None, "relaxed"), (0x92, "simd128"), (0xFD, "scalar")]
+)
 def test_the_best_tier_that_the_engine_accepts_is_chosen(node, tmp_path, refused, tier):
     chosen = node(
         """const { validate } = WebAssembly;

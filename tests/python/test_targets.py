@@ -12,7 +12,7 @@ from commands import quantize, relative_error, score
 from disassembly import HOT_LOOPS, loops_of
 from small_graphs import assert_close, saved
 from target_models import TOO_LARGE, float_cnn, integer_cnn, write_hollow_model
-from tiny_models import FAMILIES, quantisable, write_model
+from tiny_models import quantisable, write_model
 
 pytestmark = pytest.mark.cross
 BUILD = Path(os.environ.get("IDATEN_CROSS_BUILD_DIR", ""))

@@ -44,7 +44,8 @@ void* memset(void* to, int value, size_t count) {
   return to;
 }
 
-void __hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(void* to, const void* from, size_t count) {
+void __hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(void* to, const void* from,
+                                                           size_t count) {
   memcpy(to, from, count);
 }
 

@@ -170,7 +170,8 @@ void check_depthwise(Report& report, const IntegerDepthwiseKernels& kernels, con
                      bool only_rounds) {
   constexpr size_t most_taps = 28;
   const size_t taps = layer.window * layer.window;
-  const size_t padded = (taps + kernels.taps_per_step - 1) / kernels.taps_per_step * kernels.taps_per_step;
+  const size_t padded =
+      (taps + kernels.taps_per_step - 1) / kernels.taps_per_step * kernels.taps_per_step;
   const size_t width = 4 * layers.lanes;
   layer.prepare(taps, kernels.is_signed, 1);
   const auto weight = [&](size_t channel, size_t tap) -> int16_t {
@@ -258,7 +259,8 @@ int main() {
     const size_t stride = 1 + channels % 2;
     const size_t window = channels % 7 == 0 ? 5 : 3;
     check_product(matmul, {1, rows, 4 + 4 * (channels % 11), channels, 1, 1, 1, rows}, only_rounds);
-    check_product(convolution, {5, 7, 4 + 4 * (channels % 3), channels, 3, stride, 2, 3}, only_rounds);
+    check_product(convolution, {5, 7, 4 + 4 * (channels % 3), channels, 3, stride, 2, 3},
+                  only_rounds);
     const Layer layer = {7, 9, channels, channels, window, stride, 2, 3};
     check_depthwise(depthwise, layers.depthwise, layer, only_rounds);
     check_depthwise(depthwise, layers.wide_depthwise, layer, only_rounds);

@@ -38,8 +38,9 @@ std::string run_language_model(const std::filesystem::path& path, const std::str
   };
   const models::Checkpoint checkpoint = models::open_checkpoint(path);
   const size_t pages = divide_up(tokens.size(), ir::page_positions);
-  Runner runner(models::build_graph(checkpoint, models::read_config(checkpoint), quant::Format::F16),
-                {.pages = pages});
+  Runner runner(
+      models::build_graph(checkpoint, models::read_config(checkpoint), quant::Format::F16),
+      {.pages = pages});
   const Floats logits =
       runner.run({Feed(tokens), Feed(counting(tokens.size())), Feed(Indices(tokens.size())),
                   Feed({1, pages}, counting(pages)), Feed(counting(tokens.size()))})[0];
@@ -56,7 +57,8 @@ int main(int count, char** words) try {
   std::ifstream file(words[2], std::ios::binary);
   const std::string input(std::istreambuf_iterator<char>(file), {});
   std::ofstream(words[3], std::ios::binary)
-      << (model.extension() == ".gguf" ? run_language_model(model, input) : run_graph(model, input));
+      << (model.extension() == ".gguf" ? run_language_model(model, input)
+                                       : run_graph(model, input));
   std::cout << lowering::default_isa().name << '\n';
   return 0;
 } catch (const std::exception& error) {

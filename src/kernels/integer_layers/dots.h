@@ -71,7 +71,7 @@ struct WideningDot : PairDot {
 
 // The tests' tier has it too, so that any CPU can try what is built on it.
 #if defined(IDATEN_VECTORS_EXCEED_REGISTERS) || defined(__HVX__) || \
-    (!defined(IDATEN_PORTABLE_VECTORS) &&       \
+    (!defined(IDATEN_PORTABLE_VECTORS) &&                           \
      (defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)))
 
 #define IDATEN_QUAD_DOT

@@ -1,6 +1,7 @@
 // How codes and 16-bit floats get to the f32 kernels and back: in pieces, through scratch.
 #pragma once
 
+#include "base/dtype.h"
 #include "kernels/elementwise/kernels.h"
 #include "kernels/kernel_sets.h"
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+
+#include "text/chat/numerals.h"
 
 namespace idaten::text::jinja {
 namespace {
@@ -47,13 +48,6 @@ Expression constant_or_variable(const std::string& name) {
     return constant(None{});
   }
   return {.kind = Expression::Kind::Variable, .value = Text(name)};
-}
-
-template <typename Number>
-std::optional<Value> to_number(const std::string& digits) {
-  Number number{};
-  const auto error = std::from_chars(digits.data(), digits.data() + digits.size(), number).ec;
-  return error == std::errc() ? std::optional<Value>(number) : std::nullopt;
 }
 
 }  // namespace
@@ -251,8 +245,8 @@ Expression ExpressionParser::parse_primary() {
 Expression ExpressionParser::parse_number() {
   const Token& token = peek();
   const std::optional<Value> number = token.kind == TokenKind::Integer
-                                          ? to_number<int64_t>(token.text)
-                                          : to_number<double>(token.text);
+                                          ? std::optional<Value>(to_number<int64_t>(token.text))
+                                          : std::optional<Value>(to_number<double>(token.text));
   if (!number) {
     refuse(formatted("the number {}, which is beyond 64 bits,", token.text));
   }

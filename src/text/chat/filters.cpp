@@ -1,11 +1,11 @@
 // The filters on strings and numbers.
 
-#include <charconv>
 #include <cmath>
 #include <string>
 
 #include "base/error.h"
 #include "text/chat/builtins.h"
+#include "text/chat/numerals.h"
 #include "text/chat/operators.h"
 #include "text/chat/printing.h"
 
@@ -96,11 +96,8 @@ template <typename Number>
 std::optional<Number> parse(std::string_view text) {
   Budget::spend_characters(text.size());
   const ByteRange range = stripped(text, Side::Both);
-  const char* begin = text.data() + range.begin + (text.substr(range.begin, 1) == "+" ? 1 : 0);
-  const char* end = text.data() + range.end;
-  Number number{};
-  const auto [stop, error] = std::from_chars(begin, end, number);
-  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+  text = text.substr(range.begin, range.end - range.begin);
+  return to_number<Number>(text.substr(text.starts_with('+') ? 1 : 0));
 }
 
 std::optional<double> as_float(const Value& value) {

@@ -28,7 +28,7 @@ unsigned type_named(std::string_view name) {
       {"array", ValueTypes::Array},
       {"object", ValueTypes::Object},
   }};
-  const auto* found = std::ranges::find(names, name, [](const auto& row) { return row.first; });
+  const auto found = std::ranges::find(names, name, [](const auto& row) { return row.first; });
   return found != names.end() ? found->second : ValueTypes::any;
 }
 

@@ -68,7 +68,7 @@ Value deformed_grid(const ir::Window& window, Value x, Value offsets) {
 }
 
 Results map_deform_conv(const Node& node) {
-  enum { X, Weight, Offsets, Bias, Mask };
+  enum { X, Weight, Offsets, Bias, Modulation };
   const Value x = widen(node.input(X));
   const Value weight = widen(node.input(Weight));
   const ir::Convolution op = read_convolution(node, weight);
@@ -83,7 +83,7 @@ Results map_deform_conv(const Node& node) {
   Value samples =
       emit(ir::GridSample{}, {reshape(x, {images, extent(x, 1) / offset_groups, extents(x, 2)}),
                               reshape(grid, {images, taps * extent(grid, 2), extents(grid, 3)})});
-  if (const Value mask = widen(node.optional_input(Mask))) {
+  if (const Value mask = widen(node.optional_input(Modulation))) {
     samples = samples * reshape(mask, {images, 1, extents(samples, 2)});
   }
   const Value depth = extent(weight, 1) * taps;
