@@ -29,7 +29,8 @@ PRELUDE = """
 import * as fs from "node:fs";
 import { IdatenError, loadGraph, loadLanguageModel, supportedTiers } from "idaten";
 const given = JSON.parse(fs.readFileSync(0));
-const plain = (tensors) => Object.values(tensors).map(({ data, shape }) => [[...data].map(Number), shape]);
+const plain = (tensors) =>
+  Object.values(tensors).map(({ data, shape }) => [[...data].map(Number), shape]);
 const user = (content) => [{ role: "user", content }];
 const failure = (promise) => promise.then(() => "no error", (error) =>
   error instanceof IdatenError ? `${error.code}: ${error.message}` : `${error}`);
@@ -84,7 +85,8 @@ def test_an_integer_model_gives_the_native_codes(node, tmp_path, build):
     net = integer_cnn()
     outputs = node(
         """const { run } = await loadGraph(fs.readFileSync(given.model), given.build);
-        return plain(await run({ x0: { data: Uint8Array.from(given.x), shape: [1, 3, 33, 33] } }));""",
+        const x0 = { data: Uint8Array.from(given.x), shape: [1, 3, 33, 33] };
+        return plain(await run({ x0 }));""",
         model=graphs.saved(net.model(), tmp_path),
         build=build,
         x=net.feed["x0"],
@@ -95,7 +97,8 @@ def test_an_integer_model_gives_the_native_codes(node, tmp_path, build):
 def test_a_tflite_model_agrees_with_litert(node, tmp_path):
     net = tflite.cnn()
     outputs = node(
-        """const { inputs: [{ name, shape }], run } = await loadGraph(await fs.openAsBlob(given.model));
+        """const blob = await fs.openAsBlob(given.model);
+        const { inputs: [{ name, shape }], run } = await loadGraph(blob);
         return plain(await run({ [name]: { data: Float32Array.from(given.x), shape } }));""",
         model=tflite.saved(tmp_path, "model.tflite", net.serialised()),
         x=net.feed[0],
@@ -137,7 +140,8 @@ def test_a_failed_load_has_the_engines_message(node, idaten, tmp_path):
         """return Promise.all([
           loadLanguageModel("bad.gguf"), loadGraph("none.onnx"), loadGraph(new Uint8Array(9)),
           loadGraph(7), loadGraph("a", { threads: 0 }), loadGraph("a", { tier: "avx2" }),
-          loadLanguageModel("bad.gguf", { contxt: 9 }), loadGraph("a", { signal: AbortSignal.abort() }),
+          loadLanguageModel("bad.gguf", { contxt: 9 }),
+          loadGraph("a", { signal: AbortSignal.abort() }),
         ].map(failure));"""
     )
     native = idaten("inspect", tmp_path / "bad.gguf", check=False).stderr.decode()
@@ -236,7 +240,8 @@ def test_each_graph_module_is_small_and_holds_no_later_instructions():
 def test_the_types_accept_right_calls_and_refuse_wrong_ones(node, tmp_path):
     (tmp_path / "use.mts").write_text(
         """import { loadGraph, loadLanguageModel } from "idaten";
-        const { y } = await (await loadGraph("a")).run({ x: { data: new Int8Array(1), shape: [] } });
+        const graph = await loadGraph("a");
+        const { y } = await graph.run({ x: { data: new Int8Array(1), shape: [] } });
         if (y.dtype === "f32") Math.exp(y.data[0]);
         const model = await loadLanguageModel(new Blob([]), { kv: "q8_0" });
         for await (const piece of model.chat([{ role: "user", content: "" }])) piece.trim();

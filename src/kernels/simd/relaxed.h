@@ -6,10 +6,6 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
-IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
-  return __builtin_wasm_relaxed_madd_f32x4(a, b, c);
-}
-
 IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
   return bits_as<U32>(wasm_i8x16_relaxed_swizzle(load<v128_t>(&table), bits_as<v128_t>(indices)));
 }

@@ -21,6 +21,14 @@ inline constexpr size_t integer_tile_rows = 2;
 inline constexpr size_t rows_worth_decoding = 8;
 inline constexpr bool tiles_every_format = false;
 
+IDATEN_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
+#ifdef __wasm_relaxed_simd__
+  return __builtin_wasm_relaxed_madd_f32x4(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 // As simd.h defines them. WebAssembly's own minimum and maximum take x86 eight instructions.
 IDATEN_INLINE F32 smaller(F32 a, F32 b) {
   return bits_as<F32>(wasm_f32x4_pmin(bits_as<v128_t>(b), bits_as<v128_t>(a)));
@@ -28,6 +36,14 @@ IDATEN_INLINE F32 smaller(F32 a, F32 b) {
 
 IDATEN_INLINE F32 larger(F32 a, F32 b) {
   return bits_as<F32>(wasm_f32x4_pmax(bits_as<v128_t>(b), bits_as<v128_t>(a)));
+}
+
+// Keeps a tile's terms in their order. The compiler would finish one sum before it starts the next,
+// which suits a stack, and makes the engine spill the operands that they share.
+IDATEN_INLINE F32 multiply_add_scalar(float factor, F32 values, F32 sums) {
+  sums = multiply_add(factor - F32{}, values, sums);
+  asm volatile("" : "+r"(sums));
+  return sums;
 }
 
 IDATEN_INLINE F32 square_root(F32 values) {
