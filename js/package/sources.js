@@ -29,7 +29,11 @@ async function download(url, onProgress, signal) {
 }
 
 export async function locate(source, { onProgress, signal }) {
-  if (source instanceof Blob) return { name: source.name ?? "model", blob: source };
+  if (source instanceof Blob) {
+    // Node cannot pass a worker one that stands for a file.
+    const blob = isNode ? new Blob([await source.arrayBuffer()]) : source;
+    return { name: source.name ?? "model", blob };
+  }
   if (source instanceof ArrayBuffer || ArrayBuffer.isView(source)) {
     return { name: "model", blob: new Blob([source]) };
   }

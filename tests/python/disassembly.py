@@ -29,7 +29,7 @@ HOT_LOOPS = {
     "riscv64": [*risc_v("rvv"), *risc_v("rvv256")],
     "wasm": [
         *rows("simd128", (FLOAT, "f32x4.mul"), (BLOCKS + LAYERS, "i32x4.dot_i16x8_s")),
-        *rows("relaxed", (FLOAT, "f32x4.relaxed_madd"), (BLOCKS, "i16x8.relaxed_dot")),
+        *rows("relaxed", (FLOAT, "f32x4.relaxed_madd"), (BLOCKS, "i16x8.dot_i8x16_i7x16")),
     ],
     "hexagon": rows("hvx", (LAYERS, "vrmpy"), (["elementwise/codes"], "vxor")),
 }
@@ -59,13 +59,20 @@ def backward_branches(lines):
                     yield lines[start:index]
 
 
+def webassembly_of(path):
+    """LLVM's disassembler does not know relaxed SIMD."""
+    return subprocess.check_output(["wasm-objdump", "--disassemble", path], text=True)
+
+
 def loops_of(path):
+    if path.read_bytes().startswith(b"\0asm"):
+        lines = webassembly_of(path).splitlines()
+        loops = nested_loops(lines, r"\| +(block|loop|if|try)\b", r"\| +(end|delegate)\b")
+        yield from map("\n".join, loops)
+        return
     command = ["llvm-objdump-19", "--disassemble", "--no-show-raw-insn", path]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for function in text.split("\n\n"):
         lines = function.splitlines()
-        if "file format wasm" in text[:1000]:
-            loops = nested_loops(lines, r"\t(block|loop|if|try)\b", r"\tend\b")
-        else:
-            loops = [*backward_branches(lines), *nested_loops(lines, r"loop[01]\(", "endloop")]
+        loops = [*backward_branches(lines), *nested_loops(lines, r"loop[01]\(", "endloop")]
         yield from map("\n".join, loops)

@@ -13,6 +13,7 @@ import pytest
 import small_graphs as graphs
 import test_tflite_loading as tflite
 from commands import greedy, quantize
+from disassembly import webassembly_of
 from scripted_model import CONCLUSION, PLAIN, THOUGHT
 from target_models import TOO_LARGE, integer_cnn, write_hollow_model
 from tflite_nodes import in_litert
@@ -53,7 +54,7 @@ def node(tmp_path):
             text=True,
             timeout=300,
         )
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, result.stderr) == (0, ""), result.stderr
         return json.loads(result.stdout)
 
     return run
@@ -232,9 +233,9 @@ def test_each_graph_module_is_small_and_holds_no_later_instructions():
     for module in modules:
         scripts = [module.with_suffix(".js"), *PACKAGE.glob("*.js")]
         assert sum(len(gzip.compress(file.read_bytes())) for file in [module, *scripts]) < 1_500_000
-        code = subprocess.check_output(["llvm-objdump-19", "-d", "--no-show-raw-insn", module])
-        assert (b"v128.load" in code) == ("scalar" not in module.name)
-        assert (b".relaxed_" in code) == ("relaxed" in module.name)
+        code = webassembly_of(module)
+        assert ("v128.load" in code) == ("scalar" not in module.name)
+        assert (".relaxed_" in code) == ("relaxed" in module.name)
 
 
 def test_the_types_accept_right_calls_and_refuse_wrong_ones(node, tmp_path):
