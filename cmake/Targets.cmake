@@ -14,6 +14,10 @@ if(WIN32)
 else()
   set(idaten_system posix)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT EMSCRIPTEN)
+  # It reports what libstdc++ 12's stable_sort calls.
+  target_compile_options(idaten_settings INTERFACE -Wno-deprecated-declarations)
+endif()
 # Emscripten calls its processor x86.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86|AMD64|i.86" AND NOT EMSCRIPTEN)
   set(idaten_is_x86 ON)

@@ -129,6 +129,8 @@ endif()
 
 # g++ 12 cannot compile for these vectors.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL riscv64 AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Without the extension, clang cannot cost a loop over vectors, and so will not unroll it.
+  target_compile_options(idaten_kernels_scalar PRIVATE -Wno-pass-failed)
   idaten_add_isa(rvv
     FLAGS -march=rv64gcv -fno-math-errno
     FEATURES v)
