@@ -21,7 +21,7 @@ std::string run_graph(const std::filesystem::path& path, std::string input) {
   const ir::Graph& graph = runner.program.graph();
   const ir::TensorType& result = graph.value(graph.outputs().at(0)).type;
   std::string output(result.shape.elements() * size_of(result.dtype), '\0');
-  runner.execution.reshape(std::array{graph.value(graph.inputs().at(0)).type.shape});
+  runner.execution.reshape({graph.value(graph.inputs().at(0)).type.shape});
   runner.execution.bind_input(0, input.data());
   runner.execution.bind_output(0, output.data());
   runner.execution.invoke();
