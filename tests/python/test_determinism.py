@@ -26,10 +26,11 @@ def model(request, idaten, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def isas(idaten):
+def isas(idaten, is_sanitized):
     supported = json_output(idaten, "cpu")["supported_isas"]
     assert "scalar" in supported
-    return [{"IDATEN_ISA": isa} for isa in supported]
+    # A sanitized program is slow to start, and the C++ tests take it through every tier.
+    return [{"IDATEN_ISA": isa} for isa in (supported[-1:] if is_sanitized else supported)]
 
 
 def test_logits_ignore_threads_and_chunks(idaten, model, isas):
