@@ -16,13 +16,7 @@ if [[ ! -e $libraries/complete ]]; then
   say "Compiling ${packages[*]} into $libraries"
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
-  # shellcheck disable=SC2016
-  apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) main' \
-    'Component: main' | sort -u >"$scratch/sources.list"
-  apt=(private_apt "$scratch" -o Dir::Etc::SourceList="$scratch/sources.list"
-    -o Dir::Etc::SourceParts=/dev/null)
-  # One source without source packages fails the update, though another may have them.
-  "${apt[@]}" update || say "The package lists could not all be updated"
+  apt_sources "$scratch" deb-src
   for package in "${packages[@]}"; do
     (cd "$scratch" && "${apt[@]}" source "$package" >/dev/null) ||
       die "apt has no source of $package"

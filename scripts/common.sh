@@ -94,6 +94,16 @@ private_apt() {
     "${@:2}"
 }
 
+# apt_sources FOLDER TYPE [SUFFIX] sets the array $apt to a private_apt that has fetched the lists of
+# the system's own mirrors, as TYPE (deb or deb-src) and for their suites with SUFFIX.
+apt_sources() {
+  apt-get indextargets --no-release-info --format "$2 \$(REPO_URI) \$(RELEASE)${3:-} main" \
+    'Component: main' | sort -u >"$1/sources.list"
+  apt=(private_apt "$1" -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+  # One mirror that lacks them fails the update, though another may have them.
+  "${apt[@]}" update 2>/dev/null || true
+}
+
 # use_emscripten puts it on the PATH with a recent Node, from conda-forge unless there is one.
 use_emscripten() {
   ! command -v em++ >/dev/null || return 0

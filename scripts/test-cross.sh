@@ -52,6 +52,20 @@ check_build() {
     IDATEN_MACHINES=${machines[*]} run_pytest release "$@"
 }
 
+# qemu 7 aborts on a vector's conversion towards zero. A later one is static, and needs no install.
+if [[ $target == riscv64 && $(qemu-riscv64 --version) == *" version 7."* ]]; then
+  qemu=$cache_dir/qemu-backport
+  if [[ ! -e $qemu ]]; then
+    scratch=$(mktemp -d "$qemu.XXXXXX")
+    trap 'rm -rf "$scratch"' EXIT
+    apt_sources "$scratch" deb -backports
+    (cd "$scratch" && "${apt[@]}" download --target-release 'a=*-backports' qemu-user)
+    dpkg-deb --fsys-tarfile "$scratch"/*.deb | tar -x -C "$scratch" ./usr/bin/qemu-riscv64
+    mv "$scratch/usr/bin" "$qemu"
+  fi
+  PATH=$qemu:$PATH
+fi
+
 say "Building what the results are compared with"
 configure_with_package release release
 cmake --build "$root/build/release" --target idaten idaten_python

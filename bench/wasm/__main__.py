@@ -1,6 +1,7 @@
-"""Times the JavaScript package in Node, on each build, beside ONNX Runtime Web."""
+"""Times the JavaScript package in Node, on each build."""
 
 import argparse
+import itertools
 import statistics
 import tempfile
 from collections import defaultdict
@@ -36,8 +37,8 @@ def write_products(path: Path) -> Path:
     return path
 
 
-def time_once(package: Path, file: Path, build: str, threads: int) -> Figures:
-    figures: Figures = run_for_json(["node", HERE / "time.mjs", package, file, build, threads])
+def time_once(file: Path, tier: str, threads: int) -> Figures:
+    figures: Figures = run_for_json(["node", HERE / "time.mjs", PACKAGE, file, tier, threads])
     if file.name == "products.onnx":
         return {"GFLOP/s": 2e-6 * LAYERS * ROWS * DEPTH**2 / figures["ms"]}
     return figures
@@ -46,23 +47,18 @@ def time_once(package: Path, file: Path, build: str, threads: int) -> Figures:
 def peak(folder: Path, tier: str) -> float:
     module = folder / "peak.wasm"
     run(["emcc", "-O1", VECTOR_FLAGS[tier], "--no-entry", HERE / "peak.c", "-o", module])
-    return max(time_once(PACKAGE, module, tier, 1)["GFLOP/s"] for _ in range(2))
+    return max(time_once(module, tier, 1)["GFLOP/s"] for _ in range(2))
 
 
-def time_file(file: Path, peer: Path, rounds: int) -> list[dict[str, str]]:
-    builds = dict.fromkeys(["scalar", *VECTOR_FLAGS], PACKAGE) | {"onnxruntime": peer}
-    samples: dict[tuple[str, int, str], list[float]] = defaultdict(list)
-    for _ in range(rounds):
-        for threads in (1, 2):
-            for build, package in builds.items():
-                if package == PACKAGE or file.suffix == ".onnx":
-                    for unit, figure in time_once(package, file, build, threads).items():
-                        samples[unit, threads, build].append(figure)
-    cells = {key: f"{statistics.median(figures):.3g}" for key, figures in samples.items()}
+def time_file(file: Path, rounds: int) -> list[dict[str, str]]:
+    samples: dict[tuple[str, int], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for _, threads, tier in itertools.product(range(rounds), (1, 2), ["scalar", *VECTOR_FLAGS]):
+        for unit, figure in time_once(file, tier, threads).items():
+            samples[unit, threads][tier].append(figure)
     return [
         {"Model": file.stem, "Unit": unit, "Threads": str(threads)}
-        | {build: cells.get((unit, threads, build), "") for build in builds}
-        for unit, threads in dict.fromkeys(key[:2] for key in samples)
+        | {tier: f"{statistics.median(figures):.3g}" for tier, figures in tiers.items()}
+        for (unit, threads), tiers in sorted(samples.items())
     ]
 
 
@@ -71,13 +67,12 @@ def main() -> None:
     meaning = "GGUF files, or ONNX and TFLite files with one f32 input"
     parser.add_argument("models", nargs="*", type=Path, help=meaning)
     parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
-    parser.add_argument("--peer", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for tier in VECTOR_FLAGS:
             print(f"Peak of {tier} on one core: {peak(Path(folder), tier):.3g} GFLOP/s")
         files = [write_products(Path(folder, "products.onnx")), *options.models]
-        tables = [time_file(file, options.peer, options.rounds) for file in files]
+        tables = [time_file(file, options.rounds) for file in files]
     print(format_table([row for table in tables for row in table]))
 
 

@@ -1,8 +1,6 @@
-// Usage: node time.mjs PACKAGE FILE BUILD THREADS
-// Times one file on one build, and prints what it measured as JSON. BUILD is a tier of the package,
-// or "onnxruntime" if PACKAGE is onnxruntime-web's.
+// Usage: node time.mjs PACKAGE FILE TIER THREADS
+// Times one file on one build, and prints what it measured as JSON.
 import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 
 const [folder, file, tier, count] = process.argv.slice(2);
 const threads = Number(count);
@@ -31,16 +29,6 @@ async function timePeak() {
   return { "GFLOP/s": step() / (await medianSeconds(step)) / 1e9 };
 }
 
-async function timePeer() {
-  const { env, InferenceSession, Tensor } = createRequire(import.meta.url)(folder);
-  env.wasm.numThreads = threads;
-  const session = await InferenceSession.create(readFileSync(file));
-  const [{ name, shape }] = session.inputMetadata;
-  const input = filled(shape);
-  const feed = { [name]: new Tensor(input.data, input.shape) };
-  return { ms: 1000 * (await medianSeconds(() => session.run(feed))) };
-}
-
 async function timeGraph({ loadGraph }) {
   const { inputs, run } = await loadGraph(file, { tier, threads });
   const feed = { [inputs[0].name]: filled(inputs[0].shape) };
@@ -61,10 +49,8 @@ async function timeLanguageModel({ loadLanguageModel }) {
 
 async function time() {
   if (file.endsWith(".wasm")) return timePeak();
-  if (tier === "onnxruntime") return timePeer();
   const idaten = await import(`${folder}/index.js`);
   return file.endsWith(".gguf") ? timeLanguageModel(idaten) : timeGraph(idaten);
 }
 
 console.log(JSON.stringify(await time()));
-process.exit(); // The peer's threads would keep it alive.
