@@ -20,7 +20,7 @@ case $target in
   arm64) machines=(cortex-a53:neon_in_order neoverse-n1:dotprod:dotprod max:bf16:fp16) ;;
   armv7) machines=(cortex-a8:neon) ;;
   armv6) machines=(arm1176:scalar) ;;
-  riscv64) machines=(rv64:scalar "$vectors=128:rvv:rvv" "$vectors="{256,1024}:rvv256:rvv) ;;
+  riscv64) machines=(rv64:scalar "$vectors=128:rvv:rvv" "$vectors="{256,1024}:rvv256:rvv256) ;;
   i386) machines=(native:sse4.1) ;;
   wasm) machines=(node:relaxed) ;;
   hexagon) machines=() ;;

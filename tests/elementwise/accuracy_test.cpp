@@ -168,7 +168,10 @@ TEST_P(Accuracy, BinaryFunctionsKeepTheirBounds) {
     Trial trial(isa(), random);
     trial.add_output(ir::binary(kind, given(trial, left), given(trial, right)));
     const auto exact = [&](size_t index) {
-      return reference::binary_element(kind, double{left[index]}, double{right[index]});
+      // RISC-V drops a NaN's sign as it widens it.
+      const double second =
+          std::copysign(double{right[index]}, std::signbit(right[index]) ? -1 : 1);
+      return reference::binary_element(kind, double{left[index]}, second);
     };
     const auto [index, error] = worst_error(trial, exact, entry.second.floor);
     EXPECT_LE(error, entry.second.ulps)
