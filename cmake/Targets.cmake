@@ -76,7 +76,8 @@ function(idaten_add_test_program name)
   target_link_libraries(${name} PRIVATE ${test_USES})
   if(EMSCRIPTEN)
     target_link_libraries(${name} PRIVATE idaten_every_tier)
-    target_link_options(${name} PRIVATE -O1 -pthread -sPROXY_TO_PTHREAD -sEXIT_RUNTIME -sNODERAWFS)
+    target_link_options(${name} PRIVATE -O1 -pthread -sPROXY_TO_PTHREAD -sEXIT_RUNTIME -sNODERAWFS
+                        --pre-js=${PROJECT_SOURCE_DIR}/tests/targets/environment.js)
   endif()
 endfunction()
 

@@ -1,5 +1,6 @@
 # WebAssembly, with the Emscripten that is on the PATH.
 
+set(CMAKE_CROSSCOMPILING_EMULATOR node CACHE STRING "What runs the target's programs")
 execute_process(COMMAND em-config EMSCRIPTEN_ROOT OUTPUT_VARIABLE emscripten
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 include(${emscripten}/cmake/Modules/Platform/Emscripten.cmake)

@@ -1,0 +1,2 @@
+// Gives a test program Node's environment, which Emscripten hides.
+Module["preRun"] = () => Object.assign(ENV, process.env);
