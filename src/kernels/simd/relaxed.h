@@ -6,6 +6,9 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+// No register holds a product on its way to the sum.
+inline constexpr size_t float_tile_rows = 6;
+
 IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
   return bits_as<U32>(wasm_i8x16_relaxed_swizzle(load<v128_t>(&table), bits_as<v128_t>(indices)));
 }

@@ -7,6 +7,8 @@
 
 namespace idaten::kernels::IDATEN_ISA {
 
+inline constexpr size_t float_tile_rows = 4;
+
 IDATEN_INLINE U32 look_up_bytes(const ByteTable& table, U32 indices) {
   return bits_as<U32>(wasm_i8x16_swizzle(load<v128_t>(&table), bits_as<v128_t>(indices)));
 }

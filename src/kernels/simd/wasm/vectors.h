@@ -16,7 +16,6 @@ namespace idaten::kernels::IDATEN_ISA {
 
 // Of x86's sixteen, an engine keeps some for itself.
 inline constexpr size_t vector_registers = 14;
-inline constexpr size_t float_tile_rows = 4;
 inline constexpr size_t integer_tile_rows = 2;
 inline constexpr size_t rows_worth_decoding = 8;
 inline constexpr bool tiles_every_format = false;
