@@ -4,6 +4,7 @@
 
 #include "base/half.h"
 #include "kernels/matmul_problem.h"
+#include "platform/cpu_control.h"
 #include "quant/blocks.h"
 #include "support/each_isa.h"
 #include "support/random.h"
@@ -87,6 +88,9 @@ using MatmulFormatTest = MatmulTest;
 INSTANTIATE_TEST_SUITE_P(, MatmulFormatTest, ::testing::ValuesIn(distinct_kernels(true)));
 
 TEST_P(MatmulFormatTest, UnpacksExactlyWhatTheCodecDecodes) {
+#ifdef __arm__
+  const platform::FlushDenormals flush;  // As NEON always does there.
+#endif
   const size_t width = kernel.panel_width;
   // Rows end inside a vector and with one, and the longest is several stretches in any format.
   const std::pair<size_t, size_t> shapes[] = {{width, 1},    {width, 77}, {width, 1024},
