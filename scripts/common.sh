@@ -116,10 +116,12 @@ use_emscripten() {
       micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
         emscripten=4.0.9 'nodejs>=22' >&2 && touch "$folder/complete"
     }
-  ) 9>"$folder.lock"
+  ) 9>"$folder.lock" || return
   # Its Python must not take the place of the system's.
   mkdir -p "$folder/tools"
   for tool in "$folder"/bin/{em*,node}; do
+    [[ ! -e $folder/tools/${tool##*/} ]] || continue
+    # shellcheck disable=SC2016
     printf '#!/bin/sh\nPATH=%q:$PATH CONDA_PREFIX=%q exec %q "$@"\n' "$folder/bin" "$folder" "$tool" \
       >"$folder/tools/${tool##*/}"
   done

@@ -39,7 +39,7 @@ configure release lint -DIDATEN_JOIN_SOURCES=OFF -DIDATEN_BUILD_MICROBENCHMARKS=
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy" "$@"
 
-check "clang-tidy for C" clang-tidy-22 --quiet examples/*.c bench/*/*.c -- -Iinclude
+check "clang-tidy for C" clang-tidy-22 --quiet examples/*.c bench/{graphs,interfaces}/*.c -- -Iinclude
 check "clang-tidy for the example in C++" clang-tidy-22 --quiet examples/*.cpp -- -Iinclude -std=c++17
 
 # Between them these include every header, and every branch, that only Arm64 compiles.
@@ -47,5 +47,27 @@ configure cross lint-arm64 --toolchain "$root/cmake/toolchains/arm64.cmake" \
   -DIDATEN_JOIN_SOURCES=OFF -DIDATEN_BUILD_TESTS=OFF -DIDATEN_BLOCK_FORMATS=ON
 check "clang-tidy for Arm64" "$python" scripts/tidy.py build/lint-arm64 "$cache_dir/clang-tidy" \
   src/kernels/matmul/{bf16_dot,integer}.cpp src/platform/{core_types,cpu_features}.cpp "$@"
+
+# tidy_tier TIER SOURCE... -- FLAG... needs no library of the target: the kernels use next to none.
+tidy_tier() {
+  check "clang-tidy for $1" clang-tidy-22 --quiet src/kernels/integer_layers/product.cpp "${@:2}" \
+    -std=c++20 -w -Isrc -ffreestanding -nostdlibinc -isystem src/kernels/hexagon/include \
+    -DIDATEN_ISA="$1" -DIDATEN_ISA_HEADER="\"kernels/simd/$1.h\""
+}
+tidy_tier neon -- --target=armv7a-linux-gnueabihf -mfpu=neon
+tidy_tier rvv256 -- --target=riscv64 -march=rv64gcv_zvl256b
+tidy_tier simd128 -- --target=wasm32 -msimd128
+tidy_tier relaxed -- --target=wasm32 -mrelaxed-simd
+tidy_tier hvx src/kernels/hexagon/table.cpp tests/targets/h*.cpp -- --target=hexagon -mv66 -mhvx
+
+if (use_emscripten); then
+  use_emscripten
+  read -ra web < <(em++ -msimd128 -pthread -fwasm-exceptions --cflags)
+  check "clang-tidy for WebAssembly" clang-tidy-22 --quiet js/native/*.cpp src/platform/system_web.cpp \
+    -- "${web[@]}" -std=c++20 -w -Iinclude -Isrc -Ijs -idirafter /usr/include
+  check "clang-tidy for its C" clang-tidy-22 --quiet bench/wasm/peak.c -- "${web[@]}" -w
+else
+  say "Without Emscripten, clang-tidy leaves out js/native"
+fi
 
 ((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"
