@@ -75,6 +75,7 @@ function(idaten_add_test_program name)
   target_compile_options(${name} PRIVATE $<IF:$<BOOL:${MINGW}>,-O1,-O0>)
   target_link_libraries(${name} PRIVATE ${test_USES})
   if(EMSCRIPTEN)
+    target_compile_options(${name} PRIVATE -fexperimental-library)  # For std::jthread.
     target_link_libraries(${name} PRIVATE idaten_every_tier)
     target_link_options(${name} PRIVATE -O1 -pthread -sPROXY_TO_PTHREAD -sEXIT_RUNTIME -sNODERAWFS
                         --pre-js=${PROJECT_SOURCE_DIR}/tests/targets/environment.js)

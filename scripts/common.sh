@@ -104,10 +104,13 @@ apt_sources() {
   "${apt[@]}" update 2>/dev/null || true
 }
 
-# use_emscripten puts it on the PATH with a recent Node, from conda-forge unless there is one.
+# use_emscripten puts it on the PATH with a recent Node, from conda-forge. Without micromamba the
+# system's must do.
 use_emscripten() {
-  ! command -v em++ >/dev/null || return 0
-  command -v micromamba >/dev/null || die "install Emscripten 4.0.9 or later, or micromamba"
+  if ! command -v micromamba >/dev/null; then
+    command -v em++ >/dev/null || die "install micromamba, or Emscripten 4.0.9 and Node 22"
+    return
+  fi
   local folder=$cache_dir/emscripten-4.0.9
   mkdir -p "$cache_dir"
   (

@@ -26,6 +26,10 @@ export class Channel {
     return channel;
   }
 
+  get isOpen() {
+    return !this.#failure;
+  }
+
   call(method, ...values) {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;

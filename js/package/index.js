@@ -9,7 +9,11 @@ export { supportedTiers } from "./builds.js";
 export { IdatenError };
 
 function toJson(value) {
-  return JSON.stringify(value, (_, item) => (item?.toWellFormed ? item.toWellFormed() : item));
+  try {
+    return JSON.stringify(value, (_, item) => (item?.toWellFormed ? item.toWellFormed() : item));
+  } catch (error) {
+    throw new IdatenError("invalid-argument", `options must be JSON values: ${error.message}`);
+  }
 }
 
 async function open(kind, source, { tier, threads, onProgress, signal }, ...settings) {
@@ -62,7 +66,7 @@ class Stream {
     try {
       for (let text; !signal?.aborted && (text = await channel.call("next", id)); ) yield text;
     } finally {
-      this.answer = JSON.parse(await channel.call("finish", id));
+      if (channel.isOpen) this.answer = JSON.parse(await channel.call("finish", id));
     }
   }
 }

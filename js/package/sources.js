@@ -2,6 +2,18 @@
 import { isNode } from "./builds.js";
 import { IdatenError } from "./errors.js";
 
+function unreadable(error) {
+  throw new IdatenError("io", `the model cannot be read: ${error.message}`);
+}
+
+function toUrl(source) {
+  try {
+    return new URL(source, globalThis.location?.href);
+  } catch {
+    throw new IdatenError("invalid-argument", `${source} is not a URL`);
+  }
+}
+
 async function download(url, onProgress, signal) {
   try {
     const response = await fetch(url, { signal });
@@ -31,8 +43,8 @@ async function download(url, onProgress, signal) {
 export async function locate(source, { onProgress, signal }) {
   if (source instanceof Blob) {
     // Node cannot pass a worker one that stands for a file.
-    const blob = isNode ? new Blob([await source.arrayBuffer()]) : source;
-    return { name: source.name ?? "model", blob };
+    const blob = isNode ? new Blob([await source.arrayBuffer().catch(unreadable)]) : source;
+    return { name: source.name?.split("/").at(-1) || "model", blob };
   }
   if (source instanceof ArrayBuffer || ArrayBuffer.isView(source)) {
     return { name: "model", blob: new Blob([source]) };
@@ -44,7 +56,7 @@ export async function locate(source, { onProgress, signal }) {
     const { fileURLToPath } = await import("node:url");
     return { path: /^file:/i.test(source) ? fileURLToPath(source) : source };
   }
-  const url = new URL(source, globalThis.location?.href);
+  const url = toUrl(source);
   const name = url.pathname.split("/").at(-1) || "model";
   return { name, blob: await download(url, onProgress, signal) };
 }

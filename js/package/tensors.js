@@ -25,8 +25,8 @@ function toInput({ name, dtype }, tensor) {
   if (shape.reduce((count, extent) => count * extent, 1) !== data.length) {
     refuse(`has ${data.length} elements, which do not fill the shape [${shape}]`);
   }
-  // A view would take its whole buffer along.
-  const { buffer } = data.byteLength === data.buffer.byteLength ? data : data.slice();
+  // A view would take its whole buffer along. The slice of Node's Buffer is still a view.
+  const { buffer } = data.byteLength === data.buffer.byteLength ? data : new ARRAYS[dtype](data);
   return { shape, bytes: new Uint8Array(buffer) };
 }
 

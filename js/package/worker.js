@@ -13,6 +13,10 @@ async function mount({ FS }, { path, name, blob }, needsMapping) {
     const { parse, resolve, sep } = await import("node:path");
     const whole = resolve(path);
     const { root } = parse(whole);
+    // An absolute link would lead out of the mount.
+    const { node_ops: operations } = FS.filesystems.NODEFS;
+    const { readlink } = operations;
+    operations.readlink = (link) => readlink(link).replace(/^\//, `${MOUNT}/`);
     FS.mount(FS.filesystems.NODEFS, { root }, MOUNT);
     return `${MOUNT}/${whole.slice(root.length).replaceAll(sep, "/")}`;
   }
@@ -41,7 +45,7 @@ async function answer({ method, values }) {
     return { value: unwrap(await (method === "load" ? load(...values) : model[method](...values))) };
   } catch (error) {
     const code = error instanceof IdatenError ? error.code : "internal";
-    return { code, message: error.message ?? String(error) };
+    return { code, message: error.message ?? JSON.stringify(error) };
   }
 }
 

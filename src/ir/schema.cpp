@@ -1,5 +1,6 @@
 #include "ir/schema.h"
 
+#include "base/arithmetic.h"
 #include "ir/overflow.h"
 #include "ir/rules/rules.h"
 
@@ -24,7 +25,8 @@ std::vector<TensorType> infer_types(const Operator& op, std::span<const Operand>
   }
   for (const TensorType& type : out) {
     if (overflows(type)) {
-      in.require(false, "a result whose size does not overflow, not {}", type.shape.to_string());
+      in.require(false, "a result that does not overflow a {}-bit address space, not {}",
+                 address_bits, type.shape.to_string());
     }
   }
   return out;

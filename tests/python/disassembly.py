@@ -31,7 +31,7 @@ HOT_LOOPS = {
         *rows("simd128", (FLOAT, "f32x4.mul"), (BLOCKS + LAYERS, "i32x4.dot_i16x8_s")),
         *rows("relaxed", (FLOAT, "f32x4.relaxed_madd"), (BLOCKS, "i16x8.dot_i8x16_i7x16")),
     ],
-    "hexagon": rows("hvx", (LAYERS, "vrmpy"), (["elementwise/codes"], "vxor")),
+    "hexagon": rows("hvx", (LAYERS, "vrmpy")),
 }
 
 

@@ -107,6 +107,16 @@ def test_a_tflite_model_agrees_with_litert(node, tmp_path):
     graphs.assert_close(arrays(outputs), in_litert(net))
 
 
+def test_a_view_gives_its_own_bytes_and_a_link_its_target(node, tmp_path):
+    (tmp_path / "link.onnx").symlink_to(graphs.saved(graphs.identity(np.uint8), tmp_path))
+    result = node(
+        """const { run } = await loadGraph("link.onnx");
+        const data = Buffer.from([1, 2, 3, 4, 5]).subarray(2);
+        return plain(await run({ x: { data, shape: [3] } }));"""
+    )
+    assert result == [[[3, 4, 5], [3]]]
+
+
 def test_a_graph_survives_bad_input(node, tmp_path):
     errors, result = node(
         """const { run, close } = await loadGraph(given.model);
@@ -187,7 +197,12 @@ def test_answers_can_be_cut_short_and_the_model_goes_on(node, scripted_file):
           ...[{ maxTokens: -1 }, { topP: 2 }, { max_tokens: 1 }].map((o) => model.generate("a", o)),
         ];
         const errors = await Promise.all(bad.map((stream) => failure(stream.whole())));
-        return [left.answer, aborted.answer, errors, await model.chat(user("[think]")).whole()];""",
+        const reasoned = await model.chat(user("[think]")).whole();
+        for await (const _ of model.chat(user("[endless]"))) {
+          model.close();
+          break;
+        }
+        return [left.answer, aborted.answer, errors, reasoned];""",
         model=scripted_file,
     )
     assert left["finishReason"] == aborted["finishReason"] == "cancelled"
