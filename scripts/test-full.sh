@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: scripts/test-full.sh [PART...]
-# Runs every test, or the named parts. On a new machine all of them take about four hours of two
+# Runs every test, or the named parts. On a new machine all of them take up to five hours of two
 # cores, so a failed part does not stop the rest. It needs Python 3.11, and downloads several
 # gigabytes once.
 set -euo pipefail
@@ -17,9 +17,11 @@ part_windows() { "$root/scripts/test-windows.sh"; }
 part_bochs() { "$root/scripts/test-bochs.sh"; }
 part_i386() { "$root/scripts/test-cross.sh" i386 all; }
 part_arm64() { "$root/scripts/test-cross.sh" arm64 all; }
-part_armv7() { "$root/scripts/test-cross.sh" armv7 all; }
-part_armv6() { "$root/scripts/test-cross.sh" armv6; }
-part_riscv64() { "$root/scripts/test-cross.sh" riscv64 all; }
+# Beside whole models. The other tests try nothing of these targets' own, and are slow to emulate.
+kernel_tests=(kernels integer_layers convolution elementwise)
+part_armv7() { "$root/scripts/test-cross.sh" armv7 "${kernel_tests[@]}"; }
+part_armv6() { "$root/scripts/test-cross.sh" armv6 "${kernel_tests[@]}"; }
+part_riscv64() { "$root/scripts/test-cross.sh" riscv64 "${kernel_tests[@]}"; }
 part_hexagon() { "$root/scripts/test-cross.sh" hexagon; }
 part_wasm() { "$root/scripts/test-cross.sh" wasm all; }
 part_plugins() { "$root/scripts/test-plugins.sh"; }

@@ -22,12 +22,13 @@ namespace floats = std;
 template <typename Number>
 std::optional<Number> to_number(std::string_view text) {
   Number number{};
-  const char* end = text.data() + text.size();
+  const char* begin = text.data();
+  const char* end = begin + text.size();
   const auto [stop, error] = [&] {
     if constexpr (std::is_integral_v<Number>) {
-      return std::from_chars(text.data(), end, number);
+      return std::from_chars(begin, end, number);
     } else {
-      return floats::from_chars(text.data(), end, number);
+      return floats::from_chars(begin, end, number);
     }
   }();
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
