@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "base/arithmetic.h"
 #include "common/claims.h"
 #include "common/options.h"
 #include "common/report.h"
@@ -16,18 +17,27 @@ namespace {
 
 using namespace frontends::aten;
 
-// Maps groups of a request's nodes. Zeros stand in for the constants, since a kernel is chosen by
-// its operands' being constant, and not by their values.
+// Maps groups of a request's nodes. Any valid values may stand in for the constants, since a kernel
+// is chosen by its operands' being constant.
 class GroupImporter {
  public:
   explicit GroupImporter(const Blob& request)
       : whole_(request.graph), part_{.tensors = whole_.tensors}, uses_(whole_.tensors.size()) {
-    if (!request.withheld.empty()) {
-      zeros_.resize(std::ranges::max(request.withheld, {}, &Withheld::bytes).bytes);
-    }
-    part_.bytes.all = zeros_;
+    const auto is_float = [&](size_t tensor) {
+      return whole_.tensors[tensor].type.find("float") != std::string::npos;
+    };
+    size_t integer_bytes = 0;
+    size_t float_bytes = 0;
     for (const auto [tensor, bytes] : request.withheld) {
-      part_.tensors[tensor].data = part_.bytes.all.substr(0, bytes);
+      size_t& most = is_float(tensor) ? float_bytes : integer_bytes;
+      most = std::max(most, round_up(bytes, sizeof(int64_t)));
+    }
+    // Zero is a valid index and zero point, but no scale. This byte makes one in every float type.
+    stand_ins_.assign(float_bytes, 0x3c).append(integer_bytes, 0);
+    part_.bytes.all = stand_ins_;
+    for (const auto [tensor, bytes] : request.withheld) {
+      part_.tensors[tensor].data =
+          part_.bytes.all.substr(is_float(tensor) ? 0 : float_bytes, bytes);
     }
     for (const NodeView& node : whole_.nodes) {
       for (const size_t tensor : operands_of(node)) {
@@ -76,7 +86,7 @@ class GroupImporter {
 
  private:
   const GraphView& whole_;
-  std::string zeros_;
+  std::string stand_ins_;
   GraphView part_;
   std::vector<size_t> uses_;  // Of each tensor, by nodes and as an output.
 };
