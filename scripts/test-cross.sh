@@ -9,7 +9,7 @@ source "$(dirname "$0")/common.sh"
 quick=(kernels mixed_cores decoder graphs integer_layers)
 # These run no kernel, so one CPU will do.
 portable=(base quant ir reference passes)
-all=("${quick[@]}" "${portable[@]}" platform runtime convolution elementwise experts delta_net api)
+all=("${quick[@]}" quant ir reference passes runtime convolution elementwise experts delta_net api)
 
 # A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
 # machines is CPU:CHOSEN:FIRST: a CPU for qemu, the tier that must be chosen on it if that is known,
@@ -35,7 +35,9 @@ case ${2:-quick} in
     ;;
   all)
     tests=("${all[@]}")
-    # qemu itself aborts when a forked child starts a thread, and WebAssembly cannot fork.
+    # WebAssembly has no pipes, processes or CPUs to bind to.
+    [[ $target == wasm ]] || tests+=(base platform)
+    # qemu itself aborts when a forked child starts a thread.
     [[ $target == i386 ]] || export GTEST_FILTER='-*AForkedChildHasWorkersOfItsOwn'
     ;;
   *) tests=("${@:2}") ;;
