@@ -64,6 +64,14 @@ def webassembly_of(path):
     return subprocess.check_output(["wasm-objdump", "--disassemble", path], text=True)
 
 
+def linked(path, folder):
+    """RISC-V leaves every branch's target to the linker."""
+    program = folder / "linked"
+    options = ["--unresolved-symbols=ignore-all", "--entry=0", "-o", program]
+    subprocess.run(["ld.lld-19", *options, path], check=True)
+    return program
+
+
 def loops_of(path):
     if path.read_bytes().startswith(b"\0asm"):
         lines = webassembly_of(path).splitlines()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from commands import quantize, relative_error, score
-from disassembly import HOT_LOOPS, loops_of
+from disassembly import HOT_LOOPS, linked, loops_of
 from small_graphs import assert_close, saved
 from target_models import TOO_LARGE, float_cnn, integer_cnn, write_hollow_model
 from tiny_models import quantisable, write_model
@@ -76,7 +76,9 @@ def test_a_model_beyond_the_address_space_is_refused(run_model, tmp_path, size):
 
 
 @pytest.mark.parametrize(("tier", "source", "instruction"), HOT_LOOPS.get(TARGET, []))
-def test_hot_loops_hold_vector_instructions(tier, source, instruction):
+def test_hot_loops_hold_vector_instructions(tier, source, instruction, tmp_path):
     objects = BUILD.glob(f"**/idaten_*{tier}.dir/**/{source}.cpp.*")
     (path,) = (each for each in objects if each.suffix != ".d")
+    if TARGET == "riscv64":
+        path = linked(path, tmp_path)
     assert any(instruction in loop for loop in loops_of(path))
