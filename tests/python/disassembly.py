@@ -52,7 +52,7 @@ def backward_branches(lines):
     for index, line in enumerate(lines):
         if match := re.match(r" *([0-9a-f]+):", line):
             places[int(match[1], 16)] = index
-            target = re.search(r"\s0x([0-9a-f]+) <", line)
+            target = re.search(r"\s0x([0-9a-f]+) <", line) or re.search(r"jump\S* 0x(\w+)", line)
             if target and not re.search(r"\s(blx?|call\w*|jal)\s", line):
                 start = places.get(int(target[1], 16), index)
                 if start < index:
@@ -79,6 +79,8 @@ def loops_of(path):
         yield from map("\n".join, loops)
         return
     command = ["llvm-objdump-19", "--disassemble", "--no-show-raw-insn", path]
+    if "hvx" in str(path):
+        command.append("--mattr=+hvxv66,+hvx-length128b")
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for function in text.split("\n\n"):
         lines = function.splitlines()
