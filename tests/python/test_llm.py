@@ -155,8 +155,8 @@ def test_a_forked_child_generates_though_its_parent_was_at_work(llm):
     [
         lambda llm: llm.generate("a", temperature=0),
         lambda llm: llm.generate(["a", "b"], temperature=0),
-        lambda llm: next(llm.stream("a" * 1_000_000)),
-        lambda llm: llm.logits([97] * 1_000_000, last_only=True),
+        lambda llm: next(llm.stream("a" * 4_000_000)),
+        lambda llm: llm.logits([97] * 4_000_000, last_only=True),
     ],
     ids=["one", "batch", "prefill", "logits"],
 )
