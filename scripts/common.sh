@@ -52,20 +52,27 @@ use_python() {
   ) 9>"$venv.lock"
 }
 
+# fetch_once FOLDER COMMAND... runs a command that fills a folder of the cache, unless it has.
+fetch_once() {
+  mkdir -p "$cache_dir"
+  (
+    flock 9 # Checkouts share the cache.
+    [[ -e $1/complete ]] || { "${@:2}" >&2 && touch "$1/complete"; }
+  ) 9>"$1.lock"
+}
+
+# from_conda_forge FOLDER ARGUMENT... fails without micromamba, unless the folder is there.
+from_conda_forge() {
+  [[ -e $1/complete ]] || command -v micromamba >/dev/null || return
+  fetch_once "$1" micromamba create --quiet --yes --prefix "$1" --override-channels \
+    --channel conda-forge "${@:2}"
+}
+
 # find_onnxruntime_headers exports ONNXRUNTIME_ROOT, if it is set or micromamba can fetch them.
 find_onnxruntime_headers() {
   [[ -z ${ONNXRUNTIME_ROOT:-} ]] || return 0
   local folder=$cache_dir/onnxruntime-1.24.2
-  mkdir -p "$cache_dir"
-  (
-    flock 9
-    [[ -e $folder/complete ]] || {
-      command -v micromamba >/dev/null &&
-        micromamba create --quiet --yes --prefix "$folder" --override-channels \
-          --channel conda-forge --no-deps 'onnxruntime-cpp=1.24.2=*cpu' >&2 &&
-        touch "$folder/complete"
-    }
-  ) 9>"$folder.lock" || return
+  from_conda_forge "$folder" --no-deps 'onnxruntime-cpp=1.24.2=*cpu' || return
   export ONNXRUNTIME_ROOT=$folder
 }
 
@@ -76,14 +83,8 @@ find_executorch_headers() {
   local pin folder
   pin=$(grep '^executorch==' "$root/requirements/executorch.txt")
   folder=$cache_dir/${pin/==/-}
-  mkdir -p "$cache_dir"
-  (
-    flock 9
-    [[ -e $folder/complete ]] || {
-      "$python" -m pip install --quiet --no-deps --no-compile --upgrade --target "$folder" \
-        --only-binary :all: --python-version 3.11 "$pin" >&2 && touch "$folder/complete"
-    }
-  ) 9>"$folder.lock" || return
+  fetch_once "$folder" "$python" -m pip install --quiet --no-deps --no-compile --upgrade \
+    --target "$folder" --only-binary :all: --python-version 3.11 "$pin" || return
   export IDATEN_EXECUTORCH_DIR=$folder/executorch
 }
 
@@ -112,14 +113,7 @@ use_emscripten() {
     return
   fi
   local folder=$cache_dir/emscripten-4.0.9
-  mkdir -p "$cache_dir"
-  (
-    flock 9
-    [[ -e $folder/complete ]] || {
-      micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
-        emscripten=4.0.9 'nodejs>=22' >&2 && touch "$folder/complete"
-    }
-  ) 9>"$folder.lock" || return
+  from_conda_forge "$folder" emscripten=4.0.9 'nodejs>=22' || return
   # Its Python must not take the place of the system's.
   mkdir -p "$folder/tools"
   for tool in "$folder"/bin/{em*,node}; do

@@ -8,7 +8,7 @@ source "$(dirname "$0")/common.sh"
 
 quick=(kernels mixed_cores decoder graphs integer_layers)
 # These run no kernel, so one CPU will do.
-portable=(base quant ir reference passes)
+portable=(base platform quant ir reference passes)
 all=("${quick[@]}" quant ir reference passes runtime convolution elementwise experts delta_net api)
 
 # A target has a row here, a file in cmake/toolchains and a group in apt-packages.txt. Each of its
@@ -27,6 +27,8 @@ case $target in
   *) die "the target is \"$target\"; the choices are in cmake/toolchains, but for windows" ;;
 esac
 
+# WebAssembly cannot fork, and qemu itself aborts when a forked child starts a thread.
+[[ $target == i386 ]] || export GTEST_FILTER='-*AForkedChildHasWorkersOfItsOwn'
 case ${2:-quick} in
   quick)
     tests=("${quick[@]}")
@@ -37,8 +39,6 @@ case ${2:-quick} in
     tests=("${all[@]}")
     # WebAssembly has no pipes, processes or CPUs to bind to.
     [[ $target == wasm ]] || tests+=(base platform)
-    # qemu itself aborts when a forked child starts a thread.
-    [[ $target == i386 ]] || export GTEST_FILTER='-*AForkedChildHasWorkersOfItsOwn'
     ;;
   *) tests=("${@:2}") ;;
 esac

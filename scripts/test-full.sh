@@ -17,11 +17,11 @@ part_windows() { "$root/scripts/test-windows.sh"; }
 part_bochs() { "$root/scripts/test-bochs.sh"; }
 part_i386() { "$root/scripts/test-cross.sh" i386 all; }
 part_arm64() { "$root/scripts/test-cross.sh" arm64 all; }
-# Beside whole models. The other tests try nothing of these targets' own, and are slow to emulate.
-kernel_tests=(kernels integer_layers convolution elementwise)
-part_armv7() { "$root/scripts/test-cross.sh" armv7 "${kernel_tests[@]}"; }
-part_armv6() { "$root/scripts/test-cross.sh" armv6 "${kernel_tests[@]}"; }
-part_riscv64() { "$root/scripts/test-cross.sh" riscv64 "${kernel_tests[@]}"; }
+# Beside whole models, these try the code that is these targets' own. The rest are slow to emulate.
+own_tests=(platform kernels integer_layers convolution elementwise)
+part_armv7() { "$root/scripts/test-cross.sh" armv7 "${own_tests[@]}"; }
+part_armv6() { "$root/scripts/test-cross.sh" armv6 "${own_tests[@]}"; }
+part_riscv64() { "$root/scripts/test-cross.sh" riscv64 "${own_tests[@]}"; }
 part_hexagon() { "$root/scripts/test-cross.sh" hexagon; }
 part_wasm() { "$root/scripts/test-cross.sh" wasm all; }
 part_plugins() { "$root/scripts/test-plugins.sh"; }

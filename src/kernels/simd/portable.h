@@ -21,12 +21,24 @@ class BlockDot {
   IDATEN_INLINE void start(I32 offset) { sum_ = offset; }
 
   IDATEN_INLINE void add(size_t /*step*/, U32 codes, I32 activations) {
+#ifdef __ARM_FEATURE_SIMD32
+    // ARMv6 multiplies two words in a general register. g++ takes minutes over the other form.
+    IDATEN_UNROLL
+    for (size_t lane = 0; lane < lanes; ++lane) {
+      const auto add_words = [&](int shift, int32_t sum) {
+        return __builtin_arm_smlad(__builtin_arm_uxtb16(codes[lane] >> shift),
+                                   __builtin_arm_sxtb16(activations[lane] >> shift), sum);
+      };
+      sum_[lane] = add_words(8, add_words(0, sum_[lane]));
+    }
+#else
     const auto weights = bits_as<U16>(codes);
     const I16 even =
         bits_as<I16>(weights & 0xff) * (bits_as<I16>(bits_as<U16>(activations) << 8) >> 8);
     const I16 odd = bits_as<I16>(weights >> 8) * (bits_as<I16>(activations) >> 8);
     // One product of 255 x 127 fits in 16 bits; two fit only for narrower codes.
     sum_ += Bits < 8 ? add_halves(even + odd) : add_halves(even) + add_halves(odd);
+#endif
   }
 
   IDATEN_INLINE I32 total() const { return sum_; }
