@@ -3,13 +3,13 @@
 #include <gmock/gmock.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 
 #include "platform/memory.h"
 #include "platform/recorded_plan.h"
@@ -27,8 +27,19 @@ constexpr size_t huge_page = size_t{2} << 20;
 constexpr unsigned absent_node = 1000;
 constexpr unsigned absent_cpu = 8000;
 
-bool is_mapped(std::byte* page) {
-  return msync(page, 1, MS_ASYNC) == 0;
+// Not by msync, since qemu keeps all of a 32-bit program's addresses mapped.
+bool is_mapped(const std::byte* page) {
+  const auto address = reinterpret_cast<uintptr_t>(page);
+  std::ifstream maps("/proc/self/maps");
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  char dash = 0;
+  for (std::string rest; std::getline(maps >> std::hex >> begin >> dash >> end, rest);) {
+    if (begin <= address && address < end) {
+      return true;
+    }
+  }
+  return false;
 }
 
 std::vector<unsigned> cpus_of_this_thread() {
