@@ -11,6 +11,9 @@ cmake_dependent_option(IDATEN_DOWNLOADS "Download models, with libcurl and OpenS
                        "NOT IDATEN_CORE_ONLY" OFF)
 cmake_dependent_option(IDATEN_BUILD_PROGRAM "Build the idaten program" ${PROJECT_IS_TOP_LEVEL}
                        "NOT IDATEN_CORE_ONLY" OFF)
+# A wheel would bring a copy of the library, which need not fit the mpirun that starts it.
+cmake_dependent_option(IDATEN_MPI "Let the program run under mpirun, if Open MPI is installed" ON
+                       "IDATEN_BUILD_PROGRAM;NOT SKBUILD;NOT CMAKE_CROSSCOMPILING" OFF)
 cmake_dependent_option(IDATEN_BUILD_PYTHON "Build the Python package" OFF
                        "NOT IDATEN_CORE_ONLY" OFF)
 option(IDATEN_BUILD_LIBRARY "Build libidaten, shared and static" ON)

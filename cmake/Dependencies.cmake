@@ -68,6 +68,10 @@ if(IDATEN_BUILD_PROGRAM)
   idaten_find_module(edit libedit libedit-dev)
 endif()
 
+if(IDATEN_MPI)
+  pkg_check_modules(mpi QUIET IMPORTED_TARGET ompi-c)
+endif()
+
 if(IDATEN_BUILD_TESTS AND CMAKE_CROSSCOMPILING)
   find_path(googletest_SOURCES googlemock/CMakeLists.txt PATHS /usr/src/googletest
             NO_CMAKE_FIND_ROOT_PATH)

@@ -82,8 +82,10 @@ class BandwidthProbe {
 // decoded.
 double state_bytes_per_token(const llm::ModelFile& file, const llm::Model& model,
                              const Options& options) {
-  const std::span<const size_t> parts = model.program.page_bytes(ir::PageKind::Recurrent);
-  double bytes = std::accumulate(parts.begin(), parts.end(), 0.0);
+  double bytes = 0;
+  for (const llm::RankSummary& rank : model.team.members()) {
+    bytes += rank.page_bytes[ir::PageKind::Recurrent];
+  }
   const quant::FormatInfo& format = quant::info(options.loading.kv);
   const double positions = options.depth + (options.decode_tokens + 1) / 2.0;
   for (const ir::Node& node : file.graph.nodes()) {
@@ -193,10 +195,8 @@ class Timer {
   }
 
   void copy_last_page(ir::PageKind kind, const llm::PageRun& from, const llm::PageRun& to) const {
-    const std::span<const size_t> part_bytes = evaluator_.model().program.page_bytes(kind);
-    for (size_t part = 0; part < part_bytes.size() && from.end() != 0; ++part) {
-      const std::span<std::byte* const> memory = evaluator_.kv()[kind].pages(part);
-      std::copy_n(memory[from[from.end() - 1]], part_bytes[part], memory[to[to.end() - 1]]);
+    if (from.end() != 0) {
+      evaluator_.kv()[kind].copy(from[from.end() - 1], to[to.end() - 1]);
     }
   }
 
@@ -258,6 +258,17 @@ Report describe_placement(const Engine& engine) {
   return nodes;
 }
 
+Report describe_ranks(const llm::Team& team) {
+  Report ranks = Report::array();
+  for (const llm::RankSummary& rank : team.members()) {
+    ranks.push_back(
+        {{"threads", rank.threads},
+         {"weight_bytes", rank.weight_bytes},
+         {"kv_per_token_bytes", rank.page_bytes[ir::PageKind::Full] / ir::page_positions}});
+  }
+  return ranks;
+}
+
 Report time_model(const Options& options) {
   const std::filesystem::path path = locate_model(options);
   const Stopwatch clock;
@@ -290,11 +301,15 @@ Report time_model(const Options& options) {
        decode_tps / options.parallel * bytes_per_pass(file, engine.model, options) / 1e9},
       {"bandwidth_gbps", samples.bandwidth / 1e9},
       {"nodes", describe_placement(engine)}};
+  if (options.ranks != nullptr) {
+    report["ranks"] = describe_ranks(engine.model.team);
+  }
   if (options.profile || options.trace) {
     if (longest == options.depth) {
       fail(ErrorCode::InvalidArgument, "there is nothing to profile: --prefill and --decode are 0");
     }
-    report.update(profile_as_asked(engine.session.execution(), options));
+    llm::Evaluator& evaluator = engine.session.evaluator();
+    report.update(profile_as_asked(evaluator.execution(), [&] { evaluator.invoke(); }, options));
   }
   return report;
 }

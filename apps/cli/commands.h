@@ -33,6 +33,7 @@ struct Options {
   std::string model;
   size_t threads = 0;  // 0 for the default.
   platform::NumaChoice numa;
+  platform::Ranks* ranks = nullptr;  // Under mpirun.
   bool json = false;
   bool profile = false;
   std::optional<std::string> trace;

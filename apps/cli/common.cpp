@@ -51,7 +51,10 @@ size_t thread_count(const Options& options) {
 }
 
 platform::WorkerLayout worker_layout(const Options& options) {
-  return platform::plan_workers(options.threads, options.numa);
+  const platform::Machine all = platform::this_machine();
+  return platform::plan_workers(
+      options.threads, options.numa,
+      options.ranks != nullptr ? share_of_machine(*options.ranks, all) : all);
 }
 
 std::unique_ptr<runtime::WeightsCache> open_weights_cache(const Options& options) {
@@ -72,7 +75,7 @@ Engine::Engine(const llm::ModelFile& file, const Options& options, const text::T
     : pool(worker_layout(options)),
       cache(open_weights_cache(options)),
       session_options(prepare_session(options, tokenizer, pool, cache.get())),
-      model(file, pool, cache.get()),
+      model(file, pool, cache.get(), options.ranks),
       session(model, pool, session_options) {}
 
 EmbeddingEngine::EmbeddingEngine(const llm::ModelFile& file, const Options& options)

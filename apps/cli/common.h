@@ -16,7 +16,7 @@ namespace idaten::cli {
 std::filesystem::path locate_model(const Options& options, bool weights = true);
 
 size_t thread_count(const Options& options);
-// For a language model, which is spread over the NUMA nodes.
+// For a language model, which is spread over the NUMA nodes. Ranks call it together.
 platform::WorkerLayout worker_layout(const Options& options);
 
 // The one that --weights-cache names, or null.

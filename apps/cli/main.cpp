@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "commands.h"
+#include "job/job.h"
 #include "llm/type_mix.h"
 #include "terminal.h"
 #include "text/unicode.h"
@@ -90,6 +91,7 @@ class Grammar {
         "  idaten quantize hf:HuggingFaceTB/SmolLM2-360M-Instruct smol.gguf --type q8_0\n"
         "  idaten chat smol.gguf\n"
         "  idaten serve smol.gguf --port 8080\n"
+        "  mpirun --host a,b idaten serve large.gguf\n"
         "  idaten embed hf:sentence-transformers/all-MiniLM-L6-v2 \"A cat sat.\" \"It rains.\"\n"
         "  idaten infer resnet.onnx --input image=cat.npy --output-dir results --profile");
     add_run();
@@ -121,7 +123,12 @@ class Grammar {
       return 2;
     }
     options_.generation.sampling.validate();
-    command_(options_);
+    if (is_one_of_ranks()) {
+      check_suits_ranks();
+      run_as_rank(command_, options_);
+    } else {
+      command_(options_);
+    }
     return 0;
   }
 
@@ -156,6 +163,15 @@ class Grammar {
                                               : "this is for .onnx files and .tflite files");
         }
       }
+    }
+  }
+
+  void check_suits_ranks() const {
+    constexpr std::array<Command, 5> suited = {run, chat, serve, perplexity, bench};
+    if (std::ranges::count(suited, command_) == 0 || names_graph(options_)) {
+      fail(ErrorCode::Unsupported,
+           "under mpirun, the commands are run, chat, serve, perplexity and bench, of a language "
+           "model");
     }
   }
 

@@ -88,11 +88,12 @@ std::string format_table(const Report& rows, const std::vector<std::string>& tex
   return table;
 }
 
-std::vector<StepReport> take_profile(runtime::Execution& execution) {
+std::vector<StepReport> take_profile(runtime::Execution& execution,
+                                     const std::function<void()>& invoke) {
   std::array<std::vector<StepReport>, 5> runs;
   execution.set_profiling(true);
   for (std::vector<StepReport>& run : runs) {
-    execution.invoke();
+    invoke();
     run = execution.step_reports();
   }
   execution.set_profiling(false);
@@ -175,8 +176,9 @@ std::string make_trace(std::span<const StepReport> steps) {
 
 }  // namespace
 
-Report profile_as_asked(runtime::Execution& execution, const Options& options) {
-  const std::vector<StepReport> steps = take_profile(execution);
+Report profile_as_asked(runtime::Execution& execution, const std::function<void()>& invoke,
+                        const Options& options) {
+  const std::vector<StepReport> steps = take_profile(execution, invoke);
   if (options.trace) {
     write_text_file(*options.trace, make_trace(steps));
   }

@@ -45,6 +45,10 @@ void serve_generator(const llm::ModelFile& file, const Options& options, const s
 
 void serve_embedder(const llm::ModelFile& file, const Options& options, const std::string& name,
                     const RunServer& run_server) {
+  if (options.ranks != nullptr) {
+    fail(ErrorCode::Unsupported, "ranks share only a model that generates text, which {} does not",
+         name);
+  }
   if (options.generation_option) {
     fail(ErrorCode::InvalidArgument, "{} is for a model that generates text, which {} does not",
          *options.generation_option, name);

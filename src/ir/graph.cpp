@@ -95,6 +95,9 @@ Shard Graph::shard_of_result(const Node& node, size_t result) const {
   if (const auto* gather = std::get_if<GatherColumns>(&node.op)) {
     return gather->shards != 0 ? result : unsharded;
   }
+  if (std::holds_alternative<AllGather>(node.op)) {
+    return 0;
+  }
   std::optional<Shard> shard;
   for (const ValueId id : node.inputs) {
     // Any shard may read a constant that belongs to none, such as a Slice's bounds.

@@ -35,7 +35,8 @@ using Operator = std::variant<Unary, Binary, Select, Cast,                      
                               Embedding, RotaryTable, Rope, StoreKv, Attention,               //
                               CausalConvolution, DeltaRule,                                   //
                               Scatter, PartialLinear, GatherSum, GatherColumns,               //
-                              GatherExperts, ChooseExperts, ExpertLinear, MixExperts,         //
+                              GatherExperts, AllGather,                                       //
+                              ChooseExperts, ExpertLinear, MixExperts,                        //
                               If, Loop>;
 
 }  // namespace idaten::ir

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "llm/batch_runner.h"
+#include "llm/followers.h"
 #include "llm/kv_pools.h"
 #include "llm/model.h"
 #include "llm/sequence.h"
@@ -19,7 +21,8 @@ struct SessionOptions {
   size_t context = 0;  // The most tokens of a sequence; 0 for as many as the model allows.
   // The most tokens in one pass. It bounds the workspace, and never changes a result.
   size_t prefill_chunk = 512;
-  // Setting this makes a running evaluation throw Cancelled. The session stays usable.
+  // Setting this makes a running evaluation throw Cancelled, or with ranks the next one. The
+  // session stays usable.
   std::atomic<bool>* cancel = nullptr;
   runtime::Sync sync = runtime::Sync::AtGathers;
   // A small model that drafts where the context does not repeat itself; see DraftChoice.
@@ -30,9 +33,6 @@ struct SessionOptions {
 size_t context_of(const models::Config& config, const SessionOptions& options);
 // Throws ContextOverflow if the tokens do not fit.
 void check_fits(size_t tokens, size_t context);
-// Of a decoder's inputs.
-std::vector<Shape> input_shapes(const ir::Graph& graph, size_t tokens, size_t pages,
-                                size_t logit_rows, size_t sequences = 1);
 // How many of `tokens` go in the next pass, if a pass has room for `room`.
 size_t next_chunk(size_t tokens, size_t room);
 
@@ -55,9 +55,11 @@ class Evaluator {
   size_t prefill_chunk() const { return options_.prefill_chunk; }
   KvPools& kv() { return kv_; }
   const KvPools& kv() const { return kv_; }
-  // That of the last pass. Invoking it repeats the pass, which spoils a recurrent state.
-  runtime::Execution& execution() { return plans_.front().execution; }
-  const runtime::Execution& execution() const { return plans_.front().execution; }
+  // That of the last pass.
+  runtime::Execution& execution() { return runner_.execution(); }
+  const runtime::Execution& execution() const { return runner_.execution(); }
+  // Runs that on every rank. Repeating a pass spoils a recurrent state.
+  void invoke();
 
   // Throws unless there are tokens, the model knows them, and they fit after `kept` others.
   void check(size_t kept, std::span<const TokenId> tokens) const;
@@ -68,42 +70,21 @@ class Evaluator {
   std::span<const float> append(Sequence& sequence, std::span<const TokenId> tokens,
                                 const Rollback& rollback = {});
   // A row of the last pass, counted through its sequences in order.
-  std::span<const float> logits(size_t row) const;
+  std::span<const float> logits(size_t row) const { return runner_.logits(row); }
   // What the last pass took, without planning it.
   double pass_seconds() const { return pass_seconds_; }
 
  private:
-  struct Plan {
-    explicit Plan(const Evaluator& owner);
-
-    std::vector<Shape> shapes;
-    runtime::Execution execution;
-  };
-
   void gather_inputs(std::span<const Continuation> batch);
   void gather_state(const Sequence& sequence, size_t row, size_t count);
-  const void* input_data(size_t input) const;
-  runtime::Execution& prepare(std::span<const Continuation> batch);
-  runtime::Execution& plan_for(const std::vector<Shape>& shapes);
 
   const Model& model_;
-  platform::WorkerPool& pool_;
   SessionOptions options_;
   size_t context_;
-  size_t table_columns_;  // For a whole context, so that growth never changes a shape.
-  size_t row_width_;      // Of the output.
   KvPools kv_;
-  std::shared_ptr<runtime::Workspace> workspace_ = std::make_shared<runtime::Workspace>();
-  std::list<Plan> plans_;  // The most recently used comes first.
-  std::vector<TokenId> tokens_;
-  std::vector<int32_t> positions_;
-  std::vector<int32_t> sequences_;
-  std::vector<int32_t> page_table_;
-  std::vector<int32_t> logit_rows_;
-  std::vector<int32_t> window_table_;
-  std::vector<ir::Stretch> stretches_;
-  std::vector<int32_t> regimes_;
-  std::vector<float> logits_;
+  BatchRunner runner_;
+  BatchInputs inputs_;
+  std::optional<Followers> followers_;
   double pass_seconds_ = 0;
 };
 

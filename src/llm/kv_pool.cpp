@@ -8,11 +8,12 @@
 
 namespace idaten::llm {
 
-KvPool::KvPool(std::span<const Part> parts) {
+KvPool::KvPool(std::span<const Part> parts, size_t least_page_bytes) {
   for (const Part& part : parts) {
     page_bytes_ += part.bytes;
     shards_.push_back({part});
   }
+  page_bytes_ = std::max(page_bytes_, least_page_bytes);
 }
 
 int32_t KvPool::acquire() {
@@ -21,6 +22,7 @@ int32_t KvPool::acquire() {
   }
   const int32_t page = free_.back();
   if (!uses_[page].was_acquired) {
+    record({Change::FirstUse, page});
     untouched_.push_back(page);
     uses_[page].was_acquired = true;
   }
@@ -31,11 +33,21 @@ int32_t KvPool::acquire() {
 
 int32_t KvPool::acquire_copy(int32_t original) {
   const int32_t page = acquire();
+  try {
+    copy(original, page);
+  } catch (...) {
+    release(page);
+    throw;
+  }
+  return page;
+}
+
+void KvPool::copy(int32_t original, int32_t page) {
+  record({Change::Copy, page, original});
   std::erase(untouched_, page);
   for (const Shard& shard : shards_) {
     std::copy_n(shard.pages[original], shard.part.bytes, shard.pages[page]);
   }
-  return page;
 }
 
 bool KvPool::try_to_have_free(size_t count) {
@@ -83,6 +95,7 @@ std::vector<std::span<std::byte>> KvPool::take_untouched() {
 }
 
 void KvPool::settle(int32_t page) const {
+  record({Change::Settle, page});
   for (const Shard& shard : shards_) {
     platform::settle({shard.pages[page], shard.part.bytes}, shard.part.node);
   }
@@ -91,6 +104,29 @@ void KvPool::settle(int32_t page) const {
 void KvPool::settle_once(int32_t page) {
   if (!std::exchange(uses_[page].is_settled, true)) {
     settle(page);
+  }
+}
+
+void KvPool::record(const Change& change) const {
+  if (changes_ != nullptr) {
+    changes_->push_back(change);
+  }
+}
+
+void KvPool::replay(const Change& change) {
+  while (pages(0).size() <= static_cast<size_t>(change.page)) {
+    grow();
+  }
+  switch (change.kind) {
+    case Change::FirstUse:
+      untouched_.push_back(change.page);
+      break;
+    case Change::Copy:
+      copy(change.original, change.page);
+      break;
+    case Change::Settle:
+      settle(change.page);
+      break;
   }
 }
 

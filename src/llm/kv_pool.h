@@ -22,11 +22,20 @@ class KvPool {
     std::optional<unsigned> node;
   };
 
-  explicit KvPool(std::span<const Part> parts);
+  // What a pool on another rank must do to keep in step.
+  struct Change {
+    enum Kind : int32_t { FirstUse, Copy, Settle } kind;
+    int32_t page;
+    int32_t original = 0;  // Of a copy.
+  };
+
+  // A page counts as `least_page_bytes` if its parts come to less, as when other ranks have more.
+  explicit KvPool(std::span<const Part> parts, size_t least_page_bytes = 0);
 
   // Returns an index into pages(). Throws OutOfMemory.
   int32_t acquire();
   int32_t acquire_copy(int32_t original);
+  void copy(int32_t original, int32_t page);
   // Whether memory allows this many more pages, which acquire() then has ready.
   bool try_to_have_free(size_t count);
 
@@ -42,6 +51,11 @@ class KvPool {
   void settle(int32_t page) const;
   // For one that has been written whole, and so is resident for good.
   void settle_once(int32_t page);
+
+  // Changes are appended to this from now on, unless it is null.
+  void record_in(std::vector<Change>* changes) { changes_ = changes; }
+  // For a pool that does nothing else. Throws OutOfMemory.
+  void replay(const Change& change);
 
   // A shard's part of each page. Valid until the next acquire().
   std::span<std::byte* const> pages(size_t shard) const { return shards_[shard].pages; }
@@ -67,6 +81,7 @@ class KvPool {
   };
 
   void grow();
+  void record(const Change& change) const;
 
   size_t page_bytes_ = 0;
   std::vector<Shard> shards_;
@@ -74,6 +89,7 @@ class KvPool {
   std::vector<int32_t> free_;
   std::vector<int32_t> untouched_;
   size_t active_pages_ = 0;
+  std::vector<Change>* changes_ = nullptr;
 };
 
 // One holder's use of a page.

@@ -7,7 +7,7 @@
 namespace idaten::llm {
 
 KvPools::KvPools(const Model& model, const platform::WorkerPool& workers)
-    : window_(model.program.window()), short_context_(model.config.short_context) {
+    : window_(model.team.window()), short_context_(model.config.short_context) {
   pools_.reserve(ir::page_kinds.size());
   for (const PageKind kind : ir::page_kinds) {
     std::vector<KvPool::Part> parts;
@@ -15,7 +15,7 @@ KvPools::KvPools(const Model& model, const platform::WorkerPool& workers)
     for (const size_t bytes : model.program.page_bytes(kind)) {
       parts.push_back({bytes, workers.groups()[parts.size() % workers.groups().size()].node});
     }
-    pools_.emplace_back(parts);
+    pools_.emplace_back(parts, model.team.page_bytes(kind));
   }
 }
 

@@ -8,6 +8,23 @@
 #include "models/decoder.h"
 
 namespace idaten::llm {
+namespace {
+
+runtime::Program compile(const ModelFile& file, platform::WorkerPool& pool,
+                         runtime::WeightsCache* cache, platform::Ranks* ranks) {
+  if (ranks != nullptr) {
+    require_same_model(*ranks, file.checkpoint, file.kv);
+  }
+  return {file.graph,
+          pool,
+          lowering::default_isa(),
+          cache,
+          runtime::Program::Weights::Packed,
+          runtime::Arithmetic::F32,
+          ranks};
+}
+
+}  // namespace
 
 quant::Format parse_kv_format(std::string_view name) {
   for (const quant::Format format : {quant::Format::F16, quant::Format::Q8_0}) {
@@ -20,7 +37,7 @@ quant::Format parse_kv_format(std::string_view name) {
 }
 
 ModelFile::ModelFile(std::filesystem::path location, const ModelOptions& options)
-    : path(std::move(location)) {
+    : path(std::move(location)), kv(options.kv) {
   const OpenedFiles opened;
   checkpoint = models::open_checkpoint(path);
   with_subject(path.string(), [&] {
@@ -47,5 +64,9 @@ size_t ModelFile::weight_bytes() const {
   }
   return total;
 }
+
+Model::Model(const ModelFile& file, platform::WorkerPool& pool, runtime::WeightsCache* cache,
+             platform::Ranks* ranks)
+    : config(file.config), program(compile(file, pool, cache, ranks)), team(program, pool) {}
 
 }  // namespace idaten::llm

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "llm/team.h"
 #include "llm/type_mix.h"
 #include "models/config.h"
 #include "models/embedding_config.h"
@@ -33,16 +34,19 @@ struct ModelFile {
   models::Checkpoint checkpoint;
   models::Config config;
   std::optional<models::EmbeddingConfig> embedding;  // Unless the model generates text.
+  quant::Format kv;
   ir::Graph graph;
 };
 
-// Immutable, so any number of sessions may share it.
+// Immutable, so any number of sessions may share it. With ranks, each of them loads its own part.
+// Rank 0 then has one session, and the others follow() it.
 struct Model {
-  Model(const ModelFile& file, platform::WorkerPool& pool, runtime::WeightsCache* cache = nullptr)
-      : config(file.config), program(file.graph, pool, lowering::default_isa(), cache) {}
+  Model(const ModelFile& file, platform::WorkerPool& pool, runtime::WeightsCache* cache = nullptr,
+        platform::Ranks* ranks = nullptr);
 
   const models::Config config;
   const runtime::Program program;
+  const Team team;
 };
 
 }  // namespace idaten::llm

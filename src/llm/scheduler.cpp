@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "llm/page_budget.h"
 #include "llm/pass.h"
-#include "platform/resource_limits.h"
 
 namespace idaten::llm {
 namespace {
@@ -16,7 +15,7 @@ constexpr size_t worth_sharing = 16;
 
 // Cached prefixes fill any limit in time, so this leaves memory for the machine's other work.
 PageCounts limits_within_memory(const Evaluator& evaluator, const SchedulerLimits& limits) {
-  const uint64_t memory = platform::read_resource_limits().memory_bytes.value_or(SIZE_MAX);
+  const uint64_t memory = evaluator.model().team.free_bytes();
   return page_limits(
       evaluator.kv(),
       {limits.sequences, limits.positions, evaluator.context(), evaluator.prefill_chunk()},

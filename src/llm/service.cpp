@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "ir/operators/decoding.h"
 #include "llm/page_budget.h"
-#include "platform/memory.h"
 
 namespace idaten::llm {
 namespace {
@@ -108,8 +107,8 @@ class Service::State {
     // Cached prefixes fill any limit in time, and the system would then kill the process.
     const PageCounts& pages = scheduler_.page_limits();
     const size_t positions = pages[PageKind::Full] * ir::page_positions;
-    platform::require_memory(bytes_of(evaluator_.kv(), pages),
-                             formatted("a KV cache of {} tokens", positions));
+    evaluator_.model().team.require_memory(bytes_of(evaluator_.kv(), pages),
+                                           formatted("a KV cache of {} tokens", positions));
     evaluator_.limit_context(positions);
     thread_ = std::thread([this] { serve(); });
   }

@@ -25,7 +25,7 @@ class Session {
   // What the next append() continues.
   std::span<const TokenId> tokens() const { return sequence_.text(); }
   const KvPools& kv() const { return evaluator_.kv(); }
-  // Invoking it repeats the last pass, which spoils a recurrent state.
+  // That of the last pass.
   runtime::Execution& execution() { return evaluator_.execution(); }
   const runtime::Execution& execution() const { return evaluator_.execution(); }
 

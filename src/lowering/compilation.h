@@ -11,6 +11,7 @@
 #include "lowering/constants.h"
 #include "lowering/emission.h"
 #include "lowering/state.h"
+#include "platform/ranks.h"
 
 namespace idaten::lowering {
 
@@ -27,6 +28,7 @@ struct Compilation {
   Constants& constants;
   std::span<const Readers> readers;  // Of each value.
   Arithmetic arithmetic = Arithmetic::F32;
+  platform::Ranks* ranks = nullptr;  // For a graph that is one rank's part.
   // The inputs, by index, that the current node packs. Its other constants are kept as tensors.
   std::set<size_t> taken_inputs;
   StateLayout state = StateLayout(graph);

@@ -13,12 +13,6 @@ namespace {
 
 using ir::GatherSum;
 
-// Whatever copy this takes is made by the value's own shard, before the shards meet.
-Tensor published(Emission& steps, ir::ValueId id) {
-  steps.move_to(steps.shard(id));
-  return steps.dense_input(id);
-}
-
 // One shard's copy of a sum. It reads each term once, a run at a time, and what is pending stays
 // in the first-level cache.
 struct Sum {
@@ -121,6 +115,11 @@ void emit_join(Emission& steps, const std::vector<Strip>& strips, ir::ValueId re
 }
 
 }  // namespace
+
+Tensor published(Emission& steps, ir::ValueId id) {
+  steps.move_to(steps.shard(id));
+  return steps.dense_input(id);
+}
 
 Emitter lower(const ir::Scatter& /*op*/, const ir::Node& node, Compilation& /*compilation*/) {
   return [&node](Emission& steps) {

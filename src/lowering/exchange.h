@@ -5,6 +5,9 @@
 
 namespace idaten::lowering {
 
+// Whatever copy this takes is made by the value's own shard, before the shards meet.
+Tensor published(Emission& steps, ir::ValueId id);
+
 Emitter lower(const ir::Scatter& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::GatherSum& op, const ir::Node& node, Compilation& compilation);
 Emitter lower(const ir::GatherColumns& op, const ir::Node& node, Compilation& compilation);

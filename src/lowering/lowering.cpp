@@ -1,6 +1,7 @@
 #include "lowering/lowering.h"
 
 #include "ir/views.h"
+#include "lowering/all_gather.h"
 #include "lowering/convolution/family.h"
 #include "lowering/delta_net/family.h"
 #include "lowering/elementwise/family.h"

@@ -41,7 +41,8 @@ Bisection bisect(size_t pieces, std::span<const size_t> strengths) {
   return best;
 }
 
-void divide(const Cuts& cuts, Interval range, std::span<const size_t> strengths, Split& split) {
+void divide_range(const Cuts& cuts, Interval range, std::span<const size_t> strengths,
+                  Split& split) {
   if (strengths.size() == 1) {
     split.push_back(range);
     return;
@@ -51,15 +52,34 @@ void divide(const Cuts& cuts, Interval range, std::span<const size_t> strengths,
     places = cuts_within(cuts.fine, range);
   }
   const auto [shards, pieces] = bisect(places.size() - 1, strengths);
-  divide(cuts, {range.begin, places[pieces]}, strengths.first(shards), split);
-  divide(cuts, {places[pieces], range.end}, strengths.subspan(shards), split);
+  divide_range(cuts, {range.begin, places[pieces]}, strengths.first(shards), split);
+  divide_range(cuts, {places[pieces], range.end}, strengths.subspan(shards), split);
 }
 
 }  // namespace
 
-Split divide(const Cuts& cuts, std::span<const size_t> strengths) {
+void Shards::add_rank(std::span<const size_t> strengths) {
+  strengths_.insert(strengths_.end(), strengths.begin(), strengths.end());
+  rank_ends_.push_back(strengths_.size());
+}
+
+Interval Shards::of_rank(size_t rank) const {
+  return {rank == 0 ? 0 : rank_ends_[rank - 1], rank_ends_[rank]};
+}
+
+size_t Shards::rank_of(size_t shard) const {
+  return std::ranges::upper_bound(rank_ends_, shard) - rank_ends_.begin();
+}
+
+Split Shards::divide(const Cuts& cuts) const {
+  Split by_rank;
+  divide_range(cuts, {cuts.fine.front(), cuts.fine.back()}, std::vector<size_t>(ranks(), 1),
+               by_rank);
   Split split;
-  divide(cuts, {cuts.fine.front(), cuts.fine.back()}, strengths, split);
+  for (size_t rank = 0; rank < ranks(); ++rank) {
+    const Interval own = of_rank(rank);
+    divide_range(cuts, by_rank[rank], std::span(strengths_).subspan(own.begin, own.size()), split);
+  }
   return split;
 }
 

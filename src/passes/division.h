@@ -27,7 +27,27 @@ struct Cuts {
   std::vector<size_t> fine;
 };
 
-// Consecutive ranges, as near to the proportions of `strengths` as the cuts allow.
-Split divide(const Cuts& cuts, std::span<const size_t> strengths);
+// The shards of all ranks, numbered rank by rank.
+class Shards {
+ public:
+  Shards() = default;
+  // Of a process on its own.
+  explicit Shards(std::span<const size_t> strengths) { add_rank(strengths); }
+
+  void add_rank(std::span<const size_t> strengths);
+
+  size_t size() const { return strengths_.size(); }
+  size_t ranks() const { return rank_ends_.size(); }
+  Interval of_rank(size_t rank) const;
+  size_t rank_of(size_t shard) const;
+
+  // Consecutive ranges, as near as the cuts allow to equal shares for the ranks, and within each
+  // to the proportions of its shards' strengths.
+  Split divide(const Cuts& cuts) const;
+
+ private:
+  std::vector<size_t> strengths_;
+  std::vector<size_t> rank_ends_;
+};
 
 }  // namespace idaten::passes

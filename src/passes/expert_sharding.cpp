@@ -10,18 +10,18 @@ namespace {
 
 using namespace ir;
 
-Split split_of_experts(const Graph& graph, const Node& node, std::span<const size_t> strengths) {
-  if (!is_placed_whole(graph, node, strengths.size())) {
-    return divide(even_cuts(shape_of(graph, node.output())[2]), strengths);
+Split split_of_experts(const Graph& graph, const Node& node, const Shards& shards) {
+  if (!is_placed_whole(graph, node, shards)) {
+    return shards.divide(even_cuts(shape_of(graph, node.output())[2]));
   }
   Cuts cuts = {.fine =
                    std::vector<size_t>(shape_of(graph, node.inputs[ExpertLinear::Weight])[0] + 1)};
   std::iota(cuts.fine.begin(), cuts.fine.end(), 0);
-  return divide(cuts, strengths);
+  return shards.divide(cuts);
 }
 
 // Whether the reader of an ExpertLinear needs, in each shard, just what that shard has computed.
-bool reads_locally(const Dataflow& flow, const Node& source, size_t shards) {
+bool reads_locally(const Dataflow& flow, const Node& source, const Shards& shards) {
   const Graph& graph = flow.graph();
   const Node* reader = flow.sole_reader(source.output());
   if (!is_placed_whole(graph, source, shards)) {
@@ -37,31 +37,29 @@ bool reads_locally(const Dataflow& flow, const Node& source, size_t shards) {
 
 }  // namespace
 
-bool is_placed_whole(const Graph& graph, const Node& node, size_t shards) {
+bool is_placed_whole(const Graph& graph, const Node& node, const Shards& shards) {
   // The hidden layer is what a token's row is widened to, and what its slots are narrowed from.
   const Shape& x = shape_of(graph, node.inputs[ExpertLinear::X]);
   const size_t width = x.rank() == 3 ? x[2] : shape_of(graph, node.output())[2];
-  return width < shards * segment_granule;
+  return shards.ranks() > 1 || width < shards.size() * segment_granule;
 }
 
-std::optional<NodePlan> plan_experts(const Dataflow& flow, const Node& node,
-                                     std::span<const size_t> strengths) {
+std::optional<NodePlan> plan_experts(const Dataflow& flow, const Node& node, const Shards& shards) {
   if (!is_any_of<ExpertLinear, MixExperts>(node.op)) {
     return std::nullopt;
   }
   const Graph& graph = flow.graph();
   Piecework work = {.inputs = std::vector<std::optional<Split>>(node.inputs.size())};
   const Node* source = flow.producer(node.inputs[0]);
-  if (op_if<ExpertLinear>(source) != nullptr && reads_locally(flow, *source, strengths.size())) {
-    work.inputs[0] = split_of_experts(graph, *source, strengths);
+  if (op_if<ExpertLinear>(source) != nullptr && reads_locally(flow, *source, shards)) {
+    work.inputs[0] = split_of_experts(graph, *source, shards);
   }
   if (is_any_of<MixExperts>(node.op)) {
     work.split = work.inputs[MixExperts::Slots].value_or(Split());
     return work.split.empty() ? std::nullopt : std::optional(NodePlan{Method::Joined, {work}});
   }
-  work.split = split_of_experts(graph, node, strengths);
-  return NodePlan{reads_locally(flow, node, strengths.size()) ? Method::InPieces : Method::Joined,
-                  {work}};
+  work.split = split_of_experts(graph, node, shards);
+  return NodePlan{reads_locally(flow, node, shards) ? Method::InPieces : Method::Joined, {work}};
 }
 
 quant::StoredTensor experts_piece(const ExpertLinear& op, const quant::StoredTensor& constant,

@@ -7,7 +7,7 @@
 
 namespace idaten::passes {
 
-ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengths) {
+ir::Graph optimise(const ir::Graph& graph, const Shards& shards, size_t rank) {
   ir::Graph result = simplify(graph);
   if (coarsest_float(result) != DType::F32) {
     result = simplify(widen_products(result));
@@ -31,7 +31,8 @@ ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengt
     result = fold_quantise(result);
   }
   // Fusion settles the arithmetic before there are shards, and merging then works within each.
-  return gather_layers(merge_linears(shard(result, shard_strengths)));
+  result = gather_layers(merge_linears(shard(result, shards)));
+  return shards.ranks() > 1 ? keep_rank(result, shards, rank) : std::move(result);
 }
 
 ir::Graph remove_dead_nodes(const ir::Graph& graph) {

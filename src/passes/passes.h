@@ -2,14 +2,13 @@
 // linear in the graph. A pass skips the dead nodes that it is given, and may leave new ones.
 #pragma once
 
-#include <span>
-
 #include "ir/graph.h"
+#include "passes/division.h"
 
 namespace idaten::passes {
 
 // All of the passes, in the order that lets each find the most. Subgraphs stay as they are.
-ir::Graph optimise(const ir::Graph& graph, std::span<const size_t> shard_strengths = {});
+ir::Graph optimise(const ir::Graph& graph, const Shards& shards = {}, size_t rank = 0);
 
 // Drops what no output needs. Writes to state stay.
 ir::Graph remove_dead_nodes(const ir::Graph& graph);
@@ -49,12 +48,16 @@ ir::Graph fuse_epilogues(const ir::Graph& graph);
 // Makes one node of an RMS norm, the sum that it goes into, and a constant factor on that sum.
 ir::Graph fuse_residual_norms(const ir::Graph& graph);
 
-// Tensor parallelism: cuts the matrices and caches into shards, in proportion to the strengths,
-// without changing a bit of the result. A Linear with segments is cut along its depth and what
-// feeds it by columns or heads, so the shards meet only to add up its terms. Any other Linear is
-// cut by columns, and an Embedding by rows. The remaining operators are repeated in every shard. A
-// graph whose Linears have no segments, such as a CNN, stays whole.
-ir::Graph shard(const ir::Graph& graph, std::span<const size_t> strengths);
+// Tensor parallelism: cuts the matrices and caches into shards, without changing a bit of the
+// result. A Linear with segments is cut along its depth and what feeds it by columns or heads, so
+// the shards meet only to add up its terms. Any other Linear is cut by columns, and an Embedding by
+// rows. The remaining operators are repeated in every shard. A graph whose Linears have no
+// segments, such as a CNN, stays whole.
+ir::Graph shard(const ir::Graph& graph, const Shards& shards);
+
+// Keeps one rank's shards, and numbers them from 0. A Gather then takes its parts from an
+// AllGather. Only rank 0 keeps the outputs, so no pass that skips dead nodes may follow.
+ir::Graph keep_rank(const ir::Graph& graph, const Shards& shards, size_t rank);
 
 // Makes Linears of one input, such as Q, K and V, into one whose result is sliced. So it does with
 // IntegerLinears that give f32.

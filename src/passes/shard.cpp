@@ -18,7 +18,7 @@ using namespace ir;
 // The shards take turns node by node, so that lockstep finds their operators side by side.
 class Sharder {
  public:
-  Sharder(const Dataflow& flow, size_t shards)
+  Sharder(const Dataflow& flow, const Shards& shards)
       : flow_(flow), source_(flow.graph()), shards_(shards), rewriter_(source_) {}
 
   Graph run(std::span<const NodePlan> plans) {
@@ -58,7 +58,7 @@ class Sharder {
 
   // Shard 0's copy serves as the graph's output.
   void set_copies(ValueId old, std::span<const ValueId> copies) {
-    for (Shard shard = 0; shard < shards_; ++shard) {
+    for (Shard shard = 0; shard < shards_.size(); ++shard) {
       pieces_[{old, shard, {}}] = copies[shard];
     }
     if (rewriter_[old] == absent) {
@@ -75,7 +75,7 @@ class Sharder {
         constant.shard = shard;
         pieces_[{old, shard, {}}] = target().add_constant(constant);
       } else {
-        set_copies(old, target().add_node(Scatter{shards_}, {rewriter_[old]}).outputs);
+        set_copies(old, target().add_node(Scatter{shards_.size()}, {rewriter_[old]}).outputs);
       }
     }
     return pieces_.at({old, shard, {}});
@@ -116,7 +116,7 @@ class Sharder {
 
   void replicate(const Node& node) {
     std::vector<std::vector<ValueId>> copies(node.outputs.size());
-    for (Shard shard = 0; shard < shards_; ++shard) {
+    for (Shard shard = 0; shard < shards_.size(); ++shard) {
       std::vector<ValueId> inputs(node.inputs.size());
       std::ranges::transform(node.inputs, inputs.begin(),
                              [&](ValueId old) { return whole(old, shard); });
@@ -181,7 +181,7 @@ class Sharder {
   // Returns those that are not empty.
   std::vector<ValueId> add_pieces(const Node& node, const Piecework& work) {
     std::vector<ValueId> added;
-    for (Shard shard = 0; shard < shards_; ++shard) {
+    for (Shard shard = 0; shard < shards_.size(); ++shard) {
       if (work.split[shard].size() != 0) {
         added.push_back(add_piece(node, work, shard));
         pieces_[{node.output(), shard, work.split[shard]}] = added.back();
@@ -193,8 +193,8 @@ class Sharder {
   void join(const Node& node, const Piecework& work) {
     std::vector<ValueId> terms = add_pieces(node, work);
     if (is_any_of<ExpertLinear>(node.op) && is_placed_whole(source_, node, shards_)) {
-      GatherExperts op = {shards_};
-      for (Shard shard = 0; shard < shards_; ++shard) {
+      GatherExperts op = {shards_.size()};
+      for (Shard shard = 0; shard < shards_.size(); ++shard) {
         terms.push_back(whole(node.inputs[ExpertLinear::Choices], shard));
         if (work.split[shard].size() != 0) {
           op.ends.push_back(work.split[shard].end);
@@ -204,7 +204,7 @@ class Sharder {
     } else if (flow_.is_output(node.output())) {
       rewriter_.replace(node.output(), add(node, GatherColumns{}, terms)[0]);
     } else {
-      set_copies(node.output(), add(node, GatherColumns{shards_}, terms));
+      set_copies(node.output(), add(node, GatherColumns{shards_.size()}, terms));
     }
   }
 
@@ -236,7 +236,7 @@ class Sharder {
     };
     std::vector<ValueId> terms;
     std::vector<SegmentRange> subtrees;
-    for (Shard shard = 0; shard < shards_; ++shard) {
+    for (Shard shard = 0; shard < shards_.size(); ++shard) {
       const Interval depth = split[shard];
       if (depth.size() != 0) {
         const auto own = subtrees_of({segment_at(depth.begin), segment_at(depth.end)}, ends.size());
@@ -245,21 +245,21 @@ class Sharder {
                           std::back_inserter(terms));
       }
     }
-    for (Shard shard = 0; shard < shards_; ++shard) {
+    for (Shard shard = 0; shard < shards_.size(); ++shard) {
       for (const size_t input : {Linear::Bias, Linear::Residual}) {
         if (node.inputs[input] != absent) {
           terms.push_back(whole(node.inputs[input], shard));
         }
       }
     }
-    set_copies(node.output(), add(node, GatherSum{shards_, merge_order(subtrees)}, terms));
+    set_copies(node.output(), add(node, GatherSum{shards_.size(), merge_order(subtrees)}, terms));
   }
 
   void sum_embeddings(const Node& node, const Split& split) {
     const ValueId table = node.inputs[Embedding::Table];
     std::vector<ValueId> terms;
-    GatherSum sum = {shards_};
-    for (Shard shard = 0; shard < shards_; ++shard) {
+    GatherSum sum = {shards_.size()};
+    for (Shard shard = 0; shard < shards_.size(); ++shard) {
       if (const Interval rows = split[shard]; rows.size() != 0) {
         const Embedding op = {.rows_before = rows.begin, .rows_after = split.back().end - rows.end};
         sum.merges.push_back(terms.empty() ? 0 : 1);
@@ -273,7 +273,7 @@ class Sharder {
 
   const Dataflow& flow_;
   const Graph& source_;
-  size_t shards_;
+  const Shards& shards_;
   Rewriter rewriter_;  // It maps the values that are unsharded in the target.
   std::map<Piece, ValueId> pieces_;
   std::map<std::pair<Piece, bool>, ValueId> layer_pieces_;
@@ -281,16 +281,16 @@ class Sharder {
 
 }  // namespace
 
-Graph shard(const Graph& graph, std::span<const size_t> strengths) {
+Graph shard(const Graph& graph, const Shards& shards) {
   const Dataflow flow(graph);
   const auto has_segments = [](const Node& node) {
     const auto* linear = op_if<Linear>(&node);
     return linear != nullptr && linear->segments > 1;
   };
-  if (strengths.size() < 2 || std::ranges::none_of(flow.nodes(), has_segments)) {
+  if (shards.size() < 2 || std::ranges::none_of(flow.nodes(), has_segments)) {
     return graph;
   }
-  return Sharder(flow, strengths.size()).run(plan_sharding(flow, strengths));
+  return Sharder(flow, shards).run(plan_sharding(flow, shards));
 }
 
 }  // namespace idaten::passes

@@ -197,18 +197,21 @@ Cuts depth_cuts(const Dataflow& flow, const Node& linear) {
 // Readers come after what they read, so one walk from the end learns how each value is wanted.
 class Planner {
  public:
-  Planner(const Dataflow& flow, std::span<const size_t> strengths)
-      : flow_(flow), strengths_(strengths), demands_(flow.graph().values().size()) {}
+  Planner(const Dataflow& flow, const Shards& shards)
+      : flow_(flow), shards_(shards), demands_(flow.graph().values().size()) {}
 
   NodePlan visit(const Node& node) {
     NodePlan plan =
-        plan_experts(flow_, node, strengths_).value_or(as_demanded(node).value_or(as_whole(node)));
+        plan_experts(flow_, node, shards_).value_or(as_demanded(node).value_or(as_whole(node)));
     for (const Piecework& work : plan.work) {
       for (size_t input = 0; input < node.inputs.size(); ++input) {
         if (node.inputs[input] != absent) {
           demands_[node.inputs[input]].insert(work.inputs[input]);
         }
       }
+    }
+    if (is_any_of<ChooseExperts>(node.op)) {
+      router_logits_.insert(node.inputs[0]);
     }
     return plan;
   }
@@ -235,7 +238,7 @@ class Planner {
     const Graph& graph = flow_.graph();
     Piecework work = {.inputs = std::vector<std::optional<Split>>(node.inputs.size())};
     if (is_any_of<Embedding>(node.op)) {
-      work.split = divide(even_cuts(shape_of(graph, node.inputs[Embedding::Table])[0]), strengths_);
+      work.split = shards_.divide(even_cuts(shape_of(graph, node.inputs[Embedding::Table])[0]));
       return {Method::Partial, {work}};
     }
     const auto* linear = op_if<Linear>(&node);
@@ -249,23 +252,26 @@ class Planner {
     }
     if (linear != nullptr && linear->segments > 1 && !linear->gated && !clamps(linear->epilogue) &&
         linear->epilogue.activation.kind == UnaryKind::Identity) {
-      work.split = divide(depth_cuts(flow_, node), strengths_);
+      work.split = shards_.divide(depth_cuts(flow_, node));
       work.inputs[Linear::X] = work.split;
       return {Method::Partial, {work}};
     }
     // A node reads a matrix this small, such as a router, sooner than it could wait for the others.
     constexpr size_t small_matrix = size_t{1} << 20;
-    const auto pieces = piecework(graph, node, divide(even_cuts(shape[1]), strengths_));
-    if (!pieces ||
-        (!is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_matrix)) {
+    const auto pieces = piecework(graph, node, shards_.divide(even_cuts(shape[1])));
+    const bool is_small =
+        !is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_matrix;
+    // Any router is small beside its experts, and not worth a round trip between hosts.
+    if (!pieces || is_small || (shards_.ranks() > 1 && router_logits_.contains(node.output()))) {
       return {Method::Replicated, {work}};
     }
     return {Method::Joined, {*pieces}};
   }
 
   const Dataflow& flow_;
-  std::span<const size_t> strengths_;
+  const Shards& shards_;
   std::vector<std::set<std::optional<Split>>> demands_;  // Nothing stands for all of a value.
+  std::set<ValueId> router_logits_;
 };
 
 }  // namespace
@@ -277,8 +283,8 @@ Cuts even_cuts(size_t count) {
   return cuts;
 }
 
-std::vector<NodePlan> plan_sharding(const Dataflow& flow, std::span<const size_t> strengths) {
-  Planner planner(flow, strengths);
+std::vector<NodePlan> plan_sharding(const Dataflow& flow, const Shards& shards) {
+  Planner planner(flow, shards);
   std::vector<NodePlan> plans(flow.nodes().size());
   for (size_t index = plans.size(); index-- > 0;) {
     plans[index] = planner.visit(flow.nodes()[index]);

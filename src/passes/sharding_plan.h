@@ -37,6 +37,6 @@ struct NodePlan {
 Cuts even_cuts(size_t count);
 
 // One plan for each of the flow's nodes.
-std::vector<NodePlan> plan_sharding(const Dataflow& flow, std::span<const size_t> strengths);
+std::vector<NodePlan> plan_sharding(const Dataflow& flow, const Shards& shards);
 
 }  // namespace idaten::passes

@@ -3,7 +3,7 @@ if(EMSCRIPTEN)
 endif()
 idaten_add_layer(platform
   SOURCES core_types.cpp cpu_control.cpp cpu_features.cpp memory.cpp memory_nodes.cpp plan_run.cpp
-          resource_limits.cpp system_${idaten_system}.cpp topology.cpp worker_layout.cpp
+          ranks.cpp resource_limits.cpp system_${idaten_system}.cpp topology.cpp worker_layout.cpp
           worker_pool.cpp
   USES idaten_base Threads::Threads)
 if(WIN32)

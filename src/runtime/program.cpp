@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <array>
 
 #include "lowering/groups.h"
 #include "passes/passes.h"
@@ -45,11 +46,27 @@ void release_packed_literals(ir::Graph& graph, const lowering::Constants& consta
   });
 }
 
+ir::Graph optimise_for(const ir::Graph& graph, const platform::WorkerPool& pool,
+                       platform::Ranks* ranks) {
+  const std::vector<size_t> workers = lowering::workers_by_group(pool);
+  if (ranks == nullptr) {
+    return passes::optimise(graph, passes::Shards(workers));
+  }
+  std::array<size_t, platform::max_groups> own = {};
+  std::ranges::copy(workers, own.begin());
+  passes::Shards shards;
+  for (const auto& groups : ranks->share(own)) {
+    shards.add_rank({groups.begin(), std::ranges::find(groups, 0)});
+  }
+  return passes::optimise(graph, shards, ranks->rank());
+}
+
 }  // namespace
 
 Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kernels::Isa& isa,
-                 WeightsCache* cache, Weights weights, Arithmetic arithmetic)
-    : Program(Unpacked(), graph, pool, isa, cache, weights, arithmetic) {
+                 WeightsCache* cache, Weights weights, Arithmetic arithmetic,
+                 platform::Ranks* ranks)
+    : Program(Unpacked(), graph, pool, isa, cache, weights, arithmetic, ranks) {
   std::vector<Program*> programs;
   list_programs(programs);
   if (weights == Weights::Packed) {
@@ -65,16 +82,17 @@ Program::Program(const ir::Graph& graph, platform::WorkerPool& pool, const kerne
 
 Program::Program(Unpacked tag, const ir::Graph& graph, const platform::WorkerPool& pool,
                  const kernels::Isa& isa, WeightsCache* cache, Weights weights,
-                 Arithmetic arithmetic)
-    : graph_(passes::optimise(graph, lowering::workers_by_group(pool))),
+                 Arithmetic arithmetic, platform::Ranks* ranks)
+    : graph_(optimise_for(graph, pool, ranks)),
       isa_(isa),
+      ranks_(ranks),
       weights_(weights),
       readers_(find_readers(graph_)),
       constants_(graph_) {
   if (cache != nullptr) {
     graph_.share_literals([&](auto& literal) { cache->share(literal); });
   }
-  lowering::Compilation compilation = {graph_, isa, constants_, readers_, arithmetic};
+  lowering::Compilation compilation = {graph_, isa, constants_, readers_, arithmetic, ranks};
   for (const ir::Node& node : graph_.nodes()) {
     emitters_.push_back(lowering::lower(node, compilation));
     for (const ir::Graph* subgraph : reference::subgraphs_of(node.op)) {

@@ -9,6 +9,7 @@
 #include "lowering/isa_choice.h"
 #include "lowering/lowering.h"
 #include "lowering/weights_cache.h"
+#include "platform/ranks.h"
 #include "platform/worker_pool.h"
 
 namespace idaten::runtime {
@@ -19,7 +20,8 @@ using lowering::WeightsCache;
 // Immutable, so any number of threads may run it, each through an Execution of its own.
 //
 // A language model is cut into a shard for each of the pool's groups, and then runs only on a pool
-// with as many.
+// with as many. Given ranks, it is cut for all their groups and keeps this rank's shards. Every
+// rank must then compile it, and invoke it with the same inputs. Only rank 0 gets the outputs.
 class Program {
  public:
   // A program whose weights are unread can be planned and described, but not run.
@@ -30,13 +32,15 @@ class Program {
   // cache.
   Program(const ir::Graph& graph, platform::WorkerPool& pool,
           const kernels::Isa& isa = lowering::default_isa(), WeightsCache* cache = nullptr,
-          Weights weights = Weights::Packed, Arithmetic arithmetic = Arithmetic::F32);
+          Weights weights = Weights::Packed, Arithmetic arithmetic = Arithmetic::F32,
+          platform::Ranks* ranks = nullptr);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
   // After the passes. Its inputs and outputs are the original's.
   const ir::Graph& graph() const { return graph_; }
   const kernels::Isa& isa() const { return isa_; }
+  platform::Ranks* ranks() const { return ranks_; }
   size_t constant_bytes() const;
   Weights weights() const { return weights_; }
   // A KV page holds ir::page_positions positions of every cache of its kind. These are the sizes of
@@ -57,13 +61,15 @@ class Program {
   // Leaves the weights only reserved, so that those of all subgraphs are packed together.
   struct Unpacked {};
   Program(Unpacked, const ir::Graph& graph, const platform::WorkerPool& pool,
-          const kernels::Isa& isa, WeightsCache* cache, Weights weights, Arithmetic arithmetic);
+          const kernels::Isa& isa, WeightsCache* cache, Weights weights, Arithmetic arithmetic,
+          platform::Ranks* ranks = nullptr);
 
   // This one and all below it, in an order that depends only on the graph.
   void list_programs(std::vector<Program*>& programs);
 
   ir::Graph graph_;
   const kernels::Isa& isa_;
+  platform::Ranks* ranks_;
   Weights weights_;
   std::vector<lowering::Readers> readers_;
   lowering::Constants constants_;

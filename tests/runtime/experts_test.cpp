@@ -144,7 +144,8 @@ TEST(Experts, ShardsKeepTheMeaningAndHoldNoExpertTwice) {
   const ir::Graph graph = mixture_graph(toy);
   const Feeds feeds = mixture_feeds(toy, 3);
   for (const size_t shards : {2, 3}) {
-    const ir::Graph sharded = passes::optimise(graph, std::vector<size_t>(shards, 1));
+    const ir::Graph sharded =
+        passes::optimise(graph, passes::Shards(std::vector<size_t>(shards, 1)));
     EXPECT_TRUE(each(near, evaluate(sharded, feeds), evaluate(graph, feeds), 1e-5));
     size_t elements = 0;
     for (const ir::ValueInfo& value : sharded.values()) {

@@ -104,7 +104,8 @@ TEST(Shards, AnOperatorThatCannotBeCutGetsItsInputWhole) {
 TEST(Shards, TheReferenceGivesTheShardedGraphTheSameMeaning) {
   const ir::Graph graph = graph_of(divisible);
   reference::Evaluator whole(graph, batch_pages);
-  reference::Evaluator sharded(passes::optimise(graph, Groups{2, 1, 1, 1, 1, 2}), batch_pages);
+  reference::Evaluator sharded(passes::optimise(graph, passes::Shards(Groups{2, 1, 1, 1, 1, 2})),
+                               batch_pages);
   const Feeds feeds = batch({{1, 0, 3}, {0, 0, 2}});
   EXPECT_TRUE(each(near, evaluate(sharded, feeds), evaluate(whole, feeds), 1e-3));
 }
@@ -113,7 +114,7 @@ TEST(Shards, NoMatrixIsHeldTwiceWhileThereAreEnoughKvHeads) {
   const ir::Graph graph =
       graph_of({.quantised = false, .heads = 12, .kv_heads = 4, .head_size = 32});
   const auto matrix_elements = [&](const Groups& groups) {
-    const ir::Graph sharded = passes::optimise(graph, groups);
+    const ir::Graph sharded = passes::optimise(graph, passes::Shards(groups));
     size_t elements = 0;
     for (const ir::ValueInfo& value : sharded.values()) {
       elements += value.stored && value.type.shape.rank() == 2 ? value.type.shape.elements() : 0;

@@ -71,7 +71,8 @@ void infer(const Options& options) {
   }
 
   if (options.profile || options.trace) {
-    report.update(profile_as_asked(engine.execution(), options));
+    report.update(
+        profile_as_asked(engine.execution(), [&] { engine.execution().invoke(); }, options));
   }
   if (options.profile) {
     text += formatted("\n{}\n{}", format_operators(report["profile"]),

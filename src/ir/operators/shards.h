@@ -6,6 +6,8 @@
 #include <limits>
 #include <vector>
 
+#include "base/shape.h"
+
 namespace idaten::ir {
 
 using Shard = size_t;
@@ -58,6 +60,27 @@ struct GatherExperts {
   enum Input { Terms };
   size_t shards;
   std::vector<size_t> ends;  // Of each part's experts.
+};
+
+// One collective, in a graph that holds one rank's shards. Result i is part i of those that the
+// ranks send each other, in shard 0. The inputs are a guide for each part, which has as many rows,
+// and then this rank's own parts.
+struct AllGather {
+  enum Input { Terms };
+
+  struct Part {
+    size_t rank;
+    Shape shape;  // Its first extent is its guide's.
+    // A GatherExperts' part has the choices as its guide, and only these experts' slots travel.
+    size_t first_expert = 0;
+    size_t end_expert = 0;
+
+    bool is_of_experts() const { return end_expert != 0; }
+  };
+
+  std::vector<Part> parts;
+  size_t rank;
+  bool is_for_first_rank = false;  // The results on the others then mean nothing.
 };
 
 }  // namespace idaten::ir

@@ -109,4 +109,32 @@ void infer(const GatherExperts& op, const Inputs& in, Results& out) {
   out.assign(op.shards, {DType::F32, shape});
 }
 
+template <>
+Schema describe<AllGather>() {
+  return {"all_gather", {{"terms"}}, true};
+}
+
+template <>
+void infer(const AllGather& op, const Inputs& in, Results& out) {
+  const size_t own_parts = std::ranges::count(op.parts, op.rank, &AllGather::Part::rank);
+  in.require(!op.parts.empty() && in.size() == op.parts.size() + own_parts,
+             "a guide for each part, and its own rank's parts");
+  out.assign(op.parts.size(), {DType::F32, Shape::unranked()});
+  for (size_t index = 0, own = op.parts.size(); index < op.parts.size(); ++index) {
+    Shape shape = op.parts[index].shape;
+    in.require(shape.rank() >= 2 && shape.elements(1) != dynamic && in.shape(index).rank() != 0,
+               "parts that have rows of a fixed size");
+    shape[0] = in.shape(index)[0];
+    if (op.parts[index].is_of_experts()) {
+      in.expect(index, DType::I32);
+      in.expect(index, {shape[0], shape[1]});
+    }
+    if (op.parts[index].rank == op.rank) {
+      in.expect(own, DType::F32);
+      in.expect(own++, shape);
+    }
+    out[index].shape = shape;
+  }
+}
+
 }  // namespace idaten::ir

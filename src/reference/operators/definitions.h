@@ -119,6 +119,7 @@ Failure run(const ir::PartialLinear& op, const Operands& in);
 Failure run(const ir::GatherSum& op, const Operands& in);
 Failure run(const ir::GatherColumns& op, const Operands& in);
 Failure run(const ir::GatherExperts& op, const Operands& in);
+Failure run(const ir::AllGather& op, const Operands& in);
 Failure run(const ir::ChooseExperts& op, const Operands& in);
 Failure run(const ir::ExpertLinear& op, const Operands& in);
 Failure run(const ir::MixExperts& op, const Operands& in);

@@ -84,4 +84,8 @@ Failure run(const GatherExperts& op, const Operands& in) {
   return nullptr;
 }
 
+Failure run(const AllGather& /*op*/, const Operands& /*in*/) {
+  return "one rank's part of a graph cannot be evaluated alone";
+}
+
 }  // namespace idaten::reference
