@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
 
-install_packages build test lint arm64 microbenchmarks
+install_packages build test lint arm64 microbenchmarks mpi
 use_python lint
 
 failed=()

@@ -6,13 +6,14 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-parts=(quick lint sanitize threads numa windows bochs i386 arm64 arm64_program armv7 armv6
+parts=(quick lint sanitize threads numa hosts windows bochs i386 arm64 arm64_program armv7 armv6
   riscv64 hexagon wasm peers plugins executorch soak packages inner_loops)
 
-part_quick() { "$root/scripts/test.sh"; }
+part_quick() { install_packages mpi proxy && "$root/scripts/test.sh"; }
 part_lint() { "$root/scripts/lint.sh" --every-tier; }
 part_sanitize() { "$root/scripts/test.sh" sanitize; }
 part_numa() { "$root/scripts/test-numa.sh"; }
+part_hosts() { "$root/scripts/test-hosts.sh"; }
 part_windows() { "$root/scripts/test-windows.sh"; }
 part_bochs() { "$root/scripts/test-bochs.sh"; }
 part_i386() { "$root/scripts/test-cross.sh" i386 all; }
@@ -37,7 +38,7 @@ build_release() {
 part_threads() {
   install_packages build test
   configure thread-sanitize thread-sanitize
-  for test in platform/platform runtime/runtime runtime/decoder runtime/experts llm/llm api/api; do
+  for test in platform/platform runtime/runtime runtime/{decoder,experts,ranks} llm/llm api/api; do
     cmake --build "$root/build/thread-sanitize" --target "${test#*/}_test"
     # GCC 12's ThreadSanitizer cannot start under the address randomisation of recent kernels.
     setarch --addr-no-randomize "$root/build/thread-sanitize/tests/${test}_test" --gtest_brief=1

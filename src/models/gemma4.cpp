@@ -112,7 +112,7 @@ Value build_gemma4(Decoder& d) {
     if (inputs) {
       h = gelu_tanh(d.project(x, name + "inp_gate", width));
       h = h * slice_columns(inputs, layer * width, width);
-      h = d.project(h, name + "proj", config.hidden, mlp_segments);
+      h = d.project(h, name + "proj", config.hidden);  // Too small to be worth cutting.
       x = x + d.rms_norm(h, name + "post_norm");
     }
     if (const std::string scale = name + "layer_output_scale.weight"; d.has(scale)) {

@@ -210,9 +210,6 @@ class Planner {
         }
       }
     }
-    if (is_any_of<ChooseExperts>(node.op)) {
-      router_logits_.insert(node.inputs[0]);
-    }
     return plan;
   }
 
@@ -257,12 +254,11 @@ class Planner {
       return {Method::Partial, {work}};
     }
     // A node reads a matrix this small, such as a router, sooner than it could wait for the others.
-    constexpr size_t small_matrix = size_t{1} << 20;
+    // Hosts wait longer for each other.
+    const size_t small_matrix = size_t{shards_.ranks() > 1 ? 16U : 1U} << 20;
     const auto pieces = piecework(graph, node, shards_.divide(even_cuts(shape[1])));
-    const bool is_small =
-        !is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_matrix;
-    // Any router is small beside its experts, and not worth a round trip between hosts.
-    if (!pieces || is_small || (shards_.ranks() > 1 && router_logits_.contains(node.output()))) {
+    if (!pieces ||
+        (!is_output && graph.value(node.inputs[Linear::Weight]).stored->bytes() <= small_matrix)) {
       return {Method::Replicated, {work}};
     }
     return {Method::Joined, {*pieces}};
@@ -271,7 +267,6 @@ class Planner {
   const Dataflow& flow_;
   const Shards& shards_;
   std::vector<std::set<std::optional<Split>>> demands_;  // Nothing stands for all of a value.
-  std::set<ValueId> router_logits_;
 };
 
 }  // namespace

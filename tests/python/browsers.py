@@ -3,11 +3,12 @@
 import os
 import shutil
 
-import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
+
+from commands import require
 
 FLAGS = [
     "--headless",
@@ -24,9 +25,9 @@ FLAGS = [
 
 def start_chromium():
     program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not program or not driver:
-        reason = "Chromium is not installed; run scripts/install-packages.sh browser"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    require(
+        program and driver, "Chromium is not installed; run scripts/install-packages.sh browser"
+    )
     options = webdriver.ChromeOptions()
     options.binary_location = program
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

@@ -1,11 +1,13 @@
 """The commands that many tests run, each taking the `idaten` fixture first."""
 
 import json
+import os
 import re
 import tempfile
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from tiny_models import TEXT
 
@@ -18,6 +20,12 @@ class Scores:
     @property
     def windows(self):
         return self.report["windows"]
+
+
+def require(is_there, reason):
+    """For an optional program, which CI installs."""
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def json_output(idaten, *args, **options):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import small_graphs as graphs
-from commands import json_output, quantize, score
+from commands import json_output, quantize, require, score
 from tiny_models import TEXT, quantisable, write_model
 
 TIERS = {"qemu64": "sse2", "Nehalem": "sse4.1", "IvyBridge": "sse4.1", "Haswell": "avx2"}
@@ -25,8 +25,7 @@ def emulate(is_sanitized):
         pytest.skip("the binary is not for x86-64")
     if is_sanitized:
         pytest.skip("qemu cannot map a sanitizer's shadow memory")
-    if shutil.which("qemu-x86_64") is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("qemu-user is not installed")
+    require(shutil.which("qemu-x86_64"), "qemu-user is not installed")
 
     def on(cpu, program):
         def run(*args, stdin=b"", env=None):

@@ -8,6 +8,8 @@ idaten_add_test(runtime
 idaten_add_test(decoder SOURCES allocations.cpp decoder_test.cpp shards_test.cpp
                 USES idaten_models idaten_runtime idaten_test_kernels)
 
+idaten_add_test(ranks SOURCES ranks_test.cpp USES idaten_models idaten_runtime idaten_test_kernels)
+
 idaten_add_test(experts SOURCES allocations.cpp experts_test.cpp
                 USES idaten_runtime idaten_test_kernels)
 

@@ -18,12 +18,13 @@ class Runner {
     std::vector<size_t> groups = {threads};  // The workers of each.
     runtime::Sync sync = runtime::Sync::AtGathers;
     runtime::Arithmetic arithmetic = runtime::Arithmetic::F32;
+    platform::Ranks* ranks = nullptr;
   };
 
   Runner(const ir::Graph& graph, const Options& options)
       : pool(layout_of(options)),
         program(graph, pool, options.isa, nullptr, runtime::Program::Weights::Packed,
-                options.arithmetic),
+                options.arithmetic, options.ranks),
         execution(program, pool, std::make_shared<runtime::Workspace>(), options.sync) {
     for (const ir::PageKind kind : ir::page_kinds) {
       size_t index = 0;
