@@ -8,4 +8,4 @@ install_packages build test mpi hosts
 use_python test package
 configure_with_package release release
 cmake --build "$root/build/release" --target idaten
-run_pytest release -m hosts
+run_pytest release -m hosts tests/python/test_hosts.py

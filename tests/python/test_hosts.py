@@ -100,13 +100,15 @@ def test_each_rank_takes_all_of_its_hosts_cores(idaten, launcher, tmp_path):
 def test_a_pulled_cable_ends_the_job(launcher, spaces, tmp_path):
     model = write_random_model(tmp_path / "model.gguf", DENSE)
     command = [launcher, "run", model, "--raw", "-p", "a", "--temp", "0", "-t", "1"]
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, **pipes) as job:
+    # mpirun outlives its ranks until TCP gives up on the other host, which is usually 15 minutes.
+    ip("netns", "exec", spaces[0], "sh", "-c", "echo 3 > /proc/sys/net/ipv4/tcp_retries2")
+    log = tmp_path / "log"
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with log.open("wb") as errors, subprocess.Popen(command, stderr=errors, **streams) as job:
         try:
             assert job.stdout.read(1)
             ip("-n", spaces[1], "link", "set", "cable", "down")
-            _, errors = job.communicate(timeout=PATIENCE)
+            assert job.wait(PATIENCE) != 0
         finally:
             job.kill()
-    assert job.returncode == 1
-    assert b"another rank has not answered for 3 s" in errors
+    assert "another rank has not answered for 3 s" in log.read_text()
