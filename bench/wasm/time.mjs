@@ -6,15 +6,25 @@ const [folder, file, tier, count] = process.argv.slice(2);
 const threads = Number(count);
 
 // The engine optimises a function only once it has run for a while.
+async function warmResults(action) {
+  const results = [];
+  for (const end = performance.now() + 1500; performance.now() < end || results.length < 6; ) {
+    results.push(await action(results.length));
+  }
+  return results.slice(results.length / 2);
+}
+
+function median(numbers) {
+  return numbers.sort((a, b) => a - b)[numbers.length >> 1];
+}
+
 async function medianSeconds(action) {
-  const times = [];
-  for (const end = performance.now() + 1500; performance.now() < end || times.length < 6; ) {
+  const times = await warmResults(async () => {
     const start = performance.now();
     await action();
-    times.push((performance.now() - start) / 1000);
-  }
-  const warm = times.slice(times.length / 2).sort((a, b) => a - b);
-  return warm[warm.length >> 1];
+    return (performance.now() - start) / 1000;
+  });
+  return median(times);
 }
 
 function filled(shape) {
@@ -39,11 +49,15 @@ async function timeLanguageModel({ loadLanguageModel }) {
   const model = await loadLanguageModel(file, { tier, threads, context: 256 });
   // Sampled, since the drafts that a greedy answer accepts would flatter decoding.
   const options = { maxTokens: 17, temperature: 2, topK: 0, topP: 1, minP: 0, seed: 1 };
-  await model.generate(" of".repeat(16), options).whole();
-  const answer = await model.generate(" the".repeat(64), options).whole(); // A token a word.
+  // A token a word. No prompt begins like the one before, whose pages it would reuse.
+  const answers = await warmResults((round) =>
+    model.generate((round % 2 ? " of" : " the").repeat(64), options).whole(),
+  );
   return {
-    "prefill tokens/s": 64 / answer.prefillSeconds,
-    "decode tokens/s": (answer.tokens.length - 1) / answer.decodeSeconds,
+    "prefill tokens/s": median(answers.map((answer) => 64 / answer.prefillSeconds)),
+    "decode tokens/s": median(
+      answers.map((answer) => (answer.tokens.length - 1) / answer.decodeSeconds),
+    ),
   };
 }
 
