@@ -3,7 +3,7 @@ add_executable(idaten
   profile.cpp quantize.cpp report.cpp run.cpp serve.cpp terminal.cpp tokenize.cpp
   graphs/bench.cpp graphs/engine.cpp graphs/infer.cpp graphs/inputs.cpp graphs/inspect.cpp
   graphs/memory_plan.cpp graphs/npy.cpp
-  job/job.cpp job/mpi_ranks.cpp job/watchdog.cpp)
+  job/binding.cpp job/job.cpp job/mpi_ranks.cpp job/watchdog.cpp)
 target_include_directories(idaten PRIVATE .)
 target_link_libraries(idaten PRIVATE idaten_frontends idaten_hub idaten_llm idaten_server
                                      CLI11::CLI11 PkgConfig::edit)

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "commands.h"
+#include "job/binding.h"
 #include "job/job.h"
 #include "llm/type_mix.h"
 #include "terminal.h"
@@ -123,6 +124,7 @@ class Grammar {
       return 2;
     }
     options_.generation.sampling.validate();
+    undo_default_binding();
     if (is_one_of_ranks()) {
       check_suits_ranks();
       run_as_rank(command_, options_);
@@ -167,10 +169,10 @@ class Grammar {
   }
 
   void check_suits_ranks() const {
-    constexpr std::array<Command, 5> suited = {run, chat, serve, perplexity, bench};
+    constexpr std::array<Command, 4> suited = {run, serve, perplexity, bench};
     if (std::ranges::count(suited, command_) == 0 || names_graph(options_)) {
       fail(ErrorCode::Unsupported,
-           "under mpirun, the commands are run, chat, serve, perplexity and bench, of a language "
+           "under mpirun, the commands are run, serve, perplexity and bench, of a language "
            "model");
     }
   }

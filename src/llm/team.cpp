@@ -1,6 +1,7 @@
 #include "llm/team.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/digest.h"
@@ -50,6 +51,19 @@ uint64_t digest_collectives(const ir::Graph& graph) {
       for (const ir::AllGather::Part& part : op->parts) {
         digest.add(part.rank).add(part.shape.to_string()).add(part.end_expert);
       }
+    }
+  }
+  return digest.value();
+}
+
+// Ranks repeat some work, and would choose different experts if they rounded it differently.
+uint64_t digest_maths_library() {
+  Digest digest;
+  for (int step = 1; step < 1000; ++step) {
+    const double x = step / 37.0;
+    for (const double result : {std::exp(-x), double{std::exp(static_cast<float>(-x))}, std::log(x),
+                                std::pow(1e4, -x), std::sin(99 * x), std::cos(99 * x)}) {
+      add_setting(digest, static_cast<float>(result));
     }
   }
   return digest.value();
@@ -106,6 +120,8 @@ void require_same_model(platform::Ranks& ranks, const models::Checkpoint& checkp
                         quant::Format kv) {
   platform::require_same(ranks, "ISA", lowering::default_isa().name);
   platform::require_same(ranks, "IDATEN_BF16", formatted("\"{}\"", lowering::bf16_setting()));
+  platform::require_same(ranks, "maths library's fingerprint",
+                         formatted("{:016x}", digest_maths_library()));
   platform::require_same(ranks, "KV cache's format", quant::info(kv).name);
   platform::require_same(ranks, "model file's fingerprint",
                          formatted("{:016x}", digest_model(checkpoint)));

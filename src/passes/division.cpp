@@ -75,6 +75,22 @@ Split Shards::divide(const Cuts& cuts) const {
   Split by_rank;
   divide_range(cuts, {cuts.fine.front(), cuts.fine.back()}, std::vector<size_t>(ranks(), 1),
                by_rank);
+  return divide_within_ranks(cuts, by_rank);
+}
+
+Split Shards::divide_in_turn(size_t count, size_t turn) const {
+  Split by_rank;
+  const size_t left_over = count % ranks();
+  for (size_t rank = 0, begin = 0; rank < ranks(); ++rank, begin = by_rank.back().end) {
+    const bool gets_more = (rank + turn * left_over) % ranks() < left_over;
+    by_rank.push_back({begin, begin + count / ranks() + (gets_more ? 1 : 0)});
+  }
+  Cuts cuts = {.fine = std::vector<size_t>(count + 1)};
+  std::iota(cuts.fine.begin(), cuts.fine.end(), 0);
+  return divide_within_ranks(cuts, by_rank);
+}
+
+Split Shards::divide_within_ranks(const Cuts& cuts, const Split& by_rank) const {
   Split split;
   for (size_t rank = 0; rank < ranks(); ++rank) {
     const Interval own = of_rank(rank);

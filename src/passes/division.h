@@ -44,8 +44,12 @@ class Shards {
   // Consecutive ranges, as near as the cuts allow to equal shares for the ranks, and within each
   // to the proportions of its shards' strengths.
   Split divide(const Cuts& cuts) const;
+  // Of things that may be cut anywhere. With each turn, other ranks get those that are left over.
+  Split divide_in_turn(size_t count, size_t turn) const;
 
  private:
+  Split divide_within_ranks(const Cuts& cuts, const Split& by_rank) const;
+
   std::vector<size_t> strengths_;
   std::vector<size_t> rank_ends_;
 };

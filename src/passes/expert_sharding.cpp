@@ -1,6 +1,6 @@
 #include "passes/expert_sharding.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "ir/segments.h"
 #include "quant/stacks.h"
@@ -14,10 +14,13 @@ Split split_of_experts(const Graph& graph, const Node& node, const Shards& shard
   if (!is_placed_whole(graph, node, shards)) {
     return shards.divide(even_cuts(shape_of(graph, node.output())[2]));
   }
-  Cuts cuts = {.fine =
-                   std::vector<size_t>(shape_of(graph, node.inputs[ExpertLinear::Weight])[0] + 1)};
-  std::iota(cuts.fine.begin(), cuts.fine.end(), 0);
-  return shards.divide(cuts);
+  const ValueId choices = node.inputs[ExpertLinear::Choices];
+  const auto chooses_earlier = [&](const Node& other) {
+    return is_any_of<ChooseExperts>(other.op) && other.output() < choices;
+  };
+  const size_t layer =
+      shards.ranks() > 1 ? std::ranges::count_if(graph.nodes(), chooses_earlier) : 0;
+  return shards.divide_in_turn(shape_of(graph, node.inputs[ExpertLinear::Weight])[0], layer);
 }
 
 // Whether the reader of an ExpertLinear needs, in each shard, just what that shard has computed.

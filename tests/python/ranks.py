@@ -15,7 +15,7 @@ from servers import PATIENCE
 from tiny_models import TEXT
 
 DENSE = Shape(2, 512, 1536, heads=12, kv_heads=12, head_size=64, vocabulary=2001)
-MIXTURE = Shape(2, 512, 256, 12, 12, 64, 2001, architecture="qwen3moe", experts=Experts(24, 4))
+MIXTURE = Shape(3, 512, 1024, 12, 12, 64, 2001, architecture="qwen3moe", experts=Experts(8, 4))
 SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -78,8 +78,8 @@ def rank_processes(mpirun):
     found = {}
     parents = [mpirun.pid]
     for parent in parents:
-        for task in Path(f"/proc/{parent}/task").iterdir():
-            parents.extend(map(int, (task / "children").read_text().split()))
+        children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+        parents.extend(map(int, children))
         for entry in Path(f"/proc/{parent}/environ").read_bytes().split(b"\0"):
             if entry.startswith(b"OMPI_COMM_WORLD_RANK="):
                 found[int(entry.partition(b"=")[2])] = parent

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from commands import greedy, json_output, quantize
+from commands import greedy, json_output, quantize, score
 from ranks import (
     DENSE,
     MIXTURE,
@@ -176,6 +176,13 @@ def test_a_layer_has_two_collectives(idaten, traffic, family, tmp_path):
     ]
 
 
+def test_inputs_that_need_a_second_broadcast_arrive_whole(idaten, on_ranks, models):
+    def long_bits(run):
+        return score(run, models["dense"], text=TEXT * 4).logits.view(np.uint32)
+
+    assert np.array_equal(long_bits(on_ranks(2)), long_bits(idaten))
+
+
 def test_only_computed_sums_and_slots_travel(traffic, models):
     row = 4 * DENSE.hidden
     # Of 12 heads, 0-5 are two subtrees of the sum, and 6-11 two. Of 24 segments likewise.
@@ -195,14 +202,18 @@ def test_ranks_on_one_host_divide_its_cores_node_by_node(mpirun, models):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_only_a_binding_that_was_asked_for_is_kept(mpirun, models):
-    def cpus(*binding):
-        with serving(mpirun("-n", 2, *binding, ...), models["dense"]) as server:
+    def cpus(*arguments):
+        with serving(mpirun(*arguments, ...), models["dense"]) as server:
             masks = [os.sched_getaffinity(rank) for rank in rank_processes(server.process)]
             stop(server)
         return masks
 
-    assert cpus() == [os.sched_getaffinity(0)] * 2
-    assert [len(mask) for mask in cpus("--use-hwthread-cpus", "--bind-to", "hwthread")] == [1, 1]
+    every = os.sched_getaffinity(0)
+    assert cpus("-n", 1) == [every]
+    for way in ([], ["--map-by", "node"], ["sh", "-c", '"$@"; exit', "script"]):
+        assert cpus("-n", 2, *way) == [every] * 2, way
+    bound = cpus("-n", 2, "--use-hwthread-cpus", "--bind-to", "hwthread")
+    assert [len(mask) for mask in bound] == [1, 1]
 
 
 def mismatch(mpirun, first, second):
@@ -249,7 +260,7 @@ def test_other_commands_are_refused(on_ranks, models, tmp_path):
         "quantize", models["dense"], tmp_path / "out", "--type", "f16", check=False
     )
     assert result.returncode == 1
-    assert b"under mpirun, the commands are run, chat, serve" in result.stderr
+    assert b"under mpirun, the commands are run, serve" in result.stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -291,6 +302,17 @@ def test_a_rank_that_freezes_ends_the_job(mpirun, models):
         assert server.process.wait(PATIENCE) == 1
         assert re.search(r"error: rank 0 on \S+: another rank has not answered for 2 s", server.log)
         wait_for(lambda: not any(map(is_alive, ranks)))
+
+
+def test_a_rank_that_froze_while_idle_does_not_hold_up_the_end(mpirun, models):
+    launcher = mpirun("-n", 2, ..., env={"IDATEN_RANK_TIMEOUT": 2} | OVER_TCP)
+    with serving(launcher, models["dense"]) as server:
+        first, second = rank_processes(server.process)
+        os.kill(second, signal.SIGSTOP)
+        os.kill(first, signal.SIGTERM)
+        wait_for(lambda: not is_alive(first) and not is_alive(second))
+        assert "another rank has not answered" in server.log
+        assert server.process.wait(PATIENCE) == 1
 
 
 def test_idle_ranks_sleep_and_are_not_taken_for_frozen(mpirun, models):

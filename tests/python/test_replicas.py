@@ -8,6 +8,7 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -22,12 +23,12 @@ SYSTEM = "Answer as a lighthouse keeper would."
 
 
 @contextlib.contextmanager
-def proxy_for(replicas, folder):
+def proxy_for(ports, folder):
     require(HAPROXY, "HAProxy is missing; run scripts/install-packages.sh proxy")
     with socket.create_server(("127.0.0.1", 0)) as listener, (folder / "log").open("wb") as log:
         text = CONFIGURATION.read_text().replace("127.0.0.1:8000", f"fd@{listener.fileno()}")
-        for port, replica in enumerate(replicas, 8081):
-            text = text.replace(f":{port}\n", f":{replica.address[1]}\n")
+        for usual, port in enumerate(ports, 8081):
+            text = text.replace(f":{usual}\n", f":{port}\n")
         (folder / "haproxy.cfg").write_text(text)
         command = [HAPROXY, "-db", "-f", folder / "haproxy.cfg"]
         with subprocess.Popen(command, pass_fds=[listener.fileno()], stderr=log, env={}) as process:
@@ -45,7 +46,7 @@ def deployment(serve_scripted, tmp_path):
     with (
         serve_scripted() as first,
         serve_scripted() as second,
-        proxy_for([first, second], tmp_path) as proxy,
+        proxy_for([first.address[1], second.address[1]], tmp_path) as proxy,
     ):
         yield proxy, [first, second]
 
@@ -69,6 +70,10 @@ REQUESTS = {
     "chat in parts": lambda turns: (
         "chat/completions",
         {"messages": briefed(parts(turns, "text"))},
+    ),
+    "chat with a greeting": lambda turns: (
+        "chat/completions",
+        {"messages": briefed([say("assistant", "Hello."), *turns])},
     ),
     "anthropic": lambda turns: (
         "messages",
@@ -124,6 +129,31 @@ def test_a_header_names_a_conversation_whose_beginning_changes(deployment):
         )
 
     assert len({replica(number) for number in range(4)}) == 1
+
+
+@pytest.mark.parametrize("status", [None, 503])
+def test_a_large_request_that_a_replica_drops_goes_to_another(serve_scripted, tmp_path, status):
+    dropped = []
+
+    class Dropper(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+
+        def do_POST(self):
+            dropped.append(self.rfile.read(int(self.headers["Content-Length"])))
+            if status:
+                self.send_error(status)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Dropper) as stub, serve_scripted() as replica:
+        threading.Thread(target=stub.serve_forever, args=[0.01], daemon=True).start()
+        with proxy_for([stub.server_port, replica.address[1]], tmp_path) as proxy:
+            for number in range(4):
+                request = {"messages": [say("user", f"{number}")], "user": "a" * 2_000_000}
+                response = proxy.request("POST", "/v1/chat/completions", json.dumps(request))
+                assert response.status == 200
+        stub.shutdown()
+    assert dropped
 
 
 def test_stopping_a_replica_under_load_loses_no_request(deployment):

@@ -37,6 +37,13 @@ int MPI_Gatherv(const void* own, int count, MPI_Datatype own_type, void* all, co
   return PMPI_Gatherv(own, count, own_type, all, counts, starts, type, root, ranks);
 }
 
+int MPI_Bcast(void* words, int count, MPI_Datatype type, int root, MPI_Comm ranks) {
+  if (is_first(ranks)) {
+    std::fprintf(stderr, "collective rest-of-broadcast %zu\n", count * sizeof(int));
+  }
+  return PMPI_Bcast(words, count, type, root, ranks);
+}
+
 int MPI_Ibcast(void* words, int count, MPI_Datatype type, int root, MPI_Comm ranks,
                MPI_Request* request) {
   if (is_first(ranks)) {

@@ -1,9 +1,5 @@
 #include "job/job.h"
 
-#include <sched.h>
-#include <unistd.h>
-
-#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -11,28 +7,9 @@
 #include "common.h"
 #include "job/mpi_ranks.h"
 #include "llm/followers.h"
-#include "platform/system.h"
 
 namespace idaten::cli {
 namespace {
-
-bool is_set(const char* variable) {
-  return std::getenv(variable) != nullptr;
-}
-
-// Unasked, mpirun keeps each of two ranks to one core, and each of more to one socket. That suits
-// programs without threads. The CPUs of the launcher are those that the job was given.
-void undo_default_binding() {
-  constexpr std::array choices = {
-      "OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_hwloc_base_cpu_set",
-      "OMPI_MCA_hwloc_base_cpu_list",       "OMPI_MCA_rmaps_base_mapping_policy",
-      "OMPI_MCA_rmaps_base_cpus_per_rank",  "OMPI_MCA_rmaps_rank_file_path"};
-  platform::system::CpuMask mask;
-  if (is_set("OMPI_MCA_orte_bound_at_launch") && std::ranges::none_of(choices, is_set) &&
-      sched_getaffinity(getppid(), sizeof(mask), reinterpret_cast<cpu_set_t*>(&mask)) == 0) {
-    platform::system::set_thread_affinity(mask);
-  }
-}
 
 void follow_first_rank(const Options& options) {
   // A service manager signals every process, and rank 0 needs the others to finish its requests.
@@ -52,7 +29,6 @@ bool is_one_of_ranks() {
 }
 
 void run_as_rank(const std::function<void(const Options&)>& command, Options options) {
-  undo_default_binding();
   with_mpi_ranks([&](platform::Ranks& ranks) {
     options.ranks = &ranks;
     if (options.weights_cache) {

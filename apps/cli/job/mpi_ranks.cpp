@@ -56,14 +56,14 @@ class MpiRanks final : public platform::Ranks {
     wait_idly(request);
   }
 
-  // The length travels with the first words, which are all that decoding needs.
+  // The length travels with the first words, as many as Open MPI sends without a handshake.
   void broadcast(std::vector<int32_t>& words) override {
-    std::array<int32_t, 256> head = {static_cast<int32_t>(words.size())};
+    std::array<int32_t, 1000> head = {static_cast<int32_t>(words.size())};
     const auto in_head = [&] { return std::min(words.size(), head.size() - 1); };
     std::copy_n(words.begin(), in_head(), head.begin() + 1);
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Ibcast(head.data(), head.size(), MPI_INT32_T, 0, MPI_COMM_WORLD, &request);
-    rank_ == 0 ? watchdog_.watch([&] { wait_idly(request); }) : wait_idly(request);
+    watch_on_first_rank([&] { wait_idly(request); });
     words.resize(head[0]);
     std::copy_n(head.begin() + 1, in_head(), words.begin());
     if (const auto rest = std::span(words).subspan(in_head()); !rest.empty()) {
@@ -88,6 +88,8 @@ class MpiRanks final : public platform::Ranks {
     });
   }
 
+  void finish() { watch_on_first_rank(MPI_Finalize); }
+
   // Not MPI_Abort, since another thread may be inside the library.
   [[noreturn]] void abort(std::string_view reason) noexcept override {
     print_error(formatted("{}: {}", name_of_rank(*this), reason));
@@ -95,6 +97,11 @@ class MpiRanks final : public platform::Ranks {
   }
 
  private:
+  // The others may wait for it for any length of time, as for a request.
+  void watch_on_first_rank(const std::function<void()>& wait) {
+    rank_ == 0 ? watchdog_.watch(wait) : wait();
+  }
+
   int rank_ = 0;
   int count_ = 0;
   std::array<char, MPI_MAX_PROCESSOR_NAME> host_ = {};
@@ -113,7 +120,7 @@ void with_mpi_ranks(const std::function<void(platform::Ranks&)>& work) {
   }
   MpiRanks ranks;
   work(ranks);
-  MPI_Finalize();
+  ranks.finish();
 }
 #else
 void with_mpi_ranks(const std::function<void(platform::Ranks&)>& /*work*/) {
