@@ -20,6 +20,8 @@ option(IDATEN_BUILD_LIBRARY "Build libidaten, shared and static" ON)
 option(IDATEN_INSTALL "Install the library with its headers" ${PROJECT_IS_TOP_LEVEL})
 option(IDATEN_BUILD_TESTS "Build the tests of what is built" OFF)
 option(IDATEN_BUILD_MICROBENCHMARKS "Build the kernels' microbenchmarks" OFF)
+cmake_dependent_option(IDATEN_BUILD_FUZZERS "Build the targets for libFuzzer" OFF
+                       "IDATEN_BUILD_PROGRAM" OFF)
 cmake_dependent_option(IDATEN_BLOCK_FORMATS "Give the core kernels for GGUF's block formats" OFF
                        "IDATEN_CORE_ONLY;NOT IDATEN_BUILD_TESTS" ON)
 option(IDATEN_JOIN_SOURCES "Compile each folder as one unit; off, a small change builds sooner" ON)
@@ -86,6 +88,10 @@ add_subdirectory(integrations)
 if(IDATEN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(IDATEN_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(IDATEN_BUILD_MICROBENCHMARKS)

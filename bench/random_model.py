@@ -105,10 +105,11 @@ def add_tokenizer(writer: GGUFWriter, size: int) -> None:
     writer.add_bos_token_id(vocabulary.tokens.index(END_OF_TEXT))
     writer.add_eos_token_id(vocabulary.tokens.index(END_OF_TURN))
     writer.add_add_bos_token(False)
-    writer.add_chat_template(CHAT_TEMPLATE)
 
 
-def write_header(path: Path, shape: Shape, mix: TypeMix) -> GGUFWriter:
+def write_header(
+    path: Path, shape: Shape, mix: TypeMix, template: str = CHAT_TEMPLATE
+) -> GGUFWriter:
     """Writes all but the tensors' data, which the returned writer takes in list_tensors' order."""
     writer = GGUFWriter(path, shape.architecture)
     writer.add_name(f"{shape.architecture} with random weights")
@@ -116,6 +117,7 @@ def write_header(path: Path, shape: Shape, mix: TypeMix) -> GGUFWriter:
     writer.add_quantization_version(GGML_QUANT_VERSION)
     add_hyperparameters(writer, shape)
     add_tokenizer(writer, shape.vocabulary)
+    writer.add_chat_template(template)
     for tensor in list_tensors(shape, mix):
         # Any NumPy type but uint8 says that the shape counts elements.
         elements = np.dtype(np.float32)

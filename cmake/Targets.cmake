@@ -49,6 +49,12 @@ if(IDATEN_SANITIZE)
   target_link_options(idaten_settings INTERFACE -fsanitize=${IDATEN_SANITIZE})
 endif()
 
+if(IDATEN_BUILD_FUZZERS AND IDATEN_SANITIZE)
+  # The kernels' branches would only distract the search, and slow it.
+  target_compile_options(idaten_settings INTERFACE
+    $<$<NOT:$<BOOL:$<TARGET_PROPERTY:IDATEN_KERNELS>>>:-fsanitize=fuzzer-no-link>)
+endif()
+
 # idaten_add_layer(NAME SOURCES file... [USES target...]) makes the library idaten_NAME.
 function(idaten_add_layer name)
   cmake_parse_arguments(layer "" "" "SOURCES;USES" ${ARGN})

@@ -35,6 +35,7 @@ find_executorch_headers || {
 }
 # File by file, which also shows that each includes what it needs.
 configure release lint -DIDATEN_JOIN_SOURCES=OFF -DIDATEN_BUILD_MICROBENCHMARKS=ON \
+  -DIDATEN_BUILD_FUZZERS=ON \
   -DIDATEN_BUILD_LITERT=ON -DIDATEN_BUILD_ONNXRUNTIME=$provider -DIDATEN_BUILD_EXECUTORCH=$backend
 configure_with_package release lint
 check clang-tidy "$python" scripts/tidy.py build/lint "$cache_dir/clang-tidy" "$@"

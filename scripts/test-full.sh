@@ -7,7 +7,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 parts=(quick lint sanitize threads numa hosts windows bochs i386 arm64 arm64_program armv7 armv6
-  riscv64 hexagon wasm peers plugins executorch soak packages inner_loops)
+  riscv64 hexagon wasm peers plugins executorch soak fuzz packages inner_loops)
 
 part_quick() { install_packages mpi proxy && "$root/scripts/test.sh"; }
 part_lint() { "$root/scripts/lint.sh" --every-tier; }
@@ -25,6 +25,8 @@ part_armv6() { "$root/scripts/test-cross.sh" armv6 "${own_tests[@]}"; }
 part_riscv64() { "$root/scripts/test-cross.sh" riscv64 "${own_tests[@]}"; }
 part_hexagon() { "$root/scripts/test-cross.sh" hexagon; }
 part_wasm() { "$root/scripts/test-cross.sh" wasm all; }
+# A minute for each target. scripts/fuzz.sh alone takes ten.
+part_fuzz() { "$root/scripts/fuzz.sh" 60; }
 part_plugins() { "$root/scripts/test-plugins.sh"; }
 part_executorch() { "$root/scripts/test-executorch.sh"; }
 

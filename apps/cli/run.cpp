@@ -67,9 +67,14 @@ void run(const Options& options) {
   const Stopwatch clock;
   const llm::ModelFile file(path, options.loading);
   const llm::Prompter prompter(file);
+  const size_t context = llm::context_of(file.config, options.session);
+  if (const std::optional<size_t> count = prompter.estimate_overflow(text, context)) {
+    fail(ErrorCode::ContextOverflow, "the prompt has about {} tokens, but the context holds {}",
+         *count, context);
+  }
   Options with_schema = options;
   const llm::Prompt prompt = make_prompt(prompter, text, schema, with_schema);
-  llm::check_fits(prompt.tokens.size(), llm::context_of(file.config, options.session));
+  llm::check_fits(prompt.tokens.size(), context);
   Engine engine(file, options, &prompter.tokenizer());
   const double load_seconds = clock.seconds();
 

@@ -1,5 +1,6 @@
 #include "json/json_file.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -11,6 +12,11 @@ namespace {
 constexpr size_t max_file_bytes = size_t{256} << 20;
 // Whoever walks the tree may recurse.
 constexpr size_t max_depth = 64;
+
+struct SyntaxError : std::exception {
+  explicit SyntaxError(size_t read) : bytes_read(read) {}
+  size_t bytes_read;
+};
 
 void clear_from_the_leaves(Json& value) {
   if (value.is_structured()) {
@@ -45,8 +51,7 @@ class TreeBuilder final : public Json::json_sax_t {
 
   bool parse_error(size_t position, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {
-    fail(ErrorCode::InvalidFile, "invalid JSON at byte {}; the file is damaged or incomplete",
-         position);
+    throw SyntaxError(position);
   }
 
  private:
@@ -97,7 +102,16 @@ JsonTree::~JsonTree() {
 JsonTree parse_json_object(std::string_view text, const JsonSink& sink) {
   JsonTree root;
   TreeBuilder builder(root, sink);
-  Json::sax_parse(text, &builder);
+  try {
+    Json::sax_parse(text, &builder);
+  } catch (const SyntaxError& error) {
+    if (error.bytes_read > text.size()) {
+      fail(ErrorCode::InvalidFile, "invalid JSON: the file ends early, and is probably incomplete");
+    }
+    fail(ErrorCode::InvalidFile,
+         "invalid JSON in line {}; it must be UTF-8, with no comment, trailing comma or NaN",
+         1 + std::ranges::count(text.substr(0, error.bytes_read - 1), '\n'));
+  }
   if (!root.is_object()) {
     fail(ErrorCode::InvalidFile, "the file holds a JSON {}, not an object", root.type_name());
   }

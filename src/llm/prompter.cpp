@@ -54,6 +54,23 @@ std::vector<TokenId> Prompter::start_of_text() const {
                                               : std::vector<TokenId>();
 }
 
+// Cutting the text into pieces adds a few tokens, which the margin covers.
+std::optional<size_t> Prompter::estimate_overflow(std::string_view text, size_t context) const {
+  constexpr size_t piece = 16 << 10;
+  constexpr size_t usual_token_bytes = 8;  // At most.
+  if (text.size() <= usual_token_bytes * context) {
+    return std::nullopt;
+  }
+  uint64_t count = 0;
+  for (size_t end = piece; end < text.size(); end += piece) {
+    count += tokenizer_.encode(text.substr(end - piece, piece)).size();
+    if (count > 2 * context) {
+      return count * text.size() / end;
+    }
+  }
+  return std::nullopt;
+}
+
 Prompt Prompter::raw(std::string_view text) const {
   Prompt prompt = {start_of_text()};
   const std::vector<TokenId> tokens = tokenizer_.encode(text);

@@ -44,6 +44,9 @@ class Prompter {
 
   // BOS, if the model wants one before a text.
   std::vector<TokenId> start_of_text() const;
+  // About how many tokens a text has, if that is over twice the context. Its cost is bounded by the
+  // context, so it is for refusing a text before tokenizing it.
+  std::optional<size_t> estimate_overflow(std::string_view text, size_t context) const;
   // The spellings of special tokens in `text` are those tokens.
   Prompt raw(std::string_view text) const;
   // The spellings of special tokens in messages stay text. Throws if there is no template.

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "runtime/occupancy.h"
 
 namespace idaten::runtime {
 namespace {
@@ -15,10 +16,9 @@ constexpr size_t worth_improving = size_t{64} << 10;
 constexpr size_t attempts = 12;
 constexpr size_t usual_hosts = 8;
 
-struct Extent {
-  size_t begin;
-  size_t end;
-};
+size_t steps_of(std::span<const Lifetime> buffers) {
+  return buffers.empty() ? 0 : std::ranges::max(buffers, {}, &Lifetime::last_step).last_step + 1;
+}
 
 // `taken` is sorted by its beginnings, and its extents may overlap each other.
 size_t best_offset(const std::vector<Extent>& taken, size_t bytes) {
@@ -55,20 +55,13 @@ std::optional<size_t> centred_offset(const std::vector<Extent>& hosts,
 MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const size_t> order,
                           size_t most_hosts = 0) {
   MemoryPlan plan = {std::vector<size_t>(buffers.size())};
-  // The extents in use at each step, so that a buffer meets only those it overlaps in time.
-  std::vector<std::vector<Extent>> in_use;
+  Occupancy in_use(steps_of(buffers));
   std::vector<Extent> taken;
   std::vector<Extent> hosts;
   for (const size_t id : order) {
     const Lifetime& buffer = buffers[id];
-    in_use.resize(std::max(in_use.size(), buffer.last_step + 1));
-    const auto life = std::span(in_use).first(buffer.last_step + 1).subspan(buffer.first_step);
-    taken.clear();
-    for (const std::vector<Extent>& extents : life) {
-      taken.insert(taken.end(), extents.begin(), extents.end());
-    }
-    std::ranges::sort(taken, {}, &Extent::begin);
-
+    const Extent life = {buffer.first_step, buffer.last_step + 1};
+    in_use.find(life, taken);
     const size_t bytes = checked_add(buffer.bytes, alignment - 1) / alignment * alignment;
     const std::optional<size_t> centred = centred_offset(hosts, taken, bytes);
     const size_t offset = centred ? *centred : best_offset(taken, bytes);
@@ -77,9 +70,7 @@ MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const siz
     }
     plan.offsets[id] = offset;
     plan.bytes = std::max(plan.bytes, checked_add(offset, bytes));
-    for (std::vector<Extent>& extents : life) {
-      extents.push_back({offset, offset + bytes});
-    }
+    in_use.add(life, {offset, offset + bytes});
   }
   return plan;
 }
@@ -87,13 +78,14 @@ MemoryPlan place_in_order(std::span<const Lifetime> buffers, std::span<const siz
 }  // namespace
 
 std::vector<size_t> live_bytes(std::span<const Lifetime> buffers) {
-  std::vector<size_t> live;
+  // First the changes, which may wrap around.
+  std::vector<size_t> live(steps_of(buffers) + 1);
   for (const Lifetime& buffer : buffers) {
-    live.resize(std::max(live.size(), buffer.last_step + 1));
-    for (size_t step = buffer.first_step; step <= buffer.last_step; ++step) {
-      live[step] += buffer.bytes;
-    }
+    live[buffer.first_step] += buffer.bytes;
+    live[buffer.last_step + 1] -= buffer.bytes;
   }
+  live.pop_back();
+  std::partial_sum(live.begin(), live.end(), live.begin());
   return live;
 }
 

@@ -4,12 +4,25 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ir/views.h"
 #include "lowering/groups.h"
 
 namespace idaten::runtime {
 namespace {
 
 constexpr size_t large_bytes = size_t{1} << 20;
+
+// Emitting a node's steps takes time and tables in proportion to its extents, so a result that
+// could never be held is refused first.
+void require_room_for_results(std::span<const ir::Node> nodes, std::span<const Fact> facts) {
+  size_t most = 0;
+  for (const ir::Node& node : nodes) {
+    if (!std::visit([]<typename Op>(const Op&) { return ir::ViewOperator<Op>; }, node.op)) {
+      most = std::max(most, facts[node.output()].type.bytes());
+    }
+  }
+  platform::require_memory(most, "a result");
+}
 
 }  // namespace
 
@@ -36,6 +49,7 @@ Segment::Segment(Frame& frame, size_t begin, std::span<const ir::ValueId> arrive
       steps_(frame.program.graph(), frame.program.readers(), frame.facts, end_, frame.program.isa(),
              frame.pool, frame.sync, frame.state) {
   const std::vector<ir::Node>& nodes = frame.program.graph().nodes();
+  require_room_for_results(std::span(nodes).first(end_).subspan(begin), frame.facts);
   // Destinations come first: a node may start on the result of a later Concat.
   for (size_t node = begin; node < end_; ++node) {
     for (const ir::ValueId id : nodes[node].outputs) {

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import resource
+import signal
 import tempfile
 from dataclasses import dataclass
 
@@ -26,6 +28,17 @@ def require(is_there, reason):
     """For an optional program, which CI installs."""
     if not is_there:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def full_disk(size, kills=False):
+    """For preexec_fn. A write past this size of a file fails, or kills the process."""
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if kills else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    return limit
 
 
 def json_output(idaten, *args, **options):

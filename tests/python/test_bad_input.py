@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import signal
 import socket
 import subprocess
@@ -15,7 +14,7 @@ import pytest
 
 from bench.random_model import TYPE_MIXES, Shape, list_tensors, write_header
 from bench.random_model import write_model as write_gguf
-from commands import assert_error, quantize
+from commands import assert_error, full_disk, quantize
 from tiny_models import FAMILIES, quantisable, random_weights, write_model
 
 SHAPE = Shape(1, 256, 64, heads=2, kv_heads=1, head_size=32, vocabulary=300)
@@ -172,18 +171,21 @@ def test_no_network(assert_refused, tmp_path):
     assert [path for path in tmp_path.glob("home/**/*") if path.is_file()] == []
 
 
-def test_a_failed_write_keeps_the_old_output(idaten_path, folder, tmp_path):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)  # The write fails, as on a full disk.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-
+@pytest.mark.parametrize("kills", [False, True], ids=["refused", "killed"])
+def test_a_failed_write_keeps_the_old_output(idaten, idaten_path, folder, tmp_path, kills):
     output = tmp_path / "out.gguf"
     output.write_text("GGUF, old")
     command = [idaten_path, "quantize", folder, output, "--type", "f16"]
-    result = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size, timeout=600)
-    assert_error(result, "out.gguf")
+    limit = full_disk(50_000, kills)
+    result = subprocess.run(command, capture_output=True, preexec_fn=limit, timeout=600)
+    if kills:
+        assert result.returncode == -signal.SIGXFSZ
+    else:
+        assert_error(result, "out.gguf")
+        assert set(tmp_path.iterdir()) == {folder, output}
     assert output.read_text() == "GGUF, old"
-    assert set(tmp_path.iterdir()) == {folder, output}
+    idaten(*command[1:])
+    idaten("run", output, "-p", "Hello", "-n", 1)
 
 
 @pytest.mark.parametrize(

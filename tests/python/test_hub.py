@@ -16,8 +16,10 @@ from tokenizers import Tokenizer
 
 from bench.random_model import TYPE_MIXES, Shape
 from bench.random_model import write_model as write_gguf
+from commands import assert_error, full_disk
 from gguf_files import rewrite
 from mock_hub import REPOSITORY, MockHub
+from servers import wait_for
 from test_tflite_loading import bundle, cnn
 from tiny_models import TEXT, VOCABULARY, write_model
 
@@ -195,6 +197,31 @@ def test_a_failed_download_is_continued_by_the_next_run(user, hub):
     assert not user.snapshot()
     assert user.tokenizes(FILE)
     assert hub.downloads(GGUF) == [0] + [1000] * 6
+
+
+def test_a_download_that_is_killed_is_continued_by_the_next_run(user, hub, idaten_path):
+    hub.faults = ["stall"]
+    command, env = [idaten_path, "tokenize", FILE], os.environ | user.env
+    with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: any(user.blobs().values()))
+        finally:
+            process.kill()
+    assert not user.snapshot()
+    assert user.tokenizes(FILE)
+    assert hub.downloads(GGUF) == [0, 1000]
+    assert user.blobs() == {hub.tag(GGUF): hub.files[GGUF]}
+
+
+def test_a_download_that_fills_the_disk_is_continued_by_the_next_run(user, hub, idaten_path):
+    command, env = [idaten_path, "tokenize", FILE], os.environ | user.env
+    result = subprocess.run(
+        command, env=env, input=b"a", capture_output=True, preexec_fn=full_disk(5000), check=False
+    )
+    assert_error(result, "cannot write")
+    assert not user.snapshot()
+    assert user.tokenizes(FILE)
+    assert hub.downloads(GGUF) == [0, 5000]
 
 
 @pytest.mark.parametrize(("size", "first_bytes"), [(500, [500, 0]), (10**6, [0])])

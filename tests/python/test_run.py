@@ -150,6 +150,18 @@ def test_prompts_from_files_and_pipes(idaten, model, tmp_path, saved, prompt):
     assert from_file["prompt_tokens"] == from_pipe["prompt_tokens"] == encode(model, prompt)
 
 
+def test_a_folder_whose_texts_were_saved_on_windows_gives_the_same_answer(idaten, tmp_path):
+    folder = write_model(tmp_path / "model")
+    (folder / "chat_template.jinja").write_text("{{ bos_token }}\n{{ messages[0].content }}\n\n")
+    expected = greedy(idaten, folder, "-p", "Hello") | {"timings": None}
+    for file in [*folder.glob("*.json"), folder / "chat_template.jinja"]:
+        text = file.read_text()
+        if file.suffix == ".json":
+            text = json.dumps(json.loads(text), indent="\t", ensure_ascii=False) + "\n"
+        file.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert greedy(idaten, folder, "-p", "Hello") | {"timings": None} == expected
+
+
 def test_paths_may_hold_spaces_and_any_letters(idaten, tmp_path):
     folder = write_scripted_model(tmp_path / "mes modèles" / "韋駄天 1", ANSWER.encode())
     gguf = quantize(idaten, folder, folder.parent / "größe 16.gguf", "f16")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import onnx
 import pytest
 
 import small_graphs as graphs
-from commands import assert_error, greedy, quantize, score
+from commands import assert_error, full_disk, greedy, quantize, score
 from tiny_models import quantisable, write_model
 
 
@@ -138,24 +137,22 @@ def test_racing_processes_leave_one_whole_file(idaten, folder, cache, rebuilds):
     assert not rebuilds(folder)
 
 
-@pytest.mark.parametrize("handler", [signal.SIG_IGN, signal.SIG_DFL], ids=["refused", "killed"])
-def test_a_write_that_stops_leaves_the_old_file(idaten_path, folder, cache, handler):
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, handler)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-
+@pytest.mark.parametrize("kills", [False, True], ids=["refused", "killed"])
+def test_a_write_that_stops_leaves_the_old_file(idaten_path, folder, cache, kills):
+    limit_files = full_disk(50_000, kills)
     cache.touch()
-    if handler == signal.SIG_DFL:
+    if kills:
         try:
             os.close(os.open(cache.parent, os.O_TMPFILE | os.O_WRONLY))
         except OSError:
             pytest.skip("this file system has no nameless files")
     command = [idaten_path, "run", folder, "-p", "a", "--weights-cache", cache]
     result = subprocess.run(command, capture_output=True, preexec_fn=limit_files, check=False)
-    if handler == signal.SIG_IGN:
+    if not kills:
         assert_error(result, "weights: cannot write")
     else:
         assert result.returncode == -signal.SIGXFSZ
     assert list(cache.parent.iterdir()) == [cache]
     assert cache.read_bytes() == b""
+    subprocess.run([*command, "-n", "1"], capture_output=True, check=True)
+    assert cache.stat().st_size > 50_000

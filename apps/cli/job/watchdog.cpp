@@ -3,6 +3,7 @@
 #include <charconv>
 #include <condition_variable>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -15,8 +16,8 @@ unsigned patience_seconds() {
   const char* setting = std::getenv("IDATEN_RANK_TIMEOUT");
   const std::string_view text = setting != nullptr ? setting : "60";
   unsigned seconds = 0;
-  if (const char* end = text.data() + text.size();
-      std::from_chars(text.data(), end, seconds).ptr != end || seconds == 0) {
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
+  if (end != std::to_address(text.end()) || seconds == 0) {
     fail(ErrorCode::InvalidArgument,
          "IDATEN_RANK_TIMEOUT is \"{}\"; it must be a whole number of seconds, from 1 up", text);
   }

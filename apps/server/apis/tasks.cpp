@@ -17,21 +17,9 @@ struct LengthCheck {
     }
   }
 
-  // Before tokenizing, at a cost that the context bounds. Cutting the text into pieces adds a few
-  // tokens, so only a prompt of twice the context is refused here.
   void text(std::string_view prompt) const {
-    constexpr size_t piece = 16 << 10;
-    constexpr size_t usual_token_bytes = 8;  // At most.
-    const size_t context = backend.service.context();
-    if (prompt.size() <= usual_token_bytes * context) {
-      return;
-    }
-    size_t count = 0;
-    for (size_t end = piece; end < prompt.size(); end += piece) {
-      count += backend.prompter.tokenizer().encode(prompt.substr(end - piece, piece)).size();
-      if (count > 2 * context) {
-        tokens(count * prompt.size() / end, true);
-      }
+    if (const auto count = backend.prompter.estimate_overflow(prompt, backend.service.context())) {
+      tokens(*count, true);
     }
   }
 };

@@ -156,6 +156,7 @@ void emit_unpool(const ir::Node& node, Emission& steps) {
 }
 
 std::vector<kernels::Sample> samples_of(const ir::Resize& op, const ir::ResizedAxis& axis) {
+  platform::require_memory(checked_multiply(axis.output, sizeof(kernels::Sample)), "a resize");
   std::vector<kernels::Sample> samples(axis.output);
   for (size_t index = 0; index < axis.output; ++index) {
     if (op.interpolation == ir::Interpolation::Nearest) {

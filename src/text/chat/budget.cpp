@@ -1,5 +1,7 @@
 #include "text/chat/budget.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace idaten::text::jinja {
@@ -17,14 +19,19 @@ Budget::~Budget() {
   active = nullptr;
 }
 
+void Budget::fit_to_request(size_t messages) {
+  const uint64_t pairs = uint64_t{messages} * messages;
+  steps_ = std::min(limits::least_steps + 100 * (work_ / step_cost) + 10 * pairs, steps_);
+}
+
 void Budget::spend(uint64_t cost) {
   if (active == nullptr) {
     return;
   }
   active->work_ += cost;
-  if (active->work_ > limits::steps * step_cost) {
+  if (active->work_ > active->steps_ * step_cost) {
     fail(ErrorCode::InvalidArgument, "rendering takes more than the limit of {} steps",
-         limits::steps);
+         active->steps_);
   }
 }
 

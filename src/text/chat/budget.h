@@ -18,7 +18,8 @@ inline constexpr size_t value_depth = 100;
 inline constexpr size_t range_length = 100'000;  // As in jinja2's sandbox.
 inline constexpr size_t text_bytes = size_t{64} << 20;
 inline constexpr size_t memory_bytes = size_t{256} << 20;
-inline constexpr uint64_t steps = 100'000'000;
+inline constexpr uint64_t least_steps = 10'000'000;
+inline constexpr uint64_t most_steps = 100'000'000;
 }  // namespace limits
 
 // What one render may still use. It belongs to the thread instead of being passed around so that
@@ -30,6 +31,10 @@ class Budget {
   ~Budget();
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
+
+  // Call it once the request has been read in. A template that never ends is then stopped soon,
+  // while a long conversation gets what it needs, even if the work is quadratic in the messages.
+  void fit_to_request(size_t messages);
 
   // The weights make a step take about the same time whatever it is spent on.
   static void spend_steps(uint64_t count) { spend(count * step_cost); }
@@ -53,6 +58,7 @@ class Budget {
 
   static void spend(uint64_t cost);
 
+  uint64_t steps_ = limits::most_steps;
   uint64_t work_ = 0;
   size_t memory_ = 0;
   size_t depth_ = 0;

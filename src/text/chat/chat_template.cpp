@@ -140,7 +140,7 @@ RenderedPrompt ChatTemplate::render_with(const ChatRequest& request, Messages me
   if (is_present(request.variables) && !request.variables->is_object()) {
     fail(ErrorCode::InvalidArgument, "the template variables are not an object");
   }
-  const jinja::Budget budget;
+  jinja::Budget budget;
   jinja::Dict variables;
   variables.set(Text("bos_token"), Text(bos_token_));
   variables.set(Text("eos_token"), Text(eos_token_));
@@ -151,9 +151,11 @@ RenderedPrompt ChatTemplate::render_with(const ChatRequest& request, Messages me
       variables.set(name, value);
     }
   }
-  variables.set(Text("messages"), to_messages(messages, request.texts));
+  const Value turns = to_messages(messages, request.texts);
+  variables.set(Text("messages"), turns);
   variables.set(Text("tools"), request.tools != nullptr ? to_value(*request.tools) : jinja::None{});
   variables.set(Text("add_generation_prompt"), request.add_generation_prompt);
+  budget.fit_to_request(turns.items().size());
 
   const Text prompt = jinja::render_template(*template_, variables);
   return {std::string(prompt.view()), {prompt.marks().begin(), prompt.marks().end()}};

@@ -186,9 +186,16 @@ void read_bert_steps(const std::vector<Step>& normalizers, const std::vector<Ste
   }
 }
 
+TokenId post_processor_token(const Json& id, std::string_view name, const Vocabulary& vocabulary) {
+  if (!id.is_number_integer() || !vocabulary.contains(id.get<int64_t>())) {
+    fail(ErrorCode::InvalidFile, "the post-processor's {:?} is not in the vocabulary", name);
+  }
+  return id.get<TokenId>();
+}
+
 void read_bert_processing(const Step& step, Vocabulary& vocabulary) {
-  vocabulary.bos = step.settings->at("cls").at(1).get<TokenId>();
-  vocabulary.eos = step.settings->at("sep").at(1).get<TokenId>();
+  vocabulary.bos = post_processor_token(step.settings->at("cls").at(1), "cls", vocabulary);
+  vocabulary.eos = post_processor_token(step.settings->at("sep").at(1), "sep", vocabulary);
   vocabulary.add_bos = vocabulary.add_eos = true;
 }
 
@@ -202,13 +209,11 @@ void read_template(const Step& step, Vocabulary& vocabulary) {
     }
     const auto name = piece.at("SpecialToken").at("id").get<std::string>();
     for (const Json& id : member(member(*step.settings, "special_tokens"), name).at("ids")) {
-      if (!id.is_number_integer() || !vocabulary.contains(id.get<int64_t>())) {
-        fail(ErrorCode::InvalidFile, "the post-processor's {:?} is not in the vocabulary", name);
-      }
+      const TokenId token = post_processor_token(id, name, vocabulary);
       if (std::exchange(is_before ? vocabulary.add_bos : vocabulary.add_eos, true)) {
         step.refuse("with several tokens on one side of the text");
       }
-      (is_before ? vocabulary.bos : vocabulary.eos) = id.get<TokenId>();
+      (is_before ? vocabulary.bos : vocabulary.eos) = token;
     }
   }
 }

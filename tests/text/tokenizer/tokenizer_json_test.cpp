@@ -107,18 +107,23 @@ TEST_F(TokenizerFolder, RefusesByNameWhatIsNotImplemented) {
 
 TEST_F(TokenizerFolder, NamesTheFaultInADamagedFile) {
   EXPECT_THAT([&] { read(); }, fails_with(ErrorCode::NotFound, "tokenizer.json"));
-  for (const auto& test : Cases{
-           {R"({"model": null})", "not a tokenizer"},
-           {R"({"model": {"merges": ["a c"]}})", R"("a" and "c")"},
-           {R"({"model": {"merges": ["a\nb"]}})", R"("a\nb")"},
-           {R"({"model": {"vocab": {"c": 0}}})", "both have id 0"},
-           {R"({"model": {"vocab": {"c": 4000000000}}})", R"(token "c")"},
-           {R"({"model": {"ignore_merges": "yes"}})", "ignore_merges"},
-       }) {
+  for (
+      const auto& test : Cases{
+          {R"({"model": null})", "not a tokenizer"},
+          {R"({"model": {"merges": ["a c"]}})", R"("a" and "c")"},
+          {R"({"model": {"merges": ["a\nb"]}})", R"("a\nb")"},
+          {R"({"model": {"vocab": {"c": 0}}})", "both have id 0"},
+          {R"({"model": {"vocab": {"c": 4000000000}}})", R"(token "c")"},
+          {R"({"model": {"ignore_merges": "yes"}})", "ignore_merges"},
+          {R"({"post_processor": {"type": "BertProcessing", "cls": ["a", 1e30], "sep": ["a", 0]}})",
+           R"("cls" is not in the vocabulary)"},
+      }) {
     EXPECT_THAT([&] { read_patched(test.first); }, fails_with(ErrorCode::InvalidFile, test.second));
   }
   write("tokenizer.json", example.substr(0, 100));
   EXPECT_THAT([&] { read(); }, fails_with(ErrorCode::InvalidFile, "tokenizer.json: invalid JSON"));
+  write("tokenizer.json", "{\r\n  \"a\": 1,\r\n}\r\n");
+  EXPECT_THAT([&] { read(); }, fails_with(ErrorCode::InvalidFile, "invalid JSON in line 3"));
   write("tokenizer.json", std::string(100'000, '['));
   EXPECT_THAT([&] { read(); }, fails_with(ErrorCode::InvalidFile, "nested"));
 }

@@ -1,0 +1,1 @@
+"""Inputs past each limit, and inputs of ten times the usual size."""
