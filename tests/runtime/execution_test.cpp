@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "platform/resource_limits.h"
 #include "runtime/allocations.h"
 #include "runtime/runner.h"
 #include "support/each_isa.h"
@@ -157,7 +158,9 @@ TEST_F(ProgramTest, RunsAgainAfterAWorkspaceThatCannotFit) {
   output(slice_columns((wide + wide) * (wide * wide), 0, 1));
   Runner runner(graph, {});
   runner.execution.reshape({{0, 1 << 24}});
-  const size_t rows = sizeof(size_t) == 8 ? 1 << 20 : 28;
+  // Either operand of the product would fit, but not both.
+  const uint64_t room = platform::read_resource_limits().memory_bytes.value_or(uint64_t{100} << 40);
+  const size_t rows = sizeof(size_t) == 8 ? static_cast<size_t>(room * 7 / 10 >> 26) : 28;
   EXPECT_THAT([&] { runner.execution.reshape({{rows, 1 << 24}}); },
               fails_with(ErrorCode::OutOfMemory, "the workspace"));
   EXPECT_THAT([&] { runner.execution.invoke(); }, refuses("reshape it first"));
