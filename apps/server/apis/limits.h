@@ -1,4 +1,4 @@
-// The most that one request may hold, besides JsonLimits. docs/server-api.md states them.
+// The most that one request may hold, besides JsonLimits. docs/limits.md states them.
 #pragma once
 
 #include <cstddef>
