@@ -5,10 +5,12 @@
 
 #include <array>
 #include <charconv>
+#include <fstream>
 #include <new>
 
 #include "base/error.h"
 #include "commands.h"
+#include "examples.h"
 #include "job/binding.h"
 #include "job/job.h"
 #include "llm/type_mix.h"
@@ -76,9 +78,22 @@ std::string refuse_invalid_utf8(const std::string& value) {
   return text::is_valid_utf8(value) ? "" : "this is not UTF-8 text";
 }
 
-// A slip must not cost the file of texts.
-std::string refuse_other_than_npy(const std::string& name) {
-  return name.ends_with(".npy") ? "" : "the name must end in .npy";
+// For a file that is replaced: a slip must not cost the model, or the texts.
+auto ending_in(const std::string& suffix) {
+  return [=](const std::string& name) {
+    return name.ends_with(suffix) ? "" : "the name must end in " + suffix;
+  };
+}
+
+// A model has JSON files too, so here the name does not tell.
+std::string refuse_other_than_trace(const std::string& name) {
+  constexpr std::string_view opening = R"({"traceEvents")";
+  std::error_code ignored;
+  std::string start(opening);
+  if (std::filesystem::is_regular_file(name, ignored)) {
+    std::ifstream(name).read(start.data(), std::ssize(start));
+  }
+  return start == opening ? "" : "this file is not a trace, and is left as it is";
 }
 
 class Grammar {
@@ -86,15 +101,7 @@ class Grammar {
   Grammar() {
     app_.require_subcommand(0, 1);
     app_.set_version_flag("--version", IDATEN_VERSION);
-    app_.footer(
-        "Examples:\n"
-        "  idaten run hf:HuggingFaceTB/SmolLM2-360M-Instruct -p \"Why is the sky blue?\"\n"
-        "  idaten quantize hf:HuggingFaceTB/SmolLM2-360M-Instruct smol.gguf --type q8_0\n"
-        "  idaten chat smol.gguf\n"
-        "  idaten serve smol.gguf --port 8080\n"
-        "  mpirun --host a,b idaten serve large.gguf\n"
-        "  idaten embed hf:sentence-transformers/all-MiniLM-L6-v2 \"A cat sat.\" \"It rains.\"\n"
-        "  idaten infer resnet.onnx --input image=cat.npy --output-dir results --profile");
+    app_.footer(examples_of());
     add_run();
     add_chat();
     add_serve();
@@ -190,7 +197,9 @@ class Grammar {
 
   CLI::App& add_command(const std::string& name, const std::string& summary, Command command) {
     command_names_.push_back(name);
-    return *app_.add_subcommand(name, summary)->callback([this, command] { command_ = command; });
+    return *app_.add_subcommand(name, summary)
+                ->footer(examples_of(name))
+                ->callback([this, command] { command_ = command; });
   }
 
   CLI::App& add_model_command(const std::string& name, const std::string& summary,
@@ -259,7 +268,8 @@ class Grammar {
 
   std::array<CLI::Option*, 2> add_profile(CLI::App& app, const std::string& summary) {
     return {app.add_flag("--profile", options_.profile, summary),
-            add_text(app, "--trace", options_.trace, "Write a trace that Perfetto opens")};
+            add_text(app, "--trace", options_.trace, "Write a trace that Perfetto opens")
+                ->check(refuse_other_than_trace)};
   }
 
   CLI::Option* add_quant(CLI::App& app) {
@@ -437,7 +447,7 @@ class Grammar {
     add_json(app);
     app.add_option("-o,--output", options_.output, "Write the results as a NumPy array")
         ->type_name("FILE.npy")
-        ->check(refuse_other_than_npy)
+        ->check(ending_in(".npy"))
         ->excludes("--json");
     add_engine(app);
   }
@@ -452,7 +462,9 @@ class Grammar {
         add_model_command("perplexity", "Measure how well a model predicts a text", perplexity);
     add_text(app, "-f,--file", options_.file, "The text; default: standard input");
     add_count(app, "--context", options_.session.context, "Tokens in each window; default: 512", 2);
-    app.add_option("--save-logits", options_.output, "Write every position's logits, as raw f32");
+    app.add_option("--save-logits", options_.output, "Write every position's logits, as raw f32")
+        ->type_name("FILE.f32")
+        ->check(ending_in(".f32"));
     add_engine(app);
     add_json(app);
   }
@@ -514,6 +526,7 @@ class Grammar {
         add_any_model_command("inspect", "Describe a model and the graph it runs as", inspect);
     add_text(app, "--memory-plan", options_.graph.memory_plan, "Draw the workspace over time")
         ->type_name("FILE.svg")
+        ->check(ending_in(".svg"))
         ->group(graph_group);
     // A language model is described without reading its weights.
     add_weights_cache(app)->group(graph_group);

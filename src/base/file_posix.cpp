@@ -138,12 +138,19 @@ void PartialFile::clear() {
   size_ = 0;
 }
 
+void PartialFile::keep_private() const {
+  ::fchmod(descriptor_, 0600);
+}
+
 void PartialFile::commit(std::optional<FileTime> modified) {
   const auto require = [&](int result) {
     if (result != 0) {
       fail_with_errno(path_.native(), Access::Write);
     }
   };
+  if (struct stat old{}; ::stat(path_.c_str(), &old) == 0) {
+    ::fchmod(descriptor_, old.st_mode & 0777);
+  }
   require(::fsync(descriptor_));
   if (modified) {
     const auto time = std::chrono::floor<std::chrono::seconds>(*modified);

@@ -133,6 +133,8 @@ size_t PartialFile::write_some(std::span<const std::byte> bytes) const {
   return count;
 }
 
+void PartialFile::keep_private() const {}
+
 void PartialFile::clear() {
   if (SetFilePointerEx(handle_, {}, nullptr, FILE_BEGIN) == 0 || SetEndOfFile(handle_) == 0) {
     fail_to_write(path_);

@@ -31,8 +31,11 @@ class PartialFile {
   void require_space(uint64_t final_size) const;
   void append(std::span<const std::byte> bytes);
   void clear();
+  // Where files have modes, only the owner may use it, unless it replaces one that others could.
+  void keep_private() const;
   // Flushes to the disk and renames, so that not even a power cut leaves a part under the name.
-  // The file is dated `modified`, if the file system allows.
+  // The file is dated `modified`, and has the mode of any that it replaces, if the file system
+  // allows.
   void commit(std::optional<FileTime> modified = {});
 
  private:

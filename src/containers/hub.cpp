@@ -180,15 +180,14 @@ class Resolver {
     } else {
       hub::with_retries([&] { listing = list(0s); });
     }
-    fs::path path = assemble(listing, [&](std::string_view file) {
-      with_subject(file, [&] { fetch(listing.commit, file); });
-      if (file == config_file && options_.check_config) {
-        options_.check_config(cache_.snapshot(listing.commit) / file);
+    try {
+      return fetch_all(listing);
+    } catch (const Error& error) {
+      if (cached && error.code() == ErrorCode::Network) {
+        return *cached;
       }
-    });
-    // Coming last, it leaves the previous copy in use after an interrupted update.
-    cache_.set_main_commit(listing.commit);
-    return path;
+      throw;
+    }
 #endif
   }
 
@@ -261,6 +260,18 @@ class Resolver {
     client_.send(
         {.path = "api/models/" + name_.repository, .deadline = deadline, .receive = receive});
     return parse_listing(text);
+  }
+
+  fs::path fetch_all(const Listing& listing) {
+    fs::path path = assemble(listing, [&](std::string_view file) {
+      with_subject(file, [&] { fetch(listing.commit, file); });
+      if (file == config_file && options_.check_config) {
+        options_.check_config(cache_.snapshot(listing.commit) / file);
+      }
+    });
+    // Coming last, it leaves the previous copy in use after an interrupted update.
+    cache_.set_main_commit(listing.commit);
+    return path;
   }
 
   void fetch(std::string_view commit, std::string_view file) {

@@ -101,6 +101,7 @@ void write_weights_file(const std::filesystem::path& path, std::span<const Block
   header.digest = header.digest_with(records);
 
   PartialFile file(path);
+  file.keep_private();  // As the model may be.
   file.require_space(header.file_bytes);
   file.append(std::as_bytes(std::span(mark)));
   file.append(std::as_bytes(std::span(&header, 1)));

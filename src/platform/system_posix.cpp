@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #endif
 
+#include <fstream>
+#include <string>
 #include <vector>
 
 #include "platform/system.h"
@@ -58,6 +60,15 @@ uint64_t process_id() {
 }
 
 size_t peak_resident_bytes() {
+#ifdef __linux__
+  // getrusage starts from the peak of whatever process started this one.
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (size_t kibibytes = 0; word == "VmHWM:" && status >> kibibytes) {
+      return kibibytes * 1024;
+    }
+  }
+#endif
 #ifdef __APPLE__
   constexpr size_t unit = 1;
 #else

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <future>
+#include <thread>
 
 #include "generation_fixture.h"
 #include "llm/service.h"
@@ -266,6 +267,21 @@ TEST_F(SchedulerTest, AServiceRefusesWorkWhileItsQueueIsFull) {
   });
   collect(*first);
   EXPECT_NE(service.submit(tasks), nullptr);
+}
+
+TEST_F(SchedulerTest, AnAbandonedJobGetsAtMostThePassUnderWay) {
+  Service service(session, tokenizer, cancel, {.sequences = 2, .positions = 512});
+  const std::vector tasks(200, Task{prompt_of(10), varied});
+  auto job = service.submit(tasks);
+  while (job->wait(1s).empty()) {
+  }
+  job.reset();
+  const size_t passes = service.statistics().passes;
+  SchedulerStatistics now = service.statistics();
+  for (; now.running + now.waiting != 0; now = service.statistics()) {
+    std::this_thread::yield();
+  }
+  EXPECT_LE(now.passes, passes + 1);
 }
 
 }  // namespace

@@ -66,6 +66,26 @@ TEST(PlanRun, AnyOneWorkerFinishesAPlanAndLatecomersRepeatNothing) {
   }
 }
 
+TEST(WorkerPool, AFastWorkerTakesTheTasksOfASlowOne) {
+  WorkerPool pool(2);
+  testing::Latch slow_started(1);
+  testing::Latch stolen(1);
+  std::vector<std::byte*> runners(100);
+  // The slow worker's own tasks are 0 to 49.
+  pool.parallel_for(runners.size(), 1, [&](size_t task, std::byte* scratch) {
+    runners[task] = scratch;
+    if (task == 0) {
+      slow_started.count_down();
+      stolen.wait();
+    } else if (task == 50) {
+      slow_started.wait();
+    } else if (task == 30) {
+      stolen.count_down();
+    }
+  });
+  EXPECT_LE(std::ranges::count(runners, runners[0]), 30);
+}
+
 TEST(WorkerPool, WakesEverySleepingWorkerWithScratchOfItsOwn) {
   WorkerPool pool(5);
   for (const size_t bytes : {100, 70000, 8}) {

@@ -211,6 +211,16 @@ def test_a_prompt_that_is_not_utf8(idaten, file):
     assert_error(idaten("run", file, "-p", "caf\udce9", check=False), "prompt.*UTF-8")
 
 
+@pytest.mark.parametrize(
+    "words", [["bench", "--trace"], ["perplexity", "--save-logits"], ["inspect", "--memory-plan"]]
+)
+def test_a_report_never_replaces_a_models_file(idaten, folder, words):
+    config = folder / "config.json"
+    before = config.read_bytes()
+    assert_error(idaten(words[0], folder, words[1], config, stdin=b"a b c", check=False), words[1])
+    assert config.read_bytes() == before
+
+
 def test_an_unknown_command(idaten, file):
     assert_error(idaten("train", file, check=False), "train", "run, chat, serve")
 

@@ -61,6 +61,11 @@ def test_a_plain_bert_gives_the_mean(idaten, tmp_path):
     assert_close(embed(idaten, write_bert(tmp_path)), NumpyBert(tmp_path).embed(TEXTS))
 
 
+def test_a_folder_that_has_lost_its_list_of_modules_is_refused(idaten, tmp_path):
+    (write_embedder(tmp_path, "cls") / "modules.json").unlink()
+    assert_error(idaten("embed", tmp_path, "a", check=False), "no modules.json")
+
+
 def test_the_names_of_the_first_checkpoints_are_read(idaten, tmp_path):
     expected = embed(idaten, write_bert(tmp_path))
     weights = {

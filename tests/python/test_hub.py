@@ -18,7 +18,7 @@ from bench.random_model import TYPE_MIXES, Shape
 from bench.random_model import write_model as write_gguf
 from commands import assert_error, full_disk
 from gguf_files import rewrite
-from mock_hub import REPOSITORY, MockHub
+from mock_hub import REPOSITORY, Handler, MockHub
 from servers import wait_for
 from test_tflite_loading import bundle, cnn
 from tiny_models import TEXT, VOCABULARY, write_model
@@ -382,3 +382,58 @@ def test_a_bundle_is_downloaded_for_the_member_that_the_name_picks(user):
     assert json.loads(report.stdout)["inputs"][0]["shape"] == [1, 6, 6, 16]
     failure = user.run("inspect", f"{FOLDER}/other.tflite", check=False)
     assert b"its TFLite files are both.task" in failure.stderr
+
+
+def test_a_first_request_keeps_what_another_process_has_written(user, hub, monkeypatch):
+    part, send, sizes = user.repository / f"blobs/{hub.tag(GGUF)}.incomplete", Handler.send_file, []
+
+    def beside_another(*arguments):
+        sizes.append(part.stat().st_size)
+        part.write_bytes(hub.files[GGUF][:5000])
+        send(*arguments)
+
+    monkeypatch.setattr(Handler, "send_file", beside_another)
+    hub.faults = ["cut"]
+    assert user.tokenizes(FILE)
+    assert sizes == [0, 5000]
+
+
+def test_a_refused_update_leaves_the_copy_in_use(user, hub, monkeypatch):
+    assert user.tokenizes(FILE)
+    hub.commit = "d" * 40
+    monkeypatch.setattr(Handler, "resolve", lambda self, *_: self.answer(401))
+    assert user.tokenizes(FILE)
+
+
+def test_the_hubs_rate_limit_is_waited_out(user, monkeypatch):
+    resolve, ends = Handler.resolve, []
+
+    def limited(self, *arguments):
+        ends.append(time.monotonic() + 1.5)
+        if time.monotonic() < ends[0]:
+            self.answer(429, headers={"RateLimit": '"resolvers";r=0;t=1'})
+        else:
+            resolve(self, *arguments)
+
+    monkeypatch.setattr(Handler, "resolve", limited)
+    assert user.tokenizes(FILE)
+    assert len(ends) == 3  # One refusal, the description and the download.
+
+
+def test_a_mirror_may_leave_out_a_small_files_length(user, monkeypatch):
+    send = Handler.send_header
+
+    def without_length(self, name, value):
+        if (self.command, name) != ("HEAD", "Content-Length"):
+            send(self, name, value)
+
+    monkeypatch.setattr(Handler, "send_header", without_length)
+    assert user.tokenizes(FOLDER)
+
+
+def test_the_hubs_other_switches_are_obeyed(user, hub):
+    assert "no complete copy" in user.error(FILE, TRANSFORMERS_OFFLINE=1)
+    assert not hub.requests
+    assert user.tokenizes(FILE, HF_TOKEN="secret", HF_HUB_DISABLE_IMPLICIT_TOKEN=1)
+    assert {request.authorization for request in hub.requests} == {None}
+    assert {lock.stat().st_mode & 0o777 for lock in user.cache.rglob("*.lock")} == {0o664}

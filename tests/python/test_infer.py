@@ -223,3 +223,11 @@ def test_a_model_and_its_weights_come_from_the_hub(idaten, arguments, tmp_path, 
         hub.close()
     assert_close([np.load(out / "logits.npy")], expected)
     assert_error(misspelt, "its ONNX files are onnx/net.onnx")
+
+
+def test_dynamic_extents_get_the_kernels_of_fixed_ones(idaten, arguments):
+    model = graphs.classifier()
+    dynamic = json_output(idaten, "inspect", *arguments(model, image=IMAGE))["kernels"]
+    model.graph.input[0].CopyFrom(graphs.port("image", "f4", IMAGE.shape))
+    assert json_output(idaten, "inspect", *arguments(model, image=IMAGE))["kernels"] == dynamic
+    assert "reference" not in dynamic

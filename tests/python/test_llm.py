@@ -234,3 +234,12 @@ def test_a_mistake_is_named_and_the_model_stays_usable(llm, mistake, error, word
     with pytest.raises(error, match=words):
         mistake(llm)
     assert llm.generate("a", 8, 0) == expected
+
+
+def test_models_share_their_workers_by_default(folder, endless):
+    first = package.LLM(folder)
+    first.generate(TEXT, 2)
+    before = set(Path("/proc/self/task").iterdir())
+    second = package.LLM(endless)
+    second.generate(TEXT, 2)
+    assert set(Path("/proc/self/task").iterdir()) <= before

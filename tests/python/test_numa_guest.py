@@ -136,3 +136,13 @@ def test_the_page_cache_gives_way_to_a_shard(boot):
     # The node must also have room for the bandwidth's buffer, an eighth of the machine's memory.
     (placed,) = boot([Node(1, 512), Node(1, 256)], [f"exec 3</dev/nvme0n1; {fill} {PLACE}"])
     assert_local(placed, [0, 1], [1, 1])
+
+
+def test_default_threads_follow_the_cpu_quota(boot):
+    confine = (
+        "mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup;"
+        "echo +cpu >cgroup.subtree_control; mkdir part;"
+        "echo 200000 100000 >part/cpu.max; echo $$ >part/cgroup.procs;"
+    )
+    free, confined = boot([Node(4)], ["idaten cpu --json", confine + "idaten cpu --json"])
+    assert (free.report["threads"], confined.report["threads"]) == (4, 2)

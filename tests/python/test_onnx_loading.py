@@ -1,14 +1,17 @@
 """What ONNX's node tests leave out: files, scopes, functions, dynamic shapes and bad input."""
 
 import random
+import subprocess
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
 from onnx import TensorProto, helper, numpy_helper
 
 import idaten
+from onnx_nodes import Net
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 WEIGHT = np.arange(60, dtype=np.float32).reshape(3, 20)
@@ -81,6 +84,35 @@ def test_external_data_follows_the_links_of_the_hugging_face_cache(tmp_path):
     (folder / "model.onnx").symlink_to("../../../blobs/1111")
     (folder / "model.data").symlink_to("../../../blobs/2222")
     assert_multiplies(folder / "model.onnx")
+
+
+@pytest.mark.parametrize("shared", [["1111"], ["2222"], ["1111", "2222"]])
+def test_external_data_follows_links_into_the_caches_shared_blobs(tmp_path, shared):
+    blobs, folder = tmp_path / "models--a--b/blobs", tmp_path / "models--a--b/snapshots/main"
+    save_with_external_weight(blobs / "1111", "model.data")
+    (blobs / "2222").write_bytes(WEIGHT.tobytes())
+    folder.mkdir(parents=True)
+    (folder / "model.onnx").symlink_to("../../blobs/1111")
+    (folder / "model.data").symlink_to("../../blobs/2222")
+    for name in shared:
+        size = (blobs / name).stat().st_size
+        assert publish_blob_to_shared_store(
+            blob_path=str(blobs / name), xet_hash=name * 16, cache_dir=tmp_path, expected_size=size
+        )
+    assert_multiplies(folder / "model.onnx")
+
+
+def test_more_data_files_than_may_be_open(idaten_path, tmp_path):
+    net = Net()
+    total = net.input(np.zeros(32, np.float32))
+    for _ in range(300):
+        total = net.Add(total, np.ones(32, np.float32))
+    apart = {"all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(net.model(), tmp_path / "m.onnx", save_as_external_data=True, **apart)
+    np.save(tmp_path / "x.npy", net.feed["x0"])
+    command = [idaten_path, "infer", "m.onnx", "--input", "x0=x.npy", "--output-dir", "out"]
+    subprocess.run(["prlimit", "--nofile=256", *command], cwd=tmp_path, check=True)
+    assert np.load(tmp_path / f"out/{total}.npy").tolist() == [300] * 32
 
 
 @pytest.mark.parametrize("location", ["../w", "a/../../w", "{root}/w", "link", "up/w", ""])

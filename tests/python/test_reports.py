@@ -3,7 +3,10 @@
 import json
 import math
 import os
+import re
+import shlex
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -153,3 +156,31 @@ def test_default_threads_follow_the_affinity_mask(idaten_path):
     one_cpu = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
     output = subprocess.check_output([*one_cpu, idaten_path, "cpu", "--json"])
     assert json.loads(output)["threads"] == 1
+
+
+def test_the_weights_are_resident_once(idaten, gguf_model, tmp_path, is_sanitized):
+    if is_sanitized:
+        pytest.skip("a sanitizer holds on to freed memory")
+    shape = replace(SHAPE, layers=8, hidden=1024, feed_forward=4096)
+    small, large = (
+        json_output(idaten, "bench", model, "-p", 0, "-n", 1, "-r", 1, "-t", 2)
+        for model in (gguf_model, write_gguf(tmp_path / "large.gguf", shape, MIX))
+    )
+    weights, peak = (large[key] - small[key] for key in ("weight_bytes", "peak_memory_bytes"))
+    assert 0.7 * weights < peak < 1.4 * weights
+
+
+def test_each_commands_help_has_examples_that_it_accepts(idaten, tmp_path):
+    commands = re.findall(r"^  ([a-z]+)  ", idaten("--help").stdout.decode(), re.MULTILINE)
+    assert {"run", "cpu"} < set(commands)
+    offline = {"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": tmp_path}
+    for command in commands:
+        examples = re.findall(
+            r"^  idaten ([^<\n]*)", idaten(command, "--help").stdout.decode(), re.MULTILINE
+        )
+        assert examples, command
+        for words in map(shlex.split, examples):
+            assert words[0] == command
+            words = ["0" if word == "8080" else word for word in words]
+            # Their files are missing. A mistake in the options would give status 2 before that.
+            assert idaten(*words, env=offline, check=False).returncode == (command != "cpu")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tiny_models import (
     END,
     FAMILIES,
     START_OF_TURN,
+    write_bigram_model,
     write_model,
     write_scripted_model,
 )
@@ -221,3 +223,24 @@ def test_an_unmarked_role_token_stays_text_in_a_message(idaten, tmp_path, role):
     for model in (folder, quantize(idaten, folder, tmp_path / "model.gguf", "f16")):
         assert greedy(idaten, model, "-p", role)["prompt_tokens"] == [START_OF_TURN, *as_text]
         assert greedy(idaten, model, "--raw", "-p", role)["prompt_tokens"] == encode(folder, role)
+
+
+def test_ctrl_c_ends_the_answer_with_status_130(idaten_path, tmp_path):
+    # More than a pipe holds, so the answer cannot end before the signal.
+    length = 200_000
+    endless = write_bigram_model(tmp_path, {}, {ord("Z"): 0}, context=2 * length)
+    with subprocess.Popen(
+        [idaten_path, "run", endless, "-p", "?", "--temp", "0", "-n", str(length)],
+        bufsize=0,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A shell starts a background job with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stdout.read(1) == b"Z"
+        process.send_signal(signal.SIGINT)
+        rest, errors = process.communicate(timeout=600)
+    assert process.returncode == 130
+    assert rest.lstrip(b"Z") == b"\n"
+    assert len(rest) < length / 2
+    assert b"error" not in errors

@@ -86,6 +86,7 @@ def test_a_named_origin_passes_preflight_and_reads_errors_too(guarded):
     assert (refusal.status, answer.status, huge.status) == (401, 200, 413)
     for response in (preflight, refusal, answer, huge):
         assert response.headers["Access-Control-Allow-Origin"] == FRIEND
+        assert response.headers["Access-Control-Expose-Headers"] == "Retry-After"
     assert guarded.request("OPTIONS", CHAT, headers={"Origin": FRIEND + ".evil"}).status == 403
 
 
@@ -157,7 +158,7 @@ def test_pipelined_requests_are_answered_in_order(server):
     requests = [
         head("HEAD", "/"),
         post(MESSAGES + "?beta=true", question(stream=True)) + b"\r\n",
-        post("http://localhost" + CHAT, question()),
+        post("HTTPS://localhost" + CHAT, question()),
         head("GET", "/", "Connection: close"),
     ]
     with Wire(server, b"".join(requests)) as wire:
@@ -168,6 +169,10 @@ def test_pipelined_requests_are_answered_in_order(server):
     assert events.headers.get_content_type() == "text/event-stream"
     assert b"message_stop" in events.body
     assert_answered(answer)
+
+
+def test_a_compressed_body_is_refused_as_such(server):
+    assert_refused(server.request("POST", CHAT, b"\x1f\x8b", {"Content-Encoding": "gzip"}), 415)
 
 
 def test_http_1_0_gets_a_stream_without_chunks(server):

@@ -22,7 +22,7 @@ from raw_http import (
     question,
     under_way,
 )
-from servers import wait_for
+from servers import serving, wait_for
 
 
 def status_of(server, field):
@@ -176,6 +176,12 @@ def test_it_survives_running_out(serve_scripted, is_sanitized, limit):
 def test_at_rest_no_thread_wakes(serve_scripted):
     with serve_scripted("--draft", "off") as server, Wire(server, post(CHAT, question())) as wire:
         assert_answered(wire.response())
+        wait_for(lambda: is_at_rest(server, 0.5))
+
+
+def test_at_rest_no_worker_wakes(idaten_path, scripted_file):
+    with serving(idaten_path, scripted_file, "-t", 3) as server:
+        assert_answered(server.request("POST", CHAT, question()))
         wait_for(lambda: is_at_rest(server, 0.5))
 
 

@@ -156,3 +156,13 @@ def test_a_write_that_stops_leaves_the_old_file(idaten_path, folder, cache, kill
     assert cache.read_bytes() == b""
     subprocess.run([*command, "-n", "1"], capture_output=True, check=True)
     assert cache.stat().st_size > 50_000
+
+
+def test_a_new_file_is_private_and_a_rebuilt_one_keeps_its_mode(idaten, folder, cache):
+    command = ["run", folder, "-p", "a", "-n", 1, "--weights-cache", cache]
+    idaten(*command)
+    assert cache.stat().st_mode & 0o777 == 0o600
+    cache.chmod(0o640)
+    before = cache.stat().st_ino
+    idaten(*command, "--numa", 2)
+    assert (cache.stat().st_ino != before, cache.stat().st_mode & 0o777) == (True, 0o640)

@@ -113,6 +113,7 @@ void AccessPolicy::check_site(Exchange& exchange) const {
   const bool is_allowed = contains(origins_, origin);
   if (is_allowed) {
     exchange.add_header("Access-Control-Allow-Origin", origin);
+    exchange.add_header("Access-Control-Expose-Headers", "Retry-After");
   }
   // Beyond loopback the server has names that it cannot know. They matter only for a browser,
   // which sends an Origin with every POST, and only if no key keeps the stranger's page out.

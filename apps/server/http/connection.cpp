@@ -111,8 +111,9 @@ std::string_view HttpExchange::path() const {
   std::string_view target = parser_.target();
   target = target.substr(0, target.find('?'));
   // A proxy may send the whole URL.
-  if (constexpr std::string_view scheme = "http://"; target.starts_with(scheme)) {
-    const size_t start = target.find('/', scheme.size());
+  if (const size_t scheme = target.find("://");
+      scheme != std::string_view::npos && target[0] != '/') {
+    const size_t start = target.find('/', scheme + 3);
     return start == std::string_view::npos ? "/" : target.substr(start);
   }
   return target;
@@ -126,6 +127,9 @@ std::string_view HttpExchange::body() {
     read_until(&RequestParser::is_complete);
   }
   check();
+  if (lowered(header("Content-Encoding").value_or("identity")) != "identity") {
+    throw HttpError{415, "the body must not be compressed"};
+  }
   return parser_.body();
 }
 

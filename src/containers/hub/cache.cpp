@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -29,6 +30,7 @@ FileLock::FileLock(const fs::path& path, const std::function<void()>& poll)
     const std::error_code error(errno, std::generic_category());
     throw fs::filesystem_error("open", path, error);
   }
+  ::fchmod(descriptor_, 0664);  // Whatever the umask, so that a group can share the cache.
   try {
     // Any other failure means a file system without locks, which is no reason to refuse to work.
     while (::flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

@@ -103,8 +103,9 @@ class Download {
     const auto attempt = [&] {
       bool is_first_piece = true;
       const auto receive = [&](const Response& response, std::string_view piece) {
-        // A server that ignores the range sends the whole file.
-        if (std::exchange(is_first_piece, false) && response.status != 206) {
+        // A server that ignores the range sends the whole file. Where locks do not work, clearing
+        // it for any other reason would leave a hole in what another process has written.
+        if (std::exchange(is_first_piece, false) && response.status != 206 && file_.size() != 0) {
           restart();
         }
         append(std::as_bytes(std::span(piece)));
@@ -155,6 +156,20 @@ RemoteFile describe(HttpClient& client, const std::string& path) {
   RemoteFile remote{path, std::string(tag.substr(tag.starts_with("W/") ? 2 : 0))};
   std::erase(remote.hash, '"');
   const std::string_view size = header("x-linked-size", "content-length");
+  // A mirror may leave out the size of a small file, with which Git's hash begins.
+  if (size.empty() && is_hash(remote.hash, sha1_digits)) {
+    const auto count = [&](const Response& /*response*/, std::string_view piece) {
+      remote.size += piece.size();
+      if (remote.size > uint64_t{64} << 20) {
+        fail(ErrorCode::Network, "the hub gave no size for the file");
+      }
+    };
+    with_retries([&] {
+      remote.size = 0;
+      client.send({.path = path, .receive = count});
+    });
+    return remote;
+  }
   if (std::from_chars(size.data(), size.data() + size.size(), remote.size).ec != std::errc() ||
       !(is_hash(remote.hash, sha1_digits) || is_hash(remote.hash, sha256_digits))) {
     fail(ErrorCode::Network, "the hub gave no valid checksum and size for the file");

@@ -57,9 +57,9 @@ Environment read_environment() {
   Environment environment{
       .cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
       .endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co"),
-      .token = read_token(home),
+      .token = is_true(variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) ? "" : read_token(home),
       .certificates = variable({"SSL_CERT_FILE"}),
-      .offline = is_true(variable({"HF_HUB_OFFLINE"}))};
+      .offline = is_true(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}))};
   if (*environment.cache.begin() == "~") {
     fail(ErrorCode::InvalidArgument, "HOME is not set; set HF_HOME to a folder for downloads");
   }

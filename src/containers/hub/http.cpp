@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <exception>
 #include <new>
 #include <thread>
@@ -97,6 +98,19 @@ struct Transfer {
     return guard(self, [](Transfer& transfer) { transfer.request.poll(); }) ? 0 : 1;
   }
 };
+
+// The hub says when its window ends, rounded down, as in: RateLimit: "resolvers";r=0;t=55
+std::chrono::seconds advised_wait(CURL* handle, const Response& response) {
+  constexpr std::string_view spent = "r=0;t=";
+  const std::string_view limit = response.header("ratelimit");
+  if (const size_t at = limit.find(spent); at != std::string_view::npos) {
+    const std::string_view number = limit.substr(at + spent.size());
+    uint16_t seconds = 0;
+    std::from_chars(number.data(), number.data() + number.size(), seconds);
+    return std::chrono::seconds(seconds + 1);
+  }
+  return std::chrono::seconds(get_info<curl_off_t>(handle, CURLINFO_RETRY_AFTER));
+}
 
 CURL* make_handle() {
   [[maybe_unused]] static const CURLcode once = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -216,9 +230,10 @@ void HttpClient::check_status(const Response& response) const {
          status, environment_.token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN may read it");
   }
   if (status == 408 || status == 429 || status / 100 == 5) {
-    throw TransientError(
-        formatted("the hub is busy or failing (HTTP {}); try again later", status),
-        std::chrono::seconds(get_info<curl_off_t>(handle_.get(), CURLINFO_RETRY_AFTER)));
+    const std::chrono::seconds wait = advised_wait(handle_.get(), response);
+    throw TransientError(formatted("the hub is busy or failing (HTTP {}); try again {}", status,
+                                   wait > 0s ? formatted("in {} s", wait.count()) : "later"),
+                         wait);
   }
   fail(ErrorCode::Network, "the hub answered HTTP {}", status);
 }

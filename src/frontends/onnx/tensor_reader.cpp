@@ -76,13 +76,21 @@ ir::ValueId add_literal(ir::Graph& graph, std::string_view name, ir::Literal lit
   return graph.add_constant(std::string(name), std::move(literal));
 }
 
-// In the Hugging Face cache a model and its data are both links into one folder of blobs, so the
-// data may also lie beside the file that the model's link leads to.
+bool is_within(const fs::path& folder, const fs::path& path) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+// In the Hugging Face cache a model and its data are both links into their repository's folder of
+// blobs. Either blob may be a link again, into a store that the whole cache shares.
 bool belongs_to(const fs::path& model, const fs::path& data) {
   const fs::path folder = fs::canonical(model.parent_path());
   const fs::path target = fs::canonical(data);
-  return std::ranges::mismatch(folder, target).in1 == folder.end() ||
-         target.parent_path() == fs::canonical(model).parent_path();
+  const fs::path blob = fs::is_symlink(model) ? folder / fs::read_symlink(model) : model;
+  const fs::path store = target.parent_path().parent_path();
+  return is_within(folder, target) || target.parent_path() == fs::canonical(model).parent_path() ||
+         target.parent_path() == fs::canonical(blob.parent_path()) ||
+         (fs::exists(store / ".huggingface-shared-blobs") &&
+          is_within(store.parent_path(), folder));
 }
 
 }  // namespace
@@ -196,7 +204,11 @@ ir::ValueId TensorReader::add_as(ir::Graph& graph, const Fields& fields,
            "it ends at byte {} of {}, which has {}; the download is probably incomplete",
            offset + type.bytes(), file->path().string(), file->size());
     }
-    if (type.dtype == DType::F32) {
+    // A model may have a file for each tensor, and a process only so many open.
+    constexpr size_t most_open_files = 128;
+    if (external_files_.size() > most_open_files) {
+      external_files_.erase(fields.external_entry("location"));
+    } else if (type.dtype == DType::F32) {
       return graph.add_constant(std::string(fields.name),
                                 quant::from_file(quant::Format::F32, type.shape, file, offset));
     }
