@@ -196,12 +196,10 @@ EmbeddingConfig default_embedding_config(const Json& file, bool has_pooling) {
 
 std::optional<EmbeddingConfig> read_sentence_transformers(const fs::path& folder, bool is_encoder) {
   const fs::path list = folder / "modules.json";
-  for (const char* companion : {"1_Pooling", "config_sentence_transformers.json"}) {
-    if (!is_present(list) && is_present(folder / companion)) {
-      fail(ErrorCode::NotFound,
-           "the folder has {} but no modules.json, which says how to pool; copy all of it",
-           companion);
-    }
+  if (!is_present(list) && is_present(folder / "1_Pooling")) {
+    fail(ErrorCode::NotFound,
+         "{}: it has 1_Pooling but no modules.json; copy the model's whole folder",
+         folder.string());
   }
   if (!is_present(list) && !is_encoder) {
     return std::nullopt;
