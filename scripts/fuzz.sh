@@ -38,4 +38,5 @@ targets=("${@:2}")
 ((${#targets[@]})) || mapfile -t targets < <(basename --suffix=.dict "$work"/*.dict)
 export root work seconds
 export -f fuzz say die
+# shellcheck disable=SC2016
 printf '%s\n' "${targets[@]}" | xargs --max-procs "$(nproc)" --max-lines=1 bash -c 'fuzz "$1"' fuzz

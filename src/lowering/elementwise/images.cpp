@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "ir/resize.h"
 #include "ir/window.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/elementwise/patches.h"
 #include "lowering/elementwise/planar.h"
 #include "lowering/elementwise/plane.h"
+#include "platform/memory.h"
 
 namespace idaten::lowering {
 namespace {
