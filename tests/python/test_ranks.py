@@ -331,8 +331,9 @@ def test_idle_ranks_sleep_and_are_not_taken_for_frozen(mpirun, models):
 
 
 def test_a_signal_to_every_rank_lets_the_answers_finish(mpirun, models, is_sanitized):
-    length = 60 if is_sanitized else 1500  # It must outlast the signals, but not the drain.
-    with serving(mpirun("-n", 2, ...), models["dense"], "--draft", "off") as server:
+    length = 60 if is_sanitized else 1500  # It must outlast the signals.
+    options = ["--draft", "off", "--drain-timeout", 600]
+    with serving(mpirun("-n", 2, ...), models["dense"], *options) as server:
         thread, bodies = start_answer(server, LONG_ANSWER | {"max_tokens": length})
         for rank in reversed(rank_processes(server.process)):
             os.kill(rank, signal.SIGTERM)
