@@ -22,7 +22,7 @@ TINY = Shape(1, 32, 32, heads=1, kv_heads=1, head_size=32, vocabulary=300, conte
 class Job:
     arguments: list[object]
     route: str = ""  # Below /v1. With one, the arguments start a server.
-    body: Any = None
+    body: Any = None  # The JSON of the request, or else the text of standard input.
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def ask(url: str, job: Job) -> tuple[str, float]:
 
     while exchange("GET", "/health"):
         time.sleep(0.01)
-    body = job.body if isinstance(job.body, str) else json.dumps(job.body)
+    body = json.dumps(job.body)
     start = time.perf_counter()
     error = exchange("POST", f"/v1/{job.route}", body)
     connection.close()
