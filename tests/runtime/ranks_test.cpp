@@ -1,7 +1,8 @@
 #include <gtest/gtest.h>
 
-#include <barrier>
+#include <condition_variable>
 #include <cstdlib>
+#include <mutex>
 #include <numeric>
 #include <thread>
 
@@ -14,14 +15,33 @@ namespace {
 // For each rank, the workers of each of its groups.
 using Layout = std::vector<std::vector<size_t>>;
 
+// Without a futex, as on Windows, libstdc++ 12's std::barrier loses wake-ups.
+class Barrier {
+ public:
+  explicit Barrier(size_t count) : count_(count) {}
+
+  void arrive_and_wait() {
+    std::unique_lock lock(mutex_);
+    const size_t phase = arrivals_++ / count_;
+    arrived_.notify_all();
+    arrived_.wait(lock, [&] { return arrivals_ / count_ != phase; });
+  }
+
+ private:
+  size_t count_;
+  size_t arrivals_ = 0;
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+};
+
 // Ranks that are threads, and copy from each other between two barriers.
 class ThreadRank final : public platform::Ranks {
  public:
   struct Job {
-    explicit Job(size_t count) : shown(count), meeting(static_cast<ptrdiff_t>(count)) {}
+    explicit Job(size_t count) : shown(count), meeting(count) {}
 
     std::vector<std::span<const std::byte>> shown;
-    std::barrier<> meeting;
+    Barrier meeting;
   };
 
   ThreadRank(Job& job, size_t rank) : job_(job), rank_(rank) {}
