@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "lowering/cache_line.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/exchange.h"
 
@@ -57,7 +58,6 @@ std::vector<Parcel> lay_out(const AllGather& op, const ir::Node& node, Emission&
   std::ranges::stable_sort(parcels, {}, [](const Parcel& parcel) {
     return std::pair(parcel.part->rank, parcel.part->is_of_experts());
   });
-  constexpr size_t line_floats = 16;
   size_t end = 0;
   for (Parcel& parcel : parcels) {
     parcel.start = round_up(end, line_floats);

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "lowering/cache_line.h"
 #include "lowering/groups.h"
 
 namespace idaten::lowering {
 
 size_t Reservation::room() const {
-  constexpr size_t cache_line = 64;
   return round_up(packing.bytes, cache_line);
 }
 

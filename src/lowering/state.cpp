@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "lowering/cache_line.h"
 
 namespace idaten::lowering {
 
@@ -11,7 +12,6 @@ StateLayout::StateLayout(const ir::Graph& graph) {
 }
 
 StatePlace StateLayout::reserve(ir::PageKind kind, ir::Shard shard, size_t bytes) {
-  constexpr size_t cache_line = 64;
   const size_t part = shard == ir::unsharded ? 0 : shard;
   const StatePlace place = {kind, part, page_bytes_[kind][part]};
   page_bytes_[kind][part] = checked_add(place.offset, round_up(bytes, cache_line));

@@ -7,6 +7,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/partial_file.h"
+#include "lowering/cache_line.h"
 
 namespace idaten::lowering {
 namespace {
@@ -16,7 +17,6 @@ constexpr std::string_view mark = "Idaten weights\r\n";
 constexpr uint64_t format_version = 1;
 // A damaged count must not claim all memory.
 constexpr uint64_t max_records = 1 << 20;
-constexpr uint64_t cache_line = 64;
 
 // In the writer's byte order: a cache is for one machine.
 struct Header {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "lowering/cache_line.h"
+
 namespace idaten::lowering::convolution {
 namespace {
 
@@ -205,7 +207,6 @@ kernels::SlidingLayer sliding_arguments(const Layer& layer, const Geometry& geom
 }
 
 void fetch_photograph(const SlidingInput& x, const Block& block) {
-  constexpr size_t line = 64 / sizeof(float);
   const ImageSteps& steps = x.steps;
   const size_t planes = steps.column == 1 ? block.channels.size() : 1;
   if (steps.column * planes != block.channels.size()) {
@@ -216,7 +217,7 @@ void fetch_photograph(const SlidingInput& x, const Block& block) {
       const float* start = x.image + static_cast<ptrdiff_t>(plane) * steps.channel +
                            static_cast<ptrdiff_t>(row) * steps.row;
       for (size_t index = block.columns.first * steps.column;
-           index < block.columns.end * steps.column; index += line) {
+           index < block.columns.end * steps.column; index += line_floats) {
         __builtin_prefetch(start + index);
         // Or g++ takes the function for one without effects, and drops its calls.
         asm volatile("");

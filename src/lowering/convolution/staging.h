@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/elementwise/kernels.h"
+#include "lowering/cache_line.h"
 #include "lowering/convolution/geometry.h"
 #include "lowering/emission.h"
 
@@ -87,7 +88,7 @@ size_t most_inputs(const ir::PlacedAxis& axis, bool transposed, size_t outputs);
 class ScratchLayout {
  public:
   size_t add(size_t bytes) {
-    return std::exchange(bytes_, checked_add(bytes_, round_up(bytes, 64)));
+    return std::exchange(bytes_, checked_add(bytes_, round_up(bytes, cache_line)));
   }
   size_t bytes() const { return bytes_; }
 

@@ -5,12 +5,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "lowering/cache_line.h"
 #include "lowering/convolution/panels.h"
 
 namespace idaten::lowering::convolution {
 namespace {
-
-constexpr size_t line_floats = 16;
 
 size_t squared(size_t side) {
   return side * side;

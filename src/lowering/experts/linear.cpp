@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "lowering/cache_line.h"
 #include "lowering/elementwise/plane.h"
 #include "lowering/experts/family.h"
 #include "lowering/experts/schedule.h"
@@ -96,9 +97,10 @@ class ExpertsStep {
         schedule_(schedule),
         out_(out),
         state_(state),
-        tiles_at_(line + (schedule.slot == nullptr ? round_up(Schedule::bytes(sizes), line) : 0)),
+        tiles_at_(cache_line +
+                  (schedule.slot == nullptr ? round_up(Schedule::bytes(sizes), cache_line) : 0)),
         room_at_(tiles_at_ +
-                 round_up(sizes.band_rows() * packed.weights.activation_row_bytes(), line)) {
+                 round_up(sizes.band_rows() * packed.weights.activation_row_bytes(), cache_line)) {
     // A task should outlast the claiming of it: this many weight bytes, times rows.
     constexpr size_t least_work = size_t{32} << 10;
     const PackedMatrix& weights = packed.weights;
@@ -124,7 +126,7 @@ class ExpertsStep {
   void operator()(size_t task, std::byte* scratch) const {
     auto& memo = *reinterpret_cast<Memo*>(scratch);
     const bool has_own = schedule_.slot == nullptr;
-    const Schedule schedule(sizes_, has_own ? scratch + line : schedule_.data<std::byte>());
+    const Schedule schedule(sizes_, has_own ? scratch + cache_line : schedule_.data<std::byte>());
     if (*scratch == std::byte{0}) {
       memo = {.has_started = true};
       if (has_own && !schedule.fill(choices_.data<uint32_t>())) {
@@ -142,8 +144,6 @@ class ExpertsStep {
   }
 
  private:
-  static constexpr size_t line = 64;
-
   // A worker's scratch holds this, its schedule, a band's tiles, and room for a kernel.
   struct Memo {
     bool has_started;

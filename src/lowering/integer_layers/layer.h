@@ -6,6 +6,7 @@
 
 #include "ir/window.h"
 #include "kernels/integer_layers/kernels.h"
+#include "lowering/cache_line.h"
 #include "lowering/compilation.h"
 #include "lowering/convolution/geometry.h"
 
@@ -15,8 +16,6 @@ using convolution::Block;
 using convolution::Range;
 using convolution::Tiling;
 using Role = ir::IntegerLayer::Input;
-
-inline constexpr size_t cache_line = 64;
 
 struct Layer {
   // Nothing unless the node is an integer layer that has kernels.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "lowering/cache_line.h"
 #include "lowering/elementwise/family.h"
 #include "lowering/products/family.h"
 
@@ -50,8 +51,8 @@ Stack stack_of(Emission& steps, ir::ValueId id, const Shape& result, size_t mult
       shape.back() % multiple != 0) {
     Shape padded = shape;
     padded.back() = round_up(shape.back(), multiple);
-    constexpr size_t line = 16;
-    padded.back() += padded.back() % (8 * line) == 0 ? line : 0;  // For the same reason.
+    // For the same reason.
+    padded.back() += padded.back() % (8 * line_floats) == 0 ? line_floats : 0;
     Tensor copy = steps.temporary(ir::TensorType{DType::F32, padded}.bytes());
     copy.strides = ir::dense_strides(padded);
     emit_copy(steps, steps.type(id), tensor, copy);

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/segments.h"
+#include "lowering/cache_line.h"
 #include "lowering/convolution/family.h"
 #include "lowering/products/family.h"
 #include "lowering/sparse/family.h"
@@ -187,15 +188,14 @@ void PackedLinear::emit(StepList& steps, size_t rows, const Lines& x, const Runs
 
   // Each worker packs a single row for itself sooner than it could wait for another to do so. Its
   // scratch holds whether it has, the packed row, and room for packing or multiplying.
-  constexpr size_t line = 64;
-  const size_t room = line + round_up(packer.row_bytes, line);
+  const size_t room = cache_line + round_up(packer.row_bytes, cache_line);
   steps.add(label, x.used(used), tiling.tasks(),
             room + std::max(scratch_bytes, packer.scratch_bytes(1)),
             [=](size_t task, std::byte* scratch) {
               if (std::exchange(*scratch, std::byte{1}) == std::byte{0}) {
-                packer.pack(0, 1, scratch + line, scratch + room);
+                packer.pack(0, 1, scratch + cache_line, scratch + room);
               }
-              multiply(task, scratch + line, scratch + room);
+              multiply(task, scratch + cache_line, scratch + room);
             });
 }
 

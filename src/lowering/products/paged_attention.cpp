@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "kernels/attention/kernels.h"
+#include "lowering/cache_line.h"
 #include "lowering/products/family.h"
 
 namespace idaten::lowering {
@@ -18,7 +19,6 @@ using ir::StoreKv;
 static_assert(page_positions == kernels::page_positions);
 
 constexpr const char* bad_placement = "a position, sequence or KV page is out of range";
-constexpr size_t line_floats = 16;
 
 // Where each token belongs. These are the caller's data, so steps check them before use.
 struct Placement {

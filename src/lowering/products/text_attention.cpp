@@ -4,13 +4,15 @@
 
 #include "base/arithmetic.h"
 #include "kernels/elementwise/kernels.h"
+#include "lowering/cache_line.h"
 #include "lowering/products/family.h"
 
 namespace idaten::lowering {
 namespace {
 
 struct TextHeads {
-  static constexpr size_t line_floats = 16;  // No vector is longer.
+  static constexpr size_t widest_vector_floats = 16;
+  static_assert(line_floats % widest_vector_floats == 0);  // Keys are read in vectors too.
 
   const kernels::DenseKernels* dense;
   kernels::PatchKernel copy;
@@ -25,7 +27,7 @@ struct TextHeads {
   static size_t key_stride(size_t length) {
     return (divide_up(length, line_floats) | 1) * line_floats;
   }
-  size_t value_stride() const { return round_up(head_size, line_floats); }
+  size_t value_stride() const { return round_up(head_size, widest_vector_floats); }
 
   size_t scratch_bytes(size_t length) const {
     return (head_size * key_stride(length) + length * value_stride()) * sizeof(float) +
