@@ -10,12 +10,6 @@
 namespace idaten::lowering::convolution {
 namespace {
 
-bool keeps_pixels(const Geometry& geometry) {
-  return std::ranges::all_of(std::array{geometry.rows, geometry.columns}, [](const auto& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
-  });
-}
-
 // A pointwise layer sees its whole batch as one row of pixels.
 void flatten(Geometry& geometry) {
   geometry.columns.input = geometry.columns.output = geometry.output_pixels();
@@ -46,11 +40,7 @@ Tiling choose_tiling(const Layer& layer, const Geometry& geometry, const Panels&
   }
   // The borders of a block are patches of their own, which need a few rows to fill a tile.
   const size_t band = layer.taps > 1 && geometry.rows.output > 1 ? 4 * geometry.columns.output : 0;
-  const size_t block = std::max({block_pixels * phases, band, pixels / most_tasks});
-  const size_t blocks = most_tasks == 1 ? 1 : round_up(divide_up(pixels, block), workers);
-  // With few blocks, their panels give an idle worker something to take over.
-  const size_t parts = std::min(divide_up(4 * workers, blocks), divide_up(most_tasks, blocks));
-  return {extents, divide_up(pixels, blocks), parts, false};
+  return tile_by_pixels(extents, std::max(block_pixels * phases, band), most_tasks, workers);
 }
 
 // Empty for a layer that fills enough of a panel. Chains share a pointwise layer's panels.
@@ -182,7 +172,7 @@ template <typename Scalar>
 void emit(const Layer& layer, const Panels& panels, Emission& steps) {
   constexpr bool in_halves = DirectStep<Scalar>::in_halves;
   Geometry geometry(layer, steps);
-  const bool pointwise = keeps_pixels(geometry);
+  const bool pointwise = keeps_pixels(geometry.rows, geometry.columns);
   if (pointwise) {
     flatten(geometry);
   }

@@ -1,10 +1,17 @@
 #include "lowering/convolution/geometry.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
 namespace idaten::lowering::convolution {
+
+bool keeps_pixels(const ir::PlacedAxis& rows, const ir::PlacedAxis& columns) {
+  return std::ranges::all_of(std::array{rows, columns}, [](const ir::PlacedAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+  });
+}
 
 // A plain convolution, or the sub-convolution that gives every stride-th output of a transposed
 // one. Its tap t of output o reads input origin + o * stride + t * dilation.
@@ -123,6 +130,16 @@ Block Tiling::block(size_t task) const {
     block.channels = take(extents.channels, parts.channels);
   }
   return block;
+}
+
+Tiling tile_by_pixels(const Tiling::Extents& extents, size_t block_pixels, size_t most_tasks,
+                      size_t workers) {
+  const size_t pixels = extents.images * extents.rows * extents.columns;
+  const size_t block = std::max(block_pixels, pixels / most_tasks);
+  const size_t blocks = most_tasks == 1 ? 1 : round_up(divide_up(pixels, block), workers);
+  // With few blocks, their panels give an idle worker something to take over.
+  const size_t parts = std::min(divide_up(4 * workers, blocks), divide_up(most_tasks, blocks));
+  return {extents, divide_up(pixels, blocks), parts, false};
 }
 
 }  // namespace idaten::lowering::convolution

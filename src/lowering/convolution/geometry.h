@@ -23,6 +23,9 @@ inline Range share(size_t total, size_t part, size_t parts) {
   return {total * part / parts, total * (part + 1) / parts};
 }
 
+// Whether each output pixel reads just the input pixel in its place.
+bool keeps_pixels(const ir::PlacedAxis& rows, const ir::PlacedAxis& columns);
+
 // How far apart the neighbours along an axis are.
 struct Pitches {
   ptrdiff_t input;  // In floats.
@@ -93,5 +96,10 @@ struct Tiling {
   Extents parts;
   bool by_channels;
 };
+
+// Gives the workers equal numbers of blocks, of at most about `block_pixels` pixels, unless so many
+// blocks would far exceed `most_tasks`.
+Tiling tile_by_pixels(const Tiling::Extents& extents, size_t block_pixels, size_t most_tasks,
+                      size_t workers);
 
 }  // namespace idaten::lowering::convolution

@@ -1,7 +1,5 @@
 #include "lowering/integer_layers/operand.h"
 
-#include <algorithm>
-
 namespace idaten::lowering::integer_layers {
 namespace {
 
@@ -50,7 +48,8 @@ Operand image_operand(const Layer& layer, Emission& steps) {
   const auto is_uniform = [&](Role role) {
     return layer.input(role) == ir::absent || steps.shape(layer.input(role)).elements() == 1;
   };
-  if (is_pointwise(geometry) && is_uniform(Role::XScale) && is_uniform(Role::XZero)) {
+  if (convolution::keeps_pixels(geometry.rows, geometry.columns) && is_uniform(Role::XScale) &&
+      is_uniform(Role::XZero)) {
     const ir::ValueId id = layer.input(Role::X);
     return one_row(steps.input_runs(id, ir::channels_last_order(steps.shape(id).rank())),
                    geometry.output_pixels());
@@ -74,12 +73,6 @@ ptrdiff_t offset_of(size_t matrix, const Shape& shape, const ir::Strides& stride
     offset += static_cast<ptrdiff_t>(matrix % shape[axis]) * strides[axis];
   }
   return offset;
-}
-
-bool is_pointwise(const Geometry& geometry) {
-  return std::ranges::all_of(std::array{geometry.rows, geometry.columns}, [](const auto& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
-  });
 }
 
 Operand Operand::of(const Layer& layer, Emission& steps) {

@@ -23,7 +23,6 @@ struct Operand {
   static Operand of(const Layer& layer, Emission& steps);
 };
 
-bool is_pointwise(const Geometry& geometry);
 size_t matrices_in(const Layer& layer, const Shape& weight);
 // The offset of a matrix among the leading axes of a shape.
 ptrdiff_t offset_of(size_t matrix, const Shape& shape, const ir::Strides& strides);

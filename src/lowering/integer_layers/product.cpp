@@ -61,11 +61,7 @@ Tiling choose_tiling(const Tiling::Extents& extents, double operations, size_t w
   }
   // Neighbouring bands both copy the rows between them.
   const size_t band = extents.rows > 1 ? std::min(4 * extents.columns, 3 * block_pixels) : 0;
-  const size_t block = std::max({block_pixels, band, pixels / most_tasks});
-  const size_t blocks = most_tasks == 1 ? 1 : round_up(divide_up(pixels, block), workers);
-  // With few blocks, their panels give an idle worker something to take over.
-  const size_t parts = std::min(divide_up(4 * workers, blocks), divide_up(most_tasks, blocks));
-  return {extents, divide_up(pixels, blocks), parts, false};
+  return convolution::tile_by_pixels(extents, std::max(block_pixels, band), most_tasks, workers);
 }
 
 class ProductStep {
@@ -228,10 +224,11 @@ void emit(const Layer& layer, std::shared_ptr<const Filters> filters, const Tens
   const bool transposed = layer.is_transposed();
   const size_t pixels = transposed ? geometry.images * geometry.rows.input * geometry.columns.input
                                    : geometry.output_pixels();
+  const bool pointwise = convolution::keeps_pixels(geometry.rows, geometry.columns);
   const StepLabel label = {
-      is_pointwise(geometry) ? "integer gemm"
-      : transposed           ? "transposed integer gemm"
-                             : "windowed integer gemm",
+      pointwise    ? "integer gemm"
+      : transposed ? "transposed integer gemm"
+                   : "windowed integer gemm",
       2 * static_cast<double>(pixels) * static_cast<double>(filters->weights())};
   // The padding of narrow or merged groups takes as long as their weights do.
   const double operations = 2 * static_cast<double>(pixels) * static_cast<double>(filters->bytes());
