@@ -31,8 +31,7 @@ std::vector<TokenId> markup_tokens(const text::Vocabulary& vocabulary, std::stri
                         (spelling.starts_with('[') && spelling.ends_with(']'));
     if (vocabulary.kinds[token.id] != text::TokenKind::Control &&
         ((is_tag && (contains(common, spelling) || contains(source, spelling))) ||
-         std::ranges::binary_search(markers, spelling) ||
-         std::ranges::count(vocabulary.end_tokens, token.id) != 0)) {
+         std::ranges::binary_search(markers, spelling) || vocabulary.is_end(token.id))) {
       markup.push_back(token.id);
     }
   }

@@ -1,7 +1,6 @@
 // What each token of an answer adds to its text.
 #pragma once
 
-#include <algorithm>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -11,7 +10,7 @@
 namespace idaten::llm {
 
 inline bool is_end_token(const text::Tokenizer& tokenizer, TokenId token) {
-  return std::ranges::count(tokenizer.vocabulary().end_tokens, token) != 0;
+  return tokenizer.vocabulary().is_end(token);
 }
 
 // Whether a space at the start of the answer is only the tokenizer's own.

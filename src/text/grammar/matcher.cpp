@@ -31,7 +31,7 @@ bool Matcher::is_exhausted() const {
 }
 
 bool Matcher::is_end(TokenId token) const {
-  return std::ranges::count(grammar_->tokenizer.vocabulary().end_tokens, token) != 0;
+  return grammar_->tokenizer.vocabulary().is_end(token);
 }
 
 std::string_view Matcher::printed(TokenId token) const {

@@ -1,6 +1,5 @@
 #include "text/tokenizer/vocabulary.h"
 
-#include <algorithm>
 #include <string_view>
 
 #include "base/error.h"
@@ -8,7 +7,7 @@
 namespace idaten::text {
 
 void Vocabulary::add_end_token(TokenId id) {
-  if (std::ranges::find(end_tokens, id) == end_tokens.end()) {
+  if (!is_end(id)) {
     end_tokens.push_back(id);
   }
 }

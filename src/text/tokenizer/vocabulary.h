@@ -1,6 +1,7 @@
 // The description of a tokenizer, whichever kind of file it came from.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -94,6 +95,7 @@ struct Vocabulary {
 
   size_t size() const { return spellings.size(); }
   bool contains(int64_t id) const { return id >= 0 && id < std::ssize(spellings); }
+  bool is_end(TokenId id) const { return std::ranges::count(end_tokens, id) != 0; }
 
   // Does nothing if `id` is an end token already.
   void add_end_token(TokenId id);
