@@ -21,6 +21,10 @@ Value overlaps(Value low, Value high, Value chosen) {
 
 }  // namespace
 
+Value relu(Value x) {
+  return is_float(x.dtype()) ? unary(UnaryKind::Clamp, x, 0, INFINITY) : maximum(x, 0);
+}
+
 // One axis at a time, so that the rank grows by only one on the way.
 Value tile(Value x, Value counts) {
   require(counts.shape().matches({static_cast<size_t>(x.rank())}), "a count for each axis");

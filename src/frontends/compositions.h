@@ -7,6 +7,9 @@
 
 namespace idaten::frontends {
 
+// Of floats or of integers.
+Value relu(Value x);
+
 // The counts, one for each axis, and the lengths, one for each sequence, are i64.
 Value tile(Value x, Value counts);
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis);

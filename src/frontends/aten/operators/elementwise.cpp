@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontends/aten/node.h"
+#include "frontends/compositions.h"
 
 namespace idaten::frontends::aten {
 namespace {
@@ -92,8 +93,7 @@ Results map_clamp(const Node& node) {
 }
 
 Results map_relu(const Node& node) {
-  const Value x = node.input(0);
-  return is_float(x.dtype()) ? unary(Clamp, x, 0, INFINITY) : maximum(x, 0);
+  return relu(node.input(0));
 }
 
 Results map_leaky_relu(const Node& node) {

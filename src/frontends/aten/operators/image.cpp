@@ -3,6 +3,7 @@
 
 #include "base/narrowing.h"
 #include "frontends/aten/operators/quantisation.h"
+#include "frontends/window_axis.h"
 
 namespace idaten::frontends::aten {
 namespace {
@@ -20,10 +21,8 @@ ir::Window make_window(const List& sizes, List strides, List padding, List dilat
   dilations = per_axis(dilations, sizes.size());
   ir::Window window;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0,
-            "positive sizes, strides and dilations");
-    window.axes.push_back({checked_size(sizes[axis]), checked_size(strides[axis]),
-                           checked_size(dilations[axis]), padding[axis], padding[axis]});
+    window.axes.push_back(
+        window_axis(sizes[axis], strides[axis], dilations[axis], padding[axis], padding[axis]));
   }
   return window;
 }

@@ -1,6 +1,7 @@
 // ONNX's arithmetic, comparisons, activations and casts.
 #include <cmath>
 
+#include "frontends/compositions.h"
 #include "frontends/onnx/node.h"
 
 namespace idaten::frontends::onnx {
@@ -105,8 +106,7 @@ Results map_clip(const Node& node) {
 }
 
 Results map_relu(const Node& node) {
-  const Value x = node.input(0);
-  return is_float(x.dtype()) ? unary(Clamp, x, 0, INFINITY) : maximum(x, 0);
+  return relu(node.input(0));
 }
 
 Results map_leaky_relu(const Node& node) {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "base/narrowing.h"
+#include "frontends/window_axis.h"
 #include "ir/window.h"
 
 namespace idaten::frontends::onnx {
@@ -236,10 +236,8 @@ ir::Window read_window(const Node& node, const List& sizes) {
     window.ceil_mode = false;
   }
   for (size_t axis = 0; axis < rank; ++axis) {
-    require(std::min({sizes[axis], strides[axis], dilations[axis]}) > 0,
-            "positive sizes, strides and dilations");
-    window.axes.push_back({checked_size(sizes[axis]), checked_size(strides[axis]),
-                           checked_size(dilations[axis]), pads[axis], pads[rank + axis]});
+    window.axes.push_back(
+        window_axis(sizes[axis], strides[axis], dilations[axis], pads[axis], pads[rank + axis]));
   }
   return window;
 }

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "frontends/window_axis.h"
+
 namespace idaten::frontends::tflite {
 namespace {
 
@@ -132,10 +134,7 @@ ir::Window read_window(const Options& options, const List& sizes) {
                                                                    : ir::Padding::Explicit};
   size_t axis = strides.size() - sizes.size();
   for (const int64_t size : sizes) {
-    require(std::min({size, strides[axis], dilations[axis]}) > 0,
-            "positive sizes, strides and dilations");
-    window.axes.push_back({static_cast<size_t>(size), static_cast<size_t>(strides[axis]),
-                           static_cast<size_t>(dilations[axis])});
+    window.axes.push_back(window_axis(size, strides[axis], dilations[axis]));
     ++axis;
   }
   return window;
