@@ -21,12 +21,8 @@ bool covers_rows(const ir::WindowAxis& axis) {
 std::optional<Layer> as_link(const ir::Node* node, const Compilation& compilation) {
   const ir::Graph& graph = compilation.graph;
   const Convolution* op = fast_convolution(node, graph);
-  const auto is_f32 = [&](ir::ValueId id) {
-    return id == ir::absent || graph.value(id).type.dtype == DType::F32;
-  };
   if (op == nullptr || op->window.axes.size() != 2 || op->window.ceil_mode ||
-      computes_in_halves(compilation) || !is_f32(node->output()) ||
-      !std::ranges::all_of(node->inputs, is_f32)) {
+      computes_in_halves(compilation) || !is_all_f32(*node, graph)) {
     return std::nullopt;
   }
   const Layer layer(*op, *node, compilation);

@@ -80,6 +80,13 @@ bool is_pointwise(const Convolution& op) {
          });
 }
 
+bool is_all_f32(const ir::Node& layer, const ir::Graph& graph) {
+  const auto is_f32 = [&](ir::ValueId id) {
+    return id == ir::absent || graph.value(id).type.dtype == DType::F32;
+  };
+  return is_f32(layer.output()) && std::ranges::all_of(layer.inputs, is_f32);
+}
+
 const ir::Node* absorbed_prelu(const ir::Node& layer, const Compilation& compilation) {
   const ir::Graph& graph = compilation.graph;
   const ir::Node* next = neighbour(layer, 1, graph);

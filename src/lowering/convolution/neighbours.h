@@ -15,6 +15,8 @@ bool is_read_only_by(ir::ValueId value, const ir::Node& reader, const Compilatio
 const ir::Convolution* fast_convolution(const ir::Node* node, const ir::Graph& graph);
 // Whether each output pixel reads just the input pixel in its place.
 bool is_pointwise(const ir::Convolution& op);
+// Whether its result is f32, and every input that it has.
+bool is_all_f32(const ir::Node& layer, const ir::Graph& graph);
 
 // Each takes such a convolution, and may give null.
 // The PRelu after it, which has a slope for each channel.

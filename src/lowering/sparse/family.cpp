@@ -120,10 +120,7 @@ Emitter lower_layer(const ir::Node& node, const Epilogue& epilogue, bool has_man
                     Compilation& compilation) {
   const ir::Graph& graph = compilation.graph;
   const ir::ValueInfo& weight = graph.value(node.inputs[Linear::Weight]);
-  const auto is_f32 = [&](ir::ValueId id) {
-    return id == ir::absent || graph.value(id).type.dtype == DType::F32;
-  };
-  if (!std::ranges::all_of(node.inputs, is_f32) || !is_f32(node.output()) || !weight.stored ||
+  if (!convolution::is_all_f32(node, graph) || !weight.stored ||
       std::min(weight.type.shape[0], weight.type.shape[1]) < least_side) {
     return {};
   }
