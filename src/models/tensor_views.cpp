@@ -27,8 +27,7 @@ quant::StoredTensor mapped(const quant::StoredTensor& source,
                            std::function<float(float)> function) {
   const auto read = [floats = quant::convert(source, quant::Format::F32),
                      map = std::move(function)](const quant::Region& region, std::byte* out) {
-    std::vector<float> values(region.rows * region.columns);
-    floats.read(region, reinterpret_cast<std::byte*>(values.data()));
+    std::vector<float> values = floats.read_floats(region);
     std::ranges::transform(values, values.begin(), map);
     std::ranges::copy(std::as_bytes(std::span(values)), out);
   };

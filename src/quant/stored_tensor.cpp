@@ -94,6 +94,12 @@ void transpose_elements(const std::byte* from, size_t rows, size_t columns, std:
 
 }  // namespace
 
+std::vector<float> StoredTensor::read_floats(const Region& region) const {
+  std::vector<float> values(region.rows * region.columns);
+  read(region, reinterpret_cast<std::byte*>(values.data()));
+  return values;
+}
+
 std::vector<float> StoredTensor::to_floats() const {
   std::vector<float> values(shape.elements());
   if (!values.empty()) {

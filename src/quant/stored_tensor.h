@@ -39,6 +39,9 @@ struct StoredTensor {
   void read_rows(size_t first, size_t count, std::byte* out) const {
     read({first, count, 0, columns()}, out);
   }
+  // Of a tensor in F32.
+  std::vector<float> read_floats(const Region& region) const;
+  // Of one in any format.
   std::vector<float> to_floats() const;
 };
 

@@ -14,12 +14,6 @@ namespace {
 using kernels::sparse_block_columns;
 using kernels::sparse_chunk_depth;
 
-std::vector<float> read(const quant::StoredTensor& floats, const quant::Region& region) {
-  std::vector<float> values(region.rows * region.columns);
-  floats.read(region, reinterpret_cast<std::byte*>(values.data()));
-  return values;
-}
-
 // The weights of one column in one chunk.
 struct Terms {
   size_t count = 0;
@@ -88,8 +82,8 @@ bool looks_sparse(const quant::StoredTensor& stored) {
   const size_t count = std::min(lines, divide_up(sample, length));
   const size_t first = (lines - count) / 2;
   const std::vector<float> values =
-      read(floats, floats.by_columns ? quant::Region{0, length, first, count}
-                                     : quant::Region{first, count, 0, length});
+      floats.read_floats(floats.by_columns ? quant::Region{0, length, first, count}
+                                           : quant::Region{first, count, 0, length});
   return 2 * static_cast<size_t>(std::ranges::count(values, 0.0F)) >= values.size();
 }
 
@@ -112,7 +106,7 @@ std::optional<Matrix> reserve_matrix(Compilation& compilation, ir::ValueId id, d
   for (size_t first = 0; first < matrix.columns; first += sparse_block_columns) {
     const size_t count = std::min(sparse_block_columns, matrix.columns - first);
     const std::vector<float> values =
-        read(floats, {first * rows_per_column, count * rows_per_column, 0, floats.columns()});
+        floats.read_floats({first * rows_per_column, count * rows_per_column, 0, floats.columns()});
     terms.resize(round_up(count, kernels.lanes));
     for (size_t start = 0; start < matrix.depth; start += sparse_chunk_depth) {
       const size_t depth = std::min(sparse_chunk_depth, matrix.depth - start);
