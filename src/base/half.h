@@ -6,6 +6,8 @@
 
 namespace idaten {
 
+inline constexpr float largest_f16 = 65504;
+
 inline float f16_to_float(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16;
   const uint32_t rest = bits & 0x7fffU;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/half.h"
 #include "base/letter_case.h"
 #include "containers/checks.h"
 #include "quant/codec.h"
@@ -130,7 +131,6 @@ Format choose_format(const models::Checkpoint& checkpoint, const models::Config&
 
 // A block's scale is an f16, which its codes multiply.
 float largest_weight(Format format) {
-  constexpr float largest_f16 = 65504;
   switch (format) {
     case Format::F16:
     case Format::Q5_1:

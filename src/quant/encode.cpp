@@ -18,8 +18,6 @@ namespace {
 template <size_t Count>
 using Floats = std::array<float, Count>;
 
-constexpr float largest_f16 = 65504.0F;
-
 // NaN becomes zero and the rest at most 2^30, which no block reaches, so later steps stay finite.
 float tame(float value) {
   const float number = std::isnan(value) ? 0.0F : value;

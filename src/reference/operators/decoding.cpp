@@ -48,7 +48,7 @@ void round_head(quant::Format format, std::span<float> head) {
     const std::span block = head.subspan(first, std::min(length, head.size() - first));
     float largest = 0;
     for (float& value : block) {
-      value = std::clamp(value, -65504.0F, 65504.0F);
+      value = std::clamp(value, -largest_f16, largest_f16);
       largest = std::max(largest, std::abs(value));
     }
     const float scale = nearest_f16(largest / 127);
