@@ -1,11 +1,12 @@
 // One request and its response, as a handler sees them. A connection has a thread, so they block.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/stopwatch.h"
 
 namespace idaten::server {
 
@@ -53,14 +54,12 @@ class Exchange {
   virtual bool connected() = 0;
 
   // Since the request's head arrived.
-  double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
+  double seconds() const { return stopwatch_.seconds(); }
 
   Record record;
 
  private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Stopwatch stopwatch_;
 };
 
 }  // namespace idaten::server
