@@ -209,18 +209,39 @@ List Extents::reshaped(const Node& node) {
   return result;
 }
 
+// For an operator that changes only the axes that it lists. Empty for any other.
+List Extents::with_listed_axes(const Node& node, const List& x) {
+  const auto listed = [&](size_t index) { return integers_of(graph_, node.inputs[index]); };
+  const Operator& op = node.op;
+  const auto axes = is_any_of<Slice>(op)                        ? listed(Slice::Axes)
+                    : is_any_of<Squeeze, Unsqueeze, Reduce>(op) ? listed(Squeeze::Axes)
+                                                                : std::nullopt;
+  if (!axes || axes->empty()) {
+    return {};
+  }
+  const size_t rank = shape_of(graph_, node.output()).rank();
+  List result;
+  for (size_t axis = 0, next = 0; axis < std::max(rank, x.size()); ++axis) {
+    if (!names_axis(*axes, axis, std::max(rank, x.size()))) {
+      result.push_back(x[rank > x.size() ? next++ : axis]);
+    } else if (rank >= x.size()) {
+      result.push_back(new_symbol());
+    }
+  }
+  return result;
+}
+
 // Only the entries for dynamic axes count, and a list of the wrong length says nothing.
 List Extents::derive_extents(const Node& node) {
   const auto input = [&](size_t index) -> const List& { return of(node.inputs[index]); };
-  const auto listed = [&](size_t index) { return integers_of(graph_, node.inputs[index]); };
   const Operator& op = node.op;
   if (is_any_of<If, Loop>(op)) {
     return {};
   }
   List x = input(0);
   if (is_any_of<Unary, Cast, Softmax, Norm, GroupNorm, CumulativeSum, Linear, Rope, Attention,
-                ResidualNorm, ScatterElements, ScatterNd, Quantise, Dequantise, QuantiseToRange,
-                LookUp>(op)) {
+                TextAttention, ResidualNorm, ScatterElements, ScatterNd, Quantise, Dequantise,
+                QuantiseToRange, LookUp>(op)) {
     return x;
   }
   if (is_any_of<Binary, Coded<Binary>, Select>(op)) {
@@ -235,9 +256,6 @@ List Extents::derive_extents(const Node& node) {
   }
   if (is_any_of<MatMul>(op)) {
     return product(x, input(MatMul::Right));
-  }
-  if (is_any_of<TextAttention>(op)) {
-    return x;
   }
   if (is_any_of<DotProductAttention>(op)) {
     using Op = DotProductAttention;
@@ -281,24 +299,7 @@ List Extents::derive_extents(const Node& node) {
     x[from_start(concat->axis, x.size())] = new_symbol();
     return x;
   }
-
-  // The rest change only the axes that they list.
-  const auto axes = is_any_of<Slice>(op)                        ? listed(Slice::Axes)
-                    : is_any_of<Squeeze, Unsqueeze, Reduce>(op) ? listed(Squeeze::Axes)
-                                                                : std::nullopt;
-  if (!axes || axes->empty()) {
-    return {};
-  }
-  const size_t rank = shape_of(graph_, node.output()).rank();
-  List result;
-  for (size_t axis = 0, next = 0; axis < std::max(rank, x.size()); ++axis) {
-    if (!names_axis(*axes, axis, std::max(rank, x.size()))) {
-      result.push_back(x[rank > x.size() ? next++ : axis]);
-    } else if (rank >= x.size()) {
-      result.push_back(new_symbol());
-    }
-  }
-  return result;
+  return with_listed_axes(node, x);
 }
 
 Elements Extents::derive_elements(const Node& node) const {

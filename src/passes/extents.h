@@ -49,6 +49,7 @@ class Extents {
   List product(const List& left, const List& right);
   List windowed(List x, const ir::Window& window);
   List reshaped(const ir::Node& node);
+  List with_listed_axes(const ir::Node& node, const List& x);
   List given_extents(ir::ValueId vector);
   List derive_extents(const ir::Node& node);
   Elements derive_elements(const ir::Node& node) const;
