@@ -11,12 +11,13 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
+constexpr JsonLimits limits;
+
 // Keeps to the limits, in linear time. The library's own builder searches an object for each new
 // key, and copies all that the object holds whenever it grows.
 class BoundedBuilder final : public OrderedJson::json_sax_t {
  public:
-  BoundedBuilder(std::string_view subject, const JsonLimits& limits)
-      : subject_(subject), limits_(limits) {}
+  explicit BoundedBuilder(std::string_view subject) : subject_(subject) {}
 
   OrderedJson take() { return std::move(values_.back()); }
 
@@ -34,8 +35,8 @@ class BoundedBuilder final : public OrderedJson::json_sax_t {
 
   bool end_object() override {
     OrderedJson::array_t flat = close();
-    if (flat.size() / 2 > limits_.object_keys) {
-      reject(formatted("has an object of more than {} keys", limits_.object_keys));
+    if (flat.size() / 2 > limits.object_keys) {
+      reject(formatted("has an object of more than {} keys", limits.object_keys));
     }
     OrderedJson::object_t members;
     members.reserve(flat.size() / 2);
@@ -62,16 +63,16 @@ class BoundedBuilder final : public OrderedJson::json_sax_t {
   }
 
   bool add(OrderedJson value) {
-    if (++count_ > limits_.values) {
-      reject(formatted("has more than {} keys and values", limits_.values));
+    if (++count_ > limits.values) {
+      reject(formatted("has more than {} keys and values", limits.values));
     }
     values_.push_back(std::move(value));
     return true;
   }
 
   bool open() {
-    if (starts_.size() == limits_.depth) {
-      reject(formatted("is nested more than {} deep", limits_.depth));
+    if (starts_.size() == limits.depth) {
+      reject(formatted("is nested more than {} deep", limits.depth));
     }
     starts_.push_back(values_.size());
     return true;
@@ -86,7 +87,6 @@ class BoundedBuilder final : public OrderedJson::json_sax_t {
   }
 
   std::string_view subject_;
-  JsonLimits limits_;
   OrderedJson::array_t values_;  // The keys and values of all the open containers.
   std::vector<size_t> starts_;   // Where each of those begins.
   size_t count_ = 0;
@@ -94,9 +94,8 @@ class BoundedBuilder final : public OrderedJson::json_sax_t {
 
 }  // namespace
 
-OrderedJson parse_ordered_json(std::string_view text, std::string_view subject,
-                               const JsonLimits& limits) {
-  BoundedBuilder builder(subject, limits);
+OrderedJson parse_ordered_json(std::string_view text, std::string_view subject) {
+  BoundedBuilder builder(subject);
   OrderedJson::sax_parse(text, &builder);
   return builder.take();
 }

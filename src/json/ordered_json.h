@@ -14,9 +14,8 @@ struct JsonLimits {
   size_t object_keys = 4096;  // A key is looked up by a linear search.
 };
 
-// Throws InvalidArgument, with a sentence about `subject`, unless the text is JSON within the
-// limits. It may start with a byte-order mark.
-nlohmann::ordered_json parse_ordered_json(std::string_view text, std::string_view subject,
-                                          const JsonLimits& limits = {});
+// Throws InvalidArgument, with a sentence about `subject`, unless the text is JSON within
+// JsonLimits. It may start with a byte-order mark.
+nlohmann::ordered_json parse_ordered_json(std::string_view text, std::string_view subject);
 
 }  // namespace idaten

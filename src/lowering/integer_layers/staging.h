@@ -65,7 +65,6 @@ class Staging {
   Staging(const Layer& layer, const Emission& steps, const Form& form, const Reach& rows,
           const Reach& columns, const Tiling& tiling);
 
-  const Reach& rows() const { return rows_; }
   const Reach& columns() const { return columns_; }
   bool changes_codes() const { return flip_ != 0 || form_.element_bytes != 1; }
   // These are in bytes. Kernels may read a little beyond the last pixel.
