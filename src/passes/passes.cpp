@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/dataflow.h"
 #include "passes/narrow_floats.h"
-#include "passes/rewriter.h"
 
 namespace idaten::passes {
 
@@ -33,15 +33,6 @@ ir::Graph optimise(const ir::Graph& graph, const Shards& shards, size_t rank) {
   // Fusion settles the arithmetic before there are shards, and merging then works within each.
   result = gather_layers(merge_linears(shard(result, shards)));
   return shards.ranks() > 1 ? keep_rank(result, shards, rank) : std::move(result);
-}
-
-ir::Graph remove_dead_nodes(const ir::Graph& graph) {
-  const Dataflow flow(graph);
-  Rewriter rewriter(graph);
-  for (const ir::Node& node : flow.nodes()) {
-    rewriter.copy(node);
-  }
-  return rewriter.finish();
 }
 
 }  // namespace idaten::passes

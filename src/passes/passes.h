@@ -10,9 +10,6 @@ namespace idaten::passes {
 // All of the passes, in the order that lets each find the most. Subgraphs stay as they are.
 ir::Graph optimise(const ir::Graph& graph, const Shards& shards = {}, size_t rank = 0);
 
-// Drops what no output needs. Writes to state stay.
-ir::Graph remove_dead_nodes(const ir::Graph& graph);
-
 // Folds constants, merges common subexpressions, drops identities and settles on one spelling:
 // MatMul by a constant is Linear, Pow by 2 is Square, and a Reshape's extents are constant if they
 // can be.

@@ -4,6 +4,7 @@
 
 #include "generation_fixture.h"
 #include "support/errors.h"
+#include "text/grammar/free_text.h"
 
 namespace idaten::llm {
 namespace {

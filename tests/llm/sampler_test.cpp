@@ -10,6 +10,7 @@
 #include "support/floats.h"
 #include "support/random.h"
 #include "text/grammar/compiler.h"
+#include "text/grammar/free_text.h"
 #include "text/grammar/matcher.h"
 #include "text/tokenizer/toy_vocabulary.h"
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "ir/schema.h"
+#include "passes/dataflow.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "support/expressions.h"
@@ -17,6 +18,16 @@ namespace idaten::passes {
 using namespace idaten::testing;
 using ir::Value;
 using Pass = ir::Graph (*)(const ir::Graph&);
+
+// Drops what no output needs. Writes to state stay.
+inline ir::Graph remove_dead_nodes(const ir::Graph& graph) {
+  const Dataflow flow(graph);
+  Rewriter rewriter(graph);
+  for (const ir::Node& node : flow.nodes()) {
+    rewriter.copy(node);
+  }
+  return rewriter.finish();
+}
 
 inline std::string name_of(UnaryKind kind) {
   using enum UnaryKind;

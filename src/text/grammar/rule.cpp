@@ -100,15 +100,6 @@ Rule whitespace() {
   };
 }
 
-Rule free_text() {
-  return [](Network& network, NodeId from) {
-    const NodeId loop = network.then(from, Step::Skip);
-    network.add(loop, {Step::Bytes, loop, 0, 255});
-    network.set_plain_limit(loop, unbounded);
-    return loop;
-  };
-}
-
 Rule text_until(std::string delimiter) {
   return [delimiter = std::move(delimiter)](Network& network, NodeId from) {
     const NodeId end = network.add_node();

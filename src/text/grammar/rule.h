@@ -29,7 +29,6 @@ Rule repeat(Rule rule);
 
 // Nothing, or a short run of spaces, tabs and line ends.
 Rule whitespace();
-Rule free_text();
 // Any text up to and including the first `delimiter`, which is not empty.
 Rule text_until(std::string delimiter);
 

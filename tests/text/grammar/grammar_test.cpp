@@ -5,6 +5,7 @@
 
 #include "support/errors.h"
 #include "text/grammar/compiler.h"
+#include "text/grammar/free_text.h"
 #include "text/grammar/matcher.h"
 #include "text/tokenizer/toy_vocabulary.h"
 
