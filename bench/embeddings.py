@@ -4,8 +4,6 @@ PYTHONPATH=build/release/python python -m bench.embeddings
 """
 
 import argparse
-import random
-import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,22 +15,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 import idaten
+from bench.prose import sentences
 
-ROOT = Path(__file__).resolve().parents[1]
 Encode = Callable[[list[str]], Any]
-
-
-def make_texts(count: int) -> list[str]:
-    """Runs of the manual's words. Most are as long as a sentence, and a few as a paragraph."""
-    pages = " ".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))
-    words = re.findall(r"(?<= )[A-Za-z]+[,.]?(?= )", pages)
-    generator = random.Random(0)
-    texts = []
-    for _ in range(count):
-        length = min(max(round(generator.lognormvariate(2.8, 0.7)), 2), 150)
-        start = generator.randrange(len(words) - length)
-        texts.append(" ".join(words[start : start + length]))
-    return texts
 
 
 def texts_per_second(
@@ -58,7 +43,9 @@ def main() -> None:
     add("--model", default="sentence-transformers/all-MiniLM-L6-v2", help="a folder or a hub name")
     add("--threads", type=int, default=2, help="of each engine")
     add("--texts", type=int, default=512, help="in a round")
-    add("--calls", type=int, nargs="+", default=[512, 32], help="texts in a call; a row for each")
+    add(
+        "--calls", type=int, nargs="+", default=[512, 32, 1], help="texts in a call; a row for each"
+    )
     add("--rounds", type=int, default=3, help="the best one counts")
     arguments = parser.parse_args()
 
@@ -70,7 +57,7 @@ def main() -> None:
         model = idaten.Embedder(source, threads=arguments.threads, quant=quant)
         engines[name] = partial(model.embed, truncate=True)
 
-    texts = make_texts(arguments.texts)
+    texts = sentences(arguments.texts)
     lengths = [len(ids) for ids in peer.tokenizer(texts)["input_ids"]]
     print(f"Tokens in a text: {min(lengths)} to {max(lengths)}, mean {np.mean(lengths):.0f}")
     vectors = {name: encode(texts[:32]) for name, encode in engines.items()}

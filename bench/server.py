@@ -1,6 +1,7 @@
 """Times `idaten serve` from its clients' side, against what the same model does without it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def long_message(client: Client) -> list[dict[str, str]]:
     while high - low > 1:
         middle = (low + high) // 2
         count = client.count_tokens([user(" ".join(words[:middle]))])
-        low, high = (middle, high) if count and count <= CONVERSATION_LENGTH else (low, middle)
+        low, high = (middle, high) if count <= CONVERSATION_LENGTH else (low, middle)
     return [user(" ".join(words[:low]))]
 
 
@@ -49,6 +50,9 @@ class ServerTests:
     idaten: Path
     work: Workload  # That of the clients that decode together.
     time_engines: Callable[[], list[Sample]]  # The same work in `idaten bench` and the peers.
+
+    def fresh_server(self, *flags: str) -> AbstractContextManager[Client]:
+        return serving(self.idaten, self.work.model, self.work.threads, "--draft", "off", *flags)
 
     def sample(self, test: str, speed: float, other: str, its_speed: float) -> Sample:
         return Sample(
@@ -63,7 +67,7 @@ class ServerTests:
 
     def one_stream(self) -> list[Sample]:
         prompt, model, threads = PROMPTS["Free prose"], self.work.model, self.work.threads
-        with serving(self.idaten, model, threads) as client:
+        with self.fresh_server() as client:
             reply = client.chat([user(prompt)], max_tokens=ANSWER_LENGTH)
         options = ["-n", ANSWER_LENGTH, "--temp", 0, "-t", threads, "--draft", "off", "--json"]
         direct = run_for_json([self.idaten, "run", model, "-p", prompt, *options])
@@ -78,7 +82,7 @@ class ServerTests:
         budget = ["--kv-tokens", str(2 * clients * length)]
         options = {"max_tokens": length, "ignore_eos": True}
         speeds = []
-        with serving(self.idaten, self.work.model, self.work.threads, *budget) as client:
+        with self.fresh_server(*budget) as client:
             for first in range(0, 3 * clients, clients):
                 bodies = [{"prompt": [100 + first + i], **options} for i in range(clients)]
                 replies = client.stream("/v1/completions", bodies)
@@ -97,7 +101,7 @@ class ServerTests:
         ]
 
     def follow_up(self) -> list[Sample]:
-        with serving(self.idaten, self.work.model, self.work.threads) as client:
+        with self.fresh_server() as client:
             messages = long_message(client)
             first = client.chat(messages, max_tokens=16)
             messages += [{"role": "assistant", "content": first.text}, user("Who kept the logs?")]
@@ -113,7 +117,7 @@ class ServerTests:
         books = {"type": "array", "items": closed_object(BOOK), "minItems": 20}
         schema = {"name": "books", "strict": True, "schema": closed_object({"books": books})}
         form = {"type": "json_schema", "json_schema": schema}
-        with serving(self.idaten, self.work.model, self.work.threads) as client:
+        with self.fresh_server() as client:
             bound = client.chat(messages, max_tokens=ANSWER_LENGTH, response_format=form)
             free = client.chat(messages, max_tokens=ANSWER_LENGTH, ignore_eos=True)
         if not "".join(bound.text.split()).startswith('{"books":[{"title":"'):

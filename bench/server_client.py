@@ -5,6 +5,7 @@ The client shares the cores with the workers, so it only notes when bytes come, 
 
 import bisect
 import contextlib
+import http.client
 import json
 import re
 import selectors
@@ -100,21 +101,26 @@ class Client:
     def chat(self, messages: list[Any], **options: object) -> Reply:
         return self.stream("/v1/chat/completions", [{"messages": messages, **options}])[0]
 
-    def count_tokens(self, messages: list[Any]) -> int | None:
-        """None while the model loads."""
-        (reply,) = self.call("/v1/messages/count_tokens", [{"messages": messages}])
-        head, _, body = reply.data.decode().partition("\r\n\r\n")
-        if head.startswith("HTTP/1.1 503"):
-            return None
+    def post(self, path: str, body: Any) -> Any:
+        (reply,) = self.call(path, [body])
+        head, _, content = reply.data.decode().partition("\r\n\r\n")
         if not head.startswith("HTTP/1.1 200"):
-            raise BenchError(f"the server cannot count tokens: {body}")
-        return int(json.loads(body)["input_tokens"])
+            raise BenchError(f"the server refuses {path}: {content}")
+        return json.loads(content)
+
+    def count_tokens(self, messages: list[Any]) -> int:
+        return int(self.post("/v1/messages/count_tokens", {"messages": messages})["input_tokens"])
+
+    def is_ready(self) -> bool:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as link:
+            link.request("GET", "/health")
+            return link.getresponse().status == 200
 
 
 @contextlib.contextmanager
 def serving(idaten: Path, model: Path, threads: int, *flags: str) -> Iterator[Client]:
-    """A fresh server on loopback, without speculation."""
-    options = ["--port", "0", "-t", str(threads), "--draft", "off", *flags]
+    """A fresh server on loopback."""
+    options = ["--port", "0", "-t", str(threads), *flags]
     command = [str(idaten), "serve", str(model), *options]
     with (
         tempfile.NamedTemporaryFile() as log,
@@ -127,9 +133,9 @@ def serving(idaten: Path, model: Path, threads: int, *flags: str) -> Iterator[Cl
                     raise BenchError(f"idaten serve ended with status {process.poll()}:\n{text}")
                 if address := re.search(r"127\.0\.0\.1:(\d+)\D", text):
                     client = Client(int(address[1]))
-                    if client.count_tokens([{"role": "user", "content": "a"}]):
+                    if client.is_ready():
                         break
-                time.sleep(0.05)
+                time.sleep(0.002)
             yield client
         finally:
             process.terminate()

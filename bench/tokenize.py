@@ -15,14 +15,15 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-ROOT = Path(__file__).resolve().parents[1]
+from bench.prose import manual
+
 MEGABYTE = 1_000_000
 
 
 def make_texts(size: int) -> dict[str, str]:
     """Each has about `size` bytes."""
     generator = random.Random(0)
-    pages = "".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))
+    pages = manual()
     ideographs = [chr(code) for code in range(0x4E00, 0x5A00)]
     return {
         "Prose": (pages * (size // len(pages) + 1))[:size],

@@ -158,6 +158,31 @@ run_benchmark() {
   PYTHONPATH=$root exec "$python" -m "$1" "${options[@]}"
 }
 
+# build_plugins [TARGET...] builds those for ONNX Runtime and LiteRT, and picks a Python with both hosts.
+build_plugins() {
+  install_packages build test
+  use_ccache
+  use_python test package bench full graphs
+  find_onnxruntime_headers || die "install micromamba, or set ONNXRUNTIME_ROOT; see docs/plug-ins.md"
+  say "The plug-ins for ONNX Runtime and LiteRT"
+  configure release release -DIDATEN_BUILD_ONNXRUNTIME=ON -DIDATEN_BUILD_LITERT=ON
+  configure_with_package release release
+  cmake --build "$root/build/release" --target idaten_python idaten_onnxruntime idaten_litert "$@"
+}
+
+# As pip does. It picks a Python with ExecuTorch.
+build_executorch_plugin() {
+  install_packages build
+  use_ccache
+  constraints=executorch use_python executorch
+  say "The plug-in for ExecuTorch"
+  local build=$root/build/executorch
+  # With the release build's flags and relative paths, ccache has most of the objects.
+  CXX=c++ CMAKE_ARGS=-DIDATEN_WARNINGS_AS_ERRORS=ON \
+    "$python" -m pip install --quiet --no-build-isolation --no-deps --upgrade \
+    --target "$build/python" --config-settings build-dir="$build" "$root/integrations/executorch"
+}
+
 # run_pytest PRESET [PYTEST_OPTION...] runs the Python tests against a preset's build.
 run_pytest() {
   local build=$root/build/$1 libraries settings=()

@@ -48,10 +48,10 @@ def network(name: str) -> Any:
         return Encoder(MINILM).eval()
     if name == "resnet18":
         return timm.create_model(f"hf-hub:{MODELS[name].repository}", pretrained=True).eval()
-    if name == "mobilenetv2_int8":
+    if MODELS[name].form == "int8":
         samples = [inputs(name, seed) for seed in range(100, 104)]
-        return quantised(network("mobilenetv2"), samples, is_per_channel=True)
-    return exports.mobilenet_network(MODELS[name]).eval()
+        return quantised(network(MODELS[name].base), samples, is_per_channel=True)
+    return exports.untrained_network(MODELS[name]).eval()
 
 
 def partitioner(engine: str) -> Any:

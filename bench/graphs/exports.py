@@ -42,13 +42,14 @@ def _calibrate(network: nn.Module, model: Model) -> nn.Module:
     return network
 
 
-def mobilenet_network(model: Model) -> nn.Module:
+def untrained_network(model: Model) -> nn.Module:
     torch.manual_seed(0)
-    return _calibrate(timm.create_model(f"{model.name}_100"), model)
+    width = "_100" if model.name.startswith("mobilenet") else ""
+    return _calibrate(timm.create_model(model.name + width), model)
 
 
-def mobilenet(model: Model, path: Path) -> None:
-    _export(mobilenet_network(model), model, path, ["logits"], **TORCHSCRIPT)
+def untrained(model: Model, path: Path) -> None:
+    _export(untrained_network(model), model, path, ["logits"], **TORCHSCRIPT)
 
 
 def sparse_mobilenet(model: Model, path: Path) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import statistics
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -57,8 +58,8 @@ def measure(folder: Path, name: str, threads: int, rounds: int) -> dict[str, flo
     passes: dict[str, list[float]] = {engine: [] for engine in runs}
     for _ in range(rounds):
         for engine, run in runs.items():
-            time_passes(run, inputs, 0.03, 1)
-            passes[engine] += time_passes(run, inputs, 0.1, FEWEST_PASSES)
+            time_passes(partial(run, inputs), 0.03, 1)
+            passes[engine] += time_passes(partial(run, inputs), 0.1, FEWEST_PASSES)
     return {engine: statistics.median(seconds) for engine, seconds in passes.items()}
 
 

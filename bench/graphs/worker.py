@@ -5,13 +5,13 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 from bench.graphs.agreement import Precision
-from bench.graphs.runners import ENGINES, Load, Run
-from bench.graphs.samples import Tensors
+from bench.graphs.runners import ENGINES, Load
 from bench.graphs.subjects import disagreement_with_file, read_beside
 
 FEWEST_PASSES = 3
@@ -31,12 +31,12 @@ def memory_bytes(field: str) -> int:
     return int(kib) * 1024
 
 
-def time_passes(run: Run, inputs: Tensors, seconds: float, fewest: int) -> list[float]:
+def time_passes(run: Callable[[], object], seconds: float, fewest: int) -> list[float]:
     passes: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(passes) < fewest or time.perf_counter() < deadline:
         start = time.perf_counter()
-        run(inputs)
+        run()
         passes.append(time.perf_counter() - start)
     return passes
 
@@ -48,8 +48,8 @@ def measure(load: Load, path: Path, precision: Precision, threads: int, seconds:
     start = time.perf_counter()
     run = load(path, threads)
     load_seconds = time.perf_counter() - start
-    warm_up = time_passes(run, inputs, seconds / 3, 1)
-    passes = time_passes(run, inputs, seconds, FEWEST_PASSES)
+    warm_up = time_passes(partial(run, inputs), seconds / 3, 1)
+    passes = time_passes(partial(run, inputs), seconds, FEWEST_PASSES)
     peak_bytes = memory_bytes("VmHWM") - idle_bytes
 
     if (error := disagreement_with_file(path, precision, run(inputs))) > 1:

@@ -73,11 +73,13 @@ def _variant(base: str, form: str, suffixes: tuple[str, ...] = BOTH) -> Model:
 
 _WHISPER = "openai/whisper-tiny"
 _MODELS = [
-    Model("mobilenetv1", _exported("mobilenet")),
+    Model("mobilenetv1", _exported("untrained")),
     Model("mobilenetv1_sparse", _exported("sparse_mobilenet"), form="sparse"),
-    Model("mobilenetv2", _exported("mobilenet")),
-    Model("mobilenetv3_large", _exported("mobilenet")),
-    Model("mobilenetv3_small", _exported("mobilenet")),
+    Model("mobilenetv2", _exported("untrained")),
+    Model("mobilenetv3_large", _exported("untrained")),
+    Model("mobilenetv3_small", _exported("untrained")),
+    Model("tinynet_e", _exported("untrained"), functools.partial(samples.image, side=106)),
+    Model("resnext50_32x4d", _exported("untrained")),
     Model("resnet18", _exported("resnet"), repository="timm/resnet18.a1_in1k"),
     Model("resnet50", _exported("resnet"), repository="timm/resnet50.a1_in1k"),
     Model(
@@ -125,6 +127,8 @@ MODELS = {model.name: model for model in _MODELS}
 _VARIANTS = [
     _variant("mobilenetv2", "int8"),
     _variant("resnet50", "int8"),
+    _variant("tinynet_e", "int8"),
+    _variant("resnext50_32x4d", "int8"),
     _variant("minilm", "dynamic"),
     _variant("minilm", "int4", ONNX_ONLY),
     _variant("mobilenetv2", "f16"),

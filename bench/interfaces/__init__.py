@@ -1,1 +1,1 @@
-"""What the C and Python interfaces cost."""
+"""Every feature through every interface, beside the best peer."""

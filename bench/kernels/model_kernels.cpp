@@ -15,10 +15,11 @@ namespace {
 using kernels::Isa;
 using platform::Buffer;
 
-void matmul(quant::Format format, size_t rows, State& state, const Isa& isa) {
+void matmul(quant::Format format, lowering::Arithmetic arithmetic, size_t rows, State& state,
+            const Isa& isa) {
   constexpr size_t depth = 1024;
   constexpr size_t columns = 128;
-  const kernels::MatmulKernel& kernel = lowering::matmul_kernel(isa, format);
+  const kernels::MatmulKernel& kernel = lowering::matmul_kernel(isa, format, arithmetic);
   const size_t panel_bytes = kernel.panel_bytes(depth);
   const Buffer weights(columns / kernel.panel_width * panel_bytes);
   testing::Random random;
@@ -118,8 +119,13 @@ std::vector<Case> model_cases() {
   for (const quant::FormatInfo& info : quant::formats) {
     for (const size_t rows : {1, 12, 240}) {
       cases.push_back({kernels::matmul_family(info.format), fmt::format("{}x{}", info.name, rows),
-                       std::bind_front(matmul, info.format, rows)});
+                       std::bind_front(matmul, info.format, lowering::Arithmetic::F32, rows)});
     }
+  }
+  for (const size_t rows : {1, 12, 240}) {
+    cases.push_back(
+        {"fixed_point", fmt::format("F16x{}", rows),
+         std::bind_front(matmul, quant::Format::F16, lowering::Arithmetic::FixedPoint, rows)});
   }
   return cases;
 }
