@@ -1,6 +1,7 @@
 add_executable(idaten
-  bench.cpp chat.cpp common.cpp cpu.cpp embed.cpp examples.cpp inspect.cpp main.cpp
+  bandwidth_probe.cpp bench.cpp chat.cpp common.cpp cpu.cpp embed.cpp inspect.cpp main.cpp
   perplexity.cpp profile.cpp quantize.cpp report.cpp run.cpp serve.cpp terminal.cpp tokenize.cpp
+  grammar/examples.cpp grammar/grammar.cpp
   graphs/bench.cpp graphs/engine.cpp graphs/infer.cpp graphs/inputs.cpp graphs/inspect.cpp
   graphs/memory_plan.cpp graphs/npy.cpp
   job/binding.cpp job/job.cpp job/mpi_ranks.cpp job/watchdog.cpp)

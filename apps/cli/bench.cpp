@@ -1,17 +1,15 @@
 // `idaten bench`: prefill and decode speed, beside the memory bandwidth that bounds decoding.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <deque>
-#include <map>
 #include <numeric>
 #include <random>
 
+#include "bandwidth_probe.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "common.h"
 #include "llm/sharding.h"
-#include "platform/resource_limits.h"
 #include "profile.h"
 #include "quantiles.h"
 #include "report.h"
@@ -19,64 +17,6 @@
 
 namespace idaten::cli {
 namespace {
-
-// Measures what a pool's threads read from their own nodes' DRAM.
-class BandwidthProbe {
- public:
-  explicit BandwidthProbe(platform::WorkerPool& pool) : pool_(pool) {
-    constexpr uint64_t past_any_cache = uint64_t{2} << 30;
-    for (const platform::WorkerGroup& group : pool.groups()) {
-      workers_.push_back(group.workers);
-    }
-    parts_ = std::accumulate(workers_.begin(), workers_.end(), size_t{0});
-    const uint64_t available = platform::read_resource_limits().memory_bytes.value_or(UINT64_MAX);
-    part_bytes_ = std::min(past_any_cache, available / 4) / parts_ / 4096 * 4096;
-    for (const platform::WorkerGroup& group : pool.groups()) {
-      buffers_.emplace_back(part_bytes_ * group.workers, group.node);
-    }
-    for_each_part([&](std::byte* start) { std::memset(start, 1, part_bytes_); });
-    for (size_t group = 0; group < buffers_.size(); ++group) {
-      platform::settle({buffers_[group].data(), buffers_[group].size()}, pool.groups()[group].node);
-    }
-  }
-
-  // Takes one of `shares` shares of the passes.
-  void sample(size_t shares) {
-    constexpr size_t least_passes = 5;
-    const kernels::RowKernels& kernels = lowering::default_isa().rows();
-    for (size_t pass = 0; pass < least_passes; pass += shares) {
-      for (const size_t streams : {1, 2, 4, 8}) {
-        const Stopwatch clock;
-        for_each_part([&](std::byte* start) { kernels.read_streams(start, part_bytes_, streams); });
-        rates_[streams].push_back(per_second(parts_ * part_bytes_, clock.seconds()));
-      }
-    }
-  }
-
-  // With whichever number of streams is fastest.
-  double bytes_per_second() const {
-    double best = 0;
-    for (const auto& [streams, rates] : rates_) {
-      best = std::max(best, median(rates));
-    }
-    return best;
-  }
-
- private:
-  template <typename Visit>
-  void for_each_part(const Visit& visit) {
-    pool_.parallel_for_groups(workers_, 0, [&](size_t group, size_t index, std::byte* /*scratch*/) {
-      visit(buffers_[group].data() + index * part_bytes_);
-    });
-  }
-
-  platform::WorkerPool& pool_;
-  std::vector<size_t> workers_;  // Of each group.
-  size_t parts_ = 0;
-  size_t part_bytes_ = 0;
-  std::vector<platform::Buffer> buffers_;
-  std::map<size_t, std::vector<double>> rates_;  // By the number of streams.
-};
 
 // What a sequence reads of its keys, values and recurrent state, as the mean over the tokens
 // decoded.

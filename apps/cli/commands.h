@@ -1,4 +1,4 @@
-// The commands, and the options that main.cpp fills in for them.
+// The commands, and the options that the grammar fills in for them.
 #pragma once
 
 #include <optional>
@@ -73,6 +73,8 @@ struct Options {
 
 // Whether the model is an ONNX or TFLite graph, and not a language model.
 bool names_graph(const Options& options);
+
+using Command = void (*)(const Options&);
 
 void run(const Options& options);
 void chat(const Options& options);

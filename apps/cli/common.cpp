@@ -43,7 +43,8 @@ std::filesystem::path locate_model(const Options& options, bool weights) {
   return containers::resolve_model(options.model,
                                    {.weights = weights,
                                     .progress = progress,
-                                    .check_config = weights ? models::check_model_type : nullptr});
+                                    .check_config = weights ? models::check_model_type : nullptr,
+                                    .is_encoder = weights ? models::is_encoder : nullptr});
 }
 
 size_t thread_count(const Options& options) {

@@ -24,6 +24,11 @@ std::array<size_t, 2> tile_of(const kernels::Isa& isa, std::string_view family) 
       return {matmul.tile_rows, 2 * matmul.panel_width};
     }
   }
+  if (family == "fixed_point") {
+    const kernels::MatmulKernel& matmul =
+        lowering::matmul_kernel(isa, quant::Format::F16, lowering::Arithmetic::FixedPoint);
+    return {matmul.tile_rows, 2 * matmul.panel_width};
+  }
   if (family == "attention") {
     return {isa.attention().tile_rows, isa.attention().tile_columns};
   }
@@ -42,6 +47,9 @@ std::array<size_t, 2> tile_of(const kernels::Isa& isa, std::string_view family) 
 
 void add_kernels(Report& report, const kernels::Isa& isa, bool json) {
   for (const auto& [family, origin] : isa.origins) {
+    if (family == "fixed_point" && isa.fixed_point_matmul(quant::Format::F16) == nullptr) {
+      continue;
+    }
     const auto tile = tile_of(isa, family);
     if (json) {
       report["kernels"][family] = {{"isa", origin}, {"tile", tile}};

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "http/header_text.h"
+#include "base/letter_case.h"
 #include "http/http_server.h"
 #include "routes.h"
 

@@ -1,12 +1,13 @@
 #include "common/options.h"
 
 #include <cerrno>
-#include <charconv>
 #include <fstream>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/letter_case.h"
+#include "base/numerals.h"
 
 namespace idaten::integrations {
 namespace {
@@ -20,13 +21,12 @@ bool parse_switch(std::string_view key, std::string_view value) {
 }
 
 uint64_t parse_count(std::string_view key, std::string_view value) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-  if (error != std::errc() || end != value.data() + value.size()) {
+  const auto count = parse_whole_number<uint64_t>(value);
+  if (!count) {
     fail(ErrorCode::InvalidArgument, "the option {} must be a whole number from 0 up, not '{}'",
          key, value);
   }
-  return count;
+  return *count;
 }
 
 }  // namespace
@@ -39,6 +39,10 @@ void Options::set(std::string_view key, std::string_view value) {
         parse_switch(key, value) ? runtime::Arithmetic::NativeF16 : runtime::Arithmetic::F32;
   } else if (key == "report") {
     report_path = value;
+    // A slip must not cost the model.
+    if (!may_replace(report_path, "Idaten takes ")) {
+      fail(ErrorCode::InvalidArgument, "{} is not a report, and is left as it is", report_path);
+    }
     save_report("");  // A bad path is then a bad option, before any work is done.
   } else if (key == "slow_operators") {
     slow_operators = parse_switch(key, value);

@@ -15,19 +15,6 @@ Port make_port(const std::string& name, const ir::TensorType& type,
           with_subject(name, [&] { return ArrayType(type.dtype); })};
 }
 
-// What the file declares, completed by what follows from the operators.
-Shape merge(const Shape& declared, Shape inferred) {
-  if (!inferred.is_ranked()) {
-    return declared;
-  }
-  if (declared.is_ranked() && declared.rank() == inferred.rank()) {
-    for (size_t axis = 0; axis < inferred.rank(); ++axis) {
-      inferred[axis] = inferred[axis] == dynamic ? declared[axis] : inferred[axis];
-    }
-  }
-  return inferred;
-}
-
 std::string list_names(const std::vector<Port>& ports) {
   std::string names;
   for (const Port& port : ports) {
@@ -68,9 +55,8 @@ Session::Session(const std::function<frontends::Model()>& load, size_t threads,
     inputs_.push_back(make_port(input.name, input.type, model.input_dim_names[index]));
   }
   for (size_t index = 0; index < graph.outputs().size(); ++index) {
-    ir::TensorType type = graph.value(graph.outputs()[index]).type;
-    type.shape = merge(model.declared_output_shapes[index], type.shape);
-    outputs_.push_back(make_port(graph.output_names()[index], type, model.output_dim_names[index]));
+    outputs_.push_back(make_port(graph.output_names()[index], model.output_type(index),
+                                 model.output_dim_names[index]));
   }
 }
 

@@ -7,8 +7,9 @@ namespace idaten::api {
 namespace {
 
 std::filesystem::path locate(std::string_view name, const ModelSettings& settings) {
-  return containers::resolve_model(
-      name, {.progress = settings.progress, .check_config = models::check_model_type});
+  return containers::resolve_model(name, {.progress = settings.progress,
+                                          .check_config = models::check_model_type,
+                                          .is_encoder = models::is_encoder});
 }
 
 llm::ModelOptions model_options(const ModelSettings& settings) {

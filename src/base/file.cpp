@@ -73,4 +73,14 @@ void reject_lfs_pointer(const File& file) {
   }
 }
 
+bool may_replace(const std::filesystem::path& path, std::string_view opening) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
+    return true;
+  }
+  const File file(path);
+  std::string start(std::min<uint64_t>(opening.size(), file.size()), '\0');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  return opening.starts_with(start);
+}
+
 }  // namespace idaten

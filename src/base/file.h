@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace idaten {
@@ -85,6 +86,9 @@ class OpenedFiles {
 // The whole of a text file without its UTF-8 byte-order mark. Refuses one over `max_bytes`, and a
 // Git LFS pointer.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
+
+// Whether writing here would lose nothing but an earlier file that starts with `opening`.
+bool may_replace(const std::filesystem::path& path, std::string_view opening);
 
 // Throws InvalidFile if `file` is the pointer that Git LFS leaves in place of a large file.
 void reject_lfs_pointer(const File& file);

@@ -6,7 +6,9 @@ if(NOT IDATEN_CORE_ONLY)
   # The core's tests only read.
   target_sources(idaten_containers PRIVATE gguf_writer.cpp)
   # A library of its own, so that only programs that download depend on libcurl and OpenSSL.
-  idaten_add_layer(hub SOURCES hub.cpp hub/cache.cpp hub/environment.cpp USES idaten_containers)
+  idaten_add_layer(hub
+    SOURCES hub.cpp hub/cache.cpp hub/environment.cpp hub/names.cpp hub/resolver.cpp
+    USES idaten_containers)
   if(IDATEN_DOWNLOADS)
     target_sources(idaten_hub PRIVATE hub/download.cpp hub/http.cpp)
     target_link_libraries(idaten_hub PUBLIC PkgConfig::curl PkgConfig::crypto)

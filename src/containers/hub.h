@@ -16,6 +16,8 @@ struct HubOptions {
   std::function<void(std::string_view file, uint64_t done, uint64_t total)> progress;
   // Sees a folder's config.json before anything else is downloaded. May throw, to refuse the model.
   std::function<void(const std::filesystem::path& config)> check_config;
+  // Whether a config.json is an encoder's, whose results depend on sentence-transformers' files.
+  std::function<bool(const std::filesystem::path& config)> is_encoder;
 };
 
 // Of the start of `model` that names a .tflite or .task file, or else 0. What follows picks a part

@@ -10,8 +10,8 @@ idaten_add_layer(frontends
           onnx/operators/reductions.cpp onnx/operators/shapes.cpp onnx/operators/signal.cpp
           onnx/operators/microsoft/attention.cpp onnx/operators/microsoft/blocks.cpp
           onnx/operators/microsoft/fused.cpp onnx/operators/microsoft/quantization.cpp
-          tflite/bundle.cpp tflite/importer.cpp tflite/node.cpp tflite/parser.cpp tflite/tensors.cpp
-          tflite/variables.cpp tflite/view.cpp
+          tflite/builtin_options.cpp tflite/bundle.cpp tflite/importer.cpp tflite/node.cpp
+          tflite/parser.cpp tflite/tensors.cpp tflite/variables.cpp tflite/view.cpp
           tflite/operators/control.cpp tflite/operators/custom.cpp tflite/operators/elementwise.cpp
           tflite/operators/image.cpp tflite/operators/indexing.cpp tflite/operators/layers.cpp
           tflite/operators/reductions.cpp tflite/operators/shapes.cpp tflite/operators/signal.cpp

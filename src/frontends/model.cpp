@@ -93,4 +93,17 @@ Model load_model(std::shared_ptr<const std::string> bytes, const LoadOptions& op
   return load({*bytes, nullptr, std::move(bytes)}, options);
 }
 
+ir::TensorType Model::output_type(size_t index) const {
+  ir::TensorType type = graph.value(graph.outputs()[index]).type;
+  const Shape& declared = declared_output_shapes[index];
+  if (!type.shape.is_ranked()) {
+    type.shape = declared;
+  } else if (declared.is_ranked() && declared.rank() == type.shape.rank()) {
+    for (size_t axis = 0; axis < declared.rank(); ++axis) {
+      type.shape[axis] = type.shape[axis] == dynamic ? declared[axis] : type.shape[axis];
+    }
+  }
+  return type;
+}
+
 }  // namespace idaten::frontends

@@ -51,6 +51,9 @@ struct Model {
   // Of the variables that are carried, which follow the other inputs and the other outputs. An
   // LSTM's inputs are named "state ...". Those named "variable ..." are common to all signatures.
   std::vector<ir::Literal> initial_state;
+
+  // What follows from the operators, completed by what the file declares.
+  ir::TensorType output_type(size_t index) const;
 };
 
 // These are for TFLite models.

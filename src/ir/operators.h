@@ -21,7 +21,7 @@
 
 namespace idaten::ir {
 
-using Operator = std::variant<Unary, Binary, Select, Cast,                                    //
+using Operator = std::variant<Unary, Binary, Select, Cast, Reseed,                            //
                               Reshape, Squeeze, Unsqueeze, Transpose, Slice, Expand,          //
                               ShapeOf, Range, Concat, Pad, Gather, GatherElements, GatherNd,  //
                               ScatterElements, ScatterNd, NonZero, TopK,                      //

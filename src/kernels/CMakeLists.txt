@@ -4,11 +4,13 @@
 # Whatever a preset does to the rest, so that a system's builds share these objects through ccache.
 set(CMAKE_CXX_FLAGS_RELEASE "-O3 -DNDEBUG")
 
-# Only language models have KV pages and recurrent state.
+# Only language models have KV pages and recurrent state, or multiply in fixed point.
 if(NOT idaten_compact)
   set(attention attention)
+  set(fixed_point fixed_point)
   idaten_add_family(attention AttentionKernel attention_kernel attention/paged.cpp)
   idaten_add_family(delta_net DeltaNetKernels delta_net_kernels delta_net/delta_net.cpp)
+  idaten_add_family(fixed_point FixedPointKernels fixed_point_kernels matmul/fixed_point.cpp)
 endif()
 idaten_add_family(dense DenseKernels dense_kernels dense.cpp)
 idaten_add_family(rows RowKernels row_kernels rows.cpp)
@@ -64,13 +66,13 @@ if(is_x86_64)
   idaten_add_isa(avx2 BASE ${before_avx2}
     FLAGS -mavx2 -mfma -mf16c
     FEATURES avx2 fma f16c)
-  idaten_add_isa(avxvnni BASE avx2 FAMILIES integer_matmul integer_layers
+  idaten_add_isa(avxvnni BASE avx2 FAMILIES ${fixed_point} integer_matmul integer_layers
     FLAGS -mavxvnni
     FEATURES avxvnni)
   idaten_add_isa(avx512 BASE avx2
     FLAGS -mavx512f -mavx512bw -mavx512dq -mavx512vl
     FEATURES avx512f avx512bw avx512dq avx512vl)
-  idaten_add_isa(avx512vnni BASE avx512 FAMILIES integer_matmul integer_layers
+  idaten_add_isa(avx512vnni BASE avx512 FAMILIES ${fixed_point} integer_matmul integer_layers
     FLAGS -mavx512vnni
     FEATURES avx512vnni)
   idaten_add_isa(avx512bf16 BASE avx512vnni FAMILIES bf16_matmul

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernels/matmul/fixed_point_kernels.h"
 
 namespace idaten::kernels {
 
@@ -22,6 +23,18 @@ const MatmulKernel& Isa::matmul(quant::Format format) const {
     return *kernels->bf16_matmul;
   }
   return format == quant::Format::F32 ? kernels->float_matmul->f32 : kernels->float_matmul->f16;
+}
+
+const MatmulKernel* Isa::fixed_point_matmul(quant::Format format) const {
+  const FixedPointKernels* own = kernels->fixed_point;
+  if (own == nullptr || own->f16.multiply == nullptr) {
+    return nullptr;
+  }
+  if (format == quant::Format::BF16) {
+    // AMX is faster still, and exact.
+    return std::ranges::count(required_features, "amxbf16") == 0 ? &own->bf16 : nullptr;
+  }
+  return format == quant::Format::F16 ? &own->f16 : nullptr;
 }
 
 std::string_view Isa::origin(std::string_view family) const {

@@ -12,6 +12,7 @@ struct AttentionKernel;
 struct ConvolutionKernels;
 struct DeltaNetKernels;
 struct ElementwiseKernels;
+struct FixedPointKernels;
 struct IntegerLayerKernels;
 struct SparseKernels;
 
@@ -20,6 +21,7 @@ struct SparseKernels;
 struct KernelSet {
   const AttentionKernel* attention;
   const DeltaNetKernels* delta_net;
+  const FixedPointKernels* fixed_point;
   const DenseKernels* dense;
   const RowKernels* rows;
   const ConvolutionKernels* convolution;
@@ -52,6 +54,8 @@ struct Isa {
   std::string_view origin(std::string_view family) const;
 
   const MatmulKernel& matmul(quant::Format format) const;
+  // Null unless the format is F16 or BF16, and this tier is faster that way.
+  const MatmulKernel* fixed_point_matmul(quant::Format format) const;
   const AttentionKernel& attention() const { return *kernels->attention; }
   const DeltaNetKernels& delta_net() const { return *kernels->delta_net; }
   const ConvolutionKernels& convolution() const { return *kernels->convolution; }

@@ -31,6 +31,8 @@ struct GenerationOptions {
   // Is added to the tokens' logits before all else; each from -100 to 100.
   LogitBias logit_bias;
   size_t top_logprobs = 0;  // How many alternatives to record, up to max_top_logprobs.
+  // Under a scheduler, only answers of one scope reuse each other's prompts.
+  uint64_t cache_scope = 0;
   bool ignore_end = false;  // An end token does not end the answer.
   // Only tokens that it allows are chosen, and the answer ends once it allows no more.
   std::shared_ptr<const text::CompiledGrammar> grammar;

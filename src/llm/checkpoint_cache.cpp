@@ -4,7 +4,8 @@ namespace idaten::llm {
 
 void CheckpointCache::remember(const Sequence& sequence, const Snapshot& state) {
   const std::span<const TokenId> tokens = sequence.tokens().first(state.size());
-  if (find(tokens, sequence.is_long()).size == tokens.size()) {
+  const Realm realm = {sequence.scope(), sequence.is_long()};
+  if (find(tokens, realm).size == tokens.size()) {
     return;
   }
   // The limits on pages usually bind first, but short windows take few.
@@ -13,14 +14,14 @@ void CheckpointCache::remember(const Sequence& sequence, const Snapshot& state) 
     evict();
   }
   oldest_first_.push_back(
-      {{tokens.begin(), tokens.end()}, sequence.is_long(), state.at(state.size(), Holder::Cache)});
+      {{tokens.begin(), tokens.end()}, realm, state.at(state.size(), Holder::Cache)});
 }
 
-CheckpointCache::Match CheckpointCache::find(std::span<const TokenId> tokens, bool is_long) {
+CheckpointCache::Match CheckpointCache::find(std::span<const TokenId> tokens, Realm realm) {
   Match best;
   auto used = oldest_first_.end();
   for (auto entry = oldest_first_.begin(); entry != oldest_first_.end(); ++entry) {
-    if (entry->is_long != is_long || entry->state.size() <= best.size) {
+    if (entry->realm != realm || entry->state.size() <= best.size) {
       continue;
     }
     if (const size_t size = entry->state.reach(common_prefix(entry->tokens, tokens));

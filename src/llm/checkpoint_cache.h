@@ -1,6 +1,7 @@
 // The snapshots that the prefix cache keeps, each with the tokens that led to it.
 #pragma once
 
+#include <compare>
 #include <list>
 #include <span>
 #include <vector>
@@ -8,6 +9,14 @@
 #include "llm/sequence.h"
 
 namespace idaten::llm {
+
+// Nothing that is cached in one realm serves another.
+struct Realm {
+  uint64_t scope;
+  bool is_long;
+
+  auto operator<=>(const Realm&) const = default;
+};
 
 // They are few, because each is as large as many pages, so they are simply searched in turn.
 class CheckpointCache {
@@ -20,7 +29,7 @@ class CheckpointCache {
   // `state` is that of the sequence, now or earlier.
   void remember(const Sequence& sequence, const Snapshot& state);
   // The one that reaches the longest beginning of `tokens`, which counts as a use of it.
-  Match find(std::span<const TokenId> tokens, bool is_long);
+  Match find(std::span<const TokenId> tokens, Realm realm);
   // Forgets the one that has gone unused for longest. Returns false if there is none.
   bool evict();
   void clear() { oldest_first_.clear(); }
@@ -28,7 +37,7 @@ class CheckpointCache {
  private:
   struct Entry {
     std::vector<TokenId> tokens;
-    bool is_long;
+    Realm realm;
     Snapshot state;
   };
 

@@ -20,7 +20,7 @@ runtime::Program compile(const ModelFile& file, platform::WorkerPool& pool,
           lowering::default_isa(),
           cache,
           runtime::Program::Weights::Packed,
-          runtime::Arithmetic::F32,
+          runtime::Arithmetic::FixedPoint,
           ranks};
 }
 

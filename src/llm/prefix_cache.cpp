@@ -34,7 +34,7 @@ void PrefixCache::remember_pages(const Sequence& sequence) {
   std::vector<Nodes::iterator> path;
   path.reserve(pages_for(sequence.size()));
   while (path.size() < pages_for(sequence.size())) {
-    Key key = key_after(path, sequence.tokens(), sequence.is_long());
+    Key key = key_after(path, sequence.tokens(), {sequence.scope(), sequence.is_long()});
     const Match match = best_match(key);
     if (match.tokens == key.second.size()) {
       path.push_back(match.node);
@@ -50,12 +50,12 @@ void PrefixCache::remember_pages(const Sequence& sequence) {
 }
 
 size_t PrefixCache::restore(Sequence& sequence, std::span<const TokenId> tokens) {
-  const bool is_long = kv_.is_long(tokens.size());
+  const Realm realm = {sequence.scope(), kv_.is_long(tokens.size())};
   std::vector<Nodes::iterator> path;
   std::vector<int32_t> pages;
   size_t known = 0;
   while (known == path.size() * ir::page_positions) {
-    const Match match = best_match(key_after(path, tokens.first(tokens.size() - 1), is_long));
+    const Match match = best_match(key_after(path, tokens.first(tokens.size() - 1), realm));
     if (match.tokens == 0) {
       break;
     }
@@ -66,8 +66,7 @@ size_t PrefixCache::restore(Sequence& sequence, std::span<const TokenId> tokens)
   mark_used(path);
   if (!kv_.needs_checkpoints()) {
     sequence.share(tokens, known, pages, Snapshot(kv_));
-  } else if (const auto [state, size] = checkpoints_.find(tokens.first(known), is_long);
-             size != 0) {
+  } else if (const auto [state, size] = checkpoints_.find(tokens.first(known), realm); size != 0) {
     sequence.share(tokens, size, pages, *state);
   } else {
     sequence.share(tokens, 0, {}, Snapshot(kv_));
@@ -87,11 +86,11 @@ bool PrefixCache::evict(PageKind kind) {
 }
 
 PrefixCache::Key PrefixCache::key_after(std::span<const Nodes::iterator> path,
-                                        std::span<const TokenId> tokens, bool is_long) {
-  const int32_t root = is_long ? -2 : -1;
+                                        std::span<const TokenId> tokens, Realm realm) {
   tokens = tokens.subspan(path.size() * ir::page_positions);
   tokens = tokens.first(std::min(tokens.size(), ir::page_positions));
-  return {path.empty() ? root : path.back()->second.page.id(), {tokens.begin(), tokens.end()}};
+  return {{realm, path.empty() ? -1 : path.back()->second.page.id()},
+          {tokens.begin(), tokens.end()}};
 }
 
 // In sorted order, the key that shares the most with this one is next to it.

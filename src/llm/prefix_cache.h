@@ -31,9 +31,10 @@ class PrefixCache {
   void clear();
 
  private:
-  // The page before or the regime's root, and the tokens. Of one page's children, none begins with
-  // another.
-  using Key = std::pair<int32_t, std::vector<TokenId>>;
+  // The page before, or -1 for the realm's root.
+  using Parent = std::pair<Realm, int32_t>;
+  // Of one parent's children, no page's tokens begin with another's.
+  using Key = std::pair<Parent, std::vector<TokenId>>;
   struct Node {
     Page page;
     std::list<const Key*>::iterator age;
@@ -45,7 +46,7 @@ class PrefixCache {
   };
 
   static Key key_after(std::span<const Nodes::iterator> path, std::span<const TokenId> tokens,
-                       bool is_long);
+                       Realm realm);
   void remember_pages(const Sequence& sequence);
   Match best_match(const Key& key);
   Nodes::iterator insert(Key key, int32_t page);

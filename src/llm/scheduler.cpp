@@ -133,6 +133,9 @@ size_t Scheduler::reuse_prefix(Member& member) {
   }
   for (const Member* other : members_) {
     const Sequence& source = other->sequence_;
+    if (source.scope() != member.sequence_.scope()) {
+      continue;
+    }
     if (const size_t size = source.state().reach(source.reusable(tokens));
         size > member.sequence_.size()) {
       std::vector<int32_t> pages(source.pages().end());
@@ -154,7 +157,8 @@ bool Scheduler::waits_for_prefix(const Member& member, std::span<Member* const> 
     const size_t common =
         common_prefix(tokens.first(tokens.size() - 1), theirs.first(theirs.size() - 1));
     if (common < std::max(evaluated, member.sequence_.size() + worth_sharing) ||
-        other->sequence_.is_long() != member.sequence_.is_long()) {
+        other->sequence_.is_long() != member.sequence_.is_long() ||
+        other->sequence_.scope() != member.sequence_.scope()) {
       continue;
     }
     // A far longer prompt that is not the first may get no rows for a long time.

@@ -50,7 +50,8 @@ class Member {
   // Throws as Answer does.
   Member(Evaluator& evaluator, const text::Tokenizer& tokenizer, const Prompt& prompt,
          const GenerationOptions& options)
-      : sequence_(evaluator.kv()), answer_(evaluator, sequence_, tokenizer, prompt, options) {}
+      : sequence_(evaluator.kv(), options.cache_scope),
+        answer_(evaluator, sequence_, tokenizer, prompt, options) {}
 
   const Answer& answer() const { return answer_; }
   // How much of the prompt was cached when it first ran.

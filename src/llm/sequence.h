@@ -32,7 +32,8 @@ class Sequence {
   static constexpr size_t max_checkpoints = 4;
   static constexpr size_t max_stretches = 1 + max_checkpoints + max_recurrent_draft_tokens;
 
-  explicit Sequence(KvPools& kv) : kv_(kv), pages_(kv[PageKind::Full]), state_(kv) {}
+  explicit Sequence(KvPools& kv, uint64_t scope = 0)
+      : kv_(kv), scope_(scope), pages_(kv[PageKind::Full]), state_(kv) {}
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
 
@@ -41,6 +42,7 @@ class Sequence {
   // Those, and then the lost ones.
   std::span<const TokenId> text() const { return text_; }
   bool is_long() const { return is_long_; }  // See KvPools::is_long().
+  uint64_t scope() const { return scope_; }  // It shares pages only with others of this scope.
   const PageRun& pages() const { return pages_; }
   const Snapshot& state() const { return state_; }
 
@@ -80,6 +82,7 @@ class Sequence {
   void add_checkpoint(size_t size);
 
   KvPools& kv_;
+  uint64_t scope_;
   std::vector<TokenId> text_;
   bool is_long_ = false;
   PageRun pages_;

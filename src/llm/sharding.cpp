@@ -66,7 +66,8 @@ void lower_to(std::optional<double>& least, std::span<const std::byte> bytes,
 ShardingSummary summarise_sharding(const ModelFile& file, platform::WorkerPool& pool,
                                    runtime::Sync sync) {
   const runtime::Program program(file.graph, pool, lowering::default_isa(), nullptr,
-                                 runtime::Program::Weights::Unread);
+                                 runtime::Program::Weights::Unread,
+                                 runtime::Arithmetic::FixedPoint);
   runtime::Execution execution(program, pool, std::make_shared<runtime::Workspace>(), sync);
   execution.reshape(input_shapes(program.graph(), 1, pages_for(file.config.context), 1));
 

@@ -119,7 +119,8 @@ void Team::require_memory(size_t bytes, std::string_view purpose) const {
 void require_same_model(platform::Ranks& ranks, const models::Checkpoint& checkpoint,
                         quant::Format kv) {
   platform::require_same(ranks, "ISA", lowering::default_isa().name);
-  platform::require_same(ranks, "IDATEN_BF16", formatted("\"{}\"", lowering::bf16_setting()));
+  platform::require_same(ranks, "IDATEN_HALF_PRODUCTS",
+                         formatted("\"{}\"", lowering::half_products_setting()));
   platform::require_same(ranks, "maths library's fingerprint",
                          formatted("{:016x}", digest_maths_library()));
   platform::require_same(ranks, "KV cache's format", quant::info(kv).name);

@@ -10,16 +10,11 @@
 #include "kernels/kernel_sets.h"
 #include "lowering/constants.h"
 #include "lowering/emission.h"
+#include "lowering/isa_choice.h"
 #include "lowering/state.h"
 #include "platform/ranks.h"
 
 namespace idaten::lowering {
-
-// What float convolutions and fully connected layers multiply and add in.
-enum class Arithmetic {
-  F32,
-  NativeF16,  // On a CPU that has it; F32 on any other.
-};
 
 // The graph's types may be dynamic or unranked. The graph and the constants outlive every emitter.
 struct Compilation {

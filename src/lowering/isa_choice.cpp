@@ -1,11 +1,11 @@
 #include "lowering/isa_choice.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <string>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "platform/cpu_features.h"
 
 namespace idaten::lowering {
@@ -21,6 +21,11 @@ bool has_spare_adders() {
   return has_feature("sse4a") && has_feature("avxvnni");
 }
 
+std::string lowered_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return lowered(value != nullptr ? value : "");
+}
+
 }  // namespace
 
 bool is_supported(const kernels::Isa& isa) {
@@ -28,10 +33,7 @@ bool is_supported(const kernels::Isa& isa) {
 }
 
 const kernels::Isa& default_isa() {
-  const char* variable = std::getenv("IDATEN_ISA");
-  std::string cap = variable != nullptr ? variable : "";
-  std::ranges::transform(cap, cap.begin(), [](unsigned char c) { return std::tolower(c); });
-
+  const std::string cap = lowered_variable("IDATEN_ISA");
   const kernels::Isa* best = &kernels::compiled_isas().front();
   std::string choices;
   for (const kernels::Isa& isa : kernels::compiled_isas()) {
@@ -47,17 +49,17 @@ const kernels::Isa& default_isa() {
   return *best;
 }
 
-std::string_view bf16_setting() {
-  const char* variable = std::getenv("IDATEN_BF16");
-  return variable != nullptr ? variable : "";
+std::string half_products_setting() {
+  std::string setting = lowered_variable("IDATEN_HALF_PRODUCTS");
+  if (!setting.empty() && setting != "exact" && setting != "bf16") {
+    fail(ErrorCode::InvalidArgument, "IDATEN_HALF_PRODUCTS is \"{}\"; the choices are exact, bf16",
+         setting);
+  }
+  return setting;
 }
 
 const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Format format,
-                                           std::string_view setting) {
-  if (!setting.empty() && setting != "exact" && setting != "round") {
-    fail(ErrorCode::InvalidArgument, "IDATEN_BF16 is \"{}\"; the choices are exact, round",
-         setting);
-  }
+                                           Arithmetic arithmetic, std::string_view setting) {
   const kernels::MatmulKernel& exact = isa.matmul(format);
   if (exact.multiply == nullptr) {
     fail(ErrorCode::Unsupported,
@@ -67,7 +69,12 @@ const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Forma
   if (exact.crossing != nullptr && has_spare_adders()) {
     return *exact.crossing;
   }
-  return setting == "round" && exact.rounding != nullptr ? *exact.rounding : exact;
+  if (setting == "bf16" && exact.rounding != nullptr) {
+    return *exact.rounding;
+  }
+  const bool may_round = arithmetic == Arithmetic::FixedPoint && setting != "exact";
+  const kernels::MatmulKernel* fixed_point = may_round ? isa.fixed_point_matmul(format) : nullptr;
+  return fixed_point != nullptr ? *fixed_point : exact;
 }
 
 }  // namespace idaten::lowering

@@ -1,6 +1,8 @@
 // Which kernels this process uses.
 #pragma once
 
+#include <string>
+
 #include "kernels/kernel_sets.h"
 
 namespace idaten::lowering {
@@ -11,12 +13,20 @@ bool is_supported(const kernels::Isa& isa);
 // Throws if that name is unknown.
 const kernels::Isa& default_isa();
 
-// IDATEN_BF16, or nothing.
-std::string_view bf16_setting();
+// What float convolutions and fully connected layers multiply and add in. A CPU that lacks the
+// choice, or gains nothing by it, uses F32.
+enum class Arithmetic {
+  F32,
+  NativeF16,
+  FixedPoint,  // For matmuls with 16-bit weights. It is the language models' choice.
+};
 
-// The ISA's kernel for a format; with the setting "round", the one that rounds activations to bf16
-// if it has that. Throws if the setting is unknown.
+// IDATEN_HALF_PRODUCTS, or nothing. Throws if it is none of the choices.
+std::string half_products_setting();
+
+// The setting "exact" overrules fixed point. "bf16" picks a kernel that rounds activations to that.
 const kernels::MatmulKernel& matmul_kernel(const kernels::Isa& isa, quant::Format format,
-                                           std::string_view setting = bf16_setting());
+                                           Arithmetic arithmetic = Arithmetic::F32,
+                                           std::string_view setting = half_products_setting());
 
 }  // namespace idaten::lowering

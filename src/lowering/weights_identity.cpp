@@ -95,7 +95,7 @@ uint64_t digest_sample(const Packing& packing, bool at_end, std::byte* scratch) 
 uint64_t digest_layout(Reservations reservations, std::span<const ir::Graph* const> graphs,
                        platform::WorkerPool& pool) {
   Digest digest;
-  digest.add(IDATEN_VERSION).add(bf16_setting());
+  digest.add(IDATEN_VERSION).add(half_products_setting());
   std::map<uint64_t, const Packing*> kinds;
   for (const Reservation* reservation : reservations) {
     const uint64_t kind = digest_kind(*reservation);

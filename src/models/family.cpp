@@ -68,4 +68,12 @@ void check_model_type(const std::filesystem::path& config) {
   family_for_folder(FolderConfig(config));
 }
 
+bool is_encoder(const std::filesystem::path& config) {
+  try {
+    return family_for_folder(FolderConfig(config)).build == nullptr;
+  } catch (const Error&) {
+    return false;  // Opening the model says what is wrong.
+  }
+}
+
 }  // namespace idaten::models

@@ -51,5 +51,6 @@ const Family& family_for_folder(const FolderConfig& config);
 
 // Throws Unsupported unless a folder's config.json names a known family. It needs no other file.
 void check_model_type(const std::filesystem::path& config);
+bool is_encoder(const std::filesystem::path& config);
 
 }  // namespace idaten::models

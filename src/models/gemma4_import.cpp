@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numerals.h"
 #include "models/experts.h"
 #include "models/gemma.h"
 #include "models/tensor_views.h"
@@ -45,9 +45,8 @@ struct LayerHeads {
 void apply_per_layer_config(const FolderConfig& text, std::vector<LayerHeads>& layers) {
   for (const std::string& number : text.keys("per_layer_config")) {
     const std::string section = "per_layer_config/" + number;
-    size_t layer = layers.size();
-    const char* const end = number.data() + number.size();
-    if (std::from_chars(number.data(), end, layer).ptr != end || layer >= layers.size()) {
+    const size_t layer = parse_whole_number<size_t>(number).value_or(layers.size());
+    if (layer >= layers.size()) {
       fail(ErrorCode::InvalidFile, "in config.json, {} is not one of the {} layers",
            containers::printable(text.name(section)), layers.size());
     }

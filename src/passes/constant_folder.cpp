@@ -58,7 +58,8 @@ std::optional<std::vector<ValueId>> ConstantFolder::fold(const Node& node) {
     return id == absent || graph_.value(id).is_constant();
   };
   const auto is_fixed = [&](ValueId id) { return shape_of(graph_, id).is_fixed(); };
-  if (is_any_of<If, Loop, StoreKv>(node.op) || !std::ranges::all_of(node.inputs, is_constant) ||
+  if (is_any_of<If, Loop, StoreKv, Reseed>(node.op) ||
+      !std::ranges::all_of(node.inputs, is_constant) ||
       !std::ranges::all_of(node.outputs, is_fixed)) {
     return std::nullopt;
   }

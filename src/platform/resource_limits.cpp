@@ -60,13 +60,51 @@ void apply_cgroup(const fs::path& folder, ResourceLimits& limits) {
   }
 }
 
+// The rest of a file's first line that starts with `key`.
+std::string keyed_text(const fs::path& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) {
+      return line.substr(key.size());
+    }
+  }
+  return {};
+}
+
+// What is free or would give way in the NUMA nodes of a cpuset, unless it has them all.
+std::optional<uint64_t> available_in_own_nodes(const fs::path& root) {
+  const fs::path nodes = root / "sys/devices/system/node";
+  const std::string own = keyed_text(root / "proc/self/status", "Mems_allowed_list:\t");
+  if (own == keyed_text(nodes / "has_memory", "")) {
+    return std::nullopt;
+  }
+  std::optional<uint64_t> available;
+  std::istringstream list(own);  // Such as "0-1,4".
+  for (unsigned node = 0; list >> node; list.ignore()) {
+    unsigned last = node;
+    if (list.peek() == '-') {
+      list.ignore() >> last;
+    }
+    for (; node <= last; ++node) {
+      for (const char* key : {"MemFree:", "Active(file):", "Inactive(file):", "SReclaimable:"}) {
+        if (const auto part =
+                keyed_number(nodes / ("node" + std::to_string(node)) / "meminfo", key)) {
+          available = available.value_or(0) + *part;
+        }
+      }
+    }
+  }
+  return available;
+}
+
 }  // namespace
 
 ResourceLimits read_resource_limits(const fs::path& root) {
   ResourceLimits limits;
   const fs::path meminfo = root / "proc/meminfo";
   if (const auto available = keyed_number(meminfo, "MemAvailable:")) {
-    limits.memory_bytes = (*available + keyed_number(meminfo, "SwapFree:").value_or(0)) * 1024;
+    const uint64_t usable = std::min(*available, available_in_own_nodes(root).value_or(*available));
+    limits.memory_bytes = (usable + keyed_number(meminfo, "SwapFree:").value_or(0)) * 1024;
   }
 
   // Lines are "id:controllers:/path". Version 2 names no controllers and has one hierarchy.

@@ -13,8 +13,8 @@ struct ResourceLimits {
   std::optional<uint64_t> memory_bytes;  // What could still be allocated and used.
 };
 
-// Takes the tightest limit of the process's cgroup and its ancestors, in version 1 or 2.
-// `root` is where /proc and /sys are found.
+// Takes the tightest limit of the process's cpuset, its cgroup and that one's ancestors, in version
+// 1 or 2. `root` is where /proc and /sys are found.
 ResourceLimits read_resource_limits(const std::filesystem::path& root = "/");
 
 }  // namespace idaten::platform

@@ -18,7 +18,8 @@ bool is_worth_knowing(const ir::Node& node, std::span<const Fact> facts) {
   const auto is_small = [&](ir::ValueId id) {
     return facts[id].type.shape.elements() <= small_value;
   };
-  return std::ranges::all_of(node.outputs, is_small) &&
+  return !std::holds_alternative<ir::Reseed>(node.op) &&
+         std::ranges::all_of(node.outputs, is_small) &&
          std::ranges::all_of(node.inputs, [&](ir::ValueId id) {
            return id == ir::absent || std::holds_alternative<ir::ShapeOf>(node.op) ||
                   (facts[id].known && is_small(id));

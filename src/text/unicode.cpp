@@ -6,6 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "base/utf8.h"
+
 namespace idaten::text {
 namespace {
 
@@ -15,10 +17,6 @@ constexpr char32_t replacement_character = 0xfffd;
 
 constexpr bool within(char32_t code, char32_t first, char32_t last) {
   return code >= first && code <= last;
-}
-
-constexpr bool is_continuation(char byte) {
-  return (static_cast<uint8_t>(byte) & 0xc0) == 0x80;
 }
 
 bool has_category(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {

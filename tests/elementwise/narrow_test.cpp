@@ -91,6 +91,23 @@ TEST_P(Narrow, QuantisesNanToTheZeroAndSaturatesTheRest) {
   EXPECT_TRUE(trial.matches_reference());
 }
 
+TEST_P(Narrow, ANanAnywhereInARangeMakesItsScaleNan) {
+  // Long enough for workers to share.
+  constexpr size_t length = 20'003;
+  for (const size_t place : {size_t{0}, length / 2, length - 1}) {
+    std::vector<float> values = random.floats(2 * length);
+    values[place] = NAN;
+    Trial trial(isa(), random);
+    const ir::Value x = trial.given(ir::TensorView::of({F32, {2, length}}, values.data()));
+    const ir::Value scale = ir::apply_all(ir::QuantiseToRange{U8, -1}, {x})[1];
+    trial.add_output(scale);
+    for (const auto& results : {trial.reference_results(), trial.run(1), trial.run(2)}) {
+      const float* found = results[0].view().as<float>();
+      EXPECT_TRUE(std::isnan(found[0]) && std::isfinite(found[1])) << place;
+    }
+  }
+}
+
 TEST_P(Narrow, QuantisesPlanesIntoPixelsInOneStepForAConvolution) {
   for (const size_t channels : {1, 3, 5, 37}) {
     Trial trial(isa(), random);

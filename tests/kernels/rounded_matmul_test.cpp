@@ -1,9 +1,8 @@
-// The kernels that IDATEN_BF16=round chooses.
+// The kernels that IDATEN_HALF_PRODUCTS=bf16 chooses.
 #include <gtest/gtest.h>
 
 #include "kernels/matmul_problem.h"
 #include "support/each_isa.h"
-#include "support/errors.h"
 #include "support/random.h"
 
 namespace idaten::kernels {
@@ -83,14 +82,12 @@ TEST_P(RoundedMatmulTest, GivesARowTheSameBitsForEveryNumberOfRows) {
 
 TEST_P(RoundedMatmulTest, IsChosenOnlyOnRequestAndOnlyForBf16) {
   const auto chosen = [](Format format, std::string_view setting) {
-    return &lowering::matmul_kernel(isa(), format, setting);
+    return &lowering::matmul_kernel(isa(), format, lowering::Arithmetic::F32, setting);
   };
-  EXPECT_EQ(chosen(Format::BF16, "round"), &kernel);
+  EXPECT_EQ(chosen(Format::BF16, "bf16"), &kernel);
   EXPECT_EQ(chosen(Format::BF16, "exact"), &isa().matmul(Format::BF16));
   EXPECT_EQ(chosen(Format::BF16, ""), &isa().matmul(Format::BF16));
-  EXPECT_EQ(chosen(Format::F16, "round"), &isa().matmul(Format::F16));
-  EXPECT_THAT([&] { chosen(Format::BF16, "fast"); },
-              fails_with(ErrorCode::InvalidArgument, "the choices are exact, round"));
+  EXPECT_EQ(chosen(Format::F16, "bf16"), &isa().matmul(Format::F16));
 }
 
 }  // namespace

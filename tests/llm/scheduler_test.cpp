@@ -87,6 +87,28 @@ TEST_F(SchedulerTest, EqualPromptsThatArriveTogetherAreEvaluatedOnce) {
   EXPECT_EQ(scheduler.statistics().generated_tokens, 4 * 60);
 }
 
+TEST_F(SchedulerTest, PromptsAreSharedOnlyWithinAScope) {
+  Scheduler scheduler = make();
+  const Prompt prompt = prompt_of(140);
+  const auto add_in = [&](uint64_t scope) -> const Member& {
+    GenerationOptions options = seeded;
+    options.cache_scope = scope;
+    return add(scheduler, prompt, options);
+  };
+  add_in(0);
+  const Member& alongside = add_in(1);
+  while (alongside.answer().result().tokens.empty()) {
+    scheduler.step();
+  }
+  const Member& meanwhile = add_in(2);
+  finish(scheduler);
+  const Member& afterwards = add_in(3);
+  const Member& again = add_in(1);
+  finish(scheduler);
+  EXPECT_EQ(alongside.cached_tokens() + meanwhile.cached_tokens() + afterwards.cached_tokens(), 0);
+  EXPECT_EQ(again.cached_tokens(), 139);
+}
+
 TEST_F(SchedulerTest, TheLeastRecentlyUsedPrefixIsForgottenFirst) {
   Scheduler scheduler = make({.positions = 4 * ir::page_positions});
   const Prompt other = prompt_of(1);

@@ -29,6 +29,20 @@ TEST_F(ResourceLimitsTest, CountsAvailableMemoryAndFreeSwap) {
   EXPECT_EQ(limits().memory_bytes, 320 * 1024);
 }
 
+TEST_F(ResourceLimitsTest, CountsOnlyTheNodesOfItsCpuset) {
+  root.write("proc/meminfo", "MemAvailable: 9000 kB\nSwapFree: 1 kB\n");
+  root.write("sys/devices/system/node/has_memory", "0-3\n");
+  for (const std::string node : {"0", "1", "2", "3"}) {
+    root.write("sys/devices/system/node/node" + node + "/meminfo",
+               "Node " + node + " MemFree: 100 kB\nNode " + node + " Active(anon): 7 kB\nNode " +
+                   node + " Inactive(file): 20 kB\n");
+  }
+  for (const auto& [own, kibibytes] : {std::pair{"0-3", 9001}, {"0-1,3", 361}, {"2", 121}}) {
+    root.write("proc/self/status", std::string("Name:\tx\nMems_allowed_list:\t") + own + "\n");
+    EXPECT_EQ(limits().memory_bytes, kibibytes * 1024) << own;
+  }
+}
+
 TEST_F(ResourceLimitsTest, ReadsVersion2AndLetsThePageCacheGiveWay) {
   join("0::/job\n");
   set("job/cpu.max", "150000 100000\n");

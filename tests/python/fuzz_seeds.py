@@ -34,7 +34,7 @@ from tiny_models import FAMILIES, VARIANTS, quantisable, write_model
 LARGEST = 48 << 10
 # The sources whose string literals are a target's dictionary.
 WORDS = {
-    "gguf": ["src/models", "src/llm/gguf_vocabulary.cpp"],
+    "gguf": ["src/models", *ROOT.glob("src/llm/gguf_vocabulary_*")],
     "safetensors": ["src/models", "src/containers/safetensors.cpp"],
     "tokenizer": ["src/text/tokenizer"],
     "onnx": ["src/frontends/onnx"],

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.full
 TOLERANCE = 5e-3
 # An f16 file also rounds every weight.
 F16_TOLERANCE = 1e-2
-# IDATEN_BF16=round rounds every activation of a matmul to eight bits.
+# IDATEN_HALF_PRODUCTS=bf16 rounds every activation of a matmul to eight bits.
 ROUNDED_TOLERANCE = 3e-2
 
 
@@ -106,7 +106,7 @@ def test_rounding_activations_to_bf16_costs_more_than_the_default_may(idaten, hu
     if not any(name.endswith("bf16") for name in json_output(idaten, "cpu")["supported_isas"]):
         pytest.skip("this CPU has no bf16 instructions")
     folder, text = hub_model(REAL_MODELS[0]), f"{TEXT}\n\n{TEXT.upper()}"
-    rounded = score(idaten, folder, text=text, env={"IDATEN_BF16": "round"})
+    rounded = score(idaten, folder, text=text, env={"IDATEN_HALF_PRODUCTS": "bf16"})
     error = relative_error(rounded.logits, transformers_logits(folder, rounded.windows))
     assert TOLERANCE < error < ROUNDED_TOLERANCE
 

@@ -200,7 +200,7 @@ def test_a_failed_write_keeps_the_old_output(idaten, idaten_path, folder, tmp_pa
         (["--system", "caf\udce9"], {}, "system.*UTF-8"),
         (["--top-p", "2"], {}, "top.p"),
         ([], {"IDATEN_ISA": "abacus"}, "abacus"),
-        ([], {"IDATEN_BF16": "fast"}, "fast.*exact, round"),
+        ([], {"IDATEN_HALF_PRODUCTS": "fast"}, "fast.*exact, bf16"),
     ],
 )
 def test_a_bad_option(idaten, file, options, env, pattern):

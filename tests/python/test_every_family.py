@@ -133,9 +133,14 @@ def check_logits(idaten, source, file, type_name, kv):
         assert np.array_equal(plain, source.logits)
     else:
         # Against the same weights in f32, all that differs is that the other operand is rounded to
-        # bytes, and with q8_0 the cache. With f16 nothing does.
-        error = usual_error(plain, logits_of(idaten, decoded(idaten, file)))
-        assert error <= (0 if type_name == "f16" else 2 * source.byte_error)
+        # bytes, and with q8_0 the cache. With f16 both may be rounded to words.
+        in_f32 = logits_of(idaten, decoded(idaten, file))
+        assert usual_error(plain, in_f32) <= source.byte_error * (
+            1 / 16 if type_name == "f16" else 2
+        )
+        if type_name == "f16":
+            exact = score(idaten, file, *SINGLE, env={"IDATEN_HALF_PRODUCTS": "exact"})
+            assert usual_error(exact.logits, in_f32) == 0
     for options in (SPREAD, NARROW):
         spread = logits_of(idaten, file, *options, *kv)
         assert np.array_equal(spread.view(np.uint32), plain.view(np.uint32)), options

@@ -17,6 +17,7 @@ from tokenizers import Tokenizer
 from bench.random_model import TYPE_MIXES, Shape
 from bench.random_model import write_model as write_gguf
 from commands import assert_error, full_disk
+from embedding_models import write_bert, write_embedder
 from gguf_files import rewrite
 from mock_hub import REPOSITORY, Handler, MockHub
 from servers import wait_for
@@ -136,9 +137,10 @@ def test_a_sole_gguf_is_taken_and_several_are_listed(user, hub):
     ("variable", "inside"),
     [("XDG_CACHE_HOME", "huggingface/hub"), ("HF_HOME", "hub"), ("HF_HUB_CACHE", ".")],
 )
-def test_the_environment_places_the_cache(user, variable, inside):
-    assert user.tokenizes(FILE, **{variable: "~/else where"})
-    assert (user.home / "else where" / inside / "models--owner--name/refs/main").is_file()
+@pytest.mark.parametrize("home", ["~", "$HOME", "${HOME}"])
+def test_the_environment_places_the_cache(user, variable, inside, home):
+    assert user.tokenizes(FILE, **{variable: home + "/else $UNSET_ ${"})
+    assert (user.home / "else $UNSET_ ${" / inside / "models--owner--name/refs/main").is_file()
     assert not user.cache.exists()
 
 
@@ -297,6 +299,16 @@ def test_offline_needs_a_complete_copy_and_sends_nothing(user, hub):
     user.run("inspect", FOLDER)
 
 
+@pytest.mark.parametrize("write", [write_embedder, write_bert])
+def test_an_encoder_that_transformers_fetched_is_not_complete(user, hub, tmp_path, write):
+    folder = write(tmp_path / "encoder")
+    files = (path for path in folder.rglob("*") if path.is_file())
+    hub.files = {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    user.downloads_with_python("config.json", "tokenizer.json", "model.safetensors")
+    assert "no complete copy" in user.error(FOLDER, "inspect", **OFFLINE)
+    assert user.run("inspect", FOLDER).stdout == user.run("inspect", FOLDER, **OFFLINE).stdout
+
+
 def test_without_a_network_the_cached_copy_is_used(user, hub, closed_port):
     assert "cannot reach 127.0.0.1" in user.error(FILE, HF_ENDPOINT=closed_port)
     assert user.tokenizes(FILE)
@@ -403,6 +415,19 @@ def test_a_refused_update_leaves_the_copy_in_use(user, hub, monkeypatch):
     hub.commit = "d" * 40
     monkeypatch.setattr(Handler, "resolve", lambda self, *_: self.answer(401))
     assert user.tokenizes(FILE)
+
+
+def test_an_update_that_cannot_be_stored_leaves_the_copy_in_use(user, hub):
+    assert user.tokenizes(FILE)
+    hub.commit = "d" * 40
+    (user.repository / "snapshots" / hub.commit).write_text("in the folder's way")
+    assert user.tokenizes(FILE)
+
+
+def test_a_long_rate_limit_is_reported_at_once(user, monkeypatch):
+    limit = {"RateLimit": '"resolvers";r=0;t=280'}
+    monkeypatch.setattr(Handler, "resolve", lambda self, *_: self.answer(429, headers=limit))
+    assert "try again in 281 s" in user.error(FILE)
 
 
 def test_the_hubs_rate_limit_is_waited_out(user, monkeypatch):

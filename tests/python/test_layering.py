@@ -95,6 +95,7 @@ def test_the_transport_and_the_apis_meet_only_at_the_exchange():
             name for source, name in pairs if source.startswith(folder) and name.startswith(others)
         }
 
+    assert includes("", "api/", "frontends/") == set()
     assert includes("apis/", "http/") == {"http/exchange.h"}
     assert includes("http/", "apis/", "page/", "llm/", "nlohmann/") == set()
     assert {source for source, name in pairs if name.startswith("boost/")} == {

@@ -260,6 +260,13 @@ def test_noise_is_normal_and_differs_between_nodes():
     assert np.abs(np.corrcoef([a[1:], a[:-1], b[1:]]) - np.eye(3)).max() < 0.02
 
 
+@pytest.mark.parametrize(("seed", "draws"), [("", 4), (", seed = 7.0", 1)])
+def test_noise_repeats_only_with_a_seed(seed, draws):
+    model = parse(f"g () => (float[8] y) {{ y = RandomNormal<shape = [8]{seed}>() }}")
+    sessions = [load(model), load(model)]
+    assert len({session.run(None, {})[0].tobytes() for session in sessions * 2}) == draws
+
+
 def test_everything_unsupported_is_listed_at_once():
     model = parse("""g (float[2, 3] x, bool c) => (float[2, 3] y) {
         [first] a = Imagined(x)

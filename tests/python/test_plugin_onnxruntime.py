@@ -271,6 +271,16 @@ def test_a_bad_option_is_the_hosts_error(settings, message):
         session_of(around_unsupported().model(), **settings)
 
 
+def test_a_report_replaces_only_another_report(tmp_path):
+    model, path = around_unsupported().model(), tmp_path / "report"
+    for _ in range(2):
+        session_of(model, report=path)
+    path.write_bytes(b"a model")
+    with pytest.raises(Exception, match="is not a report"):
+        session_of(model, report=path)
+    assert path.read_bytes() == b"a model"
+
+
 def test_an_old_host_is_told_the_version_that_it_needs():
     pointer, function = ctypes.c_void_p, ctypes.CFUNCTYPE
     messages, version = [], ctypes.create_string_buffer(b"1.23.2")

@@ -110,6 +110,18 @@ def test_a_repeated_prompt_is_cached(api):
     assert 400 < second["prompt_tokens_details"]["cached_tokens"] < second["prompt_tokens"]
 
 
+def test_a_salt_keeps_cached_prompts_apart(api):
+    def cached(**salt):
+        body = {"messages": [user("only its owner says so " * 20)]} | salt
+        return json.loads(api.post(CHAT, body).body)["usage"]["prompt_tokens_details"][
+            "cached_tokens"
+        ]
+
+    assert cached(cache_salt="one") == cached(cache_salt="two") == 0
+    assert cached() < 20
+    assert cached(cache_salt="one") > 400
+
+
 def test_what_front_ends_add_changes_nothing(api):
     plain = chat(api, [{"role": "system", "content": "Be\nbrief."}, user("Hi")])
     parts = [{"type": "text", "text": text, "cache_control": {}} for text in ("Be", "brief.")]

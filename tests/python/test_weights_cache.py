@@ -69,7 +69,7 @@ def test_every_source_file_belongs_to_the_identity(idaten, folder, rebuilds):
 def test_the_isa_the_settings_and_the_shards_belong_to_the_identity(folder, rebuilds):
     assert rebuilds(folder, "-t", 2)
     assert not rebuilds(folder, "-t", 1)
-    assert rebuilds(folder, env={"IDATEN_BF16": "round"})
+    assert rebuilds(folder, env={"IDATEN_HALF_PRODUCTS": "bf16"})
     assert rebuilds(folder, "--numa", 2)
     assert not rebuilds(folder, "--numa", 2)
     assert rebuilds(folder, "--numa", 2, env={"IDATEN_ISA": "scalar"})

@@ -1,12 +1,12 @@
 #include "graphs/inputs.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <optional>
 #include <random>
 
 #include "base/error.h"
+#include "base/numerals.h"
 #include "graphs/npy.h"
 #include "platform/memory.h"
 
@@ -59,12 +59,11 @@ Shape parse_shape(std::string_view text) {
   Shape shape;
   for (size_t start = 0; !text.empty() && start <= text.size();) {
     const size_t stop = std::min(text.find('x', start), text.size());
-    size_t extent = 0;
-    const auto [end, error] = std::from_chars(text.data() + start, text.data() + stop, extent);
-    if (error != std::errc() || end != text.data() + stop) {
+    const auto extent = parse_whole_number<size_t>(text.substr(start, stop - start));
+    if (!extent) {
       fail(ErrorCode::InvalidArgument, "\"{}\" is not a shape such as 1x3x224x224", text);
     }
-    shape.push_back(extent);
+    shape.push_back(*extent);
     start = stop + 1;
   }
   return shape;

@@ -45,10 +45,8 @@ Report describe_model(const GraphEngine& engine, bool json) {
   }
   Report outputs = Report::array();
   for (size_t index = 0; index < graph.outputs().size(); ++index) {
-    ir::TensorType type = graph.value(graph.outputs()[index]).type;
-    type.shape = type.shape.is_ranked() ? type.shape : model.declared_output_shapes[index];
-    outputs.push_back(
-        describe_port(graph.output_names()[index], type, model.output_dim_names[index], json));
+    outputs.push_back(describe_port(graph.output_names()[index], model.output_type(index),
+                                    model.output_dim_names[index], json));
   }
   return {{"inputs", inputs},
           {"outputs", outputs},

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "platform/topology.h"
 
 namespace idaten::cli {
@@ -15,9 +16,7 @@ namespace {
 
 std::string launch_setting(std::string_view name) {
   const char* value = std::getenv(formatted("OMPI_{}", name).c_str());
-  std::string text = value != nullptr ? value : "";
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
+  return lowered(value != nullptr ? value : "");
 }
 
 bool is_binding_chosen() {

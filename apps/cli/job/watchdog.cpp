@@ -1,6 +1,5 @@
 #include "job/watchdog.h"
 
-#include <charconv>
 #include <condition_variable>
 #include <cstdlib>
 #include <memory>
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/numerals.h"
 
 namespace idaten::cli {
 namespace {
@@ -15,9 +15,8 @@ namespace {
 unsigned patience_seconds() {
   const char* setting = std::getenv("IDATEN_RANK_TIMEOUT");
   const std::string_view text = setting != nullptr ? setting : "60";
-  unsigned seconds = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
-  if (end != std::to_address(text.end()) || seconds == 0) {
+  const unsigned seconds = parse_whole_number<unsigned>(text).value_or(0);
+  if (seconds == 0) {
     fail(ErrorCode::InvalidArgument,
          "IDATEN_RANK_TIMEOUT is \"{}\"; it must be a whole number of seconds, from 1 up", text);
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "apis/field.h"
+#include "base/utf8.h"
 #include "llm/token_text.h"
 
 namespace idaten::server {
@@ -68,7 +69,7 @@ void ChoiceBuilder::parse_until(size_t end) {
   const std::string_view text =
       std::string_view(choice_.generation.text).substr(0, end).substr(parsed_bytes_);
   parsed_bytes_ += text.size();
-  parsed_characters_ += count_characters(text);
+  parsed_characters_ += count_character_starts(text);
   apply(parser_.push(text));
 }
 

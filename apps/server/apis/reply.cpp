@@ -52,10 +52,6 @@ void ReplyWriter::emit(std::string_view type, Members members) {
   emit(object(members));
 }
 
-size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 std::string unique_id() {
   constexpr std::string_view alphabet =
       "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";

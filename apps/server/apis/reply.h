@@ -88,7 +88,6 @@ class ReplyWriter {
 };
 
 // Of valid UTF-8.
-size_t count_characters(std::string_view text);
 // 24 random letters and digits.
 std::string unique_id();
 

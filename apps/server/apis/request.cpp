@@ -1,8 +1,8 @@
 #include "apis/request.h"
 
-#include <charconv>
-
+#include "base/digest.h"
 #include "base/error.h"
+#include "base/numerals.h"
 
 namespace idaten::server {
 namespace {
@@ -35,9 +35,8 @@ void read_sampling(const Field& body, llm::SamplingOptions& sampling) {
 
 void read_logit_bias(const Field& biases, size_t vocabulary, llm::GenerationOptions& options) {
   for (const std::string& key : biases.keys()) {
-    size_t token = vocabulary;
-    const char* end = key.data() + key.size();
-    if (std::from_chars(key.data(), end, token).ptr != end || token >= vocabulary) {
+    const size_t token = parse_whole_number<size_t>(key).value_or(vocabulary);
+    if (token >= vocabulary) {
       biases.reject(formatted("'{}' is not a token id below {}", excerpt(key), vocabulary));
     }
     options.logit_bias.emplace_back(token, biases[key].number(-100, 100).value_or(0));
@@ -64,6 +63,9 @@ Request read_common_fields(const Backend& backend, const Field& body) {
   read_sampling(body, request.options.sampling);
   read_logit_bias(body["logit_bias"], backend.prompter.tokenizer().size(), request.options);
   request.options.ignore_end = body["ignore_eos"].flag().value_or(false);
+  if (const std::string salt = body["cache_salt"].text_or(); !salt.empty()) {
+    request.options.cache_scope = Digest().add(salt).value();
+  }
   return request;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "containers/checks.h"
 #include "http/header_text.h"
 #include "http/socket.h"

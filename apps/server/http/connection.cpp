@@ -5,8 +5,8 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/stopwatch.h"
-#include "http/header_text.h"
 
 namespace idaten::server {
 namespace {

@@ -1,20 +1,9 @@
 // Header values, which are ASCII whatever the locale.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 namespace idaten::server {
-
-inline std::string lowered(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) {
-    if (letter >= 'A' && letter <= 'Z') {
-      letter += 'a' - 'A';
-    }
-  }
-  return result;
-}
 
 inline std::string_view trimmed(std::string_view text) {
   constexpr std::string_view space = " \t\r\n";

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <new>
 
+#include "base/utf8.h"
+
 namespace idaten::api {
 namespace {
 
@@ -18,11 +20,8 @@ constexpr size_t largest_struct = 4096;
 thread_local char last_error[4096];
 
 idt_status record(idt_status status, std::string_view message) noexcept {
-  size_t length = std::min(message.size(), sizeof last_error - 1);
-  while (length < message.size() && length > 0 && (message[length] & 0xc0) == 0x80) {
-    --length;  // To the start of a character.
-  }
-  last_error[message.copy(last_error, length)] = '\0';
+  last_error[whole_prefix(message, sizeof last_error - 1).copy(last_error, sizeof last_error)] =
+      '\0';
   return status;
 }
 

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <chrono>
+#include <fstream>
 #include <span>
 #include <system_error>
 #include <thread>
@@ -93,6 +94,17 @@ std::set<std::string, std::less<>> Cache::files(std::string_view commit) const {
     }
   }
   return names;
+}
+
+bool Cache::is_known_absent(std::string_view commit, std::string_view name) const {
+  return fs::exists(folder_ / ".no_exist" / commit / name);
+}
+
+void Cache::note_absent(std::string_view commit, std::string_view name) const {
+  const fs::path notes = folder_ / ".no_exist" / commit;
+  std::error_code ignored;
+  fs::create_directories(notes, ignored);
+  const std::ofstream empty(notes / name);
 }
 
 FileLock Cache::lock(std::string_view hash, const std::function<void()>& poll) const {

@@ -42,6 +42,10 @@ class Cache {
   // The files of a snapshot that are really there.
   std::set<std::string, std::less<>> files(std::string_view commit) const;
 
+  // Whether the repository itself lacks a file. A cache that cannot be written keeps no note.
+  bool is_known_absent(std::string_view commit, std::string_view name) const;
+  void note_absent(std::string_view commit, std::string_view name) const;
+
   // To be held while the blob is written or linked. Makes the folder for blobs too.
   FileLock lock(std::string_view hash, const std::function<void()>& poll) const;
   // Makes the blob appear in the snapshot under `name`.

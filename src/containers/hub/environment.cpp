@@ -4,10 +4,12 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <initializer_list>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/letter_case.h"
 
 namespace idaten::containers::hub {
 namespace {
@@ -24,19 +26,39 @@ std::string variable(std::initializer_list<const char*> names, std::string fallb
   return fallback;
 }
 
-// A tilde survives in values that come from a Dockerfile or a service file, with no shell between.
-fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
-  std::string value = variable(names, fallback.string());
-  if (value != "~" && !value.starts_with("~/")) {
-    return value;
+// $NAME and ${NAME}, if they are set.
+std::string expand_variables(std::string text) {
+  for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
+    const bool has_braces = text[at + 1] == '{';
+    const auto name = text.begin() + static_cast<ptrdiff_t>(at + (has_braces ? 2 : 1));
+    const auto end = std::find_if(name, text.end(), [&](unsigned char c) {
+      return has_braces ? c == '}' : std::isalnum(c) == 0 && c != '_';
+    });
+    const char* value = std::getenv(std::string(name, end).c_str());
+    if (value == nullptr || (has_braces && end == text.end())) {
+      ++at;
+      continue;
+    }
+    text.replace(at, end - name + (has_braces ? 3 : 1), value);
+    at += std::strlen(value);
   }
-  const std::string home = variable({"HOME"});
-  return home.empty() ? value : home + value.substr(1);
+  return text;
 }
 
-bool is_true(std::string value) {
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::toupper(c); });
-  return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+// A tilde or a variable survives in values that come from a Dockerfile or a service file, with no
+// shell between. huggingface_hub expands both.
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
+  std::string value = variable(names, fallback.string());
+  if (const std::string home = variable({"HOME"});
+      !home.empty() && (value == "~" || value.starts_with("~/"))) {
+    value.replace(0, 1, home);
+  }
+  return expand_variables(value);
+}
+
+bool is_true(std::string_view text) {
+  const std::string value = lowered(text);
+  return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 std::string read_token(const fs::path& home) {

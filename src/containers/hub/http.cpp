@@ -3,13 +3,13 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <exception>
 #include <new>
 #include <thread>
 #include <utility>
 
+#include "base/letter_case.h"
 #include "containers/checks.h"
 
 namespace idaten::containers::hub {
@@ -74,8 +74,7 @@ struct Transfer {
     if (line.starts_with("HTTP/")) {
       response = {get_info<long>(handle, CURLINFO_RESPONSE_CODE)};
     } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      std::string name(line.substr(0, colon));
-      std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+      const std::string name = lowered(line.substr(0, colon));
       line = line.substr(0, line.find_last_not_of(" \t\r\n") + 1).substr(colon + 1);
       response.headers[name] = line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
     }
@@ -251,7 +250,9 @@ void with_retries(const std::function<void()>& attempt, const std::function<void
         farthest = advance();
         failures = 0;
       }
-      if (failures == max_attempts) {
+      // Pauses that cannot outlast the hub's limit would only delay its message.
+      if (failures == max_attempts ||
+          error.retry_after > (max_attempts - failures) * longest_pause) {
         throw;
       }
       pause = std::max<std::chrono::milliseconds>(125ms * (1 << failures),

@@ -1,10 +1,10 @@
 #include "frontends/onnx/tensor_reader.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/arithmetic.h"
 #include "base/narrowing.h"
+#include "base/numerals.h"
 #include "frontends/onnx/wire.h"
 #include "frontends/packed_codes.h"
 
@@ -28,12 +28,11 @@ enum TensorField : uint32_t {
 };
 
 uint64_t parse_count(std::string_view text) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size()) {
+  const auto count = parse_whole_number<uint64_t>(text);
+  if (!count) {
     fail(ErrorCode::InvalidFile, "its external data has '{}' for a count of bytes", text);
   }
-  return count;
+  return *count;
 }
 
 ir::TensorType checked_type(DType dtype, const std::vector<int64_t>& extents) {

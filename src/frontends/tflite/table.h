@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -132,5 +133,24 @@ class Table {
   FlatBuffer* buffer_;
   const flatbuffers::Table* table_ = nullptr;
 };
+
+struct Skip {};
+
+// Reads a table's first fields, in order. One that is absent keeps its target's value.
+template <typename... Targets>
+void read_fields(const Table& table, Targets&&... targets) {
+  int field = 0;
+  const auto read = [&]<typename T>([[maybe_unused]] T& target) {
+    if constexpr (std::is_same_v<T, std::vector<int32_t>>) {
+      target = table.numbers<int32_t>(field);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      target = table.text(field);
+    } else if constexpr (!std::is_same_v<T, Skip>) {
+      target = table.number(field, target);
+    }
+    ++field;
+  };
+  (read(targets), ...);
+}
 
 }  // namespace idaten::frontends::tflite

@@ -28,4 +28,10 @@ struct Cast {
   DType dtype;
 };
 
+// Mixes a u64 scalar with a number that differs from run to run. It is the only operator whose
+// result does not follow from its inputs.
+struct Reseed {
+  enum Input { Seed };
+};
+
 }  // namespace idaten::ir

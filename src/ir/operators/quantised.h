@@ -28,7 +28,7 @@ struct Dequantise : Scaled {};
 
 // Quantises f32 x with the scale and zero that just cover its range, and the number 0. There is a
 // pair for each index of the axes before `first_axis`. It gives the codes, the scales and the
-// zeros; those two have x's rank, with an extent of 1 from that axis on.
+// zeros; those two have x's rank, with an extent of 1 from that axis on. A NaN makes its scale NaN.
 struct QuantiseToRange {
   enum Input { X };
   DType dtype;  // i8 or u8.

@@ -58,4 +58,16 @@ void infer(const Cast& op, const Inputs& in, Results& out) {
   out[0].shape = in.shape(Cast::X);
 }
 
+template <>
+Schema describe<Reseed>() {
+  return {"reseed", {{"seed"}}};
+}
+
+template <>
+void infer(const Reseed& /*op*/, const Inputs& in, Results& out) {
+  in.expect(Reseed::Seed, DType::U64);
+  in.expect(Reseed::Seed, Shape{});
+  out[0].shape = {};
+}
+
 }  // namespace idaten::ir

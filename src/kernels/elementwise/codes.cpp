@@ -193,7 +193,9 @@ Range range(const float* in, size_t count) {
   constexpr size_t together = 4;
   F32 lows[together] = {};
   F32 highs[together] = {};
+  F32 nans = {};
   const auto take = [&](size_t chain, F32 values) {
+    nans = is_nan(values) ? values : nans;
     lows[chain] = smaller(values, lows[chain]);
     highs[chain] = larger(values, highs[chain]);
   };
@@ -212,7 +214,8 @@ Range range(const float* in, size_t count) {
     take(0, lows[chain]);
     take(0, highs[chain]);
   }
-  return {-largest_of_lanes(-lows[0])[0], largest_of_lanes(highs[0])[0]};
+  const float zero_or_nan = sum_of_lanes(nans)[0];
+  return {zero_or_nan - largest_of_lanes(-lows[0])[0], zero_or_nan + largest_of_lanes(highs[0])[0]};
 }
 
 }  // namespace idaten::kernels::IDATEN_ISA::elementwise

@@ -124,7 +124,7 @@ struct CodeTable {
   bool has_vbmi;             // Whether the CPU has that part of AVX-512.
 };
 
-// The least and the greatest of some floats and zero. NaN is passed over.
+// The least and the greatest of some floats and zero. Both are NaN if any is.
 struct Range {
   float low;
   float high;

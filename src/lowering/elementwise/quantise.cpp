@@ -175,7 +175,10 @@ void emit_in_parts(Emission& steps, const RangeQuantiser& quantiser, size_t rang
               kernels::Range whole = {};
               for (const auto [low, high] :
                    std::span(measured.data<kernels::Range>() + task / parts * parts, parts)) {
-                whole = {std::min(whole.low, low), std::max(whole.high, high)};
+                // Each returns its first operand if either is NaN.
+                whole = std::isnan(low)
+                            ? kernels::Range{low, high}
+                            : kernels::Range{std::min(whole.low, low), std::max(whole.high, high)};
               }
               const size_t first = std::min(task % parts * usual, quantiser.length);
               quantiser.write(task / parts, first, count_from(first), whole);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "kernels/matmul/fixed_point_kernels.h"
 #include "lowering/isa_choice.h"
 
 namespace idaten::lowering {
@@ -10,12 +11,13 @@ namespace {
 
 // The size of the part that one task packs: cheap to read, and small enough to stay in the cache
 // between reading and packing.
-quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_width) {
+quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_width,
+                            size_t depth_granule) {
   constexpr size_t task_bytes = size_t{256} << 10;
   if (matrix.by_columns && quant::info(matrix.format).block_elements == 1) {
     const size_t rows = std::min<size_t>(matrix.rows(), 8192);
     const size_t columns =
-        round_up(divide_up(task_bytes, stored_bytes(matrix.format, rows)), kernels::block_depth);
+        round_up(divide_up(task_bytes, stored_bytes(matrix.format, rows)), depth_granule);
     return {.rows = rows, .columns = std::min(columns, matrix.columns())};
   }
   const size_t rows = round_up(divide_up(task_bytes, matrix.row_bytes()), panel_width);
@@ -24,7 +26,8 @@ quant::Region packing_piece(const quant::StoredTensor& matrix, size_t panel_widt
 
 PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string& form,
                      const quant::StoredTensor& matrix, bool gated) {
-  const kernels::MatmulKernel& kernel = matmul_kernel(compilation.isa, matrix.format);
+  const kernels::MatmulKernel& kernel =
+      matmul_kernel(compilation.isa, matrix.format, compilation.arithmetic);
   const size_t matrices = matrix.shape.rank() == 3 ? matrix.shape[0] : 1;
   const size_t columns = matrix.rows() / matrices;
   PackedMatrix layout = {.kernel = &kernel,
@@ -41,7 +44,10 @@ PackedMatrix reserve(Compilation& compilation, ir::ValueId id, const std::string
     platform::on_in_order_core();  // The first call reads a file, which a step may not do.
   }
 
-  const quant::Region piece = packing_piece(matrix, kernel.panel_width);
+  const size_t blocks_together =
+      compilation.arithmetic == Arithmetic::FixedPoint ? kernels::fixed_point_group : 1;
+  const quant::Region piece =
+      packing_piece(matrix, kernel.panel_width, blocks_together * kernels::block_depth);
   const size_t deep = divide_up(layout.depth, piece.columns);
   // Each half of a gated weight starts a panel of its own.
   const size_t halves = gated ? 2 : 1;

@@ -71,6 +71,7 @@ Failure run(const ir::Unary& op, const Operands& in);
 Failure run(const ir::Binary& op, const Operands& in);
 Failure run(const ir::Select& op, const Operands& in);
 Failure run(const ir::Cast& op, const Operands& in);
+Failure run(const ir::Reseed& op, const Operands& in);
 Failure run(const ir::ShapeOf& op, const Operands& in);
 Failure run(const ir::Range& op, const Operands& in);
 Failure run(const ir::Concat& op, const Operands& in);

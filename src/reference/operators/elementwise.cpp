@@ -1,3 +1,7 @@
+#include <atomic>
+#include <chrono>
+
+#include "base/digest.h"
 #include "reference/functions.h"
 #include "reference/operators/definitions.h"
 
@@ -73,6 +77,15 @@ Failure run(const Select& /*op*/, const Operands& in) {
 
 Failure run(const Cast& /*op*/, const Operands& in) {
   map(in[Cast::X], in.result(), [](auto number) { return number; });
+  return nullptr;
+}
+
+Failure run(const Reseed& /*op*/, const Operands& in) {
+  // The clock tells processes apart, forked ones too, and the count runs within one tick of it.
+  static std::atomic<uint32_t> runs;
+  const uint64_t ticks = std::chrono::system_clock::now().time_since_epoch().count();
+  const uint64_t seed = *in[Reseed::Seed].as<uint64_t>();
+  *in.result().as<uint64_t>() = Digest().add(seed).add(ticks).add(runs++).value();
   return nullptr;
 }
 

@@ -181,8 +181,8 @@ Failure run(const QuantiseToRange& op, const Operands& in) {
     float low = 0;
     float high = 0;
     for (const float value : x) {
-      low = std::min(low, value);
-      high = std::max(high, value);
+      low = std::isnan(value) ? value : std::min(low, value);
+      high = std::isnan(value) ? value : std::max(high, value);
     }
     float scale = op.symmetric ? std::max(-low, high) / INT8_MAX : (high - low) / UINT8_MAX;
     scale = scale == 0 ? 1 : scale;

@@ -1,11 +1,11 @@
 #include "text/chat/printing.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <string>
 
 #include "base/error.h"
+#include "base/numerals.h"
 #include "text/chat/strings.h"
 
 namespace idaten::text::jinja {
@@ -205,11 +205,8 @@ const Value& format_operand(std::span<const Value> operands, size_t index) {
 }
 
 const Value& format_field(std::string_view field, const Arguments& arguments, size_t& next) {
-  size_t index = 0;
-  const char* begin = field.data();
-  const char* end = begin + field.size();
-  if (field.empty() || std::from_chars(begin, end, index).ptr == end) {
-    return format_operand(arguments.positional, field.empty() ? next++ : index);
+  if (const auto index = field.empty() ? next++ : parse_whole_number<size_t>(field)) {
+    return format_operand(arguments.positional, *index);
   }
   const Value* named = arguments.keywords.find(Text(field));
   if (named == nullptr) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numerals.h"
 #include "text/chat/builtins.h"
 #include "text/chat/operators.h"
 #include "text/chat/printing.h"
@@ -23,11 +23,9 @@ Value follow(Value item, const Value& path, const Value& fallback = None{}) {
   }
   Budget::spend_characters(path.text().size());
   for (const ByteRange& part : split(path.view(), ".", as_bound(None{}))) {
-    const char* end = path.view().data() + part.end;
-    uint32_t index = 0;
-    const auto [stop, error] = std::from_chars(path.view().data() + part.begin, end, index);
-    const bool is_index = error == std::errc() && stop == end;
-    item = descend(is_index ? Value::count(index) : path.text().slice(part));
+    const auto index =
+        parse_whole_number<uint32_t>(path.view().substr(part.begin, part.end - part.begin));
+    item = descend(index ? Value::count(*index) : path.text().slice(part));
   }
   return item;
 }

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/numbers.h"
 #include "text/grammar/pattern.h"
@@ -64,10 +65,6 @@ void keep_common(std::vector<const Schema*>& values, const std::vector<const Sch
   }
   std::erase_if(values,
                 [&](const Schema* value) { return !identities.contains(identity_of(*value)); });
-}
-
-size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 }  // namespace
@@ -267,7 +264,7 @@ bool SchemaReader::read_strings(Shape& shape) {
   });
   if (shape.values) {
     std::erase_if(*shape.values, [&](const Schema* value) {
-      return value->is_string() && !(length.contains(count_characters(text_of(*value))) &&
+      return value->is_string() && !(length.contains(count_character_starts(text_of(*value))) &&
                                      strings->contains(text_of(*value)));
     });
     return true;

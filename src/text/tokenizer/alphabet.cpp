@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 
+#include "base/utf8.h"
 #include "text/tokenizer/word_piece.h"
 #include "text/unicode.h"
 
@@ -37,7 +38,7 @@ void append_byte_level(std::string_view spelling, std::string& out) {
     size_t code = static_cast<uint8_t>(spelling[at]);
     if (code >= 0x80) {
       const bool is_pair = code >= 0xc2 && code < 0xe0 && at + 1 < spelling.size() &&
-                           (spelling[at + 1] & 0xc0) == 0x80;
+                           is_continuation(spelling[at + 1]);
       code = is_pair ? (code & 0x1f) << 6 | (spelling[++at] & 0x3f) : byte_level.byte_of.size();
     }
     if (code >= byte_level.byte_of.size() || !byte_level.byte_of[code]) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/unicode.h"
 
 namespace idaten::text {
@@ -118,7 +119,7 @@ bool WordPieceEncoder::append_pieces(std::string_view word, std::vector<TokenId>
     for (; piece.size() > mark.size(); piece.pop_back()) {
       const size_t end = piece.size() - mark.size();
       // A damaged vocabulary may spell a part of a character.
-      const bool cuts_character = end < word.size() && (word[end] & 0xc0) == 0x80;
+      const bool cuts_character = end < word.size() && is_continuation(word[end]);
       token = cuts_character ? std::nullopt : tokens_.find(piece);
       if (token) {
         break;

@@ -126,19 +126,19 @@ Results map_stft(const Node& node) {
   return cast(spectra, node.input(0).dtype());
 }
 
-// A program has no state, so noise is a hash of the node, its seed and the element's index, made
-// normal by the Box-Muller transform.
+// Noise is a hash of a seed and the element's index, made normal by the Box-Muller transform.
 Value normal_noise(const Node& node, Value shape, DType dtype) {
   const auto word = [&](uint64_t bits) { return node.builder.constant({DType::U64, {}}, &bits); };
   const auto high_bits = [&](Value bits, uint64_t count) {
     return binary(BinaryKind::ShiftRight, bits, word(64 - count));
   };
   const auto* seed = node.find<float>("seed");
-  const uint64_t stream =
-      seed != nullptr ? std::bit_cast<uint32_t>(*seed) : node.builder.graph.nodes().size();
+  const Value stream = seed != nullptr
+                           ? word(uint64_t{std::bit_cast<uint32_t>(*seed)} << 32)
+                           : emit(ir::Reseed{}, {word(node.builder.graph.nodes().size())});
   // Any odd multiplier with well-mixed bits serves; this is 2^64 divided by the golden ratio.
   const Value multiplier = word(0x9E3779B97F4A7C15);
-  Value bits = (cast(iota(product(shape)), DType::U64) + word(stream << 32)) * multiplier;
+  Value bits = (cast(iota(product(shape)), DType::U64) + stream) * multiplier;
   for (int round = 0; round < 2; ++round) {
     bits = binary(BinaryKind::Xor, bits, high_bits(bits, 32)) * multiplier;
   }

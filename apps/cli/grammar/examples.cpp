@@ -1,4 +1,4 @@
-#include "examples.h"
+#include "grammar/examples.h"
 
 #include <array>
 #include <utility>
