@@ -13,7 +13,10 @@ if(IDATEN_MPI AND mpi_FOUND)
   target_link_libraries(idaten PRIVATE PkgConfig::mpi)
   target_compile_definitions(idaten PRIVATE IDATEN_MPI OMPI_SKIP_MPICXX)
 endif()
-set_target_properties(idaten PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# To make room for changing it at installation, CMake would end the search path for libraries with
+# an empty entry, which means the current folder.
+set_target_properties(idaten PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 if(SKBUILD)
   install(TARGETS idaten DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()

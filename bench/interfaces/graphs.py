@@ -12,6 +12,7 @@ from bench.engines import ROOT, BenchError, run, run_for_json
 from bench.graphs import zoo
 from bench.graphs.agreement import Precision, disagreement
 from bench.graphs.measure import Row, applies, time_in_one_process
+from bench.graphs.runners import ENGINES
 from bench.graphs.samples import Tensors
 from bench.graphs.subjects import Subject, disagreement_with_file, read_beside, write_beside
 from bench.interfaces.setting import Bench, in_python
@@ -65,9 +66,8 @@ def in_engine(bench: Bench, engine: str, subject: Subject, suffixes: list[str]) 
         raise BenchError(f"{engine}, {subject.name}: {row.failures[engine]}")
     (timing,) = row.timings[engine]
     first_result = timing.load_seconds + timing.first_seconds
-    return Outcome(
-        {k: v for s in suffixes for k, v in features(s, first_result, timing.seconds).items()}
-    )
+    runs = {f"Run {FORMATS[suffix]}": timing.seconds for suffix in suffixes}
+    return Outcome(runs | features(ENGINES[engine].suffix, first_result, timing.seconds))
 
 
 def merged(*ways: Way) -> Outcome:
@@ -75,7 +75,7 @@ def merged(*ways: Way) -> Outcome:
 
 
 def from_files(bench: Bench, subject: Subject, title: str) -> Job:
-    """A peer runs the network from its own kind of file, and counts for both kinds."""
+    """A peer runs the network from its own kind of file, and that time counts for both kinds."""
     files, precision = subject.files, subject.precision
 
     def ours(*engines: str) -> Way:

@@ -78,6 +78,10 @@ Topology load_topology() {
     return {};
   }
   hwloc_topology_set_cache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
+#ifdef __linux__
+  // It visits every CPU in turn, to learn no more than Linux says.
+  hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#endif
   // A node that the cpuset excludes still says where its CPUs are.
   hwloc_topology_set_flags(handle, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   if (hwloc_topology_load(handle) != 0) {

@@ -84,3 +84,8 @@ def test_the_exports_are_the_headers_functions(prefix):
 def test_the_python_chat_example_runs(build_dir, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(build_dir / "python")}
     check_chat(sys.executable, ROOT / "examples/chat.py", folder=tmp_path, env=environment)
+
+
+def test_the_program_does_not_look_for_libraries_in_the_current_folder(idaten_path):
+    paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", output_of("readelf", "--dynamic", idaten_path))
+    assert all(folder.startswith("/") for path in paths for folder in path.split(":"))

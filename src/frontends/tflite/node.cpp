@@ -31,6 +31,14 @@ Value arrange(Value x, Form form, List order) {
              : transpose(x, std::move(permutation));
 }
 
+// Its codes lie alike with the channels first, and folding a transpose of them would make a copy.
+bool is_pointwise_filter(const Operand& operand, const List& order) {
+  const TensorView& tensor = *operand.tensor;
+  return !operand.value && is_quantised(tensor) && tensor.quantisation.block == 0 &&
+         tensor.shape.size() == 4 && tensor.shape[1] == 1 && tensor.shape[2] == 1 &&
+         order == order_of(Form::ChannelsFirst, 4);
+}
+
 }  // namespace
 
 List order_of(Form form, int64_t rank) {
@@ -53,13 +61,24 @@ Results::Results(const Values& all, Form form) {
 
 Value Reader::constant(const TensorView& tensor, bool real) {
   const DType dtype = dtype_of(tensor);
-  const std::pair key(&tensor,
-                      dtype == DType::F32 || (real && is_float(dtype) && dtype != DType::F64));
+  const bool as_floats = dtype == DType::F32 || (real && is_float(dtype) && dtype != DType::F64);
+  return constant(tensor, as_floats ? Reading::Floats : Reading::Plain);
+}
+
+Value Reader::constant(const TensorView& tensor, Reading reading) {
+  const std::pair key(&tensor, reading);
   if (!constants_.contains(key)) {
     ir::Graph aside;
-    const ir::ValueId id = key.second ? aside.add_constant(tensor.name, read_floats(tensor, bytes))
-                                      : aside.add_constant(tensor.name, read_literal(tensor));
-    constants_[key] = aside.value(id);
+    if (reading == Reading::Floats) {
+      aside.add_constant(tensor.name, read_floats(tensor, bytes));
+    } else {
+      ir::Literal literal = read_literal(tensor);
+      if (reading == Reading::PointwiseFilter) {
+        std::swap(literal.type.shape[1], literal.type.shape[3]);
+      }
+      aside.add_constant(tensor.name, std::move(literal));
+    }
+    constants_[key] = aside.values().front();
   }
   Value& value = added_[key];
   return value ? value : value = {&builder, builder.graph.add_constant(constants_[key])};
@@ -97,6 +116,11 @@ Scaling Reader::scaling(const Operand& operand) {
 Value Reader::read(const Operand& operand, const List& order, bool real) {
   refuse_if(static_cast<bool>(operand.imaginary), "complex numbers");
   real |= operand.is_decoded;
+  if (real && is_pointwise_filter(operand, order)) {
+    const auto [scale, zero, axis, block] = scaling(operand);
+    return dequantise(constant(*operand.tensor, Reading::PointwiseFilter), scale, zero,
+                      place_of(axis, order));
+  }
   const Value x = operand.value ? operand.value : constant(*operand.tensor, real);
   if (!real || !is_quantised(*operand.tensor)) {
     const Value arranged = arrange(x, operand.form, order);

@@ -56,8 +56,9 @@ struct Scaling {
 // Gives the values of operands in one graph, to which it adds each constant once.
 class Reader {
  public:
+  enum class Reading { Plain, Floats, PointwiseFilter };
   // Constants are read once, however many graphs they are added to.
-  using Constants = std::map<std::pair<const TensorView*, bool>, ir::ValueInfo>;
+  using Constants = std::map<std::pair<const TensorView*, Reading>, ir::ValueInfo>;
 
   Reader(Builder& into, const ModelBytes& source, Constants& constants)
       : builder(into), bytes(source), constants_(constants) {}
@@ -75,9 +76,10 @@ class Reader {
 
  private:
   Value constant(const TensorView& tensor, bool real);
+  Value constant(const TensorView& tensor, Reading reading);
 
   Constants& constants_;
-  std::map<std::pair<const TensorView*, bool>, Value> added_;
+  std::map<std::pair<const TensorView*, Reading>, Value> added_;
 };
 
 class Node {
