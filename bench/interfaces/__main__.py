@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bench.engines import ROOT
-from bench.interfaces.generation import generation_jobs, quantising_jobs
+from bench.interfaces.generation import answer_jobs, prompt_jobs, quantising_jobs
 from bench.interfaces.graphs import executorch_jobs, graph_jobs
 from bench.interfaces.setting import Bench
 from bench.interfaces.table import heading, measure, row
@@ -14,7 +14,8 @@ from bench.interfaces.texts import text_jobs
 from bench.options import existing_file, positive, run_main
 
 GROUPS = {
-    "generation": generation_jobs,
+    "answers": answer_jobs,
+    "prompts": prompt_jobs,
     "quantising": quantising_jobs,
     "texts": text_jobs,
     "graphs": graph_jobs,

@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from bench.cases import Case
-from bench.engines import Peer, llama_cpp, run, run_for_json, without_network
+from bench.engines import BenchError, Peer, llama_cpp, run, run_for_json, without_network
 from bench.ik_llama_cpp import ik_llama_cpp
 from bench.interfaces.setting import Bench, hub_folder, in_python, time_process
 from bench.interfaces.table import Job, Outcome, Way
 from bench.measure import choose_flags, time_peer
 from bench.results import Results
-from bench.server import BOOK, closed_object
-from bench.server_client import serving
+from bench.server import BOOK, closed_object, user
+from bench.server_client import Client, serving
 from bench.speculation import TEXT
 from bench.workload import Workload
 
 START, PROMPT, TOKEN = "Start to first token", "Prompt", "A token of an answer"
-SCHEMA, BATCH = "The same under a JSON schema", "The same among 8 answers"
+SCHEMA, BATCH = "A token under a JSON schema", "A token of 8 answers at once"
 ANSWER_TOKENS = 40
 
 
@@ -90,24 +90,35 @@ def in_c(bench: Bench, path: Path, requests: dict[str, Request]) -> Outcome:
     return Outcome(dict(zip(requests, map(float, fields[1::2]), strict=True)), texts)
 
 
+def time_with_schema(client: Client, request: Request) -> float:
+    """Only a chat takes one, so its text is another. Its longer prompt is cached first."""
+    messages = [user(request.prompts[0])]
+    client.chat(messages, max_tokens=1)
+    schema = {"name": "books", "schema": json.loads(request.schema)}
+    form = {"type": "json_schema", "json_schema": schema}
+    reply = client.chat(messages, max_tokens=request.tokens, response_format=form)
+    if reply.usage["completion_tokens"] != request.tokens:
+        raise BenchError("the answer under a schema ended early")
+    return reply.times[-1]
+
+
 def on_server(bench: Bench, path: Path, requests: dict[str, Request]) -> Outcome:
     seconds, texts = {}, {}
     start = time.perf_counter()
     with serving(bench.idaten, path, bench.threads, "--draft", "off") as client:
         for feature, request in requests.items():
-            body: dict[str, Any] = {"max_tokens": request.tokens}
             if request.schema:
-                schema = {"name": "books", "schema": json.loads(request.schema)}
-                body["response_format"] = {"type": "json_schema", "json_schema": schema}
-            bodies = [body | {"prompt": prompt} for prompt in request.prompts]
-            replies = client.stream("/v1/completions", bodies)
-            seconds[feature] = time.perf_counter() - start
-            texts[feature] = [reply.text for reply in replies]
+                seconds[feature] = time_with_schema(client, request)
+            else:
+                bodies = [{"prompt": p, "max_tokens": request.tokens} for p in request.prompts]
+                replies = client.stream("/v1/completions", bodies)
+                seconds[feature] = time.perf_counter() - start
+                texts[feature] = [reply.text for reply in replies]
             start = time.perf_counter()
     return Outcome(seconds, texts)
 
 
-def peer_way(bench: Bench, peer: Peer, path: Path, prompt_tokens: int) -> Way:
+def peer_way(bench: Bench, peer: Peer, path: Path, features: list[str], prompt_tokens: int) -> Way:
     """It only evaluates: it neither samples, nor follows a schema, nor makes text."""
     one = Workload(path, bench.threads)
     works = {
@@ -116,6 +127,7 @@ def peer_way(bench: Bench, peer: Peer, path: Path, prompt_tokens: int) -> Way:
         TOKEN: replace(one, decode=ANSWER_TOKENS),
         BATCH: replace(one, decode=ANSWER_TOKENS, parallel=8),
     }
+    works = {feature: work for feature, work in works.items() if feature in features}
     tried = Results(bench.models / "interface-flags.json")
     flags = {name: choose_flags(peer, Case("", w, path, path), tried) for name, w in works.items()}
 
@@ -125,19 +137,21 @@ def peer_way(bench: Bench, peer: Peer, path: Path, prompt_tokens: int) -> Way:
             for feature, work in works.items()
             for speed in time_peer(peer, flags[feature][work.tests[0]], work).values()
         }
-        return Outcome(seconds | {SCHEMA: seconds[TOKEN]})
+        return Outcome(seconds | ({SCHEMA: seconds[TOKEN]} if SCHEMA in features else {}))
 
     return way
 
 
-def answering(bench: Bench, model: Model) -> Job:
-    path, requests = model.file(bench), requests_for(model)
+def answering(bench: Bench, model: Model, features: list[str]) -> Job:
+    path = model.file(bench)
+    # The first request bears the loading, whether or not that is a row.
+    requests = {f: r for f, r in requests_for(model).items() if f in (START, *features)}
     replies = {
         feature: [run_command(bench, path, request, prompt)[1] for prompt in request.prompts]
         for feature, request in requests.items()
     }
     counts = {name: sum(len(each["tokens"]) for each in own) for name, own in replies.items()}
-    prompt_tokens = len(replies[PROMPT][0]["prompt_tokens"])
+    prompt_tokens = len(replies.get(PROMPT, replies[START])[0]["prompt_tokens"])
 
     def for_each_token(way: Way) -> Outcome:
         outcome = way()
@@ -152,10 +166,12 @@ def answering(bench: Bench, model: Model) -> Job:
     }
     peers = [llama_cpp(), *([ik_llama_cpp(bench.ik_llama_bench)] if bench.ik_llama_bench else [])]
     return Job(
-        dict.fromkeys(requests, str(model)) | {PROMPT: f"{model}, {prompt_tokens} tokens"},
+        {f: f"{model}, {prompt_tokens} tokens" if f == PROMPT else str(model) for f in features},
         {name: partial(for_each_token, way) for name, way in ours.items()}
-        | {peer.name: peer_way(bench, peer, path, prompt_tokens) for peer in peers},
+        | {peer.name: peer_way(bench, peer, path, features, prompt_tokens) for peer in peers},
         lambda all_texts, texts: texts.items() <= all_texts.items(),
+        # One stream waits for memory, whose bandwidth moves from second to second.
+        effort=3 if TOKEN in features else 1,
     )
 
 
@@ -188,11 +204,17 @@ def quantising(bench: Bench, model: Model) -> Job:
     if bench.ik_llama_bench:
         program = [*without_network(), bench.ik_llama_bench.with_name("llama-quantize")]
         ways["ik_llama.cpp"] = command(*program, source, target, model.mix, bench.threads)
-    return Job({feature: str(model)}, ways, most_rounds=1 if model == LARGE else 3)
+    return Job({feature: str(model)}, ways, effort=1 / 3 if model == LARGE else 1)
 
 
-def generation_jobs(bench: Bench) -> Iterator[Job]:
-    yield from (job(bench, model) for job in (answering, scoring) for model in (SMALL, LARGE))
+def answer_jobs(bench: Bench) -> Iterator[Job]:
+    yield from (answering(bench, model, [START, TOKEN, SCHEMA]) for model in (SMALL, LARGE))
+
+
+def prompt_jobs(bench: Bench) -> Iterator[Job]:
+    for model in (SMALL, LARGE):
+        yield answering(bench, model, [BATCH, PROMPT])
+        yield scoring(bench, model)
 
 
 def quantising_jobs(bench: Bench) -> Iterator[Job]:

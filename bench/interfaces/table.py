@@ -1,11 +1,14 @@
 """Times the ways of doing a job in turn, and makes the table's rows."""
 
+import math
 import operator
 import statistics
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from bench.engines import BenchError
 
@@ -28,15 +31,24 @@ class Job:
     inputs: dict[str, str]  # What each feature is given, in the table's words.
     ways: Mapping[str, Way]  # Those that are not among the INTERFACES are the peers.
     agree: Callable[[Any, Any], bool] = operator.eq
-    most_rounds: int = sys.maxsize
+    effort: float = 1  # A factor on the number of rounds.
+
+
+def touch_free_memory() -> None:
+    """A virtual machine's host takes back what has been free for seconds, and is slow to return it.
+
+    Otherwise the time to load would depend on which way ran before.
+    """
+    np.ones(1500 << 20, np.uint8)
 
 
 def measure(job: Job, rounds: int) -> dict[str, list[Outcome]]:
     """Each round starts with another way."""
     names = list(job.ways)
     outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
-    for start in range(min(rounds, job.most_rounds)):
+    for start in range(math.ceil(rounds * job.effort)):
         for name in names[start % len(names) :] + names[: start % len(names)]:
+            touch_free_memory()
             outcomes[name].append(job.ways[name]())
             print(f"{name}: {outcomes[name][-1].seconds}", file=sys.stderr)
     given = [(name, o.result) for name in names for o in outcomes[name] if o.result is not None]
