@@ -1,11 +1,7 @@
-"""Draws each row's ratio to the faster peer as a bar, in SVG."""
+"""Draws ratios to the fastest peer as bars, in SVG."""
 
 import math
 from html import escape
-from operator import truediv
-from statistics import median
-
-from bench.report import Row, against_best_peer
 
 WIDTH, LABEL_WIDTH, PLOT_WIDTH = 860, 420, 380
 TOP, PITCH, BAR = 56, 18, 12
@@ -16,17 +12,15 @@ def text(x: float, y: float, content: str, attributes: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y}" {attributes}>{escape(content)}</text>'
 
 
-def ratio_chart(rows: list[Row]) -> str:
-    rows = [row for row in rows if any(sample["peers"] for sample in row)]
-    ratios = [median(map(truediv, *against_best_peer(row))) for row in rows]
+def ratio_chart(bars: list[tuple[str, float]]) -> str:
     # One far larger ratio must not flatten the rest, so its bar is cut.
-    limit = min(math.ceil(max([2.0, *ratios])), 4)
-    bottom = TOP + PITCH * len(rows)
+    limit = min(math.ceil(max([2.0, *(ratio for _, ratio in bars)])), 4)
+    bottom = TOP + PITCH * len(bars)
 
     def x_of(ratio: float) -> float:
         return LABEL_WIDTH + PLOT_WIDTH * min(ratio, limit) / limit
 
-    title = "Idaten's speed as a multiple of the faster peer's"
+    title = "Idaten's speed as a multiple of the fastest peer's"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 12}" '
         f'font-family="sans-serif" font-size="12" fill="{INK}">',
@@ -38,9 +32,8 @@ def ratio_chart(rows: list[Row]) -> str:
         colour = INK if tick == 1 else GRID
         parts.append(f'<path d="M{x_of(tick):.1f} {TOP - 6}V{bottom}" stroke="{colour}"/>')
         parts.append(text(x_of(tick), TOP - 10, f"{tick}x", 'text-anchor="middle"'))
-    for index, (row, ratio) in enumerate(zip(rows, ratios, strict=True)):
-        y, first = TOP + PITCH * index, row[0]
-        label = f"{first['model']}: {first['test']}" + (", 1 thread" * (first["threads"] == 1))
+    for index, (label, ratio) in enumerate(bars):
+        y = TOP + PITCH * index
         parts += [
             text(LABEL_WIDTH - 8, y + BAR - 2, label, 'text-anchor="end"'),
             f'<rect x="{LABEL_WIDTH}" y="{y}" width="{x_of(ratio) - LABEL_WIDTH:.1f}" '
