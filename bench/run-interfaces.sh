@@ -9,7 +9,8 @@ options=("$@")
 if [[ ! " $* " =~ \ (--help|-h)\  ]]; then
   build_executorch_plugin >&2
   options+=(--executorch-python "$python")
-  build_plugins idaten idaten_shared >&2
+  build_plugins >&2
+  cmake --build "$root/build/release" --target idaten idaten_shared >&2
 fi
 install_packages peers
 use_python test package bench full graphs

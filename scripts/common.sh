@@ -158,7 +158,7 @@ run_benchmark() {
   PYTHONPATH=$root exec "$python" -m "$1" "${options[@]}"
 }
 
-# build_plugins [TARGET...] builds those for ONNX Runtime and LiteRT, and picks a Python with both hosts.
+# Those for ONNX Runtime and LiteRT. It picks a Python with both hosts.
 build_plugins() {
   install_packages build test
   use_ccache
@@ -167,7 +167,7 @@ build_plugins() {
   say "The plug-ins for ONNX Runtime and LiteRT"
   configure release release -DIDATEN_BUILD_ONNXRUNTIME=ON -DIDATEN_BUILD_LITERT=ON
   configure_with_package release release
-  cmake --build "$root/build/release" --target idaten_python idaten_onnxruntime idaten_litert "$@"
+  cmake --build "$root/build/release" --target idaten_python idaten_onnxruntime idaten_litert
 }
 
 # As pip does. It picks a Python with ExecuTorch.

@@ -107,7 +107,7 @@ def sentence_transformers(folder: str, query: str, stages: dict[str, list[str]])
 
     def open_model() -> Call:
         if not query:
-            return SentenceTransformer(folder, device="cpu").encode
+            return partial(SentenceTransformer(folder, device="cpu").encode)
         peer = CrossEncoder(folder, device="cpu")
         return lambda texts: peer.predict([(query, text) for text in texts])
 
@@ -129,7 +129,7 @@ def exported_embedder(
 
         def embed(texts: list[str]) -> Any:
             rows = [encoding.ids for encoding in words.encode_batch_fast(texts)]
-            vectors = {}
+            vectors: dict[int, Any] = {}
             for length in set(map(len, rows)):
                 places = [place for place, row in enumerate(rows) if len(row) == length]
                 ids = np.array([rows[place] for place in places])

@@ -1,6 +1,7 @@
 // The bound on a tensor's size.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,10 +12,12 @@ namespace idaten::ir {
 // Of the extents that are known. Strides are signed, and an empty tensor's other extents must still
 // multiply safely.
 inline bool overflows(const TensorType& type) {
+  // Shape rules add a few extents or amounts in 64 signed bits.
+  constexpr size_t largest = std::min<uint64_t>(PTRDIFF_MAX, INT64_MAX / 4);
   size_t span = size_of(type.dtype);
   for (const size_t extent : type.shape) {
     if (extent != 0 && extent != dynamic &&
-        (__builtin_mul_overflow(span, extent, &span) || span > PTRDIFF_MAX)) {
+        (__builtin_mul_overflow(span, extent, &span) || span > largest)) {
       return true;
     }
   }

@@ -70,6 +70,11 @@ def relative_error(actual, expected):
     return float(((actual - expected).std(axis=-1) / expected.std(axis=-1)).max())
 
 
+def usual_error(actual, expected):
+    """Relative, at the median position. At the worst, a rounding may have chosen another expert."""
+    return np.median((actual - expected).std(axis=-1) / expected.std(axis=-1))
+
+
 def assert_error(result, *patterns):
     message = result.stderr.decode()
     assert result.returncode > 0, message  # A signal gives a negative code.

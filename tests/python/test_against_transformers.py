@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from commands import greedy, json_output, quantize, relative_error, score
+from commands import greedy, json_output, quantize, relative_error, score, usual_error
 from families.llama import ROPE_SCALINGS
 from peers import REAL_MODELS, transformers_logits
 from tiny_models import FAMILIES, TEXT, VARIANTS, write_model
@@ -24,11 +24,16 @@ def assert_agrees(idaten, folder, scratch, text=TEXT, oracle=None):
     """Returns the folder's scores. `oracle` is the folder for transformers, if that is another."""
     scores = score(idaten, folder, text=text)
     expected = transformers_logits(oracle or folder, scores.windows)
-    assert relative_error(scores.logits, expected) < TOLERANCE
-
-    converted = score(idaten, quantize(idaten, folder, scratch / "f16.gguf", "f16"), text=text)
-    assert converted.windows == scores.windows
-    assert relative_error(converted.logits, expected) < F16_TOLERANCE
+    has_experts = "_experts" in (folder / "config.json").read_text()
+    f16 = quantize(idaten, folder, scratch / "f16.gguf", "f16")
+    for model, tolerance in ((folder, TOLERANCE), (f16, F16_TOLERANCE)):
+        own = scores if model == folder else score(idaten, model, text=text)
+        if has_experts:
+            # Among hundreds of random routings one is a tie, which fixed point may break otherwise.
+            assert usual_error(own.logits, expected) < tolerance / 2
+            own = score(idaten, model, text=text, env={"IDATEN_HALF_PRODUCTS": "exact"})
+        assert own.windows == scores.windows
+        assert relative_error(own.logits, expected) < tolerance
     return scores
 
 

@@ -17,7 +17,7 @@ import pytest
 
 from chat_folders import give_template
 from chats import result, say, tool
-from commands import json_output, quantize, score
+from commands import json_output, quantize, score, usual_error
 from gguf_files import read_tensors
 from servers import serving
 from templates import OWN
@@ -76,11 +76,6 @@ def essence(reply):
 
 def logits_of(idaten, model, *options):
     return score(idaten, model, *(options or SINGLE)).logits
-
-
-def usual_error(actual, expected):
-    """Relative, at the median position. At the worst, a rounding may have chosen another expert."""
-    return np.median((actual - expected).std(axis=-1) / expected.std(axis=-1))
 
 
 @dataclass
