@@ -26,7 +26,7 @@ void check_fixed(const ir::TensorType& type) {
     fail(ErrorCode::InvalidArgument, "a constant needs a fixed shape, not {}",
          type.shape.to_string());
   }
-  check_extents(type);
+  ir::check_extents(type);
 }
 
 template <typename Names>
@@ -105,12 +105,6 @@ void add_lists(ir::Graph& graph, const ir::Operator& op, Attributes& attributes,
 
 }  // namespace
 
-void check_extents(const ir::TensorType& type) {
-  if (ir::overflows(type)) {
-    fail(ErrorCode::InvalidArgument, "the size of the shape {} overflows", type.shape.to_string());
-  }
-}
-
 GraphBuilder::GraphBuilder(ir::Graph graph) : graph_(std::move(graph)), serial_(next_serial()) {}
 
 Value GraphBuilder::publish(ir::ValueId id) {
@@ -127,7 +121,7 @@ ir::ValueId GraphBuilder::id_of(Value value) const {
 }
 
 Value GraphBuilder::add_input(std::string name, const ir::TensorType& type) {
-  check_extents(type);
+  ir::check_extents(type);
   name = name.empty() ? formatted("input{}", graph_.inputs().size()) : name;
   const auto name_of = [&](ir::ValueId id) -> const std::string& { return graph_.value(id).name; };
   check_unused(std::views::transform(graph_.inputs(), name_of), name, "input");

@@ -17,9 +17,6 @@ namespace idaten::api {
 using Value = uint64_t;
 inline constexpr Value no_value = 0;
 
-// Throws if the extents that are known overflow, even if another is zero.
-void check_extents(const ir::TensorType& type);
-
 class GraphBuilder {
  public:
   static constexpr size_t max_nesting = 16;  // Of conditionals and loops.

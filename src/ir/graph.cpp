@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "ir/overflow.h"
 #include "ir/schema.h"
 
 namespace idaten::ir {
@@ -61,6 +62,7 @@ ValueId Graph::add_value(ValueInfo info) {
 }
 
 ValueId Graph::add_input(std::string name, const TensorType& type) {
+  check_extents(type);
   return inputs_.emplace_back(add_value({type, std::move(name)}));
 }
 
@@ -187,7 +189,7 @@ void Graph::check_input(size_t index, const TensorType& type) const {
     fail(ErrorCode::InvalidArgument, "input {} must have the shape {}, not {}", input.name,
          input.type.shape.to_string(), type.shape.to_string());
   }
-  type.bytes();  // Throws if the size overflows.
+  check_extents(type);
 }
 
 }  // namespace idaten::ir

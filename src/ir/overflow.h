@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/error.h"
 #include "ir/tensor.h"
 
 namespace idaten::ir {
@@ -22,6 +23,12 @@ inline bool overflows(const TensorType& type) {
     }
   }
   return false;
+}
+
+inline void check_extents(const TensorType& type) {
+  if (overflows(type)) {
+    fail(ErrorCode::InvalidArgument, "the size of the shape {} overflows", type.shape.to_string());
+  }
 }
 
 }  // namespace idaten::ir

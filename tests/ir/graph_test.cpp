@@ -140,6 +140,13 @@ TEST_F(GraphTest, ReshapesKeepTheirElementsAndSlicesAreClipped) {
               refuses("overflow"));
 }
 
+TEST_F(GraphTest, RefusesAnInputWhoseExtentsLeaveNoRoomThoughItIsEmpty) {
+  const TensorType vast = {DType::F32, {0, PTRDIFF_MAX / 3}};
+  EXPECT_THAT([&] { graph.add_input("x", vast); }, refuses("overflows"));
+  floats({dynamic, dynamic});
+  EXPECT_THAT([&] { graph.check_input(0, vast); }, refuses("overflows"));
+}
+
 TEST_F(GraphTest, RefusesInputsOfTheWrongNumberOrKindAndAddsNothing) {
   const Value x = floats({4, 4});
   EXPECT_THAT([&] { apply(Unary{}, {x, x}); }, refuses("unary takes 1 inputs, not 2"));

@@ -4,6 +4,7 @@
 
 #include "api/c/boundary.h"
 #include "api/c/handles.h"
+#include "ir/overflow.h"
 #include "runtime/execution.h"
 #include "runtime/operator_names.h"
 
@@ -80,7 +81,7 @@ idt_status idt_execution_reshape(idt_execution* execution, const idt_shape* shap
     const Turn turn(execution);
     std::vector<Shape> converted;
     for (const idt_shape& shape : array_of(shapes, count, "shapes")) {
-      check_extents({DType::U8, converted.emplace_back(to_shape(shape))});
+      ir::check_extents({DType::U8, converted.emplace_back(to_shape(shape))});
     }
     turn->plan.reshape(converted);
   });
