@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/error.h"
 #include "support/scratch_folder.h"
 
 namespace idaten::platform {
@@ -32,10 +33,11 @@ TEST_F(ResourceLimitsTest, CountsAvailableMemoryAndFreeSwap) {
 TEST_F(ResourceLimitsTest, CountsOnlyTheNodesOfItsCpuset) {
   root.write("proc/meminfo", "MemAvailable: 9000 kB\nSwapFree: 1 kB\n");
   root.write("sys/devices/system/node/has_memory", "0-3\n");
-  for (const std::string node : {"0", "1", "2", "3"}) {
-    root.write("sys/devices/system/node/node" + node + "/meminfo",
-               "Node " + node + " MemFree: 100 kB\nNode " + node + " Active(anon): 7 kB\nNode " +
-                   node + " Inactive(file): 20 kB\n");
+  for (int node = 0; node < 4; ++node) {
+    root.write(formatted("sys/devices/system/node/node{}/meminfo", node),
+               formatted("Node {0} MemFree: 100 kB\nNode {0} Active(anon): 7 kB\n"
+                         "Node {0} Inactive(file): 20 kB\n",
+                         node));
   }
   for (const auto& [own, kibibytes] : {std::pair{"0-3", 9001}, {"0-1,3", 361}, {"2", 121}}) {
     root.write("proc/self/status", std::string("Name:\tx\nMems_allowed_list:\t") + own + "\n");
