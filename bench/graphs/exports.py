@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bench.graphs.detector import Detector
 from bench.graphs.unet import UNet
-from bench.graphs.zoo import Model
+from bench.graphs.zoo import MODELS, Model
 
 TORCHSCRIPT = {"dynamo": False, "opset_version": 17}
 
@@ -82,6 +82,13 @@ def resnet(model: Model, path: Path) -> None:
 def vit(model: Model, path: Path) -> None:
     network = transformers.AutoModelForImageClassification.from_pretrained(model.repository)
     _export(network, model, path, ["logits"], **TORCHSCRIPT)
+
+
+def cross_encoder(folder: Path, path: Path) -> None:
+    """For any number of texts, of any one length."""
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    axes = {name: {0: "texts", 1: "tokens"} for name in MODELS["minilm"].inputs(0)}
+    _export(network, MODELS["minilm"], path, ["logits"], dynamic_axes=axes, **TORCHSCRIPT)
 
 
 class WhisperDecoder(nn.Module):

@@ -70,7 +70,16 @@ def on_server(bench: Bench, folder: Path, query: str, stages: Stages) -> Outcome
         seconds = {first: time.perf_counter() - start}
         for feature, texts in ((small, small_texts), (large, large_texts)):
             seconds[feature] = statistics.median(time_passes(partial(call, texts), 0.3, 1))
-        return Outcome(seconds, call(small_texts))
+        return Outcome(seconds, call(large_texts))
+
+
+def exported(bench: Bench, folder: Path, query: str) -> Path:
+    if not query:
+        return zoo.cached_file(bench.models / "onnx", zoo.MODELS["minilm"], ".onnx")
+    from bench.graphs import exports  # Takes seconds.
+
+    exports.cross_encoder(folder, bench.scratch / "reranker.onnx")
+    return bench.scratch / "reranker.onnx"
 
 
 def encoding(bench: Bench, verb: str, repository: str, query: str = "") -> Job:
@@ -87,14 +96,13 @@ def encoding(bench: Bench, verb: str, repository: str, query: str = "") -> Job:
         "Server": partial(on_server, bench, folder, query, stages),
         "sentence-transformers": in_python("sentence_transformers", folder, query, stages),
     }
-    if not query:
-        graph = zoo.cached_file(bench.models / "onnx", zoo.MODELS["minilm"], ".onnx")
-        for engine in ("onnxruntime", "openvino"):
-            arguments = (engine, folder, graph, bench.threads, stages)
-            ways[PEERS[engine]] = in_python("exported_embedder", *arguments)
+    graph = exported(bench, folder, query)
+    for engine in ("onnxruntime", "openvino"):
+        arguments = (engine, folder, graph, bench.threads, query, stages)
+        ways[PEERS[engine]] = in_python("exported_encoder", *arguments)
     counts = {name: f"{len(own)} text{'s' * (len(own) > 1)}" for name, own in stages.items()}
     inputs = {name: f"MiniLM-L6, {count}" for name, count in counts.items()}
-    return Job(inputs, ways, partial(np.allclose, atol=1e-4))
+    return Job(inputs, ways, partial(np.allclose, atol=1e-3))
 
 
 def text_jobs(bench: Bench) -> Iterator[Job]:

@@ -24,7 +24,7 @@ Call = Callable[[list[str]], Any]
 
 
 def time_stages(open_model: Callable[[], Call], stages: dict[str, list[str]]) -> Outcome:
-    """The first stage includes loading, and is timed once. The second's result is returned."""
+    """The first stage includes loading, and is timed once. The last one's result is returned."""
     (first, texts), *rest = stages.items()
     start = time.perf_counter()
     call = open_model()
@@ -32,7 +32,7 @@ def time_stages(open_model: Callable[[], Call], stages: dict[str, list[str]]) ->
     seconds = {first: time.perf_counter() - start}
     for feature, texts in rest:
         seconds[feature] = statistics.median(time_passes(partial(call, texts), 0.3, 1))
-    return Outcome(seconds, np.asarray(call(rest[0][1])).tolist())
+    return Outcome(seconds, np.asarray(call(texts)).tolist())
 
 
 def answers(model: str, requests: dict[str, dict[str, Any]]) -> Outcome:
@@ -114,32 +114,39 @@ def sentence_transformers(folder: str, query: str, stages: dict[str, list[str]])
     return time_stages(open_model, stages)
 
 
-def exported_embedder(
-    engine: str, folder: str, graph: str, threads: int, stages: dict[str, list[str]]
+def exported_encoder(
+    engine: str, folder: str, graph: str, threads: int, query: str, stages: dict[str, list[str]]
 ) -> Outcome:
     """`tokenizers` and a graph engine, on batches of texts of one length, which need no padding."""
     from tokenizers import Tokenizer
 
     load = runners.ENGINES[engine].start()
 
+    def pooled(output: Any) -> Any:
+        if query:
+            return output[:, 0].copy()
+        means = output.mean(1)
+        return means / np.linalg.norm(means, axis=1, keepdims=True)
+
     def open_model() -> Call:
         words = Tokenizer.from_file(f"{folder}/tokenizer.json")
         words.no_padding()
+        words.no_truncation()
         run = load(Path(graph), threads)
 
-        def embed(texts: list[str]) -> Any:
-            rows = [encoding.ids for encoding in words.encode_batch_fast(texts)]
-            vectors: dict[int, Any] = {}
+        def encode(texts: list[str]) -> Any:
+            rows = words.encode_batch_fast([(query, text) for text in texts] if query else texts)
+            results: dict[int, Any] = {}
             for length in set(map(len, rows)):
                 places = [place for place, row in enumerate(rows) if len(row) == length]
-                ids = np.array([rows[place] for place in places])
-                masks = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-                (states,) = run({"input_ids": ids, **masks}).values()
-                vectors.update(zip(places, np.asarray(states, np.float32).mean(1), strict=True))
-            means = np.array([vectors[place] for place in range(len(texts))])
-            return means / np.linalg.norm(means, axis=1, keepdims=True)
+                ids = np.array([rows[place].ids for place in places])
+                kinds = np.array([rows[place].type_ids for place in places])
+                masks = {"attention_mask": np.ones_like(ids), "token_type_ids": kinds}
+                (output,) = run({"input_ids": ids, **masks}).values()
+                results.update(zip(places, pooled(output), strict=True))
+            return [results[place] for place in range(len(texts))]
 
-        return embed
+        return encode
 
     return time_stages(open_model, stages)
 

@@ -39,6 +39,8 @@ struct Chat {
   // The last message is the assistant's, and the reply is the rest of it.
   bool continue_final_message = false;
 
+  uint64_t cache_scope = 0;  // As in GenerationOptions. Compiled grammars are cached too.
+
   // If set, it sees the prompt's text before that is tokenized, and may refuse it by throwing.
   std::function<void(std::string_view)> screen;
 };

@@ -242,10 +242,10 @@ ChatPreparer::Grammar ChatPreparer::grammar_for(const Chat& chat, const text::Re
   const auto dumped = [](const nlohmann::ordered_json& json) {
     return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
   };
-  std::string key =
-      formatted("{} {} {} {} {} {} {}", static_cast<int>(rules.format.reasoning),
-                rules.format.continues, static_cast<int>(chat.tool_choice), chat.parallel_calls,
-                dumped(chat.schema), dumped(chat.tools), chat.tool_name);
+  std::string key = formatted("{} {} {} {} {} {} {} {}", chat.cache_scope,
+                              static_cast<int>(rules.format.reasoning), rules.format.continues,
+                              static_cast<int>(chat.tool_choice), chat.parallel_calls,
+                              dumped(chat.schema), dumped(chat.tools), chat.tool_name);
   {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(grammars_, key, &std::pair<std::string, Grammar>::first);

@@ -75,6 +75,9 @@ Draft ModelDrafter::draft(const DraftRequest& request, const PassCosts& costs, d
     return draft;
   }
 
+  if (std::exchange(cache_scope_, request.cache_scope) != request.cache_scope) {
+    session_.truncate(0);
+  }
   // A copy draws the random numbers that the target will, so the two tend to choose alike.
   Sampler sampler = request.sampler;
   const kernels::RowKernels& kernels = model_->program.isa().rows();

@@ -18,6 +18,7 @@ struct DraftRequest {
   size_t most;
   bool adaptive;                  // Otherwise the draft is as long as it can be.
   std::span<const size_t> marks;  // See Rollback.
+  uint64_t cache_scope;
 };
 
 // Of the pass that checked the last draft.
@@ -46,6 +47,7 @@ class ModelDrafter {
   size_t target_vocabulary_;
   std::shared_ptr<const Model> model_;
   Session session_;
+  uint64_t cache_scope_ = 0;  // Of the tokens that the session holds.
   double token_seconds_ = 0;
   HitRate overall_{0.75};
   std::vector<HitRate> by_confidence_;

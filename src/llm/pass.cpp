@@ -86,9 +86,10 @@ class Pass {
 
   void add_draft(const Answer& answer, Continuation& part) {
     const size_t most = std::min(answer.room_for_draft(), evaluator_.prefill_chunk() - 1);
-    drafted_rows_ = speculator_.propose(
-        {answer.tokens(), answer.sampler_, most, !answer.options_.draft_tokens, answer.marks()},
-        answer.ngrams_);
+    drafted_rows_ =
+        speculator_.propose({answer.tokens(), answer.sampler_, most, !answer.options_.draft_tokens,
+                             answer.marks(), answer.options_.cache_scope},
+                            answer.ngrams_);
     drafted_rows_.insert(drafted_rows_.begin(), part.tokens.front());
     part.tokens = drafted_rows_;
     part.logit_rows = drafted_rows_.size();

@@ -44,7 +44,7 @@ Key key_of(const Node& node) {
   }
   return std::visit(
       [&]<typename Op>(const Op& op) {
-        if constexpr (std::is_empty_v<Op>) {
+        if constexpr (std::is_empty_v<Op> && !std::is_same_v<Op, Reseed>) {
           return with();
         } else if constexpr (std::is_same_v<Op, Cast>) {
           return with(op.dtype);

@@ -305,7 +305,7 @@ def test_an_encoder_that_transformers_fetched_is_not_complete(user, hub, tmp_pat
     files = (path for path in folder.rglob("*") if path.is_file())
     hub.files = {str(path.relative_to(folder)): path.read_bytes() for path in files}
     user.downloads_with_python("config.json", "tokenizer.json", "model.safetensors")
-    assert "no complete copy" in user.error(FOLDER, "inspect", **OFFLINE)
+    assert "whether it has a modules.json" in user.error(FOLDER, "inspect", **OFFLINE)
     assert user.run("inspect", FOLDER).stdout == user.run("inspect", FOLDER, **OFFLINE).stdout
 
 

@@ -184,6 +184,7 @@ text::ReplyFormat prepare(const llm::Prompter& prompter, const Conversation& con
     conversation.source.reject("must hold at least one message");
   }
   llm::Chat chat = chat_of(conversation);
+  chat.cache_scope = task.options.cache_scope;
   chat.screen = screen;
   try {
     llm::PreparedChat prepared = prompter.prepare(chat);

@@ -87,7 +87,6 @@ class ReplyWriter {
   std::string events_;
 };
 
-// Of valid UTF-8.
 // 24 random letters and digits.
 std::string unique_id();
 

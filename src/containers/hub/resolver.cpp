@@ -113,8 +113,10 @@ class Resolver {
     const std::optional<fs::path> cached = find_cached();
     if (environment_.offline) {
       if (!cached) {
-        fail(ErrorCode::NotFound, "HF_HUB_OFFLINE is set and {} holds no complete copy",
-             environment_.cache.string());
+        fail(ErrorCode::NotFound, "HF_HUB_OFFLINE is set and {} holds no complete copy{}",
+             environment_.cache.string(),
+             lacks_modules_ ? formatted(": only the hub can tell whether it has a {}", modules_file)
+                            : "");
       }
       return *cached;
     }
@@ -201,7 +203,7 @@ class Resolver {
            options_.is_encoder(path / config_file);
   }
 
-  std::optional<fs::path> find_cached() const {
+  std::optional<fs::path> find_cached() {
     const std::optional<std::string> commit = cache_.main_commit();
     if (!commit) {
       return std::nullopt;
@@ -211,7 +213,8 @@ class Resolver {
       bool is_complete = true;
       const fs::path path = assemble(
           listing, [&](std::string_view file) { is_complete &= listing.files.contains(file); });
-      return is_complete && !may_lack_modules(listing, path) ? std::optional(path) : std::nullopt;
+      lacks_modules_ = is_complete && may_lack_modules(listing, path);
+      return is_complete && !lacks_modules_ ? std::optional(path) : std::nullopt;
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -276,6 +279,7 @@ class Resolver {
 #endif
 
   HubName name_;
+  bool lacks_modules_ = false;  // And nothing else.
   const HubOptions& options_;
   Environment environment_ = read_environment();
   Cache cache_{environment_.cache, name_.repository};
