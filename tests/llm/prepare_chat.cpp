@@ -43,7 +43,8 @@ llm::Chat read_chat(const Json& request) {
           .tool_name = choice,
           .parallel_calls = request.value("parallel", true),
           .schema = request.value("schema", Json()),
-          .continue_final_message = request.value("prefill", false)};
+          .continue_final_message = request.value("prefill", false),
+          .cache_scope = request.value("scope", uint64_t{0})};
 }
 
 Json parse(const text::ReplyFormat& format, const std::string& reply) {

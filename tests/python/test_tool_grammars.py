@@ -122,7 +122,7 @@ def test_a_grammar_is_reused_only_for_the_same_rules(chat_model):
     earlier = {"messages": [say("user", "Earlier")], "tools": TOOLS}
     assert model.prepare(QUERY, tools=TOOLS, earlier=earlier)["same_grammar"]
     changes = [{"tools": STRICT}, {"parallel": False}, {"tool_choice": "ping"}, {"schema": {}}]
-    for change in changes:
+    for change in [*changes, {"scope": 1}]:
         assert not model.prepare(QUERY, earlier=earlier, **{"tools": TOOLS} | change)[
             "same_grammar"
         ]
