@@ -186,7 +186,7 @@ ir::Graph build_encoder_graph(const Checkpoint& checkpoint, const Config& config
   return graph;
 }
 
-const Family bert = {bert_architecture, "bert", import_bert, nullptr};
-const Family distilbert = {bert_architecture, "distilbert", import_distilbert, nullptr};
+extern const Family bert = {bert_architecture, "bert", import_bert, nullptr};
+extern const Family distilbert = {bert_architecture, "distilbert", import_distilbert, nullptr};
 
 }  // namespace idaten::models

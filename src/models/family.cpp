@@ -11,6 +11,11 @@
 #include "models/folder_config.h"
 
 namespace idaten::models {
+
+extern const Family bert, distilbert, gemma3, gemma3_text, gemma4, gemma4_text, gemma4_unified,
+    gemma4_unified_text, gpt2, gpt_oss, llama, minicpm, mistral, mixtral, phi3, qwen2, qwen3,
+    qwen3_moe, qwen35, qwen35_moe, qwen35_moe_text_only, qwen35_text_only, smollm3;
+
 namespace {
 
 constexpr std::array families = {&bert,

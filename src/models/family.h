@@ -12,6 +12,7 @@ class Decoder;
 class FolderConfig;
 class FolderImport;
 
+// A family's file defines one, and family.cpp lists it.
 struct Family {
   std::string_view architecture;  // As GGUF's general.architecture has it.
   std::string_view model_type;    // As config.json has it.
@@ -20,30 +21,6 @@ struct Family {
   // Returns the logits of every token. Null for an encoder; see bert.h.
   ir::Value (*build)(Decoder& decoder);
 };
-
-extern const Family bert;
-extern const Family distilbert;
-extern const Family gemma3;
-extern const Family gemma3_text;
-extern const Family gemma4;
-extern const Family gemma4_text;
-extern const Family gemma4_unified;
-extern const Family gemma4_unified_text;
-extern const Family gpt2;
-extern const Family gpt_oss;
-extern const Family llama;
-extern const Family minicpm;
-extern const Family mistral;
-extern const Family mixtral;
-extern const Family phi3;
-extern const Family qwen2;
-extern const Family qwen3;
-extern const Family qwen3_moe;
-extern const Family qwen35;
-extern const Family qwen35_moe;
-extern const Family qwen35_moe_text_only;
-extern const Family qwen35_text_only;
-extern const Family smollm3;
 
 // Both throw Unsupported, listing the known names.
 const Family& family_for_architecture(std::string_view architecture);

@@ -91,7 +91,7 @@ void import_gemma3(const FolderConfig& config, FolderImport& import) {
 
 }  // namespace
 
-const Family gemma3 = {"gemma3", "gemma3", import_gemma3, build_gemma3};
-const Family gemma3_text = {"gemma3", "gemma3_text", import_gemma3, build_gemma3};
+extern const Family gemma3 = {"gemma3", "gemma3", import_gemma3, build_gemma3};
+extern const Family gemma3_text = {"gemma3", "gemma3_text", import_gemma3, build_gemma3};
 
 }  // namespace idaten::models

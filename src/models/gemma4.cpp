@@ -124,9 +124,10 @@ Value build_gemma4(Decoder& d) {
 
 }  // namespace
 
-const Family gemma4 = {"gemma4", "gemma4", import_gemma4, build_gemma4};
-const Family gemma4_text = {"gemma4", "gemma4_text", import_gemma4, build_gemma4};
-const Family gemma4_unified = {"gemma4", "gemma4_unified", import_gemma4, build_gemma4};
-const Family gemma4_unified_text = {"gemma4", "gemma4_unified_text", import_gemma4, build_gemma4};
+extern const Family gemma4 = {"gemma4", "gemma4", import_gemma4, build_gemma4};
+extern const Family gemma4_text = {"gemma4", "gemma4_text", import_gemma4, build_gemma4};
+extern const Family gemma4_unified = {"gemma4", "gemma4_unified", import_gemma4, build_gemma4};
+extern const Family gemma4_unified_text = {"gemma4", "gemma4_unified_text", import_gemma4,
+                                           build_gemma4};
 
 }  // namespace idaten::models

@@ -75,6 +75,6 @@ void import_gpt2(const FolderConfig& config, FolderImport& import) {
 
 }  // namespace
 
-const Family gpt2 = {"gpt2", "gpt2", import_gpt2, build_gpt2};
+extern const Family gpt2 = {"gpt2", "gpt2", import_gpt2, build_gpt2};
 
 }  // namespace idaten::models

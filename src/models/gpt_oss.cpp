@@ -90,6 +90,6 @@ void import_gpt_oss(const FolderConfig& folder, FolderImport& import) {
 
 }  // namespace
 
-const Family gpt_oss = {"gpt-oss", "gpt_oss", import_gpt_oss, build_gpt_oss};
+extern const Family gpt_oss = {"gpt-oss", "gpt_oss", import_gpt_oss, build_gpt_oss};
 
 }  // namespace idaten::models

@@ -117,11 +117,11 @@ void import_qwen3_moe(const FolderConfig& folder, FolderImport& import) {
 
 }  // namespace
 
-const Family llama = {"llama", "llama", import_llama, build_llama};
-const Family mistral = {"llama", "mistral", import_mistral, build_llama};
-const Family mixtral = {"llama", "mixtral", import_mixtral, build_llama};
-const Family qwen2 = {"qwen2", "qwen2", import_qwen2, build_qwen2};
-const Family qwen3 = {"qwen3", "qwen3", import_qwen3, build_qwen3};
-const Family qwen3_moe = {"qwen3moe", "qwen3_moe", import_qwen3_moe, build_qwen3_moe};
+extern const Family llama = {"llama", "llama", import_llama, build_llama};
+extern const Family mistral = {"llama", "mistral", import_mistral, build_llama};
+extern const Family mixtral = {"llama", "mixtral", import_mixtral, build_llama};
+extern const Family qwen2 = {"qwen2", "qwen2", import_qwen2, build_qwen2};
+extern const Family qwen3 = {"qwen3", "qwen3", import_qwen3, build_qwen3};
+extern const Family qwen3_moe = {"qwen3moe", "qwen3_moe", import_qwen3_moe, build_qwen3_moe};
 
 }  // namespace idaten::models

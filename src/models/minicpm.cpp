@@ -47,6 +47,6 @@ void import_minicpm(const FolderConfig& given, FolderImport& import) {
 
 }  // namespace
 
-const Family minicpm = {"minicpm", "minicpm", import_minicpm, build_minicpm};
+extern const Family minicpm = {"minicpm", "minicpm", import_minicpm, build_minicpm};
 
 }  // namespace idaten::models

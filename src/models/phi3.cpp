@@ -40,6 +40,6 @@ void import_phi3(const FolderConfig& given, FolderImport& import) {
 
 }  // namespace
 
-const Family phi3 = {"phi3", "phi3", import_phi3, build_phi3};
+extern const Family phi3 = {"phi3", "phi3", import_phi3, build_phi3};
 
 }  // namespace idaten::models

@@ -176,10 +176,10 @@ void import_qwen35_moe(const FolderConfig& whole, FolderImport& import) {
 
 }  // namespace
 
-const Family qwen35 = {"qwen35", "qwen3_5", import_qwen35, build_qwen35};
-const Family qwen35_text_only = {"qwen35", "qwen3_5_text", import_qwen35, build_qwen35};
-const Family qwen35_moe = {"qwen35moe", "qwen3_5_moe", import_qwen35_moe, build_qwen35};
-const Family qwen35_moe_text_only = {"qwen35moe", "qwen3_5_moe_text", import_qwen35_moe,
-                                     build_qwen35};
+extern const Family qwen35 = {"qwen35", "qwen3_5", import_qwen35, build_qwen35};
+extern const Family qwen35_text_only = {"qwen35", "qwen3_5_text", import_qwen35, build_qwen35};
+extern const Family qwen35_moe = {"qwen35moe", "qwen3_5_moe", import_qwen35_moe, build_qwen35};
+extern const Family qwen35_moe_text_only = {"qwen35moe", "qwen3_5_moe_text", import_qwen35_moe,
+                                            build_qwen35};
 
 }  // namespace idaten::models

@@ -37,6 +37,6 @@ void import_smollm3(const FolderConfig& given, FolderImport& import) {
 
 }  // namespace
 
-const Family smollm3 = {"smollm3", "smollm3", import_smollm3, build_smollm3};
+extern const Family smollm3 = {"smollm3", "smollm3", import_smollm3, build_smollm3};
 
 }  // namespace idaten::models

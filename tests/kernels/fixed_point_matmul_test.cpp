@@ -170,15 +170,9 @@ TEST_P(FixedPointMatmulTest, GivesARowTheSameBitsForEveryNumberOfRows) {
   MatmulProblem problem =
       make_problem(Format::BF16, 2 * kernel().tile_rows + 1, 4 * kernel().panel_width + 3, 161);
   problem.segment_ends = {1, 3, 6};
-  const KernelProduct product(kernel(Format::BF16), problem);
-  const Floats all = product.all_rows();
-  ASSERT_TRUE(within(all, expected_of(problem)));
-  for (size_t first = 1; first < problem.rows(); ++first) {
-    const size_t rows = problem.rows() - first;
-    ASSERT_TRUE(same_bits(product.rows(first, rows),
-                          part(all, first * problem.columns(), rows * problem.columns())))
-        << rows << " rows";
-  }
+  EXPECT_TRUE(
+      within(KernelProduct(kernel(Format::BF16), problem).all_rows(), expected_of(problem)));
+  EXPECT_TRUE(each_row_keeps_its_bits(kernel(Format::BF16), problem));
 }
 
 TEST_P(FixedPointMatmulTest, ANonFiniteOperandSpoilsItsOwnRowOrColumnOnly) {

@@ -160,6 +160,21 @@ class KernelProduct {
   Guarded<float> bias_;
 };
 
+// Whatever the rows before it, and so whatever the height of its tile.
+inline ::testing::AssertionResult each_row_keeps_its_bits(const kernels::MatmulKernel& kernel,
+                                                          const MatmulProblem& problem) {
+  const KernelProduct product(kernel, problem);
+  const Floats all = product.all_rows();
+  for (size_t first = 1; first < problem.rows(); ++first) {
+    const size_t rows = problem.rows() - first;
+    const Floats expected = part(all, first * problem.columns(), rows * problem.columns());
+    if (auto same = same_bits(product.rows(first, rows), expected); !same) {
+      return same << " of " << rows << " rows";
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
 inline double activate(UnaryKind activation, double x) {
   switch (activation) {
     case UnaryKind::Silu:

@@ -69,15 +69,8 @@ TEST_P(RoundedMatmulTest, MatchesTheOracleOnRoundedActivationsForEveryDepth) {
 TEST_P(RoundedMatmulTest, GivesARowTheSameBitsForEveryNumberOfRows) {
   MatmulProblem problem = make_problem(2 * kernel.tile_rows + 1, 4 * kernel.panel_width + 3, 97);
   problem.segment_ends = {1, 2, 4};
-  const KernelProduct product(kernel, problem);
-  const Floats all = product.all_rows();
-  ASSERT_TRUE(within(all, expected_of(problem)));
-  for (size_t first = 1; first < problem.rows(); ++first) {
-    const size_t rows = problem.rows() - first;
-    ASSERT_TRUE(same_bits(product.rows(first, rows),
-                          part(all, first * problem.columns(), rows * problem.columns())))
-        << rows << " rows";
-  }
+  EXPECT_TRUE(within(KernelProduct(kernel, problem).all_rows(), expected_of(problem)));
+  EXPECT_TRUE(each_row_keeps_its_bits(kernel, problem));
 }
 
 TEST_P(RoundedMatmulTest, IsChosenOnlyOnRequestAndOnlyForBf16) {
