@@ -267,6 +267,23 @@ def test_noise_repeats_only_with_a_seed(seed, draws):
     assert len({session.run(None, {})[0].tobytes() for session in sessions * 2}) == draws
 
 
+@pytest.mark.parametrize(
+    ("node", "weights"),
+    [
+        ("ConvTranspose<strides = [2, 2]>", (8, 8, 5, 3)),
+        ("Conv<pads = [2, 1, 2, 1]>", (8, 8, 3, 3)),
+        ("Conv<pads = [2, 1, 2, 1], group = 8>", (8, 1, 3, 3)),
+    ],
+)
+def test_a_convolution_of_an_image_with_no_rows_gives_its_bias(node, weights):
+    model = parse(f"g (float[2, 8, 0, 9] x) => (float[?, ?, ?, ?] y) {{ y = {node}(x, w, b) }}")
+    bias = np.arange(8, dtype=np.float32)
+    for name, value in (("w", np.ones(weights, np.float32)), ("b", bias)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    (y,) = load(model).run(None, {"x": np.zeros((2, 8, 0, 9), np.float32)})
+    assert y.size != 0 and (y == bias[:, None, None]).all()
+
+
 def test_everything_unsupported_is_listed_at_once():
     model = parse("""g (float[2, 3] x, bool c) => (float[2, 3] y) {
         [first] a = Imagined(x)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "lowering/convolution/neighbours.h"
 #include "platform/cpu_features.h"
 
@@ -114,7 +115,12 @@ InputImage input_image(const Layer& layer, const Geometry& geometry, Emission& s
   const DType type = steps.type(id).dtype;
   const size_t depth = layer.in_phases ? layer.depth / 4 : layer.depth;
   InputImage::Source source = {{}, type, {}, geometry.columns.input, layer.op.groups * depth};
-  if (takes_planes && depth <= most_planes && type == wanted) {
+  if (steps.shape(id).elements() == 0) {
+    // Nothing is read, but kernels work out the addresses of a row's pixels, and need a buffer.
+    source.tensor = steps.temporary(
+        checked_multiply(std::max<size_t>(source.width, 1), source.channels * size_of(type)));
+    source.steps = {0, 1, 0, static_cast<ptrdiff_t>(source.channels)};
+  } else if (takes_planes && depth <= most_planes && type == wanted) {
     source.tensor = steps.input(id);
     const ir::Strides& strides = source.tensor.strides;
     const size_t axes = layer.op.window.axes.size();
