@@ -121,7 +121,6 @@ ir::ValueId GraphBuilder::id_of(Value value) const {
 }
 
 Value GraphBuilder::add_input(std::string name, const ir::TensorType& type) {
-  ir::check_extents(type);
   name = name.empty() ? formatted("input{}", graph_.inputs().size()) : name;
   const auto name_of = [&](ir::ValueId id) -> const std::string& { return graph_.value(id).name; };
   check_unused(std::views::transform(graph_.inputs(), name_of), name, "input");
